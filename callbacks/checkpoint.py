@@ -96,10 +96,7 @@ class RunCheckpoint(Checkpoint):
         # The cycle's steps are collected and not yet learned from, so these weights earned the returns.
         progress = pl_module.progress
         if self._by == "training" and len(progress.episodes) > self._seen:
-            means = (
-                progress.mean_return(self.window, count + 1) for count in range(self._seen, len(progress.episodes))
-            )
-            self._offer(pl_module, max((mean for mean in means if mean is not None), default=None))
+            self._offer(pl_module, max(progress.mean_returns_since(self._seen, self.window), default=None))
             self._seen = len(progress.episodes)
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:

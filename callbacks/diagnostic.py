@@ -7,7 +7,6 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from lightning_rl.callbacks.pictures import is_evaluating
 from lightning_rl.core.playing import Step
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.pool import EnvPool
@@ -41,7 +40,7 @@ class Diagnostic(Callback):
 
     @torch.no_grad()
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if is_evaluating(trainer):
+        if trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking:
             self.record(pl_module)
             if trainer.should_stop or (trainer.current_epoch + 1) % self.every == 0:
                 self.draw(trainer, pl_module)

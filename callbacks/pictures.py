@@ -41,8 +41,3 @@ def publish(trainer: Trainer, agent: Any, name: str, picture: "Figure | Image.Im
         writer.add_image(
             f"pictures/{name}", np.asarray(Image.open(content).convert("RGB")), agent.progress.steps, dataformats="HWC"
         )
-
-
-def is_evaluating(trainer: Trainer) -> bool:
-    """Whether this is the process that draws, during a real evaluation of a run."""
-    return trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking

@@ -1,4 +1,4 @@
-"""The run's folder: claiming it, and its `config.yaml` and `summary.json`."""
+"""The run's folder, and its `config.yaml` and `summary.json`."""
 
 import json
 import shlex
@@ -8,47 +8,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
+from lightning_rl.callbacks.next_steps import next_steps
+from lightning_rl.claiming import lock_folder, require_no_run
 from lightning_rl.config_files import dump_yaml
-from lightning_rl.core.rebuilding import class_path
+from lightning_rl.core.rebuilding import config_entry
 from lightning_rl.errors import InputError, RunError
 from lightning_rl.files import write_text
 from lightning_rl.messages import log
-from lightning_rl.settings import is_placeholder, plain
-
-RUN_FILES = (
-    "config.yaml",
-    "summary.json",
-    "episodes.csv",
-    "evaluations.csv",
-    "checkpoints/last.ckpt",
-    "checkpoints/best.ckpt",
-)
-
-
-def require_no_run(folder: Path) -> None:
-    for name in RUN_FILES:
-        if (folder / name).exists():
-            raise InputError(
-                f"{folder} already holds a run ({name} is there). Choose another folder, "
-                f"or go on with that run: lightning-rl fit --resume {shlex.quote(str(folder))}"
-            )
-
-
-def lock_folder(folder: Path) -> BaseFileLock:
-    """The system frees the lock when its process ends, however that happens."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock", blocking=False, is_singleton=True)
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"Another run is writing to {folder} right now.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
-    return lock
+from lightning_rl.settings import plain
 
 
 class RunFolder(Callback):
@@ -87,8 +58,8 @@ class RunFolder(Callback):
         data, self._has_started = pl_module.run.data, True
         config = {
             "seed_everything": pl_module.progress.seed,
-            "model": {"class_path": class_path(type(pl_module)), "init_args": pl_module.settings},
-            "data": {"class_path": class_path(type(data)), "init_args": data.settings},
+            "model": config_entry(pl_module),
+            "data": config_entry(data),
         }
         write_text(pl_module.run.folder / "config.yaml", dump_yaml(config | pl_module.run.options | plain(self.config)))
         self._write_summary(pl_module)
@@ -105,7 +76,7 @@ class RunFolder(Callback):
             self._write_summary(pl_module)
             self._release()
             log.info(f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. The run is in {run.folder}")
-            for line in _next_steps(pl_module):
+            for line in next_steps(pl_module):
                 log.info(f"  {line}")
 
     def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
@@ -154,30 +125,3 @@ class RunFolder(Callback):
             "evaluation_seed": progress.seed_for("evaluation"),
         }
         write_text(run.folder / "summary.json", json.dumps(summary, indent=2) + "\n")
-
-
-def _next_steps(agent: Any) -> list[str]:
-    run, best = agent.run, agent.run.best
-    folder = shlex.quote(str(run.folder))
-    lines = [f"Curves: tensorboard --logdir {folder}"]
-    if run.status == "finished" and agent.progress.steps < agent.progress.budget:
-        lines.append(
-            f"A limit or callback of the Trainer ended it before its budget. Go on: lightning-rl fit --resume {folder}"
-        )
-    if best is None:
-        return lines
-    if best.score is not None:
-        meaning = f"best.ckpt is from step {best.step:,}, with a mean {best.by} return of {best.score:.1f}."
-    elif best.by == "training":
-        meaning = "best.ckpt holds the final weights: there were too few episodes to rank policies."
-    else:
-        meaning = (
-            "best.ckpt holds the final weights: nothing was evaluated in an env, so there is no return to rank by."
-        )
-    if agent.has_policy and run.data.env is not None and not is_placeholder(run.data.settings["env"]):
-        lines.append(
-            f"Test:   lightning-rl test --ckpt_path {shlex.quote(str(run.folder / 'checkpoints' / 'best.ckpt'))}"
-        )
-    elif agent.has_policy:
-        lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")
-    return [meaning, *lines]

@@ -53,9 +53,8 @@ class StopOnReward(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
         progress = pl_module.progress
-        for count in range(self._seen + 1, len(progress.episodes) + 1) if self._watches_training else ():
-            mean = progress.mean_return(self.window, until=count)
-            if mean is not None and mean >= self._target:
+        for mean in progress.mean_returns_since(self._seen, self.window) if self._watches_training else ():
+            if mean >= self._target:
                 self._stop(trainer, pl_module, f"The last {self.window} episodes averaged {mean:.1f}, which reaches")
                 break
         self._seen = len(progress.episodes)

@@ -4,17 +4,17 @@ from contextlib import closing
 from itertools import islice
 from typing import Any
 
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from lightning_rl.callbacks.curves import tensorboard_writers
-from lightning_rl.callbacks.pictures import is_evaluating
+from lightning_rl.callbacks.diagnostic import Diagnostic
 from lightning_rl.envs.display import Film
 from lightning_rl.envs.pool import EnvPool
 from lightning_rl.settings import Count, Positive, checked
 
 
-class Video(Callback):
+class Video(Diagnostic):
     """Films the first evaluation episode as `videos/step_<N>.gif`. TensorBoard plays it under Images.
 
     Args:
@@ -25,26 +25,23 @@ class Video(Callback):
     """
 
     def __init__(self, every: int = 1, stride: int = 2, fps: float | None = None, max_frames: int = 500) -> None:
-        self.every, self.stride = checked("every", every, Count), checked("stride", stride, Count)
+        super().__init__(every)
+        self.stride = checked("stride", stride, Count)
         self.fps, self.max_frames = checked("fps", fps, Positive | None), checked("max_frames", max_frames, Count)
 
     def check(self, data: Any) -> None:
         self._real_fps = data.evaluation_recipe.frame_rate()
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        self.check(pl_module.run.data)
-
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        progress = pl_module.progress
-        due = trainer.should_stop or (trainer.current_epoch + 1) % self.every == 0
-        if not (is_evaluating(trainer) and due and progress.steps and pl_module.has_policy and pl_module.run.folder):
+    def draw(self, trainer: Trainer, agent: Any) -> None:
+        progress = agent.progress
+        if not (progress.steps and agent.has_policy and agent.run.folder):
             return
         film = Film(self.fps or self._real_fps / self.stride)
-        pool = EnvPool(pl_module.run.data.evaluation_recipe, 1, render=True)
-        with closing(pl_module.play(pool, 1, progress.seed_for("evaluation"), wants_frame=self._wants_frame)) as steps:
+        pool = EnvPool(agent.run.data.evaluation_recipe, 1, render=True)
+        with closing(agent.play(pool, 1, progress.seed_for("evaluation"), wants_frame=self._wants_frame)) as steps:
             for step in islice(steps, 0, self.stride * self.max_frames, self.stride):
                 film.add(step.frame)
-        gif = film.save(pl_module.run.folder / "videos" / f"step_{progress.steps}.gif")
+        gif = film.save(agent.run.folder / "videos" / f"step_{progress.steps}.gif")
         # `add_video` needs MoviePy only to make the same kind of summary.
         width, height = film.frames[0].size
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)

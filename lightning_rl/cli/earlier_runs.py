@@ -10,7 +10,7 @@ from lightning_rl.cli.saved_agent import open_checkpoint
 from lightning_rl.config_files import read_yaml
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.checkpoint import SECTION, find_checkpoint
-from lightning_rl.core.rebuilding import rebuild
+from lightning_rl.core.rebuilding import config_entry, rebuild
 from lightning_rl.errors import InputError
 from lightning_rl.settings import is_placeholder
 
@@ -50,7 +50,7 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
         section, model = open_checkpoint(init_from)[SECTION], option_value(arguments, "--model")
         if model is None or re.split("[.:]", model)[-1] == section["algorithm"].rpartition(".")[2]:
             agent = rebuild(section, Agent)  # which refuses a checkpoint that would import something
-            return as_config({"model": {"class_path": agent.describe()["algorithm"], "init_args": agent.settings}})
+            return as_config({"model": config_entry(agent)})
     return []
 
 

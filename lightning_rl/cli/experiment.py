@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lightning_rl.claiming import lock_folder
 from lightning_rl.cli.main import main
 from lightning_rl.errors import InputError, import_extra
 from lightning_rl.experiments.processes import LocalRunner, start_server
@@ -64,7 +65,7 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
     """Let `fit` find whatever is wrong before any trial starts. Without `build` it makes no env and reads no data."""
     # Imported late, so that --help does not wait for torch.
     from lightning_rl.cli.fit import Fit
-    from lightning_rl.core.rebuilding import class_path
+    from lightning_rl.core.rebuilding import config_entry
     from lightning_rl.settings import plain
 
     with tempfile.TemporaryDirectory() as nowhere:
@@ -75,16 +76,13 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
             raise InputError("Each trial runs on one device. Use --jobs to run several at a time.")
         if build:
             fit.check()
-    parts = {"model": fit.model, "data": fit.datamodule}
-    config = {name: {"class_path": class_path(type(part)), "init_args": part.settings} for name, part in parts.items()}
-    return Method(fit.arguments[:-1], config | plain(fit._recorded_options()))
+    config = {"model": config_entry(fit.model), "data": config_entry(fit.datamodule)}
+    return Method(fit.arguments[:-1], config | plain(fit.recorded_options()))
 
 
 @contextmanager
 def open_runner(options: argparse.Namespace) -> Iterator["Runner"]:
     """Also keeps other commands out of the folder."""
-    from lightning_rl.callbacks.run_folder import lock_folder
-
     lock = lock_folder(options.out)
     try:
         if options.ray is None:

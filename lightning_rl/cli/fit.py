@@ -14,7 +14,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
-from lightning_rl.callbacks.run_folder import lock_folder, require_no_run
+from lightning_rl.claiming import lock_folder, require_no_run
 from lightning_rl.cli.earlier_runs import inherited_arguments, locate
 from lightning_rl.cli.parsing import Command, option_value
 from lightning_rl.config_files import parse_yaml
@@ -86,7 +86,7 @@ class Fit(Command):
             return super().instantiate_trainer(**kwargs)
         self.out = Path(config.out) if config.out else self.own_folder or self._new_folder()
         reuse = self.own_folder is not None and self.out.resolve() == self.own_folder.resolve()
-        ours: list[Callback] = [RunFolder(self.out, self._recorded_options(), reuse), DevicePlacement(config.threads)]
+        ours: list[Callback] = [RunFolder(self.out, self.recorded_options(), reuse), DevicePlacement(config.threads)]
         if given.enable_checkpointing is not False:
             ours.append(RunCheckpoint(config.checkpoint_every, config.best_by, config.window, config.checkpoint_buffer))
         if config.stop_reward is not None:
@@ -124,8 +124,8 @@ class Fit(Command):
             raise InputError(
                 f"An epoch has {len(stream)} cycles, fewer than val_check_interval. Use --data.eval_every."
             )
-        if section is not None and "fingerprint" in (saved := section["run"]["ranks"][0]["stream"]):
-            stream.restore(saved)
+        if section is not None:
+            stream.require_same_source(section["run"]["ranks"][0]["stream"])
         for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
             if hasattr(callback, "check"):
                 callback.check(data)
@@ -155,7 +155,7 @@ class Fit(Command):
         )
         return next(folder for folder in folders if not folder.exists())
 
-    def _recorded_options(self) -> dict[str, Any]:
+    def recorded_options(self) -> dict[str, Any]:
         """All but the seed, model and data, which the agent records itself; and of the trainer, what is not default."""
         options = self.config.clone()
         for name in (*LOCATIONS, "seed_everything", "model", "data"):

@@ -106,10 +106,8 @@ class Agent(Evaluator):
             require_matching_spaces(checkpoint[SECTION], *spaces)
             self.build_for(*spaces)
             self._take_weights(checkpoint)
-        elif not self.is_built:
-            self.build_for(*spaces)
-        elif spaces != (self.observations.space, self.actions.space):
-            require_matching_spaces(self.describe(), *spaces)
+        self.fit_to_spaces(*spaces)
+        if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds
             weights = self.state_dict()
             self.build_for(*spaces)
             self.load_state_dict(weights)

@@ -1,104 +1,32 @@
-"""The half of an agent that algorithms see: what they define, and the tools that they define it with."""
+"""The part of an agent that makes updates: one `update` of the algorithm's, run eagerly or compiled, and logged."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import torch
-from gymnasium import Space
-from lightning.pytorch import LightningModule
-from torch import Tensor, nn
+from torch import Tensor
 
-from lightning_rl.core.acting import Acting, Mode
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
 from lightning_rl.core.compiled import Measurements, Update
-from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
 from lightning_rl.core.metrics import Metrics
-from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
-from lightning_rl.core.policy import Policy
-from lightning_rl.core.rebuilding import class_path, fitted_weights, rebuild
-from lightning_rl.core.schedules import Schedules
+from lightning_rl.core.model import Model
+from lightning_rl.core.optimizers import Optimizer
 from lightning_rl.core.tracing import Untraceable
 from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.memory import require_memory
 from lightning_rl.data.progress import Progress
 from lightning_rl.data.ranks import Ranks
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.observations import Observations
-from lightning_rl.envs.space_description import describe_space
-from lightning_rl.errors import InputError
-from lightning_rl.networks.encoders import Encoder
-from lightning_rl.networks.mlp import MLP, Activation
-from lightning_rl.networks.normalizers import Preprocessor, RewardScaler
-from lightning_rl.settings import Configurable, Schedule, Share, Widths, checked, plain
 
 
-class Learner(Configurable, LightningModule):
-    action_spaces: ClassVar[tuple[str, ...]] = ("Box", "Discrete")
-    needs_action_bounds: ClassVar[bool] = False
-    takes_images: ClassVar[bool] = True
-    has_policy: ClassVar[bool] = True
-
-    hidden: Widths = (256, 256)
-    """Widths of the hidden layers of each network."""
-    lr: Schedule = 3e-4
-    """Learning rate: a number, or a schedule such as `{start: 1e-3, end: 0}`."""
-    gamma: Share = 0.99
-    """Discount factor."""
-    normalize_obs: bool = True
-    """Standardise continuous observations by their running mean and deviation."""
-    normalize_reward: bool = False
-    """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
-    encoder: EncoderChoice = "auto"
-    """`auto`, `mlp`, `cnn`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, or your own `module:Class`."""
-    compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
-    """Run each update as one compiled graph. `auto` does when the run is long enough to repay it."""
-
+class Learner(Model):
     def __post_init__(self) -> None:
-        self.automatic_optimization = False
-        given = {name: getattr(self, name) for name in self.scheduled_settings()}
-        self.schedules = Schedules({name: value for name, value in given.items() if value is not None})
-        self.ranks, self.metrics, self.acting = Ranks(), Metrics(), Acting(self, self.decide)
-        self.part_descriptions: dict[str, dict[str, Any]] = {}
-        self.is_built = False
-        self.memory_size = 0
+        super().__post_init__()
+        self.ranks, self.metrics = Ranks(), Metrics()
         self._progress = Progress()
-        self._optimizers: list[Optimizer] = []
-        self._parts: dict[str, Learner] = {}
         self._measured: dict[str, Tensor] = {}
         self._inside_update: list[Literal["learn", "measure"]] = []
         self._compiled: Update | None = None
-        self.hparams.update(self.settings)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Assigning to a setting takes effect, or is refused."""
-        if name == "_current_fx_name":  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
-            vars(self)[name] = value
-            return
-        if name not in self.setting_types:
-            super().__setattr__(name, value)
-            return
-        value = checked(name, value, self.setting_types[name])
-        is_scheduled = name in self.scheduled_settings() and value is not None
-        if self.is_built and name != "compile" and not (is_scheduled and getattr(self, name) is not None):
-            raise InputError(
-                f"{name} cannot change once the networks exist. Use load(path, {name}=...), or a new agent."
-            )
-        if is_scheduled:
-            self.schedules.set(name, value)
-        vars(self)[name] = value
-        self.hparams.update(self.settings)
 
     # What an algorithm defines.
-
-    def build(self) -> None:
-        """Make the networks and optimisers. `self.observations` and `self.actions` are known by now."""
-        raise NotImplementedError
-
-    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
-        """A batch of actions, in [-1, 1] or counting from 0."""
-        raise NotImplementedError
 
     def update(self, batch: Any, *_: Any, **flags: Any) -> None:
         """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
@@ -107,52 +35,6 @@ class Learner(Configurable, LightningModule):
     def due(self, update: int) -> dict[str, bool]:
         """The flags for update number 1, 2, ..., for steps that do not happen every time."""
         return {}
-
-    def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
-        """For a policy with state: the action and the next memory, [batch, `memory_size`], which starts as zeros."""
-        return self.warm_up(obs) if mode == "warmup" else self.act(obs, explore=mode == "explore"), memory
-
-    def warm_up(self, obs: Tensor) -> Tensor:
-        return self.actions.uniform(len(obs))
-
-    # What it builds with.
-
-    def make_encoder(self) -> Encoder:
-        """A new encoder, as the `encoder` setting asks. For vectors it passes them through."""
-        return make_encoder(
-            self.encoder, self.preprocessor.size, self.observations.images, lambda path: self.pretrained("VAE", path)
-        )
-
-    def make_network(
-        self, outputs: int, activation: Activation = "relu", dropout: float = 0.0, output_gain: float | None = None
-    ) -> nn.Sequential:
-        """An encoder, then an MLP with the `hidden` widths. With `output_gain` its weights start orthogonal."""
-        encoder = self.make_encoder()
-        mlp = MLP(encoder.size, self.hidden, outputs, activation, dropout)
-        return nn.Sequential(encoder, mlp if output_gain is None else mlp.orthogonal(output_gain))
-
-    def adam(
-        self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None, **options: Any
-    ) -> Optimizer:
-        """An optimiser for these modules and parameters. `lr` names the setting that holds its learning rate."""
-        return self._add_optimizer(Adam, parts, lr, max_grad_norm, options)
-
-    def rmsprop(self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None) -> Optimizer:
-        return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, {})
-
-    def pretrained(self, kind: str, path: str | Path) -> Any:
-        """A trained TDM or VAE. Our checkpoints describe it, so that they load without its file."""
-        if kind not in self._parts:
-            if kind in self.part_descriptions:
-                self._parts[kind] = rebuild(self.part_descriptions[kind], Learner)
-            else:
-                checkpoint = read_checkpoint(path)
-                part = rebuild(checkpoint[SECTION], Learner)
-                if kind not in [parent.__name__ for parent in type(part).__mro__]:
-                    raise InputError(f"{path} holds a {type(part).__name__}, not a {kind}.")
-                part.load_state_dict(fitted_weights(part, checkpoint["state_dict"]))
-                self._parts[kind], self.part_descriptions[kind] = part, part.describe()
-        return self._parts[kind]
 
     # What it learns with.
 
@@ -185,10 +67,6 @@ class Learner(Configurable, LightningModule):
         """A fair coin that falls the same way on every device."""
         return self.ranks.gather(bool(torch.rand(()) < 0.5))[0]
 
-    def current(self, name: str) -> Tensor:
-        """The present value of a setting that can follow a schedule."""
-        return self.schedules[name]
-
     def optimize(self, batch: Any, **flags: bool) -> None:
         """Run `update` on a named tuple of tensors, compiled if that is on."""
         progress = self._progress
@@ -203,70 +81,6 @@ class Learner(Configurable, LightningModule):
         return self._progress
 
     # How the backbone drives it.
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        settings = super().settings
-        return settings | ({"encoder": plain(describe_choice(self.encoder))} if "encoder" in settings else {})
-
-    def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
-        """Make new networks for these spaces. `fit` calls this."""
-        observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
-        if actions.kind not in self.action_spaces:
-            raise InputError(
-                f"{name} cannot act in {action_space}: it needs {' or '.join(self.action_spaces)} actions."
-            )
-        if self.needs_action_bounds and not actions.bounded:
-            raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
-        if observations.images and not self.takes_images:
-            raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
-        inputs = observations.vector_size + sum(map(len, observations.choices))
-        weights = sum(before * after for before, after in pairwise([inputs, *self.hidden]))
-        require_memory(48 * weights, f"{name} with hidden={list(self.hidden)}", "Use narrower layers.")
-        self.observations, self.actions = observations, actions
-        low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
-        self.preprocessor = Preprocessor(low, high, observations.choices, normalize=self.normalize_obs)
-        self.reward_scaler = RewardScaler() if self.normalize_reward else None
-        self._optimizers = []
-        self.build()
-        self._parts.clear()
-        self.prepare_optimizers()
-        self.acting.forget()
-        self.is_built = True
-
-    def describe(self) -> dict[str, Any]:
-        """All that `rebuild` needs, as plain values."""
-        return {
-            "algorithm": class_path(type(self)),
-            "settings": self.settings,
-            "observation_space": describe_space(self.observations.space),
-            "action_space": describe_space(self.actions.space),
-            "parts": self.part_descriptions,
-        }
-
-    def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:
-        """A policy that follows this agent's weights.
-
-        Args:
-            explore: Act as in training, with its noise. By default actions are deterministic.
-            seed: For that noise, and for the choice of options, which is always random.
-        """
-        if not self.has_policy:
-            raise InputError(f"A {type(self).__name__} is a model for an agent to use, and has no policy.")
-        return self._policy(explore=explore, seed=seed)
-
-    def _policy(self, *, explore: bool, seed: int | None) -> Policy:
-        if not self.is_built:
-            raise InputError(
-                f"This {type(self).__name__} has no networks yet, because they depend on the env's spaces. "
-                "Fit it, or get a trained one from lightning_rl.load."
-            )
-        return Policy(self.acting, self.observations, self.actions, self.memory_size, explore=explore, seed=seed)
-
-    def decide(self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, ...]:
-        """The whole acting step: from packed observations to the action, the env's action and the next memory."""
-        action, memory = self.act_with_memory(self.preprocessor(vector, pixels), memory, reward, mode)
-        return action, self.actions(action), memory
 
     def transitions(self, rows: Rows) -> Transitions:
         """Raw rows on the agent's device, normalised by the present statistics."""
@@ -286,10 +100,6 @@ class Learner(Configurable, LightningModule):
             self._inside_update.pop()
         return tuple(self._measured), torch.stack([value.float() for value in self._measured.values()])
 
-    def prepare_optimizers(self) -> None:
-        for optimizer in self._optimizers:
-            optimizer.prepare(self.current(optimizer.rate_name))
-
     def learned_tensors(self) -> Iterator[Tensor]:
         """Every tensor that an update may change."""
         yield from self.state_dict().values()
@@ -297,32 +107,6 @@ class Learner(Configurable, LightningModule):
             for state in optimizer.state.values():
                 yield from state.values()
 
-    def configure_optimizers(self) -> Sequence[Optimizer]:
-        return self._optimizers
-
-    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        self.acting.forget()
-        return super().load_state_dict(*args, **kwargs)
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        self.acting.forget()  # a move to another device replaces the tensors that acting reads
-        return super()._apply(fn, recurse)
-
     def _require_batch_fits(self, rows: int, setting: str) -> None:
         row_bytes = 4 * self.observations.transition_bytes + 32 * sum(self.hidden)  # inputs as floats, and activations
         require_memory(rows * row_bytes, f"A batch of {rows:,} rows", f"Lower {setting}.")
-
-    def _add_optimizer(
-        self,
-        kind: type[Optimizer],
-        parts: Sequence[nn.Module | Tensor],
-        lr: str,
-        max_grad_norm: float | None,
-        options: dict[str, Any],
-    ) -> Optimizer:
-        parameters = [each for part in parts for each in (part.parameters() if isinstance(part, nn.Module) else [part])]
-        optimizer = kind([parameter for parameter in parameters if parameter.requires_grad], **options)
-        optimizer.rate_name = "lr" if getattr(self, lr) is None else lr
-        optimizer.max_grad_norm = max_grad_norm
-        self._optimizers.append(optimizer)
-        return optimizer

@@ -11,18 +11,23 @@ from lightning_rl.core.encoder_choice import require_imported
 from lightning_rl.envs.space_description import rebuild_space
 from lightning_rl.errors import InputError
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import is_placeholder
+from lightning_rl.settings import Configurable, is_placeholder
 
 if TYPE_CHECKING:
-    from lightning_rl.core.learner import Learner
+    from lightning_rl.core.model import Model
 
-Kind = TypeVar("Kind", bound="Learner")
+Kind = TypeVar("Kind", bound="Model")
 
 
 def class_path(kind: type) -> str:
     """As a config file names the class. Ours go by their public names, so that their files are free to move."""
     is_ours = kind.__name__ in lightning_rl.__all__ and getattr(lightning_rl, kind.__name__) is kind
     return f"{'lightning_rl' if is_ours else kind.__module__}.{kind.__name__}"
+
+
+def config_entry(part: Configurable) -> dict[str, Any]:
+    """An agent or its data, as a config file's `model` or `data`."""
+    return {"class_path": class_path(type(part)), "init_args": part.settings}
 
 
 def _descendants(kind: type[Kind]) -> Iterator[type[Kind]]:

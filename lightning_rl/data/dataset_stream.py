@@ -90,7 +90,7 @@ class DatasetStream(Stream):
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
         return {"fingerprint": self.fingerprint}
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def require_same_source(self, state: dict[str, Any]) -> None:
         if state["fingerprint"] != self.fingerprint:
             raise InputError(
                 "The dataset is not the one that this run learned from, so it cannot resume. "

@@ -1,5 +1,6 @@
 """How far a run has come. Streams advance it, callbacks read it, checkpoints hold it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -46,6 +47,11 @@ class Progress:
         if until < window:
             return None
         return sum(episode.total_reward for episode in self.episodes[until - window : until]) / window
+
+    def mean_returns_since(self, seen: int, window: int) -> Iterator[float]:
+        """The running mean at each episode after the first `seen`, since one cycle can finish many."""
+        means = (self.mean_return(window, until) for until in range(seen + 1, len(self.episodes) + 1))
+        return (mean for mean in means if mean is not None)
 
     def state(self, *, tables: bool) -> dict[str, Any]:
         # A weights-only load reads a table as a tensor much faster than as a list of tuples.

@@ -60,8 +60,12 @@ class Stream(IterableDataset[Cycle]):
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
         return {}
 
+    def require_same_source(self, state: dict[str, Any]) -> None:
+        """Refuse a state that was saved from other data."""
+
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` returned, before `open`."""
+        self.require_same_source(state)
 
     def draw(self, source: Source, updates: int, batch_size: int) -> Iterator[Rows]:
         """Uniform minibatches, with as many to a gather as fit in a few megabytes."""

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.core.learner import Learner
+from lightning_rl.core.model import Model
 from lightning_rl.errors import InputError, import_extra
 from lightning_rl.files import replacing
 
@@ -29,7 +29,7 @@ class Port(NamedTuple):
 class ExportedPolicy(nn.Module):
     """What `Policy` does around the agent's acting step, on tensors."""
 
-    def __init__(self, agent: Learner) -> None:
+    def __init__(self, agent: Model) -> None:
         super().__init__()
         # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
         self.decide, self.observations, self.action_space = agent.decide, agent.observations, agent.actions.space
@@ -53,7 +53,7 @@ class ExportedPolicy(nn.Module):
         return action if memory is None else (action, next_memory)
 
 
-def export_policy(agent: Learner, path: str | Path) -> tuple[list[Port], list[Port]]:
+def export_policy(agent: Model, path: str | Path) -> tuple[list[Port], list[Port]]:
     """Write the agent's deterministic policy as `.onnx` or `.pt2`. Returns the file's inputs and outputs."""
     path = Path(path)
     as_onnx = require_format(path) == ".onnx"
@@ -82,7 +82,7 @@ def require_format(path: Path) -> str:
 
 
 @contextmanager
-def _acting(agent: Learner) -> Iterator[None]:
+def _acting(agent: Model) -> Iterator[None]:
     """On the CPU, with no dropout and no gradients; afterwards the agent is as it was."""
     device, training = agent.device, [module for module in agent.modules() if module.training]
     learning = [parameter for parameter in agent.parameters() if parameter.requires_grad]
@@ -97,7 +97,7 @@ def _acting(agent: Learner) -> Iterator[None]:
             parameter.requires_grad_()
 
 
-def _capture(agent: Learner) -> tuple[torch.export.ExportedProgram, list[Port]]:
+def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
     observed = [
         Port(".".join(map(str, ("obs", *leaf.path))), str(leaf.space.dtype), leaf.shape)
         for leaf in agent.observations.leaves
@@ -111,7 +111,7 @@ def _capture(agent: Learner) -> tuple[torch.export.ExportedProgram, list[Port]]:
     return program, inputs
 
 
-def _trace(agent: Learner, inputs: list[Port]) -> torch.export.ExportedProgram:
+def _trace(agent: Model, inputs: list[Port]) -> torch.export.ExportedProgram:
     arguments = tuple(torch.zeros(EXAMPLE_BATCH, *port.shape, dtype=getattr(torch, port.dtype)) for port in inputs)
     shapes = {"inputs": ({0: torch.export.Dim("batch")},) * len(inputs)}
     try:

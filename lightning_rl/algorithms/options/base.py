@@ -72,5 +72,9 @@ class OptionAgent(OnPolicyAgent):
         action = distribution.mode() if mode == "greedy" else distribution.sample()
         return action, torch.stack([option.float() + 1, (ends & ~first).float()], dim=-1)
 
+    def track_termination(self, termination: Tensor, first: Tensor) -> None:
+        """Log the mean β of the previous option, which an episode's first step lacks."""
+        self.track("options/termination_probability", (termination * ~first).sum() / (~first).sum().clamp(min=1))
+
     def default_callbacks(self) -> list[Callback]:
         return [OptionUsage()]

@@ -80,10 +80,7 @@ class DAC(OptionAgent):
         for value in ((high_policy.exp() * values).sum(dim=-1), pick(values, option)):
             advantage = self.advantages(rollout, value.view_as(rollout.reward), self.high_value).flatten()
             columns += [standardize(advantage), advantage + value]
-        self.track(
-            "options/termination_probability",
-            (pick(logits, previous).sigmoid() * ~first).sum() / (~first).sum().clamp(min=1),
-        )
+        self.track_termination(pick(logits, previous).sigmoid(), first)
         return Samples(*(column.unflatten(0, rollout.reward.shape) for column in columns))
 
     def surrogate(self, log_ratio: Tensor, advantage: Tensor, level: str) -> Tensor:

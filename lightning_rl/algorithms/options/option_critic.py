@@ -60,7 +60,7 @@ class OptionCritic(OptionAgent):
         previous, first = option_in(memory)
         termination = pick(logits, previous).sigmoid()
         advantage = pick(values, previous) - epsilon_greedy_value(values, self.current("epsilon"))
-        self.track("options/termination_probability", (termination * ~first).sum() / (~first).sum().clamp(min=1))
+        self.track_termination(termination, first)
         return (~first * termination * (advantage.detach() + self.termination_margin)).mean()
 
     def update(self, batch: Rollout) -> None:

@@ -1,0 +1,33 @@
+"""The lines that end a run: what best.ckpt holds, and the commands to try next."""
+
+import shlex
+from typing import Any
+
+from lightning_rl.settings import is_placeholder
+
+
+def next_steps(agent: Any) -> list[str]:
+    run, best = agent.run, agent.run.best
+    folder = shlex.quote(str(run.folder))
+    lines = [f"Curves: tensorboard --logdir {folder}"]
+    if run.status == "finished" and agent.progress.steps < agent.progress.budget:
+        lines.append(
+            f"A limit or callback of the Trainer ended it before its budget. Go on: lightning-rl fit --resume {folder}"
+        )
+    if best is None:
+        return lines
+    if best.score is not None:
+        meaning = f"best.ckpt is from step {best.step:,}, with a mean {best.by} return of {best.score:.1f}."
+    elif best.by == "training":
+        meaning = "best.ckpt holds the final weights: there were too few episodes to rank policies."
+    else:
+        meaning = (
+            "best.ckpt holds the final weights: nothing was evaluated in an env, so there is no return to rank by."
+        )
+    if agent.has_policy and run.data.env is not None and not is_placeholder(run.data.settings["env"]):
+        lines.append(
+            f"Test:   lightning-rl test --ckpt_path {shlex.quote(str(run.folder / 'checkpoints' / 'best.ckpt'))}"
+        )
+    elif agent.has_policy:
+        lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")
+    return [meaning, *lines]
