@@ -98,6 +98,13 @@ def break_move_and_resume(make_agent, make_data, folder, crashes, **options):
     return folder
 
 
+def test_correlated_noise_and_n_step_returns_resume_exactly(tmp_path):
+    make_agent = partial(tiny, KINDS["TD3"], noise_correlation=0.9, n_step=3)
+    make_data = partial(data_for, KINDS["TD3"], "vector", "Box")
+    fit(make_agent(), make_data(), tmp_path / "whole")
+    assert_same_run(tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (3, 6)))
+
+
 @pytest.mark.parametrize(("name", "observations", "actions"), list(cases()))
 def test_trains_resumes_exactly_loads_and_acts(name, observations, actions, tmp_path):
     kind = KINDS[name]

@@ -92,6 +92,11 @@ def test_onnx_acts_as_the_policy_does(kind):
     assert len(np.unique(action, axis=0)) > 1
 
 
+def test_memory_that_only_exploration_uses_is_left_out():
+    session = in_onnx(built(TD3, noise_correlation=0.9))
+    assert (names(session.get_inputs()), names(session.get_outputs())) == (["obs"], ["action"])
+
+
 @pytest.mark.parametrize("kind", [kind for kind in POLICIES if "options" in kind.setting_types])
 def test_onnx_switches_options_as_often_as_the_policy_does(kind):
     agent, rows = built(kind, options=3), 5000

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from lightning import Callback
 from torch import nn
 
-from lightning_rl import DQN, PPO, SAC, TD3, EnvData, InputError, Rollout, Transitions, load
+from lightning_rl import DDPG, DQN, PPO, SAC, TD3, EnvData, InputError, Rollout, Transitions, load
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.core.checkpoint import SECTION, read_checkpoint
 from tests.helpers import curves, fit, tiny
@@ -145,6 +145,13 @@ def test_the_n_step_bootstrap_is_discounted_once_for_each_step(limit, target):
     agent.target_q.forward = lambda obs: torch.full((len(obs), 2), 8.0)
     batch: Transitions = agent.transitions(agent.run.stream.buffer.gather(torch.tensor([0]).numpy()))
     assert agent.td_target(batch).tolist() == [target]
+
+
+@pytest.mark.parametrize("kind", [DDPG, TD3, SAC])
+def test_actor_critics_take_n_step_returns_too(kind):
+    agent = fit(tiny(kind, n_step=3, gamma=0.5), EnvData(partial(Counter, limit=9), steps=10, eval_episodes=0))
+    rows = agent.run.stream.buffer.gather(torch.tensor([0]).numpy())
+    assert (rows.reward.item(), rows.discount.item(), rows.next_vector.item()) == (1.75, 0.125, 3)
 
 
 def test_resuming_without_the_buffer_refills_it_and_makes_no_burst_of_updates():

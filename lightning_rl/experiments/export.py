@@ -103,12 +103,12 @@ def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
         for leaf in agent.observations.leaves
     ]
     state = [Port("memory", "float32", (agent.memory_size,)), Port("reward", "float32", ())]
-    inputs = observed + state if agent.memory_size else observed
-    program = _trace(agent, inputs)
-    if agent.memory_size and not program.graph.find_nodes(op="placeholder")[-1].users:  # nothing reads the reward
-        inputs.pop()
-        program = _trace(agent, inputs)
-    return program, inputs
+    if not agent.memory_size:
+        return _trace(agent, observed), observed
+    *_, memory, reward = _trace(agent, observed + state).graph.find_nodes(op="placeholder")
+    only_explores = all(user.op == "output" for user in memory.users)  # as correlated noise does
+    inputs = observed + state[: 2 if reward.users else 0 if only_explores else 1]
+    return _trace(agent, inputs), inputs
 
 
 def _trace(agent: Model, inputs: list[Port]) -> torch.export.ExportedProgram:

@@ -1,6 +1,6 @@
 """Augmenting decisions with a learned hypothesis (Nguyen and Lauw, 2024), on TD3 and on DDPG."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -36,7 +36,8 @@ class WithHypothesis(DDPG):
     """Gives the actor and the critics a code h, which summarises rows x = [s, a, r], beside the state."""
 
     takes_images = False
-    dropped_settings = ("encoder",)
+    # h takes the memory that correlated noise needs, and a row holds one step's reward.
+    dropped_settings: ClassVar[tuple[str, ...]] = ("encoder", "noise_correlation", "n_step")
 
     lr: Schedule = 3e-4
     batch_size: Annotated[Count, Field(ge=3, le=2**14)] = 256

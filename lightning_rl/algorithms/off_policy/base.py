@@ -1,9 +1,10 @@
 """What off-policy algorithms share: a replay buffer, and a rhythm of steps and updates."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from lightning_rl.core.agent import Agent
@@ -30,6 +31,8 @@ class OffPolicyAgent(Agent):
     """Env steps in a cycle, on each device, rounded up to a whole step of every env."""
     updates: Count | None = None
     """Updates after each cycle. By default, one for each env step."""
+    n_step: Annotated[Count, Field(le=100)] = 1
+    """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
 
     def warm_up(self, obs: Tensor) -> Tensor:
         if self.warmup_action == "policy":
@@ -40,9 +43,7 @@ class OffPolicyAgent(Agent):
     def make_stream(self, data: EnvData) -> Stream:
         return self.replay_stream(data)
 
-    def replay_stream(
-        self, data: EnvData, kind: type[ReplayStream] = ReplayStream, n_step: int = 1, **options: Any
-    ) -> Stream:
+    def replay_stream(self, data: EnvData, kind: type[ReplayStream] = ReplayStream, **options: Any) -> Stream:
         length = math.ceil(self.update_every / data.num_envs)
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
@@ -52,7 +53,7 @@ class OffPolicyAgent(Agent):
             length * data.num_envs * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every."
         )
         self._require_batch_fits(self.batch_size, "batch_size")
-        buffer = ReplayBuffer(self.buffer_size, self.observations, self.actions, data.num_envs, n_step)
+        buffer = ReplayBuffer(self.buffer_size, self.observations, self.actions, data.num_envs, self.n_step)
         updates = self.updates or length * data.num_envs
         return kind(
             data.collector(self.gamma),

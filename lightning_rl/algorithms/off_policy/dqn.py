@@ -1,15 +1,10 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
 
-from typing import Annotated
-
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.data.batches import Cycle, Transitions
-from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.streams import Stream
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.target import Target
 from lightning_rl.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
@@ -41,8 +36,6 @@ class DQN(OffPolicyAgent):
     """Let the online network choose the next action that the target network rates."""
     duelling: bool = False
     """Split Q into a state value and advantages."""
-    n_step: Annotated[Count, Field(le=100)] = 1
-    """Rewards to sum before bootstrapping."""
     max_grad_norm: Positive | None = 10.0
     """Limit on the gradient's norm."""
 
@@ -72,6 +65,3 @@ class DQN(OffPolicyAgent):
         if self.passed_multiple_of(self.target_every):
             self.target_q.follow(self.tau)
         super().learn_cycle(cycle)
-
-    def make_stream(self, data: EnvData) -> Stream:
-        return self.replay_stream(data, n_step=self.n_step)

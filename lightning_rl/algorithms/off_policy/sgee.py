@@ -18,6 +18,7 @@ class SGEE(TD3):
     """After an episode, often keeps only its better steps, then makes a fixed number of updates."""
 
     runs_on_several_devices = False  # each device would update when its own episodes end
+    dropped_settings = ("n_step",)  # the filter leaves gaps between steps
 
     hidden: Widths = (400, 300)
     batch_size: Count = 100

@@ -23,7 +23,7 @@ class OfflineAgent(Agent):
     """
 
     data_kind = OfflineData
-    dropped_settings = (*sorted(COLLECTION_SETTINGS), "exploration_noise")
+    dropped_settings = (*sorted(COLLECTION_SETTINGS), "exploration_noise", "noise_correlation")
 
     lr: Schedule = 3e-4
     normalize_obs: bool = True
