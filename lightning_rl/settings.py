@@ -157,6 +157,11 @@ class Configurable:
         return {name: plain(getattr(self, name)) for name in self.setting_types}
 
     @classmethod
+    def default_settings(cls) -> dict[str, Any]:
+        """These stand in for settings that are newer than a stored run."""
+        return {name: plain(getattr(cls, name)) for name in cls.setting_types if hasattr(cls, name)}
+
+    @classmethod
     def scheduled_settings(cls) -> list[str]:
         def is_scheduled(hint: Any) -> bool:
             return hint is SCHEDULED or any(map(is_scheduled, typing.get_args(hint)))

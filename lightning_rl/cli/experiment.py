@@ -77,7 +77,8 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
         if build:
             fit.check()
     config = {"model": config_entry(fit.model), "data": config_entry(fit.datamodule)}
-    return Method(fit.arguments[:-1], config | plain(fit.recorded_options()))
+    defaults = {"model": fit.model.default_settings(), "data": fit.datamodule.default_settings()}
+    return Method(fit.arguments[:-1], config | plain(fit.recorded_options()), defaults)
 
 
 @contextmanager

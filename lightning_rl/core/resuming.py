@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from lightning_rl.errors import InputError
+from lightning_rl.settings import Configurable
 
 
 def require_resumable(section: dict[str, Any], agent: Any, data: Any) -> list[str]:
@@ -13,8 +14,8 @@ def require_resumable(section: dict[str, Any], agent: Any, data: Any) -> list[st
         raise InputError(
             "This checkpoint holds only weights. Resume from last.ckpt, or start a new run from it with --init_from."
         )
-    changes = _changed_settings(section["settings"], agent.settings, ["compile", *agent.scheduled_settings()])
-    return changes + _changed_settings(section["data"]["settings"], data.settings, data.free_settings)
+    changes = _changed_settings(section["settings"], agent, ["compile", *agent.scheduled_settings()])
+    return changes + _changed_settings(section["data"]["settings"], data, data.free_settings)
 
 
 def require_same_algorithm(section: dict[str, Any], agent: Any) -> None:
@@ -23,8 +24,9 @@ def require_same_algorithm(section: dict[str, Any], agent: Any) -> None:
         raise InputError(f"The checkpoint holds a {saved}, not a {type(agent).__name__}.")
 
 
-def _changed_settings(saved: dict[str, Any], given: dict[str, Any], free: Collection[str]) -> list[str]:
+def _changed_settings(saved: dict[str, Any], part: Configurable, free: Collection[str]) -> list[str]:
     """Describe the changes among the `free` settings, and refuse any other."""
+    saved, given = part.default_settings() | saved, part.settings
     changes = {
         name: f"{name} from {saved[name]} to {given[name]}"
         for name in given

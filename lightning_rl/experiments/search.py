@@ -69,11 +69,12 @@ class Search:
         return sorted(rows, key=lambda row: (0, -row["score"]) if row["status"] == "complete" else (1, 0))
 
     def _require_same_search(self) -> None:
-        given = flatten_settings(self.base.config)
-        given |= {f"the space of {each.option}": f"{each.kind} {each.values}" for each in self.space}
+        space = {f"the space of {each.option}": f"{each.kind} {each.values}" for each in self.space}
         if "search" not in self.study.user_attrs:
-            self.study.set_user_attr("search", given)
-        if changes := describe_changes(self.study.user_attrs["search"], given):
+            self.study.set_user_attr("search", {"config": self.base.config, "space": space})
+        stored = self.study.user_attrs["search"]
+        saved, given = self.base.flatten_stored(stored["config"]), flatten_settings(self.base.config)
+        if changes := describe_changes(saved | stored["space"], given | space):
             raise InputError(f"{self.out} holds another search ({changes}). Repeat it, or choose another --out.")
 
     def _trials(self, numbers: list[int]) -> Iterator[Trial]:

@@ -20,16 +20,24 @@ class Method:
 
     arguments: list[str]
     config: dict[str, Any]
+    defaults: dict[str, dict[str, Any]]  # of the model and the data, for settings that are newer than a stored run
 
     @property
     def budget(self) -> int:
         return int(self.config["data"]["init_args"]["steps"])
 
+    def flatten_stored(self, config: dict[str, Any]) -> dict[str, str]:
+        parts = {name: config[name] for name in self.defaults if isinstance(config.get(name), dict)}
+        filled = {
+            name: part | {"init_args": self.defaults[name] | part.get("init_args", {})} for name, part in parts.items()
+        }
+        return flatten_settings(config | filled)
+
     def require_same_as(self, folder: Path) -> None:
         """Refuse a folder that holds a run with other settings. Its budget may be smaller."""
         if not (folder / "config.yaml").is_file():
             return
-        saved, given = flatten_settings(read_yaml(folder / "config.yaml")), flatten_settings(self.config)
+        saved, given = self.flatten_stored(read_yaml(folder / "config.yaml")), flatten_settings(self.config)
         if int(saved.get("data.steps", 0)) < self.budget:
             saved["data.steps"] = given["data.steps"]
         if changes := describe_changes(saved, given):
