@@ -1,4 +1,4 @@
-"""The guides' commands and examples run as written, but for their budgets."""
+"""The manual's `bash` and `python` blocks run as written, but for their budgets. `sh` and `py` blocks do not."""
 
 import re
 import runpy
@@ -7,6 +7,9 @@ import shutil
 import sys
 from pathlib import Path
 
+import h5py
+import numpy as np
+import pandas as pd
 import pytest
 
 from lightning_rl import EnvData, load
@@ -14,30 +17,71 @@ from lightning_rl.configs import shipped_configs
 from tests.helpers import ROOT, fit, run_cli
 from tests.test_learning import miss
 
+BLOCK = re.compile(r"```(bash|python)\n(.*?)```", re.DOTALL)
+PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(page.read_text())]
+SHORT = ["--data.steps", 100, "--data.eval_episodes", 1]
+SHORTER = {
+    "fit": SHORT,
+    "trials": [*SHORT, "--seeds", 0],
+    "tune": [*SHORT, "--seeds", 0, "--trials", 1],
+    "record": ["--steps", 100],
+    "test": ["--episodes", 1],
+}
+
 
 @pytest.fixture
 def _examples(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    for folder in (tmp_path, tmp_path / "examples"):
+        shutil.copytree(ROOT / "examples", folder, dirs_exist_ok=True)
     monkeypatch.syspath_prepend(tmp_path)
     yield
     sys.modules.pop("a2c", None)
 
 
+def provide_the_readers_files(text):
+    random = np.random.default_rng(0)
+    if "hopper.hdf5" in text:
+        with h5py.File("hopper.hdf5", "w") as log:
+            log.update(observations=random.normal(size=(50, 11)), actions=random.uniform(-1, 1, (50, 3)))
+            log.update(rewards=random.random(50), terminals=np.arange(50) % 25 == 24, timeouts=np.zeros(50, bool))
+    if "plant.csv" in text:
+        table = pd.DataFrame(random.random((50, 4)), columns=["temperature", "pressure", "valve", "profit"])
+        table.assign(batch=np.arange(50) // 10).to_csv("plant.csv", index=False)
+    if "export --ckpt_path runs/cartpole" in text:
+        run_command("lightning-rl", "fit", "--config", "ppo/cartpole", "--out", "runs/cartpole")
+
+
+def run_command(program, *arguments):
+    if program == "python":
+        runpy.run_path(*arguments)
+        return
+    shorter = SHORTER.get(arguments[0], [])
+    if "--resume" in arguments:
+        shorter = ["--data.steps", 200]
+    elif "tsrl/hopper" in arguments:
+        shorter = [*shorter, "--model.tdm_steps", 10]
+    elif "TDM" in arguments:
+        shorter = ["--data.steps", 2]
+    outcome = run_cli(*arguments, *shorter)
+    assert outcome.status == 0, outcome.err
+
+
 @pytest.mark.usefixtures("_examples")
-@pytest.mark.parametrize("page", ["getting-started", "own-env", "own-algorithm", "offline"])
-def test_a_guide_runs(page):
-    blocks = re.findall(r"```(bash|python)\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)
-    assert blocks
-    for language, block in blocks:
-        if language == "python" and "--8<--" not in block:
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_page_runs(page):
+    provide_the_readers_files(page.read_text())
+    for language, block in BLOCK.findall(page.read_text()):
+        if language == "bash":
+            for line in block.replace("\\\n", "").splitlines():
+                run_command(*shlex.split(line, comments=True))
+        elif "--8<--" not in block:
             exec(re.sub(r"steps=[\d_]+", "steps=100", block), {})
-        for program, *arguments in map(shlex.split, block.splitlines() if language == "bash" else []):
-            if program == "python":
-                runpy.run_path(*arguments)
-                continue
-            shorter = ["--data.steps", 200 if "--resume" in arguments else 100] if arguments[0] == "fit" else []
-            outcome = run_cli(*arguments, *shorter)
-            assert outcome.status == 0, outcome.err
+
+
+def test_the_readmes_example_runs():
+    [block] = [block for language, block in BLOCK.findall((ROOT / "README.md").read_text()) if language == "python"]
+    exec(re.sub(r"steps=[\d_]+", "steps=100", block), names := {})
+    assert abs(names["action"].item()) <= 2
 
 
 @pytest.mark.usefixtures("_examples")
