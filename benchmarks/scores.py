@@ -1,72 +1,74 @@
 """Scores of shipped configs: each seed's best checkpoint on 20 fresh episodes. It resumes, and skips finished runs.
 
-python benchmarks/scores.py ppo/cartpole td3/pendulum --out runs/scores [--seeds 0 1 2] [--jobs 2]
+    python benchmarks/scores.py ppo/hopper td3/halfcheetah --out runs/scores
+
+Other options go to `fit`, such as the --data.dataset that an offline config needs.
 """
 
-import argparse
-import contextlib
 import json
-import logging
 import statistics
 import sys
 from pathlib import Path
 
-import gymnasium
-
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+from benchmarks.score_parts.commands import make_parser, report, train
+from benchmarks.score_parts.published import PUBLISHED
 from lightning_rl import EnvData, load
-from lightning_rl.cli.main import main as lightning_rl
 from lightning_rl.config_files import read_yaml
+from lightning_rl.configs import shipped_configs
 from lightning_rl.core.playing import episode_means, finished_episodes
+from lightning_rl.errors import suggest
+from lightning_rl.experiments.trial import read_summary
+from lightning_rl.files import write_text
 
 EPISODES = 20
+ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs")
 
 
-def score(run: Path) -> dict[str, float]:
-    """The means over episodes that end at the env's own time limit, whatever limit training used."""
-    result, summary = run / "score.json", json.loads((run / "summary.json").read_text())
-    if not result.exists() or json.loads(result.read_text())["steps"] != summary["steps"]:
-        settings = read_yaml(run / "config.yaml")["data"]["init_args"]
-        agent, data = load(run), EnvData(**settings | {"max_episode_steps": None})
-        episodes = finished_episodes(
-            agent.play(data.evaluation_pool(EPISODES), EPISODES, agent.progress.seed_for("test"))
-        )
-        result.write_text(json.dumps(episode_means(episodes, "test") | {"steps": summary["steps"]}))
-    return json.loads(result.read_text()) | {"seconds": summary["seconds"]}
+def score(run: Path) -> dict[str, float] | None:
+    """The means over episodes that end at the env's own time limit. None without a policy, or an env to play in."""
+    result, steps = run / "score.json", read_summary(run)["steps"]
+    if not result.exists() or json.loads(result.read_text())["steps"] != steps:
+        settings, agent = read_yaml(run / "config.yaml")["data"]["init_args"], load(run)
+        if not (agent.has_policy and settings["env"]):
+            return None
+        pool = EnvData(**{name: settings[name] for name in ENV_SETTINGS if name in settings}).evaluation_pool(1)
+        episodes = finished_episodes(agent.play(pool, EPISODES, agent.progress.seed_for("test")))
+        write_text(result, json.dumps(episode_means(episodes, "test") | {"steps": steps}))
+    return json.loads(result.read_text())
 
 
 def row(config: str, runs: list[Path]) -> str:
-    results = [score(run) for run in runs]
-    env = json.loads((runs[0] / "summary.json").read_text())["env"]
-    counts_steps = gymnasium.spec(env).name == "FourRooms"  # where every success returns 1
-    values = [result["test/length" if counts_steps else "test/return"] for result in results]
-    median = f"{statistics.median(values):.1f}{' steps' if counts_steps else ''}"
-    seconds = statistics.median(result["seconds"] for result in results)
-    each = ", ".join(f"{value:.1f}" for value in values)
-    return f"| `{config}` | {median} | {each} | {results[0]['steps']:,.0f} | {seconds:.0f} |"
+    summaries = [read_summary(run) for run in runs]
+    counts_steps = "FourRooms" in (summaries[0]["env"] or "")  # where every success returns 1
+    values = [means["test/length" if counts_steps else "test/return"] for run in runs if (means := score(run))]
+    digits = 0 if max(map(abs, values), default=0) >= 100 else 1
+    cells = [
+        f"`{config}`",
+        f"{statistics.median(values):,.{digits}f}{' steps' if counts_steps else ''}" if values else "none",
+        f"{min(values):,.{digits}f} to {max(values):,.{digits}f}" if len(values) > 1 else "",
+        str(len(runs)),
+        f"{summaries[0]['budget']:,}",
+        f"{statistics.median(summary['seconds'] for summary in summaries):,.0f}",
+        PUBLISHED.get(config, ""),
+    ]
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("configs", nargs="+")
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
-    parser.add_argument("--jobs", default="2")
-    options = parser.parse_args()
-    logging.getLogger("lightning_rl").setLevel("WARNING")
-    print("| Config | Median | Each seed | Steps | Seconds a run |\n|---|---|---|---|---|")
-    for config in options.configs:
-        folder = options.out / config
-        with contextlib.redirect_stdout(sys.stderr):
-            lightning_rl(
-                ["trials", "--config", config, "--seeds", *options.seeds, "--jobs", options.jobs, "--out", str(folder)]
-            )
-        print(row(config, [folder / f"seed_{seed}" for seed in options.seeds]), flush=True)
-    with contextlib.redirect_stdout(sys.stderr):
-        lightning_rl(
-            ["report", *(str(options.out / config) for config in options.configs), "--out", str(options.out / "report")]
-        )
+    parser = make_parser(__doc__, seeds=3)
+    parser.add_argument("configs", nargs="+", help="names that `lightning-rl configs` lists")
+    arguments, options = parser.parse_known_args()
+    for config in arguments.configs:
+        if config not in shipped_configs():
+            parser.error(f"There is no shipped config {config!r}.{suggest(config, shipped_configs())}")
+    runs = train(arguments.configs, arguments.out, arguments, options)
+    print("| Config | Score | Interval | Seeds | Steps | Seconds | Published |\n|---|---|---|---|---|---|---|")
+    for config in arguments.configs:
+        print(row(config, runs[config]), flush=True)
+    if played := [arguments.out / config for config in arguments.configs if score(runs[config][0])]:
+        report(played, arguments.out / "report")
 
 
 if __name__ == "__main__":

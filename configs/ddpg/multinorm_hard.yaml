@@ -1,12 +1,10 @@
-# MultiNorm from biased starts, with no exploration: the DDPG baseline of the ALH paper.
+# MultiNorm from biased starts, with no exploration: DDPG with the sizes and rates of ALH, to compare like with like.
 seed_everything: 0
 model:
   class_path: DDPG
   init_args:
-    hidden: [400, 300]
-    lr: 1.0e-4
-    critic_lr: 1.0e-3
-    critic_weight_decay: 1.0e-2
+    hidden: [64, 64]
+    lr: 3.0e-4
     batch_size: 512
     warmup_steps: 25_000
     warmup_action: zero

@@ -1,17 +1,18 @@
-# Walk on two legs, with the settings of SGEE's reference code. Needs the box2d extra.
-seed_everything: 100
+# Walk on two legs, keeping the steps that beat the critic. Needs the box2d extra.
+seed_everything: 0
 model:
   class_path: SGEE
   init_args:
-    hidden: [400, 300]
-    lr: 1.0e-3
-    batch_size: 100
-    updates: 200
-    filter_prob: 0.6
-    admission: advantage  # `reference` is the rule that the reference code really applies
-    warmup_steps: 10_000  # the reference code plays a million
-    normalize_obs: false
+    hidden: [128, 128]
+    lr: {start: 1.0e-3, end: 2.0e-4}
+    batch_size: 128
+    tau: 0.01
+    buffer_size: 200_000
+    warmup_steps: 10_000
+    exploration_noise: 0.25
 data:
   env: BipedalWalker-v3
-  steps: 2_000_000
-  eval_every: 20_000
+  steps: 400_000
+  eval_every: 25_000
+  eval_episodes: 10
+best_by: evaluation

@@ -1,0 +1,1 @@
+"""What the benchmarks of learning share: scores.py, multi_norm.py and moved_goal.py."""

@@ -1,0 +1,15 @@
+# Hop in MuJoCo with four options. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: DAC
+  init_args:
+    rollout_steps: 128
+    batch_size: 256
+    lr: {start: 6.0e-4, end: 0.0}
+data:
+  env: Hopper-v5
+  steps: 1_000_000
+  num_envs: 16
+  eval_every: 50_000
+  eval_episodes: 5
+best_by: evaluation

@@ -1,0 +1,18 @@
+# Run in MuJoCo. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    rollout_steps: 256
+    batch_size: 64
+    lr: {start: 3.0e-4, end: 0.0}
+    gamma: 0.98
+    gae_lambda: 0.92
+    initial_log_std: -1.0  # wider noise tends to settle on running upside down
+data:
+  env: HalfCheetah-v5
+  steps: 1_000_000
+  num_envs: 8
+  eval_every: 50_000
+  eval_episodes: 5
+best_by: evaluation

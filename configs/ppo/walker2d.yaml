@@ -1,0 +1,16 @@
+# Walk in MuJoCo. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    rollout_steps: 256
+    batch_size: 64
+    lr: {start: 3.0e-4, end: 0.0}
+    initial_log_std: -1.0
+data:
+  env: Walker2d-v5
+  steps: 1_000_000
+  num_envs: 8
+  eval_every: 50_000
+  eval_episodes: 5
+best_by: evaluation

@@ -1,0 +1,18 @@
+# Run in MuJoCo, on a small budget. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: SAC
+  init_args:
+    hidden: [128, 128]
+    lr: 1.0e-3
+    batch_size: 128
+    gamma: 0.98
+    tau: 0.01
+    warmup_steps: 5000
+    temperature: 0.2
+data:
+  env: HalfCheetah-v5
+  steps: 100_000
+  eval_every: 10_000
+  eval_episodes: 3
+best_by: evaluation

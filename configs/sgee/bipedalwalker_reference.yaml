@@ -1,0 +1,19 @@
+# Walk on two legs, keeping the steps that SGEE's reference code keeps. Needs the box2d extra.
+seed_everything: 0
+model:
+  class_path: SGEE
+  init_args:
+    admission: reference
+    hidden: [128, 128]
+    lr: {start: 1.0e-3, end: 2.0e-4}
+    batch_size: 128
+    tau: 0.01
+    buffer_size: 200_000
+    warmup_steps: 10_000
+    exploration_noise: 0.25
+data:
+  env: BipedalWalker-v3
+  steps: 400_000
+  eval_every: 25_000
+  eval_episodes: 10
+best_by: evaluation

@@ -1,0 +1,17 @@
+# Hop in MuJoCo. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: TRPO
+  init_args:
+    rollout_steps: 512
+    batch_size: 256
+    gamma: 0.995
+    gae_lambda: 0.97
+    initial_log_std: -0.5
+data:
+  env: Hopper-v5
+  steps: 1_000_000
+  num_envs: 8
+  eval_every: 50_000
+  eval_episodes: 5
+best_by: evaluation

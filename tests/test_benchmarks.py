@@ -1,0 +1,65 @@
+"""The scripts behind the published scores, on tiny budgets."""
+
+import importlib
+import json
+import statistics
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import multi_norm
+from tests.helpers import run_cli
+
+QUICK = ["--data.steps", 64, "--data.eval_episodes", 1]
+
+
+@pytest.fixture
+def table(monkeypatch, capsys):
+    """Runs a script, and returns the cells of the rows that it printed."""
+
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments), "--out", "out"])
+        importlib.import_module(f"benchmarks.{script}").main()
+        lines = capsys.readouterr().out.splitlines()
+        return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if line.startswith("| ")]
+
+    return run
+
+
+def test_a_score_is_the_median_of_what_test_prints_and_a_second_call_trains_nothing(table):
+    _, row = table("scores", "dqn/cartpole", *QUICK)
+    printed = [run_cli("test", "--ckpt_path", run, "--episodes", 20).out for run in Path("out").glob("*/*/seed_*")]
+    means = [float(text.partition("mean return ")[2].split()[0]) for text in printed]
+    low, high = map(float, row[2].split(" to "))
+    assert (float(row[1]), low, high) == pytest.approx((statistics.median(means), min(means), max(means)), abs=0.051)
+    assert (row[3], row[4], row[6][:3]) == ("3", "64", "Zoo")
+    assert Path("out/report/index.html").is_file()
+    saved = Path("out/dqn/cartpole/seed_0/checkpoints/last.ckpt").stat().st_mtime_ns
+    assert table("scores", "dqn/cartpole", *QUICK)[1] == row
+    assert Path("out/dqn/cartpole/seed_0/checkpoints/last.ckpt").stat().st_mtime_ns == saved
+
+
+def test_an_offline_config_is_scored_in_its_env(table):
+    zeros = {name: np.zeros(20) for name in ("rewards", "terminals", "timeouts")}
+    np.savez("log.npz", observations=np.zeros((20, 11)), actions=np.zeros((20, 3)), **zeros)
+    _, row = table("scores", "bc/hopper", "--seeds", 0, "--data.dataset", "log.npz", *QUICK)
+    assert float(row[1]) > 0
+
+
+def test_the_multi_norm_experiment_compares_its_methods_in_both_modes(table, monkeypatch):
+    for method in ("DDPG", "ALH-g"):  # to save time
+        monkeypatch.delitem(multi_norm.CONFIGS, method)
+    _, *rows = table("multi_norm", "--seeds", 0, 1, *QUICK)
+    assert [row[1] for row in rows] == ["TD3", "ALH-a"] * 2
+    summaries = Path("out/alh/multinorm_easy_a").glob("seed_*/summary.json")
+    returns = [json.loads(path.read_text())["last_evaluation"]["mean"] for path in summaries]
+    assert rows[-1][:4:3] == ["easy", f"{max(returns):.1f}"]
+    assert Path("out/multi-norm.png").is_file()
+
+
+def test_the_moved_goal_experiment_says_when_its_budget_is_too_small(table):
+    with pytest.raises(SystemExit, match="of 2,000 episodes"):
+        table("moved_goal", "--seeds", 0, *QUICK)
+    assert "options: 1" in Path("out/one_option/dac/fourrooms_moved/seed_0/config.yaml").read_text()

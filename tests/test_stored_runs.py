@@ -1,0 +1,108 @@
+"""What users stored with a release still opens.
+
+`python -m tests.test_stored_runs` stores the runs that the present format version lacks. It never rewrites one.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import lightning_rl
+from lightning_rl import load
+from lightning_rl.core.checkpoint import FORMAT_VERSION
+from tests.helpers import TINY, run_cli
+
+STORED = Path(__file__).parent / "released"
+PRESENT = STORED / f"format_{FORMAT_VERSION}"
+DISCRETE = ["--data.env", "CartPole-v1"]
+# Where Pendulum does not do. DQN's run holds a CNN, and frames in replay.
+OPTIONS = {
+    "PPO": DISCRETE,
+    "DAC": DISCRETE,
+    "DQN": [
+        *("--data.env", "lightning_rl/FourRooms-v0", "--data.env_kwargs", "{cell_pixels: 1}"),
+        *("--data.wrappers", "[RenderedObservation]", "--model.encoder", "{name: cnn, layers: [[2, 3, 2]]}"),
+    ],
+    "VAE": ["--model.latent_size", 2],
+}
+
+
+def outputs(agent, obs):
+    """An agent's actions, or what a pretrained model makes of the inputs."""
+    if agent.has_policy:
+        return agent.policy(seed=0)(obs)
+    inputs = torch.tensor(obs).float()
+    with torch.no_grad():
+        if isinstance(agent, lightning_rl.VAE):
+            return agent.reconstruct(inputs[:, None] / 255).numpy()
+        return torch.cat(agent.dynamics.encode(inputs, inputs[:, :1]), dim=-1).numpy()
+
+
+@pytest.mark.parametrize(
+    "stored", sorted(STORED.glob("format_*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
+def test_a_stored_run_loads_acts_and_resumes(stored):
+    run = Path(shutil.copytree(stored, "run"))
+    with np.load(run / "acted.npz") as acted:
+        np.testing.assert_allclose(outputs(load(run), acted["obs"]), acted["action"], atol=1e-5)
+    tables = {name: (run / name).read_text() for name in ("episodes.csv", "evaluations.csv")}
+    dataset = ["--data.dataset", run / "log.npz"] if (run / "log.npz").exists() else []
+    outcome = run_cli("fit", "--resume", run, "--data.steps", 200, *dataset)
+    assert outcome.status == 0, outcome.err
+    assert "Resuming at step 100" in outcome.err
+    assert load(run / "checkpoints/last.ckpt").progress.steps == 200
+    assert all((run / name).read_text().startswith(table) for name, table in tables.items())
+
+
+def test_a_setting_that_is_newer_than_a_run_counts_as_its_default():
+    run = Path(shutil.copytree(STORED / "format_1/TD3", "out/seed_0"))
+    assert "noise_correlation" not in (run / "config.yaml").read_text()
+    trials = ["trials", "--config", shutil.copy(run / "config.yaml", "."), "--seeds", 0, "--out", "out"]
+    assert "1 of 1 trials had already finished" in run_cli(*trials).err
+    for command in (trials, ["fit", "--resume", run]):
+        outcome = run_cli(*command, "--model.noise_correlation", 0.5)
+        assert (outcome.status, "noise_correlation" in outcome.err) == (2, True)
+
+
+def test_stored_runs_can_be_reported():
+    outcome = run_cli("report", STORED, "--out", "report")
+    assert outcome.status == 0, outcome.err
+    assert all(name in Path("report/runs.csv").read_text() for name in ("TD3", "PPO", "DAC", "TSRL"))
+
+
+def test_the_present_format_has_a_stored_run_of_each_algorithm():
+    assert {path.name for path in PRESENT.iterdir()} == set(lightning_rl.ALGORITHMS)
+
+
+def store_run(name, folder):
+    kind, random = getattr(lightning_rl, name), np.random.default_rng(0)
+    settings = [f"--model.{key}={value}" for key, value in TINY.items() if key in kind.setting_types]
+    data = ["--data.steps", 100, "--data.eval_episodes", 1, "--data.max_episode_steps", 30]
+    data += OPTIONS.get(name, ["--data.env", "Pendulum-v1"])
+    folder.mkdir(parents=True)
+    if issubclass(kind, lightning_rl.OfflineAgent):
+        states = random.integers(256, size=(40, 8, 8), dtype=np.uint8) if name == "VAE" else random.normal(size=(40, 3))
+        log = {"observations": states, "actions": random.normal(size=(40, 1)).clip(-2, 2)}
+        np.savez(folder / "log.npz", **log, rewards=random.random(40), timeouts=np.arange(40) % 10 == 9)
+        data = ["--data", "OfflineData", "--data.dataset", folder / "log.npz", *data]
+    outcome = run_cli("fit", "--model", name, *settings, *data, "--trainer.accelerator", "cpu", "--out", folder)
+    assert outcome.status == 0, outcome.err
+    for litter in [*folder.glob("events.*"), folder / ".lock", folder / "hparams.yaml"]:
+        litter.unlink()
+    shutil.rmtree(folder / "pictures", ignore_errors=True)
+    agent = load(folder)
+    shape = (8, *agent.observations.space.shape)
+    obs = random.integers(256, size=shape, dtype=np.uint8) if agent.observations.images else random.normal(size=shape)
+    np.savez(folder / "acted.npz", obs=obs, action=outputs(agent, obs))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:  # so that no path of the checkout is recorded
+        for name in lightning_rl.ALGORITHMS:
+            if not (PRESENT / name).exists():
+                store_run(name, Path(scratch, name))
+                shutil.copytree(Path(scratch, name), PRESENT / name)
