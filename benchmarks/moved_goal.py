@@ -18,6 +18,7 @@ from benchmarks.score_parts.commands import make_parser, train
 from lightning_rl import load
 from lightning_rl.callbacks.four_rooms_maps import measure_maps
 from lightning_rl.callbacks.pictures import new_figure
+from lightning_rl.core.checkpoint import read_checkpoint
 from lightning_rl.envs.four_rooms import CELLS, DOORWAYS
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean
 
@@ -32,6 +33,13 @@ METHODS = {
     "PPO": ("ppo/fourrooms_moved", None, "0.3"),
 }
 WITH_OPTIONS = ("Option-Critic", "DAC")
+COMPARISONS = {
+    "Steps saved against one option": "+.1f",
+    "Steps saved against PPO": "+.1f",
+    "Share of the busiest option": ".2f",
+    "Steps between switches": ".1f",
+    "β at doorways, less β elsewhere": "+.3f",
+}
 
 
 def episode_lengths(run: Path) -> np.ndarray:
@@ -54,21 +62,25 @@ def print_lengths(lengths: dict[str, np.ndarray]) -> None:
         print(f"| {name} | {' | '.join(cell(interquartile_mean(rows[:, each].mean(1)), '.1f') for each in windows)} |")
 
 
-def terminations(run: Path) -> tuple[float, float]:
-    """The final mean β in and beside the doorways, and elsewhere."""
-    distances = np.abs(CELLS[:, None] - CELLS[list(DOORWAYS.values())]).sum(axis=-1).min(axis=-1)
-    termination = measure_maps(load(run / "checkpoints/last.ckpt")).termination
-    return termination[:, distances <= 1].mean(), termination[:, distances > 1].mean()
+def option_use(run: Path) -> tuple[float, float, float]:
+    """At the run's end: the busiest option's share, steps between switches, and β at doorways less β elsewhere."""
+    path = run / "checkpoints/last.ckpt"
+    usage = read_checkpoint(path)["callbacks"]["OptionUsage"]["history"][-1]
+    termination = measure_maps(load(path)).termination
+    near = np.abs(CELLS[:, None] - CELLS[list(DOORWAYS.values())]).sum(axis=-1).min(axis=-1) <= 1
+    largest = max(usage[f"share_{option}"] for option in range(len(termination)))
+    return largest, usage["steps_per_switch"], termination[:, near].mean() - termination[:, ~near].mean()
 
 
 def print_comparisons(lengths: dict[str, np.ndarray], runs: dict[str, list[Path]]) -> None:
-    """Seed by seed, since the seed decides where the goal goes."""
-    print("\n| | Steps saved against one option | Against PPO | β at doorways, less β elsewhere |\n|---|---|---|---|")
+    columns = []
     for name in WITH_OPTIONS:
+        # Seed by seed, since the seed decides where the goal goes.
         saved = [(lengths[rival] - lengths[name])[:, RECOVERY].mean(1) for rival in (f"{name}, one option", "PPO")]
-        excess = [near - far for near, far in map(terminations, runs[name])]
-        cells = [*(cell(interquartile_mean(each), "+.1f") for each in saved), cell(interquartile_mean(excess), "+.3f")]
-        print(f"| {name} | {' | '.join(cells)} |")
+        columns.append([*saved, *zip(*map(option_use, runs[name]), strict=True)])
+    print(f"\n| | {' | '.join(WITH_OPTIONS)} |\n|---|---|---|")
+    for (title, style), *values in zip(COMPARISONS.items(), *columns, strict=True):
+        print(f"| {title} | {' | '.join(cell(interquartile_mean(each), style) for each in values)} |")
 
 
 def draw(lengths: dict[str, np.ndarray], path: Path) -> None:

@@ -30,13 +30,13 @@ class TSRL(TD3BC):
     symmetry_weight: NonNegative = 100.0
     """Weight of the T-symmetry constraint."""
     symmetry_form: Literal["cycle", "asymmetry"] = "cycle"
-    """`cycle` steps back from the logged successor, as the reference code does; `asymmetry` from the predicted one."""
+    """`cycle` steps back from the logged successor, as the authors' code does; `asymmetry` from the predicted one."""
     augment: bool = True
     """Also value perturbed latent states that pass the symmetry test."""
     augment_quantile: Share = 0.7
     """ρ: a perturbed row passes if it is more symmetric than this quantile of the dataset's rows."""
     drop_terminals: bool = False
-    """Leave terminal rows out, as the reference code does. The critics then never see an episode end."""
+    """Leave terminal rows out, as the authors' code does. The critics then never see an episode end."""
     tdm: Path | None = None
     """A trained TDM's checkpoint or run folder. It replaces the first stage, and the other `tdm_` settings."""
     tdm_steps: Count = 5000
