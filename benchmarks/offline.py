@@ -6,17 +6,16 @@ Files are named as D4RL names its datasets, such as hopper-medium-v2-10k.hdf5. A
 """
 
 import argparse
-import contextlib
-import json
 import statistics
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
+
+from lightning import Trainer
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from lightning_rl.cli.main import main as lightning_rl
+from benchmarks.score_parts.commands import make_parser, train
+from lightning_rl import OfflineData, load
 from lightning_rl.config_files import read_yaml
 from lightning_rl.configs import find_config
 from lightning_rl.data.datasets import read_dataset
@@ -40,47 +39,23 @@ def own_score(file: Path) -> float | None:
     return normalized_score(env_of(file), float(dataset.episode_returns()[complete].mean()))
 
 
-def score(method: str, file: Path, seed: int, out: Path, options: list[str]) -> float:
-    from lightning import Trainer
-
-    from lightning_rl import OfflineData, load
-
-    folder = out / method / file.stem / f"seed_{seed}"
-    result = folder / "score.json"
-    if not result.exists():
-        start = ["--config", f"{method}/{task_of(file)}"]
-        start += ["--data.dataset", str(file), "--seed_everything", str(seed), "--out", str(folder)]
-        with (out / "log.txt").open("a") as log, contextlib.redirect_stderr(log):
-            lightning_rl(
-                ["fit", *(["--resume", str(folder)] if (folder / "config.yaml").exists() else start), *options]
-            )
-            trainer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
-            [tested] = trainer.test(
-                load(folder / "checkpoints/last.ckpt"), OfflineData(env=env_of(file)), verbose=False
-            )
-        result.write_text(json.dumps(tested))
-    return json.loads(result.read_text())["test/normalized_score"]
+def scores_of(method: str, file: Path, arguments: argparse.Namespace, options: list[str]) -> list[float]:
+    config = f"{method}/{task_of(file)}"
+    runs = train([config], arguments.out / file.stem, arguments, [f"--data.dataset={file}", *options])[config]
+    trainer, data = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False), OfflineData(env=env_of(file))
+    results = [trainer.test(load(run / "checkpoints/last.ckpt"), data, verbose=False) for run in runs]
+    return [tested["test/normalized_score"] for [tested] in results]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = make_parser(__doc__, seeds=3)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--methods", nargs="+", default=["tsrl", "td3bc", "iql", "bc"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--jobs", type=int, default=2)
     arguments, options = parser.parse_known_args()
     files, methods = sorted(arguments.folder.glob("*.hdf5")), arguments.methods
     if not files:
         parser.error(f"{arguments.folder} holds no .hdf5 file")
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
-        runs = {
-            (method, file): [pool.submit(score, method, file, seed, arguments.out, options) for seed in arguments.seeds]
-            for method in methods
-            for file in files
-        }
-        scores = {key: [run.result() for run in each] for key, each in runs.items()}
+    scores = {(method, file): scores_of(method, file, arguments, options) for method in methods for file in files}
     print(f"| Dataset | The data | {' | '.join(methods)} |\n|{'---|' * (2 + len(methods))}")
     for file in files:
         cells = (

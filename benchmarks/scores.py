@@ -19,7 +19,7 @@ from lightning_rl.config_files import read_yaml
 from lightning_rl.configs import shipped_configs
 from lightning_rl.core.playing import episode_means, finished_episodes
 from lightning_rl.errors import suggest
-from lightning_rl.experiments.trial import read_summary
+from lightning_rl.experiments.summary import read_summary
 from lightning_rl.files import write_text
 
 EPISODES = 20

@@ -6,10 +6,11 @@ import statistics
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
-from benchmarks import multi_norm
+from benchmarks import moved_goal, multi_norm
 from tests.helpers import run_cli
 
 QUICK = ["--data.steps", 64, "--data.eval_episodes", 1]
@@ -48,6 +49,17 @@ def test_an_offline_config_is_scored_in_its_env(table):
     assert float(row[1]) > 0
 
 
+def test_the_offline_table_refuses_to_mix_settings(table):
+    arrays = {"observations": np.zeros((20, 11)), "actions": np.zeros((20, 3)), "rewards": np.full(20, 160.0)}
+    with h5py.File("hopper-tiny.hdf5", "w") as log:
+        log.update(arrays, terminals=np.arange(20) == 19, timeouts=np.zeros(20, bool))
+    arguments = ["offline", ".", "--methods", "bc", "--seeds", 0, *QUICK]
+    _, row, _ = table(*arguments)
+    assert (row[0], float(row[1])) == ("hopper-tiny", pytest.approx(99, abs=1))
+    with pytest.raises(SystemExit, match="2"):
+        table(*arguments, "--model.lr", 0.5)
+
+
 def test_the_multi_norm_experiment_compares_its_methods_in_both_modes(table, monkeypatch):
     for method in ("DDPG", "ALH-g"):  # to save time
         monkeypatch.delitem(multi_norm.CONFIGS, method)
@@ -59,7 +71,17 @@ def test_the_multi_norm_experiment_compares_its_methods_in_both_modes(table, mon
     assert Path("out/multi-norm.png").is_file()
 
 
-def test_the_moved_goal_experiment_says_when_its_budget_is_too_small(table):
+def test_the_moved_goal_experiment_compares_recoveries_seed_by_seed(table, monkeypatch):
     with pytest.raises(SystemExit, match="of 2,000 episodes"):
         table("moved_goal", "--seeds", 0, *QUICK)
     assert "options: 1" in Path("out/one_option/dac/fourrooms_moved/seed_0/config.yaml").read_text()
+
+    def made_up_lengths(run):
+        recovery = 50 if "one_option" in run.parts else 70 if "ppo" in run.parts else 40
+        return np.repeat([15, recovery, 20], [1000, 200, 800])
+
+    monkeypatch.setattr(moved_goal, "episode_lengths", made_up_lengths)
+    rows = {row[0]: row[1:] for row in table("moved_goal", "--seeds", 0, *QUICK)}
+    assert rows["DAC, one option"] == ["15.0", "50.0", "20.0"]
+    assert (rows["Steps saved against one option"], rows["Steps saved against PPO"]) == (["+10.0"] * 2, ["+30.0"] * 2)
+    assert len(list(Path("out").glob("*.png"))) == 3

@@ -3,6 +3,8 @@
 `python -m tests.test_stored_runs` stores the runs that the present format version lacks. It never rewrites one.
 """
 
+import csv
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -65,13 +67,15 @@ def test_a_setting_that_is_newer_than_a_run_counts_as_its_default():
     assert "1 of 1 trials had already finished" in run_cli(*trials).err
     for command in (trials, ["fit", "--resume", run]):
         outcome = run_cli(*command, "--model.noise_correlation", 0.5)
-        assert (outcome.status, "noise_correlation" in outcome.err) == (2, True)
+        assert outcome.status == 2
+        assert re.search("noise_correlation (was|from) 0", outcome.err)
 
 
 def test_stored_runs_can_be_reported():
     outcome = run_cli("report", STORED, "--out", "report")
     assert outcome.status == 0, outcome.err
-    assert all(name in Path("report/runs.csv").read_text() for name in ("TD3", "PPO", "DAC", "TSRL"))
+    methods = {row["method"] for row in csv.DictReader(Path("report/runs.csv").read_text().splitlines())}
+    assert methods == set(lightning_rl.ALGORITHMS) - {"TDM", "VAE"}
 
 
 def test_the_present_format_has_a_stored_run_of_each_algorithm():

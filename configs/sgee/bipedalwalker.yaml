@@ -9,7 +9,7 @@ model:
     tau: 0.01
     buffer_size: 200_000
     warmup_steps: 10_000
-    exploration_noise: {start: 0.3, end: 0.05, share: 0.6}
+    exploration_noise: {start: 0.3, end: 0.1}
 data:
   env: BipedalWalker-v3
   steps: 400_000

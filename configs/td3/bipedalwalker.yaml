@@ -9,11 +9,12 @@ model:
     tau: 0.01
     buffer_size: 200_000
     warmup_steps: 10_000
-    exploration_noise: {start: 0.3, end: 0.05, share: 0.6}
-    n_step: 3  # with 1, the walker spends most of the budget standing still
+    exploration_noise: {start: 0.3, end: 0.1}
+    n_step: 3
 data:
   env: BipedalWalker-v3
+  max_episode_steps: 400  # or a walker that has sunk to the ground fills replay. Test with --data.max_episode_steps 1600
   steps: 400_000
   eval_every: 25_000
-  eval_episodes: 8
+  eval_episodes: 16
 best_by: evaluation

@@ -1,6 +1,5 @@
 """What `fit` takes from an earlier run, for `--resume`, `--ckpt_path` and `--init_from`."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.core.checkpoint import SECTION, find_checkpoint
 from lightning_rl.core.rebuilding import config_entry, rebuild
 from lightning_rl.errors import InputError
+from lightning_rl.experiments.summary import read_summary
 from lightning_rl.settings import is_placeholder
 
 TRAINER_LIMITS = ("max_time", "max_steps", "max_epochs")
@@ -33,7 +33,7 @@ def locate(resume: str | None, ckpt_path: str | None) -> tuple[Path | None, Path
     last = path / "checkpoints" / "last.ckpt"
     if last.is_file():
         return path, last
-    if _summary(path).get("status") in ("finished", "solved") or last.with_name("best.ckpt").exists():
+    if read_summary(path, strict=False).get("status") in ("finished", "solved") or last.with_name("best.ckpt").exists():
         raise InputError(f"{last} is missing, so the run cannot resume. --init_from starts a new one from a best.ckpt.")
     return path, None  # it ended before its first save
 
@@ -61,15 +61,10 @@ def _config_to_go_on_with(folder: Path) -> dict[str, Any]:
             f"The run was given Python objects (the <...> in {folder / 'config.yaml'}). "
             "Resume it in Python, with fit(ckpt_path=...)."
         )
-    if _summary(folder).get("status") == "finished":  # such a limit may be what ended it, and would again at once
+    if (
+        read_summary(folder, strict=False).get("status") == "finished"
+    ):  # such a limit may be what ended it, and would again at once
         config["trainer"] = {
             name: value for name, value in config.get("trainer", {}).items() if name not in TRAINER_LIMITS
         }
     return config
-
-
-def _summary(folder: Path) -> dict[str, Any]:
-    try:
-        return json.loads((folder / "summary.json").read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,7 +64,6 @@ class CompiledUpdate:
         self.update, self.state, self.device = update, state, device
         self.graphs: dict[Any, tuple[int, tuple[str, ...], Callable[..., Tensor]]] = {}
         self.failed = False
-        self.seconds = 0.0
 
     def __call__(self, batch: Any, flags: dict[str, bool]) -> Measurements:
         key = tuple(flags.items())
@@ -77,7 +75,6 @@ class CompiledUpdate:
         return names, graph(*[column.contiguous() for column in batch])
 
     def _compile(self, key: Any, batch: Any, flags: dict[str, bool]) -> None:
-        started = time.perf_counter()
         names: tuple[str, ...] = ()
 
         def run(*columns: Tensor) -> list[Tensor]:
@@ -97,7 +94,6 @@ class CompiledUpdate:
         except Untraceable as reason:
             self.failed = True
             warnings.warn(f"The update runs eagerly, because {reason}.", stacklevel=2)
-        self.seconds += time.perf_counter() - started
 
 
 def _native(traced: Trace, columns: Sequence[Tensor]) -> Callable[..., Tensor]:

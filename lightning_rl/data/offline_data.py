@@ -60,8 +60,11 @@ class OfflineData(RunData):
         if self.dataset is None:
             raise InputError("No dataset was given. Name one with --data.dataset.")
         whole = read_dataset(self.dataset, columns=self.columns, csv=self.csv, max_episode_steps=self.max_episode_steps)
+        # Before sub-sampling, so that an error names the file's own row.
         if self.env is not None:
-            whole.check_against(*self.spaces())  # before sub-sampling, so that an error names the file's own row
+            whole.check_against(*self.spaces())
+        elif self.action_range is not None:
+            whole.infer_spaces(self.action_range)
         return whole.subsample(self.subsample, seed=0)
 
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:

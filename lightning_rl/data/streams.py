@@ -104,6 +104,7 @@ class RolloutStream(Stream):
         return {"collector": self.collector.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
         if "collector" in state:
             self.collector.restore(state["collector"])
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.errors import InputError
-from lightning_rl.experiments.report.sheets import spreadsheet_cell
-from lightning_rl.experiments.trial import read_summary
+from lightning_rl.experiments.escaping import spreadsheet_cell
+from lightning_rl.experiments.summary import read_summary
 from lightning_rl.files import write_text
 
 Row = dict[str, Any]

@@ -10,7 +10,8 @@ from lightning_rl.experiments.ranking import Row
 from lightning_rl.experiments.report.settings import flatten_settings
 from lightning_rl.experiments.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.search_space import Dimension
-from lightning_rl.experiments.trial import Method, Trial, describe_changes, read_summary
+from lightning_rl.experiments.summary import read_summary
+from lightning_rl.experiments.trial import Method, Trial, describe_changes
 from lightning_rl.messages import log
 
 optuna = import_extra("optuna", "tune", "tune")

@@ -1,6 +1,5 @@
 """One run of an experiment: what it should be, and what its folder says that it is."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from lightning_rl.config_files import read_yaml
 from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.settings import flatten_settings
+from lightning_rl.experiments.summary import read_summary
 
 LOG = "output.log"
 CommandLine = Callable[[list[str]], None]  # `lightning-rl` itself, which this layer may not import
@@ -89,17 +89,3 @@ class Trial:
         log = self.folder / LOG
         lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines() if log.is_file() else []
         return lines[-1].removeprefix("error: ") if lines else f"it ended with status {status}"
-
-
-def read_summary(folder: Path) -> dict[str, Any]:
-    """Empty before a run has started."""
-    path = folder / "summary.json"
-    try:
-        summary = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}.") from error
-    if not isinstance(summary, dict):
-        raise InputError(f"{path} is not a summary of lightning_rl.")
-    return summary

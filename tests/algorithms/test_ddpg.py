@@ -57,10 +57,12 @@ def test_each_dimension_maps_to_its_own_bounds():
     assert agent.policy()(np.zeros(2, np.float32)).tolist() == [0.5, 2]
 
 
-def test_correlated_noise_has_the_given_deviation_and_correlation_and_ends_with_the_episode():
-    agent = built(DDPG, exploration_noise=0.1, noise_correlation=0.8)
+@pytest.mark.parametrize("warming_up", [False, True])
+def test_correlated_noise_has_the_given_deviation_and_correlation_and_ends_with_the_episode(warming_up):
+    agent = built(DDPG, exploration_noise=0.1, noise_correlation=0.8, warmup_action="policy")
     fix_output(agent.actor, 0)
     policy, obs = agent.policy(explore=True, seed=0), np.zeros((5000, 2), np.float32)
+    policy.warming_up = warming_up
     *_, before, after = (policy(obs)[:, 0] for _ in range(20))
     assert (after.std(), np.corrcoef(before, after)[0, 1]) == pytest.approx((0.1, 0.8), rel=0.03)
     policy.reset()

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from lightning_rl.data.datasets import read_dataset
@@ -63,7 +64,7 @@ def test_unmarked_cuts_get_a_warning_unless_ruled_out():
 
 
 def test_a_data_frame_is_named_arrays():
-    frame = pytest.importorskip("pandas").DataFrame({key: v.reshape(8, -1)[:, 0] for key, v in small_log().items()})
+    frame = pd.DataFrame({key: v.reshape(8, -1)[:, 0] for key, v in small_log().items()})
     assert pairs(read_dataset(frame)) == SMALL_LOG_PAIRS
 
 

@@ -4,7 +4,6 @@ from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.datasets.transitions import BLOCK_ROWS
 from lightning_rl.errors import InputError
 
-pytest.importorskip("pandas")
 pytestmark = pytest.mark.filterwarnings("error")
 
 TABLE = """run,x_2,x_1,valve,reward,done,note

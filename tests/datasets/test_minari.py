@@ -57,7 +57,7 @@ def test_by_id_or_path_without_building_the_env(record):
         assert dataset.episode_returns().tolist() == [2, 2, 1]
         assert dataset.successors is dataset.observations
         assert dataset.observations.dtype == dataset.actions.dtype == dataset.rewards.dtype == np.float32
-        assert (dataset.env_id, dataset.reference_scores) == ("Walk-v0", (-1, 4))
+        assert dataset.reference_scores == (-1, 4)
         assert dataset.infer_spaces() == (LINE, LINE)
 
 
@@ -65,7 +65,7 @@ def test_discrete_spaces(record):
     dataset = read_dataset(record([episode([4, 2, 0], actions=[1, 0])], Discrete(5), Discrete(2)))
     assert dataset.observations.tolist() == [[4], [2], [0]]
     assert dataset.actions.tolist() == [1, 0] and dataset.actions.dtype == np.int64
-    assert dataset.env_id is dataset.reference_scores is None
+    assert dataset.reference_scores is None
     dataset.check_against(Discrete(5), Discrete(2))
     with pytest.raises(InputError, match=r"actions \(Discrete\(2\)\)"):
         dataset.check_against(Discrete(5), Discrete(3))

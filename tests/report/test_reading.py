@@ -37,8 +37,8 @@ def test_a_log_saved_by_a_spreadsheet_reads_the_same(tmp_path):
         ("episodes.csv", "step;return;length\n1;2;1\n", "expected the header step,return,length"),
         ("episodes.csv", "step,return,length\n1,2,5,1\n", "more fields"),
         ("episodes.csv", "step,return,length\n,2,1\n", "without a step"),
-        ("config.yaml", "model: [", "not valid YAML"),
-        ("config.yaml", "- 1", "model.class_path"),
+        ("config.yaml", "model: [", "line 1"),
+        ("config.yaml", "model: 1", "model.class_path"),
         ("monitor.csv", "r,l,t\n1,2,3\n", "Monitor header"),
     ],
 )
@@ -65,8 +65,8 @@ def test_seeds_pool_across_folders_and_spellings(tmp_path):
 @pytest.mark.parametrize(
     ("change", "labels"),
     [
-        ({"model": {"lr": 0.1}}, ["PPO (lr=unset)", "PPO (lr=0.1)"]),
-        ({"steps": 5}, ["PPO (steps=unset)", "PPO (steps=5)"]),
+        ({"model": {"lr": 0.1}}, ["PPO (lr=0.0003)", "PPO (lr=0.1)"]),
+        ({"steps": 5}, ["PPO (steps=100000)", "PPO (steps=5)"]),
         ({"other": {"trainer": {"devices": 2}}}, ["PPO (trainer.devices=unset)", "PPO (trainer.devices=2)"]),
         ({"algorithm": "mine.PPO"}, ["PPO (class_path=lightning_rl.PPO)", "PPO (class_path=mine.PPO)"]),
         ({"model": {"hidden": [64] * 9, "lr": 0.1}}, ["PPO (a)", "PPO (b)"]),
@@ -92,6 +92,21 @@ def test_envs_and_datasets_are_kept_apart(tmp_path):
         ("Plant-v0", "PPO (env_module=two)"): 1,
     }
     assert "may not be comparable" in notes
+
+
+@pytest.mark.parametrize("source", [{"env": "<partial>"}, {"env": "<<lambda>>"}, {"dataset": "<arrays>"}])
+def test_anonymous_envs_and_datasets_pool_only_within_a_folder_and_with_a_note(tmp_path, source):
+    for seed, folder in enumerate(["one/a", "one/b", "two/a"]):
+        write_run(tmp_path / folder, seed=seed, **source)
+    found, notes = methods(tmp_path)
+    assert list(found.values()) == [2, 1]
+    assert "assumed to share one" in notes
+
+
+def test_a_run_that_is_older_than_a_setting_pools_with_those_that_have_its_default(tmp_path):
+    for seed, model in enumerate([{}, {"n_step": 1}, {"n_step": 3}]):
+        write_run(tmp_path / str(seed), seed=seed, algorithm="lightning_rl.TD3", model=model)
+    assert methods(tmp_path)[0] == {("CartPole-v1", "TD3 (n_step=1)"): 2, ("CartPole-v1", "TD3 (n_step=3)"): 1}
 
 
 def test_a_run_counts_once_however_it_is_reached(tmp_path):

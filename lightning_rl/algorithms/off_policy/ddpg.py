@@ -52,7 +52,8 @@ class DDPG(OffPolicyAgent):
 
     def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
         """Correlated noise is the memory: n ← ρ·n + √(1 − ρ²)·ε, from 0 at an episode's start."""
-        if not (self.noise_correlation and mode == "explore"):
+        explores = mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
+        if not (self.noise_correlation and explores):
             return super().act_with_memory(obs, memory, reward, mode)
         noise = self.noise_correlation * memory + (1 - self.noise_correlation**2) ** 0.5 * torch.randn_like(memory)
         return self.with_noise(self.act(obs, explore=False), noise), noise

@@ -12,7 +12,7 @@ import numpy as np
 from lightning_rl.data.datasets.arrays import Table, expectation, invalid_values
 from lightning_rl.data.datasets.columns import FLAGS, Columns, resolve_columns
 from lightning_rl.data.datasets.transitions import BLOCK_ROWS
-from lightning_rl.errors import InputError, import_extra, suggest
+from lightning_rl.errors import InputError, suggest
 
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _SHIFT_ADVICE = "Does a value contain the separator without being quoted, or is there a stray quote?"
@@ -164,4 +164,6 @@ def _to_episodes(column: Any, numbers: dict[str, int]) -> np.ndarray:
 
 
 def _pandas() -> Any:
-    return import_extra("pandas", "offline", "Reading CSV")
+    import pandas  # slow to import, and most runs read no table
+
+    return pandas

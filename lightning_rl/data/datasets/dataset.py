@@ -29,7 +29,6 @@ class Dataset:
     ends: np.ndarray  # [N] bool: the last transition of an episode, for any reason
     observation_space: Space | None = None
     action_space: Space | None = None
-    env_id: str | None = None
     reference_scores: tuple[float, float] | None = None  # returns of a random policy and of an expert
 
     def __len__(self) -> int:

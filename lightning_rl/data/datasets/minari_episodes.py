@@ -1,6 +1,5 @@
 """A Minari dataset on disk. Its env is never built, because that would import whatever the dataset names."""
 
-import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +36,6 @@ def read_minari(folder: Path) -> Dataset:
             raise InputError("metadata.json does not state the observation and action spaces.")
         storage = storages.read(folder)
         dataset = build_dataset(_join_episodes(storage))
-        env_id = json.loads(metadata.get("env_spec") or "{}").get("id")
         low, high = metadata.get("ref_min_score"), metadata.get("ref_max_score")
         references = None if low is None or high is None else (float(low), float(high))
     except InputError:
@@ -50,7 +48,6 @@ def read_minari(folder: Path) -> Dataset:
         actions=dataset.actions[:, 0].astype(np.int64) if discrete else dataset.actions,
         observation_space=storage.observation_space,
         action_space=storage.action_space,
-        env_id=env_id,
         reference_scores=references,
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_rl.errors import InputError
+from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report.curves import task_curves
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import Task, group_runs
@@ -13,7 +14,7 @@ from lightning_rl.experiments.report.page import make_page
 from lightning_rl.experiments.report.plots import choose_colors, plot_curves, plot_scores
 from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.experiments.report.sheets import make_sheets
-from lightning_rl.experiments.report.text import printable, terminal_text
+from lightning_rl.experiments.report.text import terminal_text
 
 PAGE = "index.html"
 
@@ -34,7 +35,7 @@ def write_report(
     The options are those of `lightning-rl report`.
     """
     out = Path(out).expanduser()
-    _check_options(out, metric, style, window, max_steps, seed)
+    _check_options(out, window, max_steps, seed)
     notes: list[str] = []
     runs = find_runs([Path(path).expanduser() for path in paths], monitor_env, notes)
     results = [
@@ -58,11 +59,7 @@ def write_report(
     return f"{terminal_text(results, notes)}\n\nWrote {printable(str(out / PAGE))}"
 
 
-def _check_options(out: Path, metric: str, style: str, window: int, max_steps: int | None, seed: int) -> None:
-    if metric not in ("auto", "training", "evaluation"):
-        raise InputError(f"--metric must be auto, training or evaluation, not {metric!r}.")
-    if style not in ("band", "lines"):
-        raise InputError(f"--style must be band or lines, not {style!r}.")
+def _check_options(out: Path, window: int, max_steps: int | None, seed: int) -> None:
     for name, value, least in [("window", window, 1), ("max_steps", max_steps, 1), ("seed", seed, 0)]:
         if value is not None and value < least:
             raise InputError(f"--{name} must be at least {least}, not {value}.")

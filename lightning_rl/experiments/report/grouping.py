@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from lightning_rl.experiments.report import monitor
-from lightning_rl.experiments.report.runs import Run
+from lightning_rl.experiments.report.runs import Run, with_later_settings
 from lightning_rl.experiments.report.settings import ENV_SETTINGS
 
 LONGEST_SETTINGS_IN_LABEL = 40
+ANONYMOUS = {"<partial>", "<<lambda>>", "<arrays>"}  # all that a config records of such envs and datasets
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,23 @@ class Task:
 
 def group_runs(runs: list[Run], notes: list[str]) -> list[Task]:
     groups: dict[tuple, dict[tuple, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in runs:
+    for run in with_later_settings(runs):
         # Nothing says that two unnamed envs are the same, so only runs that were kept together share a plot.
-        place = None if run.env or run.dataset else run.settings.get("folder", str(run.path.resolve().parent))
+        place = None if _is_named(run.env, run.dataset) else run.settings.get("folder", str(run.path.resolve().parent))
         groups[run.env, run.dataset, place][run.algorithm, frozenset(run.settings.items())].append(run)
 
     tasks = []
     for (env, dataset, place), by_method in groups.items():
-        title = f"Unnamed env in {Path(place).name}" if place else ", ".join(filter(None, [env, dataset]))
+        title = ", ".join(filter(None, [env, dataset])) or "Unnamed env"
+        title += f" in {Path(place).name}" if place else ""
         methods = _name_methods([_without_copies(group, notes) for group in by_method.values()])
         tasks.append(Task(title, env, dataset, methods))
         notes.extend(_doubts(tasks[-1]))
     return sorted(tasks, key=lambda task: task.title)
+
+
+def _is_named(env: str | None, dataset: str | None) -> bool:
+    return bool(env or dataset) and not {env, dataset} & ANONYMOUS
 
 
 def _without_copies(runs: list[Run], notes: list[str]) -> list[Run]:
@@ -122,9 +128,9 @@ def _doubts(task: Task) -> list[str]:
     own = [method.runs[0] for method in task.methods if method.runs[0].algorithm != monitor.ALGORITHM]
     if changed := [name for name in _differing(own) if name.startswith(ENV_SETTINGS)]:
         doubts.append(f"{task.title}: methods differ in {', '.join(changed)}, so their returns may not be comparable.")
-    if not task.env and not task.dataset:
+    if not _is_named(task.env, task.dataset):
         advice = "Runs in this folder are assumed to share one." if own else "Name it with --monitor_env."
-        doubts.append(f"{task.title}: the env is not recorded. {advice}")
+        doubts.append(f"{task.title}: the env or dataset has no recorded name. {advice}")
     for method in task.methods:
         if method.runs[0].algorithm == monitor.ALGORITHM and len(method.runs) > 1:
             doubts.append(

@@ -4,6 +4,7 @@ import base64
 
 import jinja2
 
+from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report import statistics, text
 from lightning_rl.experiments.report.scores import Result
 
@@ -16,7 +17,7 @@ def make_page(results: list[Result], figures: list[dict[str, bytes]], notes: lis
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["printable"] = text.printable
+    environment.filters["printable"] = printable
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     page = environment.get_template("page.html").render(
         results=results, figures=figures, notes=notes, max_steps=max_steps, text=text, statistics=statistics

@@ -1,16 +1,18 @@
 """One run, and how it is read from its folder."""
 
-import json
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-import yaml
 
+import lightning_rl
+from lightning_rl.config_files import read_yaml
 from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.logs import parse_log, read_text
 from lightning_rl.experiments.report.settings import flatten_settings
+from lightning_rl.experiments.summary import read_summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,13 @@ class Run:
     episodes: np.ndarray  # [episode, (step, return)]
     evaluations: np.ndarray  # [evaluation, (step, mean return)]
     started: float | None = None  # monitor files have no seed, so their start time tells a copy from another run
+    recorded: frozenset[str] = frozenset()  # the model's and the data's settings, also those that are None
 
 
 def read_run(folder: Path) -> Run:
     config = _read_config(folder / "config.yaml")
     settings = flatten_settings(config)
-    summary = _read_summary(folder / "summary.json")
+    summary = read_summary(folder, strict=False)
     episodes = _read_returns(folder / "episodes.csv", ("step", "return", "length"))
     evaluations = _read_returns(folder / "evaluations.csv", ("step", "mean", "std"))
 
@@ -55,27 +58,45 @@ def read_run(folder: Path) -> Run:
         status=status,
         episodes=episodes,
         evaluations=evaluations,
+        recorded=frozenset(f"{part}.{name}" for part in ("model", "data") for name in _arguments(config.get(part))),
     )
 
 
+def with_later_settings(runs: list[Run]) -> list[Run]:
+    """A run that is older than a setting counts as having its default, and so pools with newer ones."""
+    known: dict[str | None, set[str]] = defaultdict(set)
+    for run in runs:
+        known[run.settings.get("model.class_path")] |= run.recorded
+    return [_with_defaults(run, known[run.settings.get("model.class_path")] - run.recorded) for run in runs]
+
+
+def _with_defaults(run: Run, missing: set[str]) -> Run:
+    if not (
+        missing
+        and run.algorithm in lightning_rl.ALGORITHMS
+        and run.settings["model.class_path"].startswith("lightning_rl.")
+    ):
+        return run
+    kind = getattr(lightning_rl, run.algorithm)  # only now, because it imports torch
+    parts = {"model": kind.default_settings(), "data": kind.data_kind.default_settings()}
+    defaults = {
+        part: {name: value for name, value in values.items() if f"{part}.{name}" in missing}
+        for part, values in parts.items()
+    }
+    return replace(run, settings=run.settings | flatten_settings(defaults))
+
+
+def _arguments(part: Any) -> dict[str, Any]:
+    arguments = part.get("init_args", part) if isinstance(part, dict) else None
+    return arguments if isinstance(arguments, dict) else {}
+
+
 def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        config = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    model = config.get("model") if isinstance(config, dict) else None
+    config = read_yaml(path)
+    model = config.get("model")
     if not isinstance(model, dict) or not isinstance(model.get("class_path"), str):
         raise InputError(f"{path} does not name an algorithm under model.class_path.")
     return config
-
-
-def _read_summary(path: Path) -> dict[str, Any]:
-    """Empty if the summary is absent or half written, as it can be while the run is live."""
-    try:
-        summary = json.loads(read_text(path)) if path.exists() else {}
-    except json.JSONDecodeError:
-        return {}
-    return summary if isinstance(summary, dict) else {}
 
 
 def _read_returns(path: Path, columns: tuple[str, str, str]) -> np.ndarray:

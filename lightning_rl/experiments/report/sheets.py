@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lightning_rl.experiments.escaping import spreadsheet_cell
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.statistics import Estimate
-from lightning_rl.experiments.report.text import printable
 
 COLUMNS = {
     "scores.csv": "runs,iqm,low,high,note,mean,std,min,max,min_step,max_step,differences",
@@ -52,12 +52,3 @@ def _estimate(estimate: Estimate) -> list[Any]:
     if estimate.interval is None:
         return [estimate.value, None, None, "too few seeds for an interval"]
     return [estimate.value, *estimate.interval, None]
-
-
-def spreadsheet_cell(value: Any) -> Any:
-    if isinstance(value, str):
-        text = printable(value)
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text  # or it would run as a formula
-    if isinstance(value, float):
-        return None if np.isnan(value) else float(f"{value:.10g}")
-    return value

@@ -2,6 +2,7 @@
 
 import math
 
+from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.statistics import CONFIDENCE, MINIMUM_SEEDS, Estimate
 
@@ -9,11 +10,6 @@ INTERVAL = f"{CONFIDENCE:.0%} interval"
 TOO_FEW_SEEDS = f"Too few seeds for an interval: it takes at least {MINIMUM_SEEDS} runs of a method."
 
 Table = list[list[str]]  # the first row is the header
-
-
-def printable(text: str) -> str:
-    """Spell out line breaks, terminal escapes and undecodable bytes in a name."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def score_table(result: Result) -> Table:
