@@ -56,6 +56,7 @@ def draw_returns(axes: Axes, results: dict[str, Results]) -> None:
         axes.annotate(name, (len(results) + 0.25, value), ha="right", va="bottom", fontsize="small", color="0.35")
     axes.set_xticks(range(len(results)), list(results))
     axes.set(ylabel="return of each seed", xlim=(-0.5, len(results) + 0.3))
+    axes.margins(y=0.1)
 
 
 def draw_states(axes: Any, results: dict[str, Results]) -> None:

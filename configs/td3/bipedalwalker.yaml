@@ -3,13 +3,14 @@ seed_everything: 0
 model:
   class_path: TD3
   init_args:
-    hidden: [128, 128]
-    lr: {start: 1.0e-3, end: 1.0e-4}
+    hidden: [256, 256]
+    lr: {start: 5.0e-4, end: 1.0e-4}
     batch_size: 128
+    gamma: 0.98
     tau: 0.01
     buffer_size: 200_000
     warmup_steps: 10_000
-    exploration_noise: {start: 0.3, end: 0.1}
+    exploration_noise: {start: 0.25, end: 0.1}
     n_step: 3
 data:
   env: BipedalWalker-v3

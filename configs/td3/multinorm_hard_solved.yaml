@@ -4,19 +4,20 @@ model:
   class_path: TD3
   init_args:
     hidden: [64, 64]
-    lr: {start: 2.0e-3, end: 0.0}
+    lr: {start: 0.0, end: 4.0e-4}  # the actor waits for the critic, or its tanh saturates on the way to the near peak
+    critic_lr: 2.0e-3
     tau: 0.05
     batch_size: 128
     warmup_steps: 2000
     warmup_action: zero
     update_every: 1000
     updates: 125
-    exploration_noise: {start: 5.0, end: 1.0}
-    noise_correlation: 0.99
+    exploration_noise: 10.0
+    noise_correlation: 0.98
 data:
   env: lightning_rl/MultiNormHard-v0
   eval_env: lightning_rl/MultiNormEasy-v0
-  steps: 150_000
+  steps: 250_000
   num_envs: 10
-  eval_episodes: 20
+  eval_episodes: 30
 best_by: evaluation
