@@ -4,16 +4,17 @@ model:
   class_path: SGEE
   init_args:
     admission: reference
-    hidden: [128, 128]
-    lr: {start: 1.0e-3, end: 1.0e-4}
+    hidden: [256, 256]
+    lr: {start: 5.0e-4, end: 1.0e-4}
     batch_size: 128
+    gamma: 0.98
     tau: 0.01
     buffer_size: 200_000
     warmup_steps: 10_000
-    exploration_noise: {start: 0.3, end: 0.1}
+    exploration_noise: {start: 0.25, end: 0.1}
 data:
   env: BipedalWalker-v3
   steps: 400_000
-  eval_every: 40_000
-  eval_episodes: 4
+  eval_every: 25_000
+  eval_episodes: 5
 best_by: evaluation

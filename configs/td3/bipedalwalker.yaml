@@ -3,7 +3,7 @@ seed_everything: 0
 model:
   class_path: TD3
   init_args:
-    hidden: [256, 256]
+    hidden: [256, 256]  # narrower ones settle on a slower gait
     lr: {start: 5.0e-4, end: 1.0e-4}
     batch_size: 128
     gamma: 0.98
