@@ -102,7 +102,14 @@ def test_the_history_survives_a_resume_and_changes_nothing_learned(tmp_path, mon
     np.testing.assert_equal(resumed, whole)
 
 
-@pytest.mark.parametrize("name", [name for name in shipped_configs() if "multinorm" in name])
+def test_the_config_that_solves_hard_mode_keeps_what_makes_it_hard():
+    config = read_yaml(shipped_configs()["td3/multinorm_hard_solved"])
+    data = EnvData(**config["data"])
+    assert (data.env, data.evaluation_recipe.env, data.max_episode_steps, data.wrappers) == (HARD, EASY, None, ())
+    assert config["model"]["init_args"]["warmup_action"] == "zero"
+
+
+@pytest.mark.parametrize("name", [name for name in shipped_configs() if "multinorm" in name and "solved" not in name])
 def test_the_configs_follow_the_published_protocol(name):
     config = read_yaml(shipped_configs()[name])
     kind = {"ALH": ALH, "DDPG": DDPG, "TD3": TD3}[config["model"]["class_path"]]

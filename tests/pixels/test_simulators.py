@@ -60,7 +60,7 @@ with EnvRecipe("InvertedPendulum-v5", {"width": 32, "height": 32}, ["RenderedObs
 )
 def test_a_config_steps_and_updates(config, package, options, images):
     pytest.importorskip(package)
-    small = ("--data.steps", 16, "--data.num_envs", 1, "--data.eval_episodes", 0)
+    small = ("--data.steps", 16, "--data.num_envs", 1, "--data.eval_episodes", 0, "--best_by", "training")
     outcome = run_cli("fit", "--config", config, *options, *small, "--out", "run")
     assert outcome.status == 0, outcome.err
     agent = load("run")
