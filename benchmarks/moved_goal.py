@@ -15,7 +15,7 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.score_parts.commands import make_parser, train
-from lightning_rl import load
+from lightning_rl import Agent
 from lightning_rl.callbacks.four_rooms_maps import measure_maps
 from lightning_rl.callbacks.pictures import new_figure
 from lightning_rl.core.checkpoint import read_checkpoint
@@ -64,9 +64,9 @@ def print_lengths(lengths: dict[str, np.ndarray]) -> None:
 
 def option_use(run: Path) -> tuple[float, float, float]:
     """At the run's end: the busiest option's share, steps between switches, and β at doorways less β elsewhere."""
-    path = run / "checkpoints/last.ckpt"
-    usage = read_checkpoint(path)["callbacks"]["OptionUsage"]["history"][-1]
-    termination = measure_maps(load(path)).termination
+    checkpoint = read_checkpoint(run / "checkpoints/last.ckpt")
+    usage = checkpoint["callbacks"]["OptionUsage"]["history"][-1]
+    termination = measure_maps(Agent.from_checkpoint(checkpoint)).termination
     near = np.abs(CELLS[:, None] - CELLS[list(DOORWAYS.values())]).sum(axis=-1).min(axis=-1) <= 1
     largest = max(usage[f"share_{option}"] for option in range(len(termination)))
     return largest, usage["steps_per_switch"], termination[:, near].mean() - termination[:, ~near].mean()

@@ -67,9 +67,8 @@ def draw_states(axes: Any, results: dict[str, Results]) -> None:
         visited.stairs(each["state_histogram"][:, -1].mean(axis=0), each["histogram_edges"][0])
         stored.stairs(each["buffer_density"].mean(axis=0), each["buffer_edges"][0])
     states = np.arange(LOW, HIGH + 1)
-    value.plot(
-        states, (reward(states) - reward(states).min()) / np.ptp(reward(states)), "k--", linewidth=1, label="reward"
-    )
+    rewards = reward(states)
+    value.plot(states, (rewards - rewards.min()) / np.ptp(rewards), "k--", linewidth=1, label="reward")
     stored.axvspan(*HARD_STARTS, color="0.9", zorder=0)
     value.set(ylabel="learned value, scaled")
     visited.set(ylabel="density in evaluation")

@@ -1,6 +1,6 @@
 """What other libraries publish for the tasks of the shipped configs. docs/scores.md gives each source's protocol."""
 
-# config: the sources' figures, then their env version and budget where those differ from ours
+# config: the sources' figures, with their budget where it differs from ours
 PUBLISHED = {
     "ppo/hopper": "Zoo 2,410; CleanRL 2,383; Tianshou 2,609",
     "ppo/halfcheetah": "Zoo 5,819; CleanRL 1,443; Tianshou 5,784",

@@ -61,9 +61,8 @@ def _config_to_go_on_with(folder: Path) -> dict[str, Any]:
             f"The run was given Python objects (the <...> in {folder / 'config.yaml'}). "
             "Resume it in Python, with fit(ckpt_path=...)."
         )
-    if (
-        read_summary(folder, strict=False).get("status") == "finished"
-    ):  # such a limit may be what ended it, and would again at once
+    if read_summary(folder, strict=False).get("status") == "finished":
+        # Such a limit may be what ended it, and would again at once.
         config["trainer"] = {
             name: value for name, value in config.get("trainer", {}).items() if name not in TRAINER_LIMITS
         }
