@@ -7,7 +7,7 @@ from typing import Any
 
 from lightning_rl.config_files import read_yaml
 from lightning_rl.errors import InputError
-from lightning_rl.experiments.report.settings import flatten_settings
+from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
 from lightning_rl.experiments.summary import read_summary
 
 LOG = "output.log"
@@ -27,11 +27,8 @@ class Method:
         return int(self.config["data"]["init_args"]["steps"])
 
     def flatten_stored(self, config: dict[str, Any]) -> dict[str, str]:
-        parts = {name: config[name] for name in self.defaults if isinstance(config.get(name), dict)}
-        filled = {
-            name: part | {"init_args": self.defaults[name] | part.get("init_args", {})} for name, part in parts.items()
-        }
-        return flatten_settings(config | filled)
+        newer = recorded_settings(self.defaults) - recorded_settings(config)
+        return flatten_settings(config) | flatten_defaults(self.defaults, newer)
 
     def require_same_as(self, folder: Path) -> None:
         """Refuse a folder that holds a run with other settings. Its budget may be smaller."""

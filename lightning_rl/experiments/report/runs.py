@@ -11,7 +11,7 @@ import lightning_rl
 from lightning_rl.config_files import read_yaml
 from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.logs import parse_log, read_text
-from lightning_rl.experiments.report.settings import flatten_settings
+from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
 from lightning_rl.experiments.summary import read_summary
 
 
@@ -27,7 +27,7 @@ class Run:
     episodes: np.ndarray  # [episode, (step, return)]
     evaluations: np.ndarray  # [evaluation, (step, mean return)]
     started: float | None = None  # monitor files have no seed, so their start time tells a copy from another run
-    recorded: frozenset[str] = frozenset()  # the model's and the data's settings, also those that are None
+    recorded: frozenset[str] = frozenset()
 
 
 def read_run(folder: Path) -> Run:
@@ -58,7 +58,7 @@ def read_run(folder: Path) -> Run:
         status=status,
         episodes=episodes,
         evaluations=evaluations,
-        recorded=frozenset(f"{part}.{name}" for part in ("model", "data") for name in _arguments(config.get(part))),
+        recorded=recorded_settings(config),
     )
 
 
@@ -78,17 +78,8 @@ def _with_defaults(run: Run, missing: set[str]) -> Run:
     ):
         return run
     kind = getattr(lightning_rl, run.algorithm)  # only now, because it imports torch
-    parts = {"model": kind.default_settings(), "data": kind.data_kind.default_settings()}
-    defaults = {
-        part: {name: value for name, value in values.items() if f"{part}.{name}" in missing}
-        for part, values in parts.items()
-    }
-    return replace(run, settings=run.settings | flatten_settings(defaults))
-
-
-def _arguments(part: Any) -> dict[str, Any]:
-    arguments = part.get("init_args", part) if isinstance(part, dict) else None
-    return arguments if isinstance(arguments, dict) else {}
+    defaults = {"model": kind.default_settings(), "data": kind.data_kind.default_settings()}
+    return replace(run, settings=run.settings | flatten_defaults(defaults, missing))
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Which entries of a run's config make it a method of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -35,6 +35,26 @@ def flatten_settings(config: dict[str, Any]) -> dict[str, str]:
         for name, value in _leaves(config, ())
         if not any(fnmatchcase(name, pattern) for pattern in BOOKKEEPING)
     }
+
+
+def recorded_settings(config: dict[str, Any]) -> frozenset[str]:
+    """The names of the model's and the data's settings in a config, also those that are None."""
+    return frozenset(f"{part}.{name}" for part in ("model", "data") for name in _arguments(config.get(part)))
+
+
+def flatten_defaults(defaults: dict[str, dict[str, Any]], names: Collection[str]) -> dict[str, str]:
+    """What a run counts as having for these settings, which are newer than it is."""
+    return flatten_settings(
+        {
+            part: {name: value for name, value in values.items() if f"{part}.{name}" in names}
+            for part, values in defaults.items()
+        }
+    )
+
+
+def _arguments(part: Any) -> dict[str, Any]:
+    arguments = part.get("init_args", part) if isinstance(part, dict) else None
+    return arguments if isinstance(arguments, dict) else {}
 
 
 def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
