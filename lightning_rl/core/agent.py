@@ -106,7 +106,8 @@ class Agent(Evaluator):
             require_matching_spaces(checkpoint[SECTION], *spaces)
             self.build_for(*spaces)
             self._take_weights(checkpoint)
-        self.fit_to_spaces(*spaces)
+        else:
+            self.fit_to_spaces(*spaces)
         if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds
             weights = self.state_dict()
             self.build_for(*spaces)

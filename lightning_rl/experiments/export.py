@@ -105,9 +105,12 @@ def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
     state = [Port("memory", "float32", (agent.memory_size,)), Port("reward", "float32", ())]
     if not agent.memory_size:
         return _trace(agent, observed), observed
-    *_, memory, reward = _trace(agent, observed + state).graph.find_nodes(op="placeholder")
+    program = _trace(agent, observed + state)
+    *_, memory, reward = program.graph.find_nodes(op="placeholder")
+    if reward.users:
+        return program, observed + state
     only_explores = all(user.op == "output" for user in memory.users)  # as correlated noise does
-    inputs = observed + state[: 2 if reward.users else 0 if only_explores else 1]
+    inputs = observed if only_explores else observed + state[:1]
     return _trace(agent, inputs), inputs
 
 
