@@ -14,7 +14,8 @@ model:
     exploration_noise: {start: 0.25, end: 0.1}
 data:
   env: BipedalWalker-v3
+  max_episode_steps: 400  # as in td3/bipedalwalker. Test with --data.max_episode_steps 1600
   steps: 400_000
   eval_every: 25_000
-  eval_episodes: 5
+  eval_episodes: 16
 best_by: evaluation
