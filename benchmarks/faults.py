@@ -24,7 +24,7 @@ from benchmarks.fault_parts.forked import Failure
 from benchmarks.fault_parts.kills import kill_and_resume, kill_inside_first_save
 from benchmarks.fault_parts.mishaps import MISHAPS, Skipped
 from benchmarks.fault_parts.runs import FAMILIES, fit_arguments, write_dataset
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 from tests.helpers import run_cli
 
 

@@ -15,12 +15,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.score_parts.commands import make_parser, report, train
 from benchmarks.score_parts.published import PUBLISHED
 from lightning_rl import EnvData, load
-from lightning_rl.config_files import read_yaml
 from lightning_rl.configs import shipped_configs
 from lightning_rl.core.playing import episode_means, finished_episodes
-from lightning_rl.errors import suggest
-from lightning_rl.experiments.summary import read_summary
-from lightning_rl.files import write_text
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import suggest
+from lightning_rl.utils.files import write_text
 
 EPISODES = 20
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs")

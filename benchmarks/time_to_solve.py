@@ -27,7 +27,7 @@ sys.path.insert(0, str(ROOT))
 
 from benchmarks.solving_parts.tasks import EPISODES, TASKS, choose_seeds, evaluation_seed  # noqa: E402
 from benchmarks.speed import ONE_THREAD  # noqa: E402
-from lightning_rl.files import write_text  # noqa: E402
+from lightning_rl.utils.files import write_text  # noqa: E402
 
 SIDES = ("ours", "sb3")
 

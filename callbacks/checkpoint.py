@@ -10,11 +10,11 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
-from lightning_rl.core.checkpoint import write_checkpoint
 from lightning_rl.core.run import Best
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.errors import InputError, RunError
-from lightning_rl.settings import Count, CountOrZero, checked
+from lightning_rl.runs.checkpoint import write_checkpoint
+from lightning_rl.utils.errors import InputError, RunError
+from lightning_rl.utils.settings import Count, CountOrZero, checked
 
 SHORTEST_INTERVAL = 30.0  # seconds
 TIME_PER_SAVE_TIME = 100  # so that saving takes at most 1% of a run

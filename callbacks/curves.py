@@ -9,7 +9,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from lightning_rl.core.playing import episode_means
-from lightning_rl.settings import Count, checked
+from lightning_rl.utils.settings import Count, checked
 
 
 def tensorboard_writers(trainer: Trainer) -> list[Any]:

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from threadpoolctl import threadpool_limits
 
-from lightning_rl.settings import Width, checked
+from lightning_rl.utils.settings import Width, checked
 
 Place = Literal["auto", "cpu", "device"]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
-from lightning_rl.errors import RunError
-from lightning_rl.files import write_text
+from lightning_rl.utils.errors import RunError
+from lightning_rl.utils.files import write_text
 
 HEADERS = {"episodes": "step,return,length\n", "evaluations": "step,mean,std\n"}
 

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from lightning_rl.settings import is_placeholder
+from lightning_rl.utils.settings import is_placeholder
 
 
 def next_steps(agent: Any) -> list[str]:

@@ -13,13 +13,14 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
 from lightning_rl.callbacks.next_steps import next_steps
-from lightning_rl.claiming import lock_folder, require_no_run
-from lightning_rl.config_files import dump_yaml
 from lightning_rl.core.rebuilding import config_entry
-from lightning_rl.errors import InputError, RunError
-from lightning_rl.files import write_text
-from lightning_rl.messages import log
-from lightning_rl.settings import plain
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.config_files import dump_yaml
+from lightning_rl.utils.errors import InputError, RunError
+from lightning_rl.utils.files import write_text
+from lightning_rl.utils.locks import lock_folder
+from lightning_rl.utils.messages import log
+from lightning_rl.utils.settings import plain
 
 
 class RunFolder(Callback):
@@ -46,7 +47,7 @@ class RunFolder(Callback):
         resumes_here = trainer.ckpt_path is not None and folder.resolve() in Path(trainer.ckpt_path).resolve().parents
         if not (self.reuse or resumes_here or (self._claimed and pl_module.progress.cycles)):
             try:
-                require_no_run(folder)
+                RunPaths(folder).require_no_run()
             except InputError:
                 lock.release()
                 raise

@@ -5,9 +5,9 @@ from typing import Any, Literal
 from lightning.pytorch import Callback, Trainer
 
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.errors import InputError
-from lightning_rl.messages import log
-from lightning_rl.settings import Count, Real, checked
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
+from lightning_rl.utils.settings import Count, Real, checked
 
 
 class StopOnReward(Callback):

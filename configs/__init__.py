@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lightning_rl.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError, suggest
 
 FOLDER = Path(__file__).parent
 

@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lightning_rl.envs.registration import register_envs
-from lightning_rl.errors import InputError, LightningRLError, RunError
+from lightning_rl.envs.bundled.registration import register_envs
+from lightning_rl.utils.errors import InputError, LightningRLError, RunError
 
 if TYPE_CHECKING:
     from lightning_rl.exports import *  # noqa: F403

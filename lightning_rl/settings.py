@@ -1,169 +1,31 @@
-"""Settings declared as annotated class attributes, checked on construction and saved as plain values."""
+"""Annotations for the settings of your own algorithm. Each one checks the value that it is given."""
 
-import inspect
-import typing
-from collections.abc import Mapping
-from functools import cache
-from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, NotRequired, dataclass_transform
+from lightning_rl.utils.settings import (
+    Count,
+    CountOrZero,
+    Linear,
+    NonNegative,
+    Positive,
+    Rate,
+    Real,
+    Schedule,
+    Share,
+    ShareSchedule,
+    Width,
+    Widths,
+)
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict
-
-from lightning_rl.errors import InputError, suggest
-
-
-def _refuse_truth_value(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number")
-    return value
-
-
-_Number = BeforeValidator(_refuse_truth_value)
-Count = Annotated[int, Field(ge=1, le=10**15), _Number]
-CountOrZero = Annotated[int, Field(ge=0, le=10**15), _Number]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), _Number]
-NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), _Number]
-Real = Annotated[float, Field(allow_inf_nan=False), _Number]
-Share = Annotated[float, Field(ge=0, le=1), _Number]
-Rate = Annotated[float, Field(gt=0, le=1), _Number]
-Width = Annotated[int, Field(ge=1, le=2**15), _Number]
-Widths = tuple[Width, ...]
-
-
-@with_config(ConfigDict(extra="forbid"))
-class Linear(TypedDict):
-    """A straight line from `start` to `end`, over a `share` of the budget (all of it by default) or `steps` steps."""
-
-    start: NonNegative
-    end: NonNegative
-    share: NotRequired[Rate]
-    steps: NotRequired[Count]
-
-
-SCHEDULED = object()
-Schedule = Annotated[NonNegative | Linear, SCHEDULED]
-ShareSchedule = Annotated[Share | Linear, SCHEDULED]
-
-
-@cache
-def _adapter(hint: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))
-
-
-def checked(name: str, value: Any, hint: Any) -> Any:
-    """Convert `value` to the type `hint`, so that 1e6 is a count, or say what is wrong with it."""
-    try:
-        return _adapter(hint).validate_python((value,))[0]
-    except ValidationError as error:
-        problems = error.errors()
-    # A union reports once per member; the member that got furthest has the useful complaint.
-    problem = max(problems, key=lambda found: (not found["type"].endswith(("_type", "_of")), len(found["loc"])))
-    key = problem["loc"][-1]
-    where = f" ({key})" if isinstance(value, Mapping) and len(problem["loc"]) > 2 else ""
-    reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ").replace("tuple", "list")
-    raise InputError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}{where}.")
-
-
-def plain(value: Any) -> Any:
-    """What a config file or checkpoint can hold of a setting. A Python object leaves only its name, in <>."""
-    if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, PurePath):
-        return str(value)
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
-
-
-def is_placeholder(value: Any) -> bool:
-    """Whether `plain` had to leave out a Python object here."""
-    if isinstance(value, list | dict):
-        return any(map(is_placeholder, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and value.startswith("<") and value.endswith(">")
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class Configurable:
-    """Gives each subclass a constructor that takes its annotated attributes, and those of its parents.
-
-    Unlike a dataclass it runs the constructor of a Lightning base class first, and a variant can drop settings.
-    """
-
-    setting_types: ClassVar[dict[str, Any]] = {}
-    dropped_settings: ClassVar[tuple[str, ...]] = ()
-    positional_settings: ClassVar[tuple[str, ...]] = ()
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if "__init__" in vars(cls):
-            raise TypeError(f"{cls.__name__} must declare its settings as annotated class attributes, not in __init__.")
-        hints: dict[str, Any] = {}
-        dropped: set[str] = set()
-        for parent in reversed(cls.__mro__):
-            if issubclass(parent, Configurable):
-                hints |= inspect.get_annotations(parent, eval_str=True)
-                dropped.update(vars(parent).get("dropped_settings", ()))
-        cls.setting_types = {
-            name: hint
-            for name, hint in hints.items()
-            if typing.get_origin(hint) is not ClassVar and (name not in dropped or name in inspect.get_annotations(cls))
-        }
-        signature = inspect.Signature(cls._constructor_parameters())
-
-        def construct(self: Configurable, *args: Any, **given: Any) -> None:
-            for name in given.keys() - cls.setting_types.keys():
-                raise InputError(f"{cls.__name__} has no option {name!r}.{suggest(name, cls.setting_types)}")
-            bound = signature.bind(self, *args, **given)
-            bound.apply_defaults()
-            super().__init__()
-            for name, hint in cls.setting_types.items():
-                # Straight into __dict__, so that a module given as a setting does not become a submodule.
-                vars(self)[name] = checked(name, bound.arguments[name], hint)
-            self.__post_init__()
-
-        construct.__signature__ = signature  # type: ignore[attr-defined]
-        construct.__annotations__ = {}
-        construct.__name__, construct.__qualname__ = "__init__", f"{cls.__qualname__}.__init__"
-        cls.__init__ = construct  # type: ignore[assignment]
-
-    @classmethod
-    def _constructor_parameters(cls) -> list[inspect.Parameter]:
-        kind = inspect.Parameter  # all typed Any, so that the command line leaves the checking to `checked`
-        keywords = [name for name in cls.setting_types if name not in cls.positional_settings]
-        return [
-            *(
-                kind(name, kind.POSITIONAL_OR_KEYWORD, default=getattr(cls, name, kind.empty), annotation=Any)
-                for name in ("self", *cls.positional_settings)
-            ),
-            *(kind(name, kind.KEYWORD_ONLY, default=cls._default(name), annotation=Any) for name in keywords),
-        ]
-
-    @classmethod
-    def _default(cls, name: str) -> Any:
-        default = getattr(cls, name, inspect.Parameter.empty)
-        return list(default) if isinstance(default, tuple) else default  # as YAML would give it back
-
-    def __post_init__(self) -> None:
-        """Check settings against each other, and make state that needs no spaces."""
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments, as plain values."""
-        return {name: plain(getattr(self, name)) for name in self.setting_types}
-
-    @classmethod
-    def default_settings(cls) -> dict[str, Any]:
-        """These stand in for settings that are newer than a stored run."""
-        return {name: plain(getattr(cls, name)) for name in cls.setting_types if hasattr(cls, name)}
-
-    @classmethod
-    def scheduled_settings(cls) -> list[str]:
-        def is_scheduled(hint: Any) -> bool:
-            return hint is SCHEDULED or any(map(is_scheduled, typing.get_args(hint)))
-
-        return [name for name, hint in cls.setting_types.items() if is_scheduled(hint)]
+__all__ = [
+    "Count",
+    "CountOrZero",
+    "Linear",
+    "NonNegative",
+    "Positive",
+    "Rate",
+    "Real",
+    "Schedule",
+    "Share",
+    "ShareSchedule",
+    "Width",
+    "Widths",
+]

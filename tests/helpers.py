@@ -14,7 +14,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lightning_rl.cli.main import main
-from lightning_rl.core.checkpoint import read_checkpoint
+from lightning_rl.runs.checkpoint import read_checkpoint
 
 ROOT = Path(__file__).parent.parent
 TINY = {

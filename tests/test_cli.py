@@ -15,7 +15,7 @@ from PIL import Image
 from lightning_rl import load
 from lightning_rl.cli.fit import Fit
 from lightning_rl.configs import shipped_configs
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from tests.helpers import ROOT, assert_same_run, assert_same_weights, run_cli
 
 CPU = ["--trainer.accelerator", "cpu"]

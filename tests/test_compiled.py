@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from lightning_rl import DQN, EnvData
-from lightning_rl.core.compiled import choose_compilation
+from lightning_rl.compiler.rewrites import unfused_adam
+from lightning_rl.compiler.update import choose_compilation
 from lightning_rl.core.optimizers import Adam
-from lightning_rl.core.rewrites import unfused_adam
 from tests.helpers import assert_same_weights, fit, tiny
 
 needs_compiler = pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")

@@ -14,8 +14,8 @@ import lightning_rl
 from lightning_rl import EnvData, InputError, OfflineData, load
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.cli.option_help import describe_settings
-from lightning_rl.core.compiled import preserved
-from lightning_rl.core.tracing import trace
+from lightning_rl.compiler.tracing import trace
+from lightning_rl.compiler.update import preserved
 from lightning_rl.data.batches import like
 from tests.helpers import assert_same_run, curves, fit, tiny
 from tests.toy_envs import Sampled

@@ -12,9 +12,9 @@ from gymnasium.vector.utils import batch_space
 
 import lightning_rl
 from lightning_rl import ALH, DAC, DQN, PPO, TD3, TDM, EnvData, load
-from lightning_rl.core.checkpoint import write_checkpoint
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.export import export_policy
+from lightning_rl.runs.checkpoint import write_checkpoint
+from lightning_rl.utils.errors import InputError
 from tests.helpers import fit, run_cli, tiny
 from tests.pixels.envs import image
 

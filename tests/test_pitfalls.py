@@ -11,7 +11,7 @@ from torch import nn
 
 from lightning_rl import DDPG, DQN, PPO, SAC, TD3, EnvData, InputError, Rollout, Transitions, load
 from lightning_rl.callbacks import RunCheckpoint
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from tests.helpers import curves, fit, tiny
 from tests.toy_envs import Counter
 

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay import ReplayBuffer
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.observations import Observations
-from lightning_rl.envs.space_description import describe_space, rebuild_space
+from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.description import describe_space, rebuild_space
+from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.functional.returns import bootstrapped_returns, generalized_advantages
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -11,8 +11,8 @@ import pytest
 import torch
 
 import lightning_rl
-from lightning_rl.config_files import dump_yaml
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
+from lightning_rl.utils.config_files import dump_yaml
 from tests.experiments.helpers import summary
 from tests.helpers import ROOT, TINY, assert_same_run, assert_same_weights, run_cli
 

@@ -15,7 +15,7 @@ import torch
 
 import lightning_rl
 from lightning_rl import load
-from lightning_rl.core.checkpoint import FORMAT_VERSION
+from lightning_rl.runs.checkpoint import FORMAT_VERSION
 from tests.helpers import TINY, run_cli
 
 STORED = Path(__file__).parent / "released"

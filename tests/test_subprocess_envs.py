@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from lightning_rl import PPO, TD3, EnvData, RunError
+from lightning_rl.envs.batched.pool import EnvFailure, ProcessPool
+from lightning_rl.envs.batched.simulator import Start
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.pool import EnvFailure, ProcessPool
-from lightning_rl.envs.simulator import Start
 from tests.experiments.helpers import have_ended, wait_for
 from tests.helpers import ROOT, assert_same_run, fit, tiny
 from tests.toy_envs import Counter
@@ -24,7 +24,7 @@ TRAINER = """
 import sys, time
 import gymnasium as gym
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.pool import ProcessPool
+from lightning_rl.envs.batched.pool import ProcessPool
 
 class Stuck(gym.Wrapper):
     def step(self, action):

@@ -14,7 +14,7 @@ from lightning.pytorch.loggers import CSVLogger
 
 from lightning_rl import DQN, PPO, SAC, TD3, EnvData, InputError, RunError, load
 from lightning_rl.callbacks import RunCheckpoint, StopOnReward
-from lightning_rl.core.checkpoint import read_checkpoint
+from lightning_rl.runs.checkpoint import read_checkpoint
 from tests.helpers import assert_same_run, assert_same_weights, curves, fit, run_cli, tiny, trainer_for
 from tests.toy_envs import Counter, Faulty, Target
 

@@ -18,7 +18,7 @@ import torch
 from benchmarks.fault_parts.forked import Ended, Forked, require
 from benchmarks.fault_parts.kills import start_again
 from benchmarks.fault_parts.runs import fit_arguments, require_same_run
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 
 LAST = "checkpoints/last.ckpt"
 NO_SPACE = os.strerror(errno.ENOSPC)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from benchmarks.fault_parts.forked import require
-from lightning_rl.core.checkpoint import read_checkpoint
+from lightning_rl.runs.checkpoint import read_checkpoint
 
 REPLAY = {"batch_size": 8, "warmup_steps": 50, "update_every": 20, "updates": 3, "buffer_size": 300}
 ROLLOUT = {"rollout_steps": 20, "batch_size": 20, "passes": 1}

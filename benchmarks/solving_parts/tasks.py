@@ -25,7 +25,7 @@ TASKS = {
 
 
 def evaluation_seed(seed: int) -> int:
-    from lightning_rl.data.progress import Progress
+    from lightning_rl.runs.progress import Progress
 
     return Progress(seed=seed).seed_for("evaluation")
 

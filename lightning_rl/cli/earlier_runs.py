@@ -6,13 +6,13 @@ from typing import Any
 
 from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.saved_agent import open_checkpoint
-from lightning_rl.config_files import read_yaml
 from lightning_rl.core.agent import Agent
-from lightning_rl.core.checkpoint import SECTION, find_checkpoint
 from lightning_rl.core.rebuilding import config_entry, rebuild
-from lightning_rl.errors import InputError
-from lightning_rl.experiments.summary import read_summary
-from lightning_rl.settings import is_placeholder
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import is_placeholder
 
 TRAINER_LIMITS = ("max_time", "max_steps", "max_epochs")
 

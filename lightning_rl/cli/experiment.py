@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lightning_rl.claiming import lock_folder
 from lightning_rl.cli.main import main
-from lightning_rl.errors import InputError, import_extra
 from lightning_rl.experiments.processes import LocalRunner, start_server
 from lightning_rl.experiments.trial import Method
+from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.locks import lock_folder
 
 if TYPE_CHECKING:
     from lightning_rl.experiments.scheduling import Runner
@@ -66,7 +66,7 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
     # Imported late, so that --help does not wait for torch.
     from lightning_rl.cli.fit import Fit
     from lightning_rl.core.rebuilding import config_entry
-    from lightning_rl.settings import plain
+    from lightning_rl.utils.settings import plain
 
     with tempfile.TemporaryDirectory() as nowhere:
         fit = Fit([*arguments, f"--out={nowhere}"])

@@ -14,16 +14,17 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
-from lightning_rl.claiming import lock_folder, require_no_run
 from lightning_rl.cli.earlier_runs import inherited_arguments, locate
 from lightning_rl.cli.parsing import Command, option_value
-from lightning_rl.config_files import parse_yaml
 from lightning_rl.core.agent import Agent
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
 from lightning_rl.core.compatibility import require_supported_trainer
-from lightning_rl.core.resuming import require_resumable
-from lightning_rl.errors import InputError
-from lightning_rl.messages import log
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.resuming import require_resumable
+from lightning_rl.utils.config_files import parse_yaml
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.locks import lock_folder
+from lightning_rl.utils.messages import log
 
 # Options that say where a run is, not what it is, and so stay out of its config.yaml.
 LOCATIONS = ("out", "resume", "ckpt_path")
@@ -101,7 +102,7 @@ class Fit(Command):
         if given.logger in (None, True):
             given.logger = TensorBoardLogger(self.out, name="", version="", default_hp_metric=False)
         if not reuse and _is_first_process():
-            require_no_run(self.out)
+            RunPaths(self.out).require_no_run()
         return super().instantiate_trainer(**kwargs)
 
     def check(self) -> None:

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import lightning_rl
-from lightning_rl.errors import InputError, LightningRLError, suggest
+from lightning_rl.utils.errors import InputError, LightningRLError, suggest
 
 COMMANDS = {
     "fit": "Train an agent, or resume a run.",

@@ -6,7 +6,7 @@ import textwrap
 from itertools import pairwise
 
 from lightning_rl import exports
-from lightning_rl.settings import Configurable
+from lightning_rl.utils.settings import Configurable
 
 
 def _own_descriptions(kind: type) -> dict[str, str]:

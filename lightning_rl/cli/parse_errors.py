@@ -6,7 +6,7 @@ import lightning_rl
 from lightning_rl import callbacks, exports
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
-from lightning_rl.errors import InputError, LightningRLError, suggest
+from lightning_rl.utils.errors import InputError, LightningRLError, suggest
 
 
 def explain(error: BaseException, arguments: list[str], options: list[str]) -> LightningRLError:

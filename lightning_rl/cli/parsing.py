@@ -18,12 +18,12 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lightning_rl.cli.option_help import document_settings
 from lightning_rl.cli.parse_errors import explain
-from lightning_rl.config_files import EXPONENT, dump_yaml, parse_yaml, read_yaml
 from lightning_rl.configs import find_config
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
-from lightning_rl.errors import InputError, describe_exception
+from lightning_rl.utils.config_files import EXPONENT, dump_yaml, parse_yaml, read_yaml
+from lightning_rl.utils.errors import InputError, describe_exception
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 

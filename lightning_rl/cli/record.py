@@ -2,9 +2,9 @@
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from lightning_rl.cli.playing import PlayingCommand
-from lightning_rl.errors import InputError
+from lightning_rl.cli.play_command import PlayingCommand
 from lightning_rl.experiments.record import record
+from lightning_rl.utils.errors import InputError
 
 
 class Record(PlayingCommand):

@@ -4,10 +4,10 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.config_files import read_yaml
-from lightning_rl.core.checkpoint import find_checkpoint, read_checkpoint
 from lightning_rl.envs.making import allow_local_imports
-from lightning_rl.errors import InputError, describe_exception
+from lightning_rl.runs.checkpoint import find_checkpoint, read_checkpoint
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import InputError, describe_exception
 
 
 def run_config(path: str | Path) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from lightning_rl.cli.playing import PlayingCommand
+from lightning_rl.cli.play_command import PlayingCommand
 from lightning_rl.core.playing import Step
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.display import Film, Window
-from lightning_rl.errors import InputError
-from lightning_rl.settings import Count, Positive, checked
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count, Positive, checked
 
 
 class Test(PlayingCommand):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse
 from lightning_rl.configs import find_config, shipped_configs
-from lightning_rl.errors import InputError, RunError
 from lightning_rl.experiments.trial import Method
+from lightning_rl.utils.errors import InputError, RunError
 
 
 def main(arguments: list[str]) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse, positive
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.search_space import as_arguments, read_space
 from lightning_rl.experiments.trial import Method
+from lightning_rl.utils.errors import InputError
 
 
 def main(arguments: list[str]) -> None:

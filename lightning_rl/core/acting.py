@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.core.numpy_program import translate
-from lightning_rl.core.tracing import Untraceable, trace
+from lightning_rl.compiler.numpy_program import translate
+from lightning_rl.compiler.tracing import Untraceable, trace
 
 Mode = Literal["greedy", "explore", "warmup"]
 # (vector, pixels, memory, reward, generator) to (action, the env's action, memory)

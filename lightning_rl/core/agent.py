@@ -10,23 +10,23 @@ import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from lightning_rl.core.checkpoint import FORMAT_VERSION, SECTION, SafeCheckpointIO, read_checkpoint
+from lightning_rl.compiler.update import CompiledUpdate, choose_compilation
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
-from lightning_rl.core.compiled import CompiledUpdate, choose_compilation
 from lightning_rl.core.evaluator import Evaluator
-from lightning_rl.core.lightning_notes import silence_irrelevant_warnings
-from lightning_rl.core.metrics import Metrics
-from lightning_rl.core.random_state import choose_seed, seed_globals
+from lightning_rl.core.lightning_internals import silence_irrelevant_warnings
 from lightning_rl.core.rebuilding import class_path, fitted_weights, rebuild, without_targets
-from lightning_rl.core.resuming import align_loop, require_resumable, require_same_algorithm
 from lightning_rl.core.run import Run
 from lightning_rl.data.batches import Cycle, split
-from lightning_rl.data.progress import Progress
-from lightning_rl.data.ranks import Ranks
 from lightning_rl.data.run_data import RunData
-from lightning_rl.data.streams import Stream
-from lightning_rl.errors import InputError
-from lightning_rl.messages import log
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.runs.checkpoint import FORMAT_VERSION, SECTION, SafeCheckpointIO, read_checkpoint
+from lightning_rl.runs.metrics import Metrics
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.random_state import choose_seed, seed_globals
+from lightning_rl.runs.ranks import Ranks
+from lightning_rl.runs.resuming import align_loop, require_resumable, require_same_algorithm
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
 
 
 class Agent(Evaluator):

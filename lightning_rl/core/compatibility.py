@@ -6,10 +6,10 @@ from gymnasium import Space
 from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.observations import Observations
-from lightning_rl.envs.space_description import rebuild_space
-from lightning_rl.errors import InputError
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.description import rebuild_space
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.errors import InputError
 
 
 def require_supported_trainer(trainer: Trainer, agent: Any) -> None:

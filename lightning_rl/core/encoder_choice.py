@@ -12,9 +12,9 @@ from torch import nn
 from typing_extensions import TypedDict
 
 from lightning_rl.envs.making import allow_local_imports
-from lightning_rl.errors import InputError, LightningRLError, describe_exception, suggest
 from lightning_rl.networks.encoders import CNN, Encoder, ImageShape
-from lightning_rl.settings import Width, checked
+from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception, suggest
+from lightning_rl.utils.settings import Width, checked
 
 NAMES = ("auto", "mlp", "cnn", "vae")
 EncoderChoice = str | dict[str, Any] | type[nn.Module] | nn.Module

@@ -10,12 +10,12 @@ from gymnasium import Space
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.learner import Learner
 from lightning_rl.core.playing import Step, episode_means, finished_episodes, play
-from lightning_rl.core.random_state import isolated
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.progress import Episode, Evaluation, Purpose
 from lightning_rl.data.run_data import PlayPlan, RunData
-from lightning_rl.envs.pool import EnvPool
-from lightning_rl.errors import InputError
+from lightning_rl.envs.batched.pool import EnvPool
+from lightning_rl.runs.progress import Episode, Evaluation, Purpose
+from lightning_rl.runs.random_state import isolated
+from lightning_rl.utils.errors import InputError
 
 
 class Evaluator(Learner):

@@ -6,15 +6,15 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from lightning_rl.core.compiled import Measurements, Update
-from lightning_rl.core.metrics import Metrics
+from lightning_rl.compiler.tracing import Untraceable
+from lightning_rl.compiler.update import Measurements, Update
 from lightning_rl.core.model import Model
 from lightning_rl.core.optimizers import Optimizer
-from lightning_rl.core.tracing import Untraceable
 from lightning_rl.data.batches import Rows, Transitions
-from lightning_rl.data.memory import require_memory
-from lightning_rl.data.progress import Progress
-from lightning_rl.data.ranks import Ranks
+from lightning_rl.runs.metrics import Metrics
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.ranks import Ranks
+from lightning_rl.utils.system_memory import require_memory
 
 
 class Learner(Model):

@@ -11,21 +11,21 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from lightning_rl.core.acting import Acting, Mode
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import class_path, fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
-from lightning_rl.data.memory import require_memory
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.observations import Observations
-from lightning_rl.envs.space_description import describe_space
-from lightning_rl.errors import InputError
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.description import describe_space
+from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP, Activation
 from lightning_rl.networks.normalizers import Preprocessor, RewardScaler
-from lightning_rl.settings import Configurable, Schedule, Share, Widths, checked, plain
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Configurable, Schedule, Share, Widths, checked, plain
+from lightning_rl.utils.system_memory import require_memory
 
 
 class Model(Configurable, LightningModule):

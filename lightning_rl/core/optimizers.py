@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.kernels import adam_step, clip_norm
+
 
 class Optimizer(torch.optim.Optimizer):
     moments: tuple[str, ...]
@@ -29,8 +31,7 @@ class Optimizer(torch.optim.Optimizer):
     def descend(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
         """Step these parameters. The others keep their values and their momentum."""
         if self.max_grad_norm is not None:
-            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(list(gradients))))
-            gradients = torch._foreach_mul(list(gradients), (self.max_grad_norm / (norm + 1e-6)).clamp(max=1))
+            gradients = clip_norm(gradients, self.max_grad_norm)
         self._descend(list(parameters), list(gradients), [self.state[parameter] for parameter in parameters])
 
     def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]) -> None:
@@ -41,24 +42,7 @@ class Adam(Optimizer, torch.optim.Adam):
     moments = ("exp_avg", "exp_avg_sq")
 
     def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]) -> None:
-        group = self.param_groups[0]
-        steps = [state["step"] for state in states]
-        torch._foreach_add_(steps, 1)
-        torch._fused_adam_(
-            parameters,
-            [gradient.contiguous() for gradient in gradients],  # the fused kernel ignores strides
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
-            [],
-            steps,
-            lr=group["lr"],
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            weight_decay=group["weight_decay"],
-            eps=group["eps"],
-            amsgrad=False,
-            maximize=False,
-        )
+        adam_step(parameters, gradients, states, self.param_groups[0])
 
 
 class RMSprop(Optimizer, torch.optim.RMSprop):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightning_rl.core.policy import Policy
-from lightning_rl.data.progress import Episode, Progress
-from lightning_rl.envs.pool import EnvFailure, EnvPool
-from lightning_rl.envs.simulator import Start
-from lightning_rl.errors import RunError
+from lightning_rl.envs.batched.pool import EnvFailure, EnvPool
+from lightning_rl.envs.batched.simulator import Start
+from lightning_rl.runs.progress import Episode, Progress
+from lightning_rl.utils.errors import RunError
 
 LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_rl.core.acting import Acting, Mode
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.observations import Observations
-from lightning_rl.errors import InputError
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.errors import InputError
 
 
 class Policy:
@@ -55,13 +55,13 @@ class Policy:
                 )
             self.memory = np.zeros((len(vector), self.memory.shape[1]), np.float32)
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
-        return np.array(actions, self.actions.space.dtype) if batched else actions[0]
+        return self.actions.for_caller(actions, batched=batched)
 
-    def step(self, vector: np.ndarray, pixels: np.ndarray, reward: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    def step(self, vector: np.ndarray, pixels: np.ndarray, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For packed observations: the actions as the algorithm sees them, and each env's own."""
         inputs = vector, pixels, self.memory, reward
         program = self._acting.program("warmup" if self.warming_up else self._mode, inputs)
         action, mapped, memory = program(*inputs, self.random)
         if memory.size:
             self.memory = memory.copy()  # `reset` writes to it
-        return action, list(self.actions.cast(mapped)) if self.actions.shape else mapped.tolist()
+        return action, self.actions.cast(mapped)

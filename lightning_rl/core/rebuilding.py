@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 import lightning_rl
 from lightning_rl.core.encoder_choice import require_imported
-from lightning_rl.envs.space_description import rebuild_space
-from lightning_rl.errors import InputError
+from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import Configurable, is_placeholder
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Configurable, is_placeholder
 
 if TYPE_CHECKING:
     from lightning_rl.core.model import Model

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from lightning_rl.core.policy import Policy
-from lightning_rl.core.random_state import global_state, seed_globals, set_global_state
-from lightning_rl.data.progress import Progress
-from lightning_rl.data.ranks import Ranks
 from lightning_rl.data.run_data import RunData
-from lightning_rl.data.streams import Context, Stream
+from lightning_rl.data.streams.base import Context, Stream
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.random_state import global_state, seed_globals, set_global_state
+from lightning_rl.runs.ranks import Ranks
 
 Status = Literal["running", "finished", "solved", "interrupted", "failed"]
 

@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn, tensor
 
-from lightning_rl.errors import InputError
-from lightning_rl.settings import Linear
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Linear
 
 
 def value_at(schedule: float | Linear, steps: int, budget: int) -> float:

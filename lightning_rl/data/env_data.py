@@ -7,12 +7,12 @@ from typing import Annotated, Any
 from gymnasium import Space
 from pydantic import Field
 
-from lightning_rl.data.collector import Collector
+from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.run_data import RunData
+from lightning_rl.envs.batched.pool import EnvPool, ProcessPool
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.pool import EnvPool, ProcessPool
-from lightning_rl.errors import InputError
-from lightning_rl.settings import Count
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count
 
 
 class EnvData(RunData):

@@ -8,14 +8,14 @@ import numpy as np
 from gymnasium import Space
 from pydantic import Field
 
-from lightning_rl.data.dataset_stream import LoggedRows
 from lightning_rl.data.datasets import Dataset, read_dataset
 from lightning_rl.data.run_data import RunData
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.d4rl_scores import normalized_score
-from lightning_rl.envs.observations import Observations
-from lightning_rl.errors import InputError
-from lightning_rl.settings import Positive, Share, plain
+from lightning_rl.data.streams.dataset import LoggedRows
+from lightning_rl.envs.bundled.d4rl_scores import normalized_score
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Positive, Share, plain
 
 MOST_HELD_OUT = 10_000
 

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 from gymnasium import Space
 from lightning.pytorch import LightningDataModule
 
-from lightning_rl.data.streams import Stream
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.envs.batched.pool import EnvPool
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
-from lightning_rl.envs.pool import EnvPool
-from lightning_rl.errors import InputError
-from lightning_rl.settings import Configurable, Count, CountOrZero
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Configurable, Count, CountOrZero
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lightning_rl.errors import InputError
-from lightning_rl.files import replacing
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import replacing
 
 SHORTEST_DELAY = 20  # milliseconds; browsers slow a GIF down if it asks for less
 VISIBLE_SIDE = 128  # pixels

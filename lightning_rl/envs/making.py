@@ -15,7 +15,14 @@ import gymnasium as gym
 from gymnasium import wrappers as stock_wrappers
 
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
-from lightning_rl.errors import InputError, LightningRLError, describe_exception, import_extra, missing_extra, suggest
+from lightning_rl.utils.errors import (
+    InputError,
+    LightningRLError,
+    describe_exception,
+    import_extra,
+    missing_extra,
+    suggest,
+)
 
 Env = gym.Env[Any, Any]
 WrapperChoice = str | dict[str, dict[str, Any] | None] | Callable[..., Any]

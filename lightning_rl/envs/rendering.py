@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from lightning_rl.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError, suggest
 
 
 class RenderedObservation(gym.wrappers.AddRenderObservation):

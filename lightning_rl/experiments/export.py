@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.core.model import Model
-from lightning_rl.errors import InputError, import_extra
-from lightning_rl.files import replacing
+from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.files import replacing
 
 EXAMPLE_BATCH = 2  # torch.export would take a size of 1 as fixed
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.trial import LOG, CommandLine, Trial
+from lightning_rl.utils.errors import InputError
 
 # Trials are forked from a server that has only imported these. That spares each trial seconds of imports, and unlike
 # a fork of this process it hands down no threads, CUDA state or OpenGL context.

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.escaping import spreadsheet_cell
-from lightning_rl.experiments.summary import read_summary
-from lightning_rl.files import write_text
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import write_text
 
 Row = dict[str, Any]
 

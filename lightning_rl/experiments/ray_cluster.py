@@ -10,11 +10,11 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from lightning_rl.errors import InputError, RunError, import_extra
 from lightning_rl.experiments.processes import usable_cores
 from lightning_rl.experiments.ray_worker import Worker, file_names, read_files, write_files
 from lightning_rl.experiments.trial import CommandLine, Trial
-from lightning_rl.messages import log
+from lightning_rl.utils.errors import InputError, RunError, import_extra
+from lightning_rl.utils.messages import log
 
 ray = import_extra("ray", "ray", "--ray")
 

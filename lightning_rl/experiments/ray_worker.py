@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lightning_rl.experiments.processes import LocalJob
 from lightning_rl.experiments.trial import CommandLine, Trial
-from lightning_rl.files import replacing
+from lightning_rl.utils.files import replacing
 
 Files = dict[str, bytes]
 LAST, BEST = "checkpoints/last.ckpt", "checkpoints/best.ckpt"

@@ -20,9 +20,9 @@ from tqdm import tqdm
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.playing import Step
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID
+from lightning_rl.envs.batched.pool import EnvPool
 from lightning_rl.envs.making import Env, EnvRecipe
-from lightning_rl.envs.pool import EnvPool
-from lightning_rl.errors import InputError, RunError, import_extra
+from lightning_rl.utils.errors import InputError, RunError, import_extra
 
 
 class Recording(NamedTuple):

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from lightning_rl.callbacks.progress_bar import LAYOUT
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
 from lightning_rl.experiments.trial import LOG, Trial
-from lightning_rl.messages import log
+from lightning_rl.utils.messages import log
 
 POLL_SECONDS = 0.1
 

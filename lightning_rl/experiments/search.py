@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.errors import InputError, import_extra
 from lightning_rl.experiments.ranking import Row
 from lightning_rl.experiments.report.settings import flatten_settings
 from lightning_rl.experiments.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.search_space import Dimension
-from lightning_rl.experiments.summary import read_summary
 from lightning_rl.experiments.trial import Method, Trial, describe_changes
-from lightning_rl.messages import log
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.messages import log
 
 optuna = import_extra("optuna", "tune", "tune")
 

@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.config_files import read_yaml
-from lightning_rl.errors import InputError, suggest
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import InputError, suggest
 
 KINDS = ("uniform", "log_uniform", "integer", "log_integer", "choice")
 # Trials that differed in these could not be compared.

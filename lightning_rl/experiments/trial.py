@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.config_files import read_yaml
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
-from lightning_rl.experiments.summary import read_summary
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import InputError
 
 LOG = "output.log"
 CommandLine = Callable[[list[str]], None]  # `lightning-rl` itself, which this layer may not import

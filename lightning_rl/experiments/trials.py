@@ -6,7 +6,7 @@ from pathlib import Path
 from lightning_rl.experiments.ranking import Row, require_no_other_summary, write_ranking
 from lightning_rl.experiments.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.trial import Method, Trial
-from lightning_rl.messages import log
+from lightning_rl.utils.messages import log
 
 
 class Trials:

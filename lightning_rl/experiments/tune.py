@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.config_files import dump_yaml, read_yaml
-from lightning_rl.errors import InputError, RunError
 from lightning_rl.experiments.ranking import Row, write_sheet
 from lightning_rl.experiments.scheduling import Runner
 from lightning_rl.experiments.search import FIRST_SEED, STUDY, Search
 from lightning_rl.experiments.trial import Method
 from lightning_rl.experiments.trials import Trials
-from lightning_rl.files import write_text
-from lightning_rl.messages import log
+from lightning_rl.utils.config_files import dump_yaml, read_yaml
+from lightning_rl.utils.errors import InputError, RunError
+from lightning_rl.utils.files import write_text
+from lightning_rl.utils.messages import log
 
 OUTPUTS = ("config.yaml", "best.yaml", "summary.json", "trials.csv", "search", "final")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 ImageShape = tuple[int, int, int]  # channels, height, width
 Convolution = tuple[int, int, int]  # channels, kernel, stride

@@ -6,6 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.compiler.kernels import lerp_each
+
 
 class Target(nn.Module):
     """A frozen copy of a network that trails it. It is called like the original, and is never in training mode."""
@@ -31,7 +33,7 @@ class Target(nn.Module):
     @torch.no_grad()
     def follow(self, tau: float = 1.0) -> None:
         """Move the weights a share `tau` of the way to the source's, and copy its buffers."""
-        torch._foreach_lerp_(*self._parameter_pairs, tau)
+        lerp_each(*self._parameter_pairs, tau)
         for ours, theirs in self._buffer_owners:
             for buffer, source in zip(ours.buffers(recurse=False), theirs.buffers(recurse=False), strict=True):
                 buffer.copy_(source)

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from lightning_rl.compiler.rewrites import unfused_adam
 from lightning_rl.core.optimizers import Adam, RMSprop
-from lightning_rl.core.rewrites import unfused_adam
 
 
 @pytest.mark.parametrize("max_grad_norm", [None, 0.5])

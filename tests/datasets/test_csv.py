@@ -2,7 +2,7 @@ import pytest
 
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.datasets.transitions import BLOCK_ROWS
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -3,7 +3,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 from lightning_rl.data.datasets import read_dataset
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 from tests.datasets.logs import NEXT_OBSERVATIONS, small_log
 
 PLANE = Box(-np.inf, np.inf, (2,))

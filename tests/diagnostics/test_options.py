@@ -7,10 +7,10 @@ from gymnasium.spaces import Discrete
 
 from lightning_rl import DAC, EnvData, OptionCritic
 from lightning_rl.callbacks import FourRoomsMaps, OptionPictures, OptionUsage
-from lightning_rl.callbacks.four_rooms_maps import Maps, measure_maps, preferred_picture
-from lightning_rl.callbacks.option_pictures import episode_picture
-from lightning_rl.callbacks.option_usage import close_stretches
-from lightning_rl.messages import log
+from lightning_rl.callbacks.diagnostics.four_rooms_maps import Maps, measure_maps, preferred_picture
+from lightning_rl.callbacks.diagnostics.option_pictures import episode_picture
+from lightning_rl.callbacks.diagnostics.option_usage import close_stretches
+from lightning_rl.utils.messages import log
 from tests.algorithms.parts import assert_near, built, fix_output
 from tests.diagnostics.looking import pictures_of, without_drawing
 from tests.helpers import assert_same_run, curves, fit, tiny

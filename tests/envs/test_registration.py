@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from lightning_rl.envs.registration import register_envs
+from lightning_rl.envs.bundled.registration import register_envs
 
 TOYS = ["FourRooms-v0", "MultiNormEasy-v0", "MultiNormHard-v0"]
 LOCOMOTION = ["HopperD4RL-v0", "HalfCheetahD4RL-v0", "Walker2dD4RL-v0"]

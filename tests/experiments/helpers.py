@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from lightning_rl.config_files import dump_yaml
+from lightning_rl.utils.config_files import dump_yaml
 
 
 def write_config(name="small.yaml", algorithm="PPO", **settings):

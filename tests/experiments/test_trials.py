@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lightning_rl.core.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from tests.experiments.helpers import crawling, have_ended, summary, write_config
 from tests.helpers import assert_same_run, run_cli
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from lightning_rl.config_files import read_yaml
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.search_space import read_space
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import InputError
 from tests.experiments.helpers import crawling, summary, write_config
 from tests.helpers import ROOT, assert_same_run, run_cli
 

@@ -4,9 +4,9 @@ from gymnasium import spaces
 from torch import nn
 
 from lightning_rl import ALH, DQN, PPO, EnvData, load
-from lightning_rl.core.checkpoint import read_checkpoint
-from lightning_rl.errors import InputError
 from lightning_rl.networks.encoders import Encoder
+from lightning_rl.runs.checkpoint import read_checkpoint
+from lightning_rl.utils.errors import InputError
 from tests.helpers import assert_same_weights, fit, tiny
 from tests.pixels.envs import FOUR_ROOMS, Brightness, LampAndSwitch, image
 

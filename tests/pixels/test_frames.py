@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from lightning_rl.data import frames
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay import ReplayBuffer
-from lightning_rl.envs.actions import Actions
-from lightning_rl.envs.observations import Observations
+from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
 from tests.pixels.envs import image
 
 PLANE = 64

@@ -6,8 +6,8 @@ import pytest
 from gymnasium import spaces
 
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.observations import Observations
-from lightning_rl.errors import InputError
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.errors import InputError
 from tests.pixels.envs import image
 
 ROOMS, LAMP = "lightning_rl/FourRooms-v0", "tests.pixels.envs:LampAndSwitch-v0"

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from lightning_rl import PPO, EnvData, load
 from lightning_rl.callbacks import Video
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 from tests.helpers import ROOT, assert_same_run, fit, run_cli, tiny
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from matplotlib.figure import Figure
 
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 from tests.report.folders import column, report, write_run
 
 

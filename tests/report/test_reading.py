@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
 from lightning_rl.experiments.report.runs import read_run
+from lightning_rl.utils.errors import InputError
 from tests.report.folders import write_run
 
 

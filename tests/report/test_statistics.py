@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.statistics import interquartile_mean, probability_of_improvement
+from lightning_rl.utils.errors import InputError
 
 
 def test_interquartile_mean_ignores_the_outer_quarters():

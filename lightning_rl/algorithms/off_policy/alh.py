@@ -12,7 +12,7 @@ from lightning_rl.core.acting import Mode
 from lightning_rl.data.batches import Cycle, Transitions
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP
-from lightning_rl.settings import Count, NonNegative, Schedule, Width, Widths
+from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths
 
 
 def unit(vector: Tensor) -> Tensor:

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.memory import require_memory
-from lightning_rl.data.replay import ReplayBuffer
-from lightning_rl.data.streams import ReplayStream, Stream
-from lightning_rl.errors import InputError
-from lightning_rl.settings import Count, CountOrZero
+from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.data.streams.base import ReplayStream, Stream
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count, CountOrZero
+from lightning_rl.utils.system_memory import require_memory
 
 
 class OffPolicyAgent(Agent):

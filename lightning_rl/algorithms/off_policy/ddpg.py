@@ -11,7 +11,7 @@ from lightning_rl.core.acting import Mode
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import NonNegative, Rate, Schedule, Share
+from lightning_rl.utils.settings import NonNegative, Rate, Schedule, Share
 
 
 class DDPG(OffPolicyAgent):

@@ -7,7 +7,7 @@ from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.data.batches import Cycle, Transitions
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
+from lightning_rl.utils.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
 
 
 class Duelling(nn.Module):

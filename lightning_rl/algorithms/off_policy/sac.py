@@ -10,7 +10,7 @@ from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import Positive, Rate, Real, Schedule
+from lightning_rl.utils.settings import Positive, Rate, Real, Schedule
 
 
 class SAC(OffPolicyAgent):

@@ -8,10 +8,10 @@ from torch import Tensor
 from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.episode_stream import EpisodeReplayStream
-from lightning_rl.data.streams import Stream
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.episodes import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
-from lightning_rl.settings import Count, CountOrZero, Share, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Share, Widths
 
 
 class SGEE(TD3):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.algorithms.off_policy.ddpg import DDPG
-from lightning_rl.settings import Count, NonNegative
+from lightning_rl.utils.settings import Count, NonNegative
 
 
 class TD3(DDPG):

@@ -3,15 +3,15 @@
 import torch
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.compiler.update import preserved
 from lightning_rl.core.agent import Agent
-from lightning_rl.core.compiled import preserved
-from lightning_rl.core.metrics import Metrics
-from lightning_rl.core.random_state import isolated
-from lightning_rl.data.dataset_stream import DatasetStream, LoggedRows
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData
-from lightning_rl.data.streams import Stream
-from lightning_rl.settings import Count, Schedule
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
+from lightning_rl.runs.metrics import Metrics
+from lightning_rl.runs.random_state import isolated
+from lightning_rl.utils.settings import Count, Schedule
 
 COLLECTION_SETTINGS = OffPolicyAgent.setting_types.keys() - Agent.setting_types.keys() - {"batch_size"}
 

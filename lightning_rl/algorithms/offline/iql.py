@@ -12,7 +12,7 @@ from lightning_rl.functional.objectives import expectile_loss
 from lightning_rl.networks.distributions import Gaussian
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import NonNegative, Positive, Rate, Schedule
+from lightning_rl.utils.settings import NonNegative, Positive, Rate, Schedule
 
 
 class IQL(OfflineAgent):

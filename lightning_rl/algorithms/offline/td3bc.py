@@ -6,7 +6,7 @@ from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import squared_error
-from lightning_rl.settings import NonNegative
+from lightning_rl.utils.settings import NonNegative
 
 
 class TD3BC(OfflineAgent, TD3):

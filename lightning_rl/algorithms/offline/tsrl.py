@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from lightning_rl.algorithms.offline.td3bc import TD3BC
 from lightning_rl.algorithms.pretraining.tdm import DynamicsModel, fit_dynamics
 from lightning_rl.data.batches import Cycle, Transitions
-from lightning_rl.data.dataset_stream import DatasetStream, LoggedRows
-from lightning_rl.errors import InputError
+from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.functional.objectives import squared_error
-from lightning_rl.settings import Count, CountOrZero, NonNegative, Schedule, Share, Widths
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count, CountOrZero, NonNegative, Schedule, Share, Widths
 
 
 class TSRL(TD3BC):

@@ -9,10 +9,10 @@ from torch import Tensor
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Batch, Cycle, Rollout, merge_time, select, split
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.streams import RolloutStream, Stream
+from lightning_rl.data.streams.base import RolloutStream, Stream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
-from lightning_rl.settings import Count, Share, Widths
+from lightning_rl.utils.settings import Count, Share, Widths
 
 
 class OnPolicyAgent(Agent):

@@ -11,7 +11,7 @@ from lightning_rl.data.batches import Rollout
 from lightning_rl.functional.objectives import explained_variance, squared_error, standardize
 from lightning_rl.functional.trust_region import assign, flatten, hessian_product, natural_step
 from lightning_rl.networks.distributions import ActionHead
-from lightning_rl.settings import Count, NonNegative, Positive, Real, Schedule
+from lightning_rl.utils.settings import Count, NonNegative, Positive, Real, Schedule
 
 # The actor's present (surrogate, KL from the policy that acted).
 Measure = Callable[[], tuple[Tensor, Tensor]]

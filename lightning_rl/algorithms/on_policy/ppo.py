@@ -16,7 +16,7 @@ from lightning_rl.functional.objectives import (
 )
 from lightning_rl.networks.distributions import ActionHead, Distribution
 from lightning_rl.networks.mlp import MLP
-from lightning_rl.settings import NonNegative, Positive, Real, Schedule
+from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
 
 
 class Samples(NamedTuple):

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from lightning_rl.algorithms.on_policy.npg import NPG, Measure
 from lightning_rl.functional.trust_region import assign, flatten
-from lightning_rl.settings import Count, Rate
+from lightning_rl.utils.settings import Count, Rate
 
 
 class TRPO(NPG):

@@ -8,12 +8,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
-from lightning_rl.callbacks.option_usage import OptionUsage
+from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage
 from lightning_rl.core.acting import Mode
 from lightning_rl.networks.distributions import pick
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.option_policies import OptionPolicies, option_head
-from lightning_rl.settings import Count, Positive
+from lightning_rl.utils.settings import Count, Positive
 
 
 class OptionHeads(nn.Module):

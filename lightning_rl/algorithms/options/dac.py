@@ -10,7 +10,7 @@ from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import approximate_kl, clipped_surrogate, squared_error, standardize
 from lightning_rl.functional.options import option_log_probs
 from lightning_rl.networks.distributions import Categorical, pick
-from lightning_rl.settings import Count, NonNegative, Schedule
+from lightning_rl.utils.settings import Count, NonNegative, Schedule
 
 
 class Samples(NamedTuple):

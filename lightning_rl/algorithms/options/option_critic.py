@@ -12,7 +12,7 @@ from lightning_rl.functional.options import epsilon_greedy_value, value_on_arriv
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.target import Target
-from lightning_rl.settings import Count, Positive, Real, Schedule, ShareSchedule
+from lightning_rl.utils.settings import Count, Positive, Real, Schedule, ShareSchedule
 
 
 class OptionCritic(OptionAgent):

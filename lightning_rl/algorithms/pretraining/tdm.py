@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.core.optimizers import Optimizer
 from lightning_rl.data.batches import Transitions
-from lightning_rl.data.dataset_stream import DatasetStream, LoggedRows
+from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.networks.mlp import MLP
-from lightning_rl.settings import Count, CountOrZero, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Widths
 
 WEIGHTS = {
     "reconstruction": 1.0,

@@ -12,12 +12,12 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.base import OfflineAgent
-from lightning_rl.callbacks.reconstructions import Reconstructions
+from lightning_rl.callbacks.diagnostics.reconstructions import Reconstructions
 from lightning_rl.data.batches import Transitions
-from lightning_rl.data.dataset_stream import DatasetStream, LoggedRows
-from lightning_rl.errors import InputError
+from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.networks.encoders import ImageShape, unit_images
-from lightning_rl.settings import Count, Schedule, Share, Width, Widths
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count, Schedule, Share, Width, Widths
 
 BACKGROUND_FRAMES = 512
 

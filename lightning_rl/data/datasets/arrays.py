@@ -10,7 +10,7 @@ import numpy as np
 
 from lightning_rl.data.datasets.columns import FLAGS, Columns, resolve_columns
 from lightning_rl.data.datasets.transitions import BLOCK_ROWS
-from lightning_rl.errors import InputError, import_extra
+from lightning_rl.utils.errors import InputError, import_extra
 
 # The names found for each role, and one checked array for each role that has any.
 Table = tuple[dict[str, list[str]], dict[str, np.ndarray]]

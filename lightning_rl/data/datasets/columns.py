@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from lightning_rl.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError, suggest
 
 Columns = Mapping[str, str | list[str]]
 

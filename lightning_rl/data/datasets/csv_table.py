@@ -12,7 +12,7 @@ import numpy as np
 from lightning_rl.data.datasets.arrays import Table, expectation, invalid_values
 from lightning_rl.data.datasets.columns import FLAGS, Columns, resolve_columns
 from lightning_rl.data.datasets.transitions import BLOCK_ROWS
-from lightning_rl.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError, suggest
 
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _SHIFT_ADVICE = "Does a value contain the separator without being quoted, or is there a stray quote?"

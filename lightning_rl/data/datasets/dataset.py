@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import ArrayLike
 
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 _ROUNDING = 1e-3  # share of an action's range by which a logged value may pass a bound
 

@@ -11,7 +11,7 @@ from gymnasium.spaces import Discrete
 from lightning_rl.data.datasets.arrays import settle_shapes, to_role
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.transitions import build_dataset
-from lightning_rl.errors import InputError, import_extra
+from lightning_rl.utils.errors import InputError, import_extra
 
 MINARI_ID = re.compile(r"[-\w][-\w/]*-v\d+")
 

@@ -12,7 +12,7 @@ from lightning_rl.data.datasets.csv_table import read_csv
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id, read_minari
 from lightning_rl.data.datasets.transitions import build_dataset, warn_of_hidden_ends
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 _ARRAY_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz}
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lightning_rl.data.datasets.dataset import Dataset
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 BLOCK_ROWS = 16_384  # whole-table checks go block by block, so that their temporaries stay small
 

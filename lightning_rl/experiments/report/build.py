@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report.curves import task_curves
 from lightning_rl.experiments.report.discovery import find_runs
@@ -15,6 +14,7 @@ from lightning_rl.experiments.report.plots import choose_colors, plot_curves, pl
 from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.experiments.report.sheets import make_sheets
 from lightning_rl.experiments.report.text import terminal_text
+from lightning_rl.utils.errors import InputError
 
 PAGE = "index.html"
 

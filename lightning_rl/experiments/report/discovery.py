@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lightning_rl.errors import InputError, suggest
 from lightning_rl.experiments.report import monitor
 from lightning_rl.experiments.report.runs import Run, read_run
+from lightning_rl.utils.errors import InputError, suggest
 
 
 def find_runs(paths: Sequence[Path], monitor_env: str | None, notes: list[str]) -> list[Run]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 
 def read_text(path: Path) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.logs import parse_log, read_text
 from lightning_rl.experiments.report.runs import Run
+from lightning_rl.utils.errors import InputError
 
 SUFFIX = "monitor.csv"
 ALGORITHM = "SB3"

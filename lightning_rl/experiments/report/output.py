@@ -4,7 +4,7 @@ import hashlib
 import tempfile
 from pathlib import Path
 
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 # The checksums of what we wrote. A file that does not match is someone's work, even if it began as ours.
 MANIFEST = ".report_checksums"

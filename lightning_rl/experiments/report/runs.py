@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import lightning_rl
-from lightning_rl.config_files import read_yaml
-from lightning_rl.errors import InputError
 from lightning_rl.experiments.report.logs import parse_log, read_text
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
-from lightning_rl.experiments.summary import read_summary
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.config_files import read_yaml
+from lightning_rl.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from lightning_rl.errors import InputError
+from lightning_rl.utils.errors import InputError
 
 CONFIDENCE = 0.95
 RESAMPLES = 10_000

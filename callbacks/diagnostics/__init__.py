@@ -1,0 +1,1 @@
+"""Callbacks that measure and draw what an agent does."""

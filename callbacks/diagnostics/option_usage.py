@@ -1,0 +1,126 @@
+"""How an agent uses its options while it trains, and warnings when they collapse."""
+
+import math
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, Trainer
+
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
+from lightning_rl.utils.settings import Count, checked
+
+DOMINANT_SHARE, SHORTEST_DURATION, SMALLEST_DIVERGENCE = 0.95, 1.1, 1e-3
+
+
+def close_stretches(begins: np.ndarray, carried: np.ndarray) -> tuple[list[int], np.ndarray]:
+    """The lengths of the stretches that ended, and of those still open.
+
+    `begins`, [time, env], marks each stretch's first step; `carried` holds the lengths that were open before.
+    """
+    lengths, still_open = [], []
+    for column, before in zip(begins.T, carried, strict=True):
+        *ended, last = np.diff([-before, *np.flatnonzero(column), len(column)]).tolist()
+        lengths += [length for length in ended if length]
+        still_open.append(last)
+    return lengths, np.array(still_open)
+
+
+def require_options(callback: Callback, agent: Any) -> None:
+    if not hasattr(agent, "option_preferences"):
+        raise InputError(
+            f"{type(callback).__name__} needs an agent with options (OptionCritic or DAC), not {type(agent).__name__}."
+        )
+
+
+class OptionUsage(Callback):
+    """Logs each option's share of steps, how often options end and switch, and how much their policies differ.
+
+    Args:
+        every: Steps to gather for each point; at least one rollout.
+
+    Attributes:
+        history: Each point's `step`, and its values by name.
+    """
+
+    def __init__(self, every: int = 2000) -> None:
+        self.every = checked("every", every, Count)
+        self.history: list[dict[str, float]] = []
+        self._open: dict[str, list[int]] = {}
+        self._memories: list[torch.Tensor] = []
+        self._warned: set[str] = set()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history, "open": self._open, "memories": self._memories, "warned": sorted(self._warned)}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._open, self._memories = state_dict["open"], state_dict["memories"]
+        self.history, self._warned = state_dict.get("history", []), set(state_dict.get("warned", ()))
+
+    def check_agent(self, agent: Any) -> None:
+        require_options(self, agent)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.check_agent(pl_module)
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if not pl_module.progress.cycles:  # a new run, perhaps with a callback that saw another
+            self.history, self._open, self._memories, self._warned = [], {}, [], set()
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
+        experience = batch.experience
+        self._memories.append(torch.cat([experience.memory[..., :1], experience.next_memory], dim=-1))
+        if not (pl_module.passed_multiple_of(self.every) or pl_module.progress.steps >= pl_module.progress.budget):
+            return
+        previous, option, terminated = np.moveaxis(torch.cat(self._memories).long().numpy(), -1, 0)
+        self._memories = []
+        values = self._usage(previous, option, terminated.astype(bool), pl_module.options)
+        if pl_module.options > 1:
+            values["divergence"] = _divergence(pl_module, experience.rows)
+            # Options start out alike, so only what lasts is worth a warning.
+            if trainer.is_global_zero and 2 * pl_module.progress.steps >= pl_module.progress.budget:
+                self._warn_of_collapse(values, pl_module.progress.steps)
+        self.history.append({"step": pl_module.progress.steps, **values})
+        for name, value in values.items():
+            pl_module.track(f"options/{name}", value)
+
+    def _usage(
+        self, previous: np.ndarray, option: np.ndarray, terminated: np.ndarray, options: int
+    ) -> dict[str, float]:
+        first = previous == 0
+        shares = np.bincount(option.ravel() - 1, minlength=options) / option.size
+        values = {f"share_{index}": share for index, share in enumerate(shares.tolist())}
+        values["share_entropy"] = -sum(share * math.log(share) for share in shares.tolist() if share)
+        for name, events in {"termination": terminated, "switch": (option != previous) & ~first}.items():
+            values[f"{name}_rate"] = float(events.sum() / max(1, (~first).sum()))
+            lengths, still_open = close_stretches(events | first, np.array(self._open.get(name, [0] * option.shape[1])))
+            self._open[name] = still_open.tolist()
+            if lengths:
+                values[f"steps_per_{name}"] = sum(lengths) / len(lengths)
+        return values
+
+    def _warn_of_collapse(self, values: dict[str, float], step: int) -> None:
+        largest = max(value for name, value in values.items() if name.removeprefix("share_").isdigit())
+        signs = {
+            "one option takes nearly every step": largest > DOMINANT_SHARE,
+            "options end after about one step": values.get("steps_per_termination", math.inf) < SHORTEST_DURATION,
+            "the options' policies are nearly the same": values["divergence"] < SMALLEST_DIVERGENCE,
+        }
+        for sign, shown in signs.items():
+            if shown and sign not in self._warned:
+                self._warned.add(sign)
+                log.warning(f"Options have collapsed at step {step:,}: {sign}.")
+
+
+@torch.no_grad()
+def _divergence(agent: Any, rows: Any) -> float:
+    """The mean KL between pairs of the options' policies, on up to 256 recent states."""
+    recent = type(rows)(*(column.flatten(0, 1)[-256:] for column in rows))
+    features = agent.heads.encoder(agent.transitions(recent).obs)
+    policies = [
+        agent.policies(features, torch.full((len(features),), option, device=features.device))
+        for option in range(agent.options)
+    ]
+    return float(torch.stack([ours.kl(theirs).mean() for ours, theirs in permutations(policies, 2)]).mean())

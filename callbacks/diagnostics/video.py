@@ -1,0 +1,54 @@
+"""An evaluation episode as a GIF, in the run folder and in TensorBoard."""
+
+from contextlib import closing
+from itertools import islice
+from typing import Any
+
+from lightning.pytorch import Trainer
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from lightning_rl.callbacks.curves import tensorboard_writers
+from lightning_rl.callbacks.diagnostics.base import Diagnostic
+from lightning_rl.envs.batched.pool import EnvPool
+from lightning_rl.envs.display import Film
+from lightning_rl.utils.settings import Count, Positive, checked
+
+
+class Video(Diagnostic):
+    """Films the first evaluation episode as `videos/step_<N>.gif`. TensorBoard plays it under Images.
+
+    Args:
+        every: Evaluations between films. The run's last evaluation is always filmed.
+        stride: Steps between frames.
+        fps: Frames a second. By default, the env's real speed.
+        max_frames: Where a long episode's film is cut.
+    """
+
+    def __init__(self, every: int = 1, stride: int = 2, fps: float | None = None, max_frames: int = 500) -> None:
+        super().__init__(every)
+        self.stride = checked("stride", stride, Count)
+        self.fps, self.max_frames = checked("fps", fps, Positive | None), checked("max_frames", max_frames, Count)
+
+    def check(self, data: Any) -> None:
+        self._real_fps = data.evaluation_recipe.frame_rate()
+
+    def draw(self, trainer: Trainer, agent: Any) -> None:
+        progress = agent.progress
+        if not (progress.steps and agent.has_policy and agent.run.folder):
+            return
+        film = Film(self.fps or self._real_fps / self.stride)
+        pool = EnvPool(agent.run.data.evaluation_recipe, 1, render=True)
+        with closing(agent.play(pool, 1, progress.seed_for("evaluation"), wants_frame=self._wants_frame)) as steps:
+            for step in islice(steps, 0, self.stride * self.max_frames, self.stride):
+                film.add(step.frame)
+        gif = film.save(agent.run.folder / "videos" / f"step_{progress.steps}.gif")
+        # `add_video` needs MoviePy only to make the same kind of summary.
+        width, height = film.frames[0].size
+        image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)
+        for writer in tensorboard_writers(trainer):
+            writer._get_file_writer().add_summary(
+                Summary(value=[Summary.Value(tag="eval/video", image=image)]), progress.steps
+            )
+
+    def _wants_frame(self, episode: int, time: int) -> bool:
+        return time % self.stride == 0

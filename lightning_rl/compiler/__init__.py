@@ -1,0 +1,1 @@
+"""The fast paths: tracing, rewrites, Inductor, CUDA graphs and the NumPy program."""

@@ -1,0 +1,1 @@
+"""Stepping the training envs with a policy."""

@@ -1,0 +1,1 @@
+"""Stored rows, and the samplers that make batches of them."""

@@ -1,0 +1,1 @@
+"""The IterableDatasets that feed `training_step`."""

@@ -1,0 +1,98 @@
+"""Minibatches from logged data."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from lightning_rl.data.batches import Cycle, Rows
+from lightning_rl.data.datasets import Dataset
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.errors import InputError
+
+CYCLE_UPDATES = 100
+
+
+class LoggedRows:
+    """Some transitions of a dataset, which stays in its own arrays and is converted as it is read."""
+
+    def __init__(
+        self, dataset: Dataset, chosen: np.ndarray, observations: Observations, actions: Actions, gamma: float
+    ) -> None:
+        self.dataset, self.chosen = dataset, chosen
+        self.observations, self.actions, self.gamma = observations, actions, gamma
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    def gather(self, positions: np.ndarray) -> Rows:
+        dataset, index = self.dataset, self.chosen[positions]
+        vector, pixels = self._packed(dataset.observations, dataset.rows[index])
+        next_vector, next_pixels = self._packed(dataset.successors, dataset.successor_rows[index])
+        action = self.actions.from_env(torch.from_numpy(dataset.actions[index]))
+        reward, going = torch.from_numpy(dataset.rewards[index]), torch.from_numpy(~dataset.terminals[index])
+        return Rows(vector, pixels, action, reward, self.gamma * going, next_vector, next_pixels)
+
+    def blocks(self, size: int = 4096) -> Iterator[Rows]:
+        """Every row once, in order."""
+        return (self.gather(np.arange(first, min(first + size, len(self)))) for first in range(0, len(self), size))
+
+    def without_terminals(self) -> "LoggedRows":
+        """For models of the dynamics: a terminal row has no true successor."""
+        chosen = self.chosen[~self.dataset.terminals[self.chosen]]
+        return LoggedRows(self.dataset, chosen, self.observations, self.actions, self.gamma)
+
+    def _packed(self, values: np.ndarray, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+        batch = values.take(rows, axis=0).reshape(len(rows), *self.observations.leaves[0].shape)
+        vector, pixels = self.observations.join([batch], np)
+        return torch.from_numpy(vector), torch.from_numpy(pixels)
+
+
+class DatasetStream(Stream):
+    """Each cycle is a block of uniform minibatches, and each minibatch is one step of the budget.
+
+    `pretraining` (rows, updates, batch size) comes first, and does not count against the budget.
+    """
+
+    cycle_steps = CYCLE_UPDATES
+
+    def __init__(
+        self,
+        rows: LoggedRows,
+        held_out: LoggedRows,
+        batch_size: int,
+        pretraining: tuple[LoggedRows, int, int] | None = None,
+    ) -> None:
+        self.rows, self.held_out, self.batch_size, self.pretraining = rows, held_out, batch_size, pretraining
+        if not len(rows) or (pretraining and not len(pretraining[0])):
+            raise InputError("The dataset leaves no transitions to learn from.")
+        self.fingerprint = rows.dataset.fingerprint()
+
+    def next_cycle(self) -> Cycle:
+        progress = self.context.progress
+        if self.pretraining and not progress.steps:
+            rows, total, batch_size = self.pretraining
+            updates = min(CYCLE_UPDATES, total - progress.pretraining_updates)
+            # Empty cycles fill the epoch, so that evaluations later fall on multiples of `eval_every`.
+            if updates or progress.cycles % len(self):
+                progress.pretraining_updates += updates
+                return Cycle(None, self.draw(rows, updates, batch_size), batch_size)
+        updates = min(CYCLE_UPDATES, max(1, progress.budget - progress.steps))
+        progress.steps += updates
+        return Cycle(None, self.draw(self.rows, updates, self.batch_size), self.batch_size)
+
+    def planned_updates(self, budget: int) -> int:
+        return budget + (self.pretraining[1] if self.pretraining else 0)
+
+    def state(self, *, with_buffer: bool) -> dict[str, Any]:
+        return {"fingerprint": self.fingerprint}
+
+    def require_same_source(self, state: dict[str, Any]) -> None:
+        if state["fingerprint"] != self.fingerprint:
+            raise InputError(
+                "The dataset is not the one that this run learned from, so it cannot resume. "
+                "To go on from its weights with other data, start a new run with --init_from."
+            )

@@ -1,0 +1,1 @@
+"""Envs as one batch, whatever steps them."""

@@ -1,0 +1,129 @@
+"""Several envs, in this process or each in its own. Both ways run the same calls, so they give the same results."""
+
+import multiprocessing
+import os
+import random
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from multiprocessing.util import Finalize
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv
+from gymnasium.vector.async_vector_env import _async_worker
+
+from lightning_rl.envs.batched.simulator import Simulator, Start
+from lightning_rl.envs.making import Env, EnvRecipe
+from lightning_rl.utils.errors import RunError, describe_exception
+
+SECONDS_TO_CLOSE = 2  # for a worker whose trainer was killed
+
+
+class EnvFailure(Exception):
+    """An env raised, or its process died. The caller knows the step, and adds it."""
+
+
+class EnvPool:
+    def __init__(self, recipe: EnvRecipe, count: int, info_keys: tuple[str, ...] = (), *, render: bool = False) -> None:
+        self.count = count
+        self.simulators = [Simulator(recipe.make(render=render), index, info_keys) for index in range(count)]
+
+    def call(self, method: str, arguments: Mapping[int, Any]) -> list[Any]:
+        """Call a `Simulator` method on the envs with these indexes, each with its own argument."""
+        try:
+            return [getattr(self.simulators[index], method)(argument) for index, argument in arguments.items()]
+        except Exception as error:
+            raise EnvFailure(f"raised {describe_exception(error)}") from error
+
+    def close(self) -> None:
+        for simulator in self.simulators:
+            simulator.close()
+
+
+class RemoteSimulator(Simulator):
+    def begin(self, start: Start) -> tuple[Any, Start]:
+        if start.seed is not None:  # or envs that use the global generators would all draw the same numbers
+            random.seed(start.seed)
+            np.random.seed(start.seed % 2**32)
+        return super().begin(start)
+
+    def serve(self, method: str, argument: Any) -> Any:
+        try:
+            return getattr(self, method)(argument)
+        except Exception as error:
+            return EnvFailure(f"raised {describe_exception(error)}")
+
+
+def _make_remote(make: Callable[[], Env], index: int, info_keys: tuple[str, ...]) -> Env:
+    return RemoteSimulator(make(), index, info_keys)
+
+
+def _work(*arguments: Any) -> None:
+    # Ctrl-C and schedulers signal the whole process group, and the trainer still needs its envs to end the cycle.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to any program that the env starts
+    threading.Thread(target=_end_with_trainer, daemon=True).start()
+    with suppress(ConnectionError):  # the trainer was killed
+        _async_worker(*arguments)
+
+
+def _end_with_trainer() -> None:
+    """An idle worker sees its pipe close. This is for one that is stuck in a step."""
+    trainer = multiprocessing.parent_process()
+    assert trainer is not None
+    trainer.join()
+    time.sleep(SECONDS_TO_CLOSE)
+    os._exit(1)
+
+
+def _kill(envs: AsyncVectorEnv) -> None:
+    for process in envs.processes:
+        process.kill()
+        process.join()
+    envs.closed = True
+
+
+class ProcessPool(EnvPool):
+    def __init__(self, recipe: EnvRecipe, count: int, info_keys: tuple[str, ...] = ()) -> None:
+        self.count = count
+        makers = [partial(_make_remote, recipe.make, index, info_keys) for index in range(count)]
+        # Made in two steps, so that the workers can be found and ended if one of them fails to start.
+        self.envs = AsyncVectorEnv.__new__(AsyncVectorEnv)
+        self.envs.processes = []
+        # Also at exit, where Python would otherwise send the workers SIGTERM and wait for them for ever.
+        self._kill = Finalize(self, _kill, (self.envs,), exitpriority=0)
+        try:
+            AsyncVectorEnv.__init__(self.envs, makers, shared_memory=False, worker=_work)
+        except (EOFError, ConnectionError) as error:
+            self._kill()
+            raise RunError(f"A worker process ended while it made the env {recipe.name}.") from error
+        self._in_call = False
+
+    def call(self, method: str, arguments: Mapping[int, Any]) -> list[Any]:
+        self._in_call, pipes = True, self.envs.parent_pipes
+        try:
+            # `envs.call` would wake every worker with every argument, even to reset one env.
+            for index, argument in arguments.items():
+                pipes[index].send(("_call", ("serve", (method, argument), {})))
+            replies = [pipes[index].recv() for index in arguments]
+        except (EOFError, ConnectionError) as error:
+            self._kill()
+            raise EnvFailure("lost its worker process, which crashed or was killed") from error
+        self._in_call = False
+        for answer, delivered in replies:
+            if not delivered:
+                self._kill()
+                raise EnvFailure("returned something that cannot be sent between processes")
+            if isinstance(answer, EnvFailure):
+                raise answer
+        return [answer for answer, _ in replies]
+
+    def close(self) -> None:
+        if not self._in_call and not self.envs.closed:  # else the workers may be stuck, and would never answer
+            with suppress(EOFError, ConnectionError):
+                self.envs.close()
+        self._kill()

@@ -1,0 +1,23 @@
+"""Gymnasium ids of the bundled envs. Entry points are strings, so nothing heavy is imported until one is made."""
+
+from typing import Any
+
+import gymnasium
+
+# name: (public path within lightning_rl.envs, time limit, keyword arguments)
+_BUNDLED: dict[str, tuple[str, int, dict[str, Any]]] = {
+    "FourRooms-v0": ("four_rooms:FourRooms", 1000, {}),
+    "MultiNormEasy-v0": ("multi_norm:MultiNorm", 100, {"hard": False}),
+    "MultiNormHard-v0": ("multi_norm:MultiNorm", 100, {"hard": True}),
+    "HopperD4RL-v0": ("d4rl_physics:HopperD4RL", 1000, {}),
+    "HalfCheetahD4RL-v0": ("d4rl_physics:HalfCheetahD4RL", 1000, {}),
+    "Walker2dD4RL-v0": ("d4rl_physics:Walker2dD4RL", 1000, {}),
+}
+
+
+def register_envs() -> None:
+    """Register the bundled envs under `lightning_rl/`. Calling it again changes nothing."""
+    for name, (entry_point, time_limit, kwargs) in _BUNDLED.items():
+        env_id = f"lightning_rl/{name}"
+        if env_id not in gymnasium.registry:
+            gymnasium.register(env_id, f"lightning_rl.envs.{entry_point}", max_episode_steps=time_limit, kwargs=kwargs)

@@ -1,0 +1,1 @@
+"""Between an env's spaces and the flat tensors that algorithms see."""

@@ -1,0 +1,89 @@
+"""The one place that maps between an env's actions and the algorithms', which lie in [-1, 1] or count from 0."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor, nn
+
+from lightning_rl.utils.errors import InputError
+
+UNBOUNDED = 1e30  # some envs write the largest float for "no bound"
+
+
+class Actions(nn.Module):
+    """Inside, an action has `shape`: () for Discrete, else (n,). `choices` counts the values of each discrete part."""
+
+    center: Tensor
+    radius: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, space: Space[Any]) -> None:
+        super().__init__()
+        self.space: Any = space
+        self.choices: tuple[int, ...] = ()
+        self.bounded = True
+        if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+            low, high = (
+                np.clip(bound.ravel().astype(float), -UNBOUNDED, UNBOUNDED) for bound in (space.low, space.high)
+            )
+            finite = (low > -UNBOUNDED) & (high < UNBOUNDED)
+            self.bounded = bool(finite.all())
+            center, radius = (
+                np.where(finite, (low + high) / 2, np.clip(0, low, high)),
+                np.where(finite, (high - low) / 2, 1),
+            )
+            for name, values in {"center": center, "radius": radius, "low": low, "high": high}.items():
+                self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+            self.unscaled = bool((center == 0).all() and (radius == 1).all())
+        elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            counts = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", np.full(space.shape, 2))
+            self.choices = tuple(np.ravel(counts).tolist())
+            center = np.ravel(getattr(space, "start", np.zeros_like(counts))).astype(np.int64)
+            self.register_buffer("center", torch.tensor(center), persistent=False)
+            self.unscaled = not center.any()
+        else:
+            raise InputError(
+                f"The action space {space} is not supported. "
+                "Supported: a Box of floats, Discrete, MultiDiscrete and MultiBinary."
+            )
+        self.kind = type(space).__name__
+        self.size = len(center)
+        self.shape = () if isinstance(space, spaces.Discrete) else (self.size,)
+        self.dtype = torch.long if self.choices else torch.float32
+
+    def forward(self, action: Tensor) -> Tensor:
+        """A batch of actions in the env's units and shape."""
+        if self.choices:
+            mapped = action if self.unscaled else action + self.center
+        else:
+            mapped = (action if self.unscaled else self.center + self.radius * action).clamp(self.low, self.high)
+        return mapped if self.space.shape == self.shape else mapped.reshape(-1, *self.space.shape)
+
+    def from_env(self, action: Tensor) -> Tensor:
+        """The inverse, for logged actions."""
+        shifted = action.reshape(-1, *self.shape).to(self.dtype) - self.center
+        return shifted if self.choices else shifted / self.radius.clamp(min=1e-30)
+
+    def cast(self, mapped: np.ndarray) -> np.ndarray:
+        """Give mapped actions the space's own number type."""
+        if mapped.dtype == self.space.dtype:
+            return mapped
+        mapped = mapped.astype(self.space.dtype)
+        # A bound that was rounded to float32 can lie just outside the space.
+        return mapped if self.choices else mapped.clip(self.space.low, self.space.high)
+
+    def for_caller(self, actions: np.ndarray, *, batched: bool) -> Any:
+        """What a policy returns for a batch of cast actions: a copy of all of them, or the only one."""
+        if batched:
+            return actions.copy()
+        return actions[0] if self.shape else actions.item()
+
+    def uniform(self, batch: int) -> Tensor:
+        draws = torch.rand(batch, *self.shape, device=self.center.device)
+        if not self.choices:
+            return 2 * draws - 1
+        counts = torch.tensor(self.choices, device=draws.device)
+        return (draws * counts.float()).long().clamp(max=counts - 1)

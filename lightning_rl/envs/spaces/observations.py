@@ -1,0 +1,121 @@
+"""How any supported observation is packed into one float vector and one row of pixels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from lightning_rl.utils.errors import InputError
+
+SMALLEST_IMAGE = 8
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array in an observation, reached by the keys and positions in `path`."""
+
+    path: tuple[str | int, ...]
+    space: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.space.shape)
+
+    @property
+    def channels_last(self) -> bool:
+        return len(self.shape) > 2 and self.shape[-1] < min(self.shape[-3:-1])
+
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        """Channels, height and width, if this is an image. Stacked frames count as channels."""
+        space = self.space
+        if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and 2 <= len(self.shape) <= 4):
+            return None
+        height, width = self.shape[-3:-1] if self.channels_last else self.shape[-2:]
+        if min(height, width) < SMALLEST_IMAGE or space.high.max() != 255:
+            return None
+        return math.prod(self.shape) // (height * width), height, width
+
+    @property
+    def choices(self) -> list[range]:
+        if not isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
+            return []
+        counts = self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec
+        return [range(a, a + n) for a, n in zip(np.ravel(self.space.start), np.ravel(counts), strict=True)]
+
+    def take(self, obs: Any) -> Any:
+        for key in self.path:
+            obs = obs[key]
+        return obs
+
+
+def leaves_of(space: Space[Any], path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves_of(part, (*path, key))
+    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        yield Leaf(path, space)
+    else:
+        where = f" at {'.'.join(map(str, path))}" if path else ""
+        raise InputError(
+            f"The observation space has a {type(space).__name__}{where}. "
+            "Supported: Box, Discrete, MultiDiscrete, MultiBinary, and Dict or Tuple of those."
+        )
+
+
+class Observations:
+    """The vector holds the continuous parts, then the discrete ones. The pixels hold each image, channels first."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        self.leaves = list(leaves_of(space))
+        self.images = [shape for leaf in self.leaves if (shape := leaf.image_shape)]
+        self.choices = [choice for leaf in self.leaves for choice in leaf.choices]
+        self._image_parts = [index for index, leaf in enumerate(self.leaves) if leaf.image_shape]
+        others = [index for index in range(len(self.leaves)) if index not in self._image_parts]
+        self._vector_parts = sorted(others, key=lambda index: bool(self.leaves[index].choices))
+        boxes = [spaces.flatten_space(self.leaves[index].space) for index in others if not self.leaves[index].choices]
+        self.low, self.high = (
+            np.concatenate([np.zeros(0), *(getattr(box, side) for box in boxes)]) for side in ("low", "high")
+        )
+        self.vector_size = len(self.low) + len(self.choices)
+        self.pixel_size = sum(map(math.prod, self.images))
+        self.transition_bytes = 2 * (4 * self.vector_size + self.pixel_size)
+        if not self.transition_bytes:
+            raise InputError(f"The observation space {space} is empty.")
+        # Such an observation can be written into a vector as it is.
+        self.is_flat = not self.leaves[0].path and not self.images and len(self.leaves[0].shape) <= 1
+
+    def pack(self, obs: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        """One raw observation or a batch, as [batch, vector] and [batch, pixels]; and whether it was a batch."""
+        try:
+            parts = [np.asarray(leaf.take(obs)) for leaf in self.leaves]
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(f"The observation does not have the parts of {self.space}: {error!r}") from error
+        batched = parts[0].ndim > len(self.leaves[0].shape)
+        batch = parts[0].shape[:1] if batched else ()
+        for leaf, part in zip(self.leaves, parts, strict=True):
+            if part.shape != batch + leaf.shape or part.dtype.kind not in "biuf":
+                raise InputError(
+                    f"An observation of shape {part.shape} and type {part.dtype} does not fit {leaf.space}."
+                )
+        vector, pixels = self.join(parts if batched else [part[None] for part in parts], np)
+        return vector, pixels, batched
+
+    def join(self, parts: Sequence[Any], library: Any) -> tuple[Any, Any]:
+        """Pack one batched array for each leaf. `library` is NumPy, or torch for an exported policy."""
+
+        def joined(indexes: list[int], dtype: Any) -> Any:
+            rows = []
+            for index in indexes:
+                leaf, part = self.leaves[index], parts[index]
+                if indexes is self._image_parts and leaf.channels_last:
+                    part = library.moveaxis(part, -1, -3)
+                rows.append(part.reshape(-1, math.prod(leaf.shape)))
+            rows = rows or [parts[0].reshape(-1, math.prod(self.leaves[0].shape))[:, :0]]
+            return library.concatenate([row.astype(dtype) if library is np else row.to(dtype) for row in rows], axis=1)
+
+        return joined(self._vector_parts, library.float32), joined(self._image_parts, library.uint8)

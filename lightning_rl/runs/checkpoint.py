@@ -1,0 +1,66 @@
+"""The checkpoint file: Lightning's layout with one section of ours, holding only tensors and plain values."""
+
+import pickle
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import replacing
+
+FORMAT_VERSION = 1
+SECTION = "lightning_rl"
+
+
+def find_checkpoint(path: str | Path) -> Path:
+    """A checkpoint file, or a run folder's best one."""
+    path = Path(path)
+    found = path / "checkpoints" / "best.ckpt" if path.is_dir() else path
+    if not found.is_file():
+        raise InputError(f"There is no checkpoint at {found}.")
+    return found
+
+
+def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
+    with replacing(path) as file:
+        torch.save(checkpoint, file)
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """Load onto the CPU. Nothing that the file names is imported or run."""
+    path = find_checkpoint(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:  # torch.load does not look at the checksums
+                raise zipfile.BadZipFile("a checksum is wrong")
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        named = re.search(r"GLOBAL (\S+)", str(error))
+        held = f"a pickled object ({named[1]})" if named else "a pickled object"
+        raise InputError(f"{path} is refused: it holds {held}, and loading that could run code.") from error
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:  # damage shows as almost any exception of zipfile's or torch's
+        raise InputError(f"{path} is damaged, or is not a checkpoint ({str(error).splitlines()[0]}).") from error
+    if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get(SECTION), dict):
+        raise InputError(f"{path} is not a checkpoint of lightning_rl.")
+    version = checkpoint[SECTION].get("format")
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this release reads format {FORMAT_VERSION}. Upgrade lightning_rl."
+        )
+    return checkpoint
+
+
+class SafeCheckpointIO(TorchCheckpointIO):
+    """Lightning's own writes through the system's temporary folder, which is neither atomic nor synced."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        write_checkpoint(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
+        return read_checkpoint(path)

@@ -1,0 +1,23 @@
+"""Reading a folder's `summary.json`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lightning_rl.utils.errors import InputError
+
+
+def read_summary(folder: Path, *, strict: bool = True) -> dict[str, Any]:
+    """Empty before a run has started. Unless `strict`, so is a damaged one, for callers that can do without it."""
+    path = folder / "summary.json"
+    try:
+        summary = json.loads(path.read_bytes())
+        if not isinstance(summary, dict):
+            raise ValueError("it is not a summary of lightning_rl")
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        if strict:
+            raise InputError(f"{path} is damaged: {error}.") from error
+        return {}
+    return summary
