@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -9,11 +10,15 @@ from typing import Any, Literal
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
-from lightning_rl.core.run import Best
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.checkpoint import write_checkpoint
-from lightning_rl.utils.errors import InputError, RunError
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.progress import Best, Progress
+from lightning_rl.utils.errors import EvaluationError, InputError, RunError
+from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, CountOrZero, checked
 
 SHORTEST_INTERVAL = 30.0  # seconds
@@ -46,6 +51,7 @@ class RunCheckpoint(Checkpoint):
         self.window = checked("window", window, Count)
         self.buffer = buffer
         self.best_model_path = self.last_model_path = ""
+        self._is_evaluating = False
         self._signals = DeferredSignals()
         self._best: Best | None = None
         self._snapshot: dict[str, Any] | None = None
@@ -57,11 +63,11 @@ class RunCheckpoint(Checkpoint):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._best, self._snapshot = Best(**state_dict["best"]), state_dict["snapshot"]
 
-    def check(self, data: Any) -> None:
+    def check(self, data: RunData) -> None:
         if self.best_by == "evaluation" and not data.eval_episodes:
             raise InputError("best_by is evaluation, but eval_episodes is 0.")
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         run = pl_module.run
         self.check(run.data)
         if not pl_module.progress.cycles:
@@ -75,60 +81,80 @@ class RunCheckpoint(Checkpoint):
         run.options |= {"checkpoint_buffer": self.buffer, "window": self.window}
         run.options |= {"checkpoint_every": self.every} if self.every is not None else {}
         run.options |= {"best_by": wanted} if wanted != "training" and isinstance(run.data, EnvData) else {}
-        self._folder = run.folder / "checkpoints"
+        assert run.folder is not None
+        self._paths = RunPaths(run.folder)
         for other in trainer.checkpoint_callbacks:
             if (
-                getattr(other, "filename", None) in ("best", "last")
-                and Path(getattr(other, "dirpath", "")).resolve() == self._folder.resolve()
+                getattr(other, "filename", None) in (self._paths.best.stem, self._paths.last.stem)
+                and Path(getattr(other, "dirpath", "")).resolve() == self._paths.checkpoints.resolve()
             ):
                 raise InputError(
                     "best.ckpt and last.ckpt are the run's own. Give your ModelCheckpoint another name or folder."
                 )
 
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         progress = pl_module.progress
         self._seen, self._saved_step = len(progress.episodes), self._position(progress)
         self._next_time = time.monotonic() + SHORTEST_INTERVAL
         self._written: object = None
+        self._is_evaluating = False
+        progress.episodes.save_at_least(self.window)
         self._signals.hold()
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_start(self, trainer: Trainer, pl_module: AgentView, batch: Any, batch_idx: int) -> None:
         # The cycle's steps are collected and not yet learned from, so these weights earned the returns.
-        progress = pl_module.progress
-        if self._by == "training" and len(progress.episodes) > self._seen:
-            self._offer(pl_module, max(progress.mean_returns_since(self._seen, self.window), default=None))
-            self._seen = len(progress.episodes)
+        self._is_evaluating = False
+        self._offer_training_return(pl_module)
 
-    def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_validation_start(self, trainer: Trainer, pl_module: AgentView) -> None:
+        self._is_evaluating = trainer.state.fn == "fit" and not trainer.sanity_checking
+
+    def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
         if trainer.state.fn == "fit" and "eval/return" in outputs and self._by == "evaluation":
             self._offer(pl_module, outputs["eval/return"])
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
+        self._offer_training_return(pl_module)  # for episodes that ended in the cycle's later rounds
         # Where an evaluation follows, save after it, or a resumed run would miss it.
         if not (trainer.is_last_batch or trainer.should_stop):
             self._save_if_due(trainer, pl_module)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: AgentView) -> None:
+        self._is_evaluating = False
         if not trainer.should_stop:
             self._save_if_due(trainer, pl_module)
 
-    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         self._save(trainer, pl_module)
         self._signals.release()
 
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
         self._signals.release()
+        # Evaluation comes between cycles and changes nothing, so the training so far is whole. All ranks must save.
+        is_on_all_ranks = trainer.world_size == 1 or isinstance(exception, EvaluationError)
+        was_evaluating, self._is_evaluating = self._is_evaluating, False
+        if was_evaluating and isinstance(exception, Exception) and is_on_all_ranks:
+            with suppress(RunError):  # the first error is the one to show
+                self._save(trainer, pl_module)
+                if trainer.is_global_zero:
+                    log.info(f"Evaluation failed. The training so far is in {self._paths.last}.")
 
-    def _offer(self, agent: Any, score: float | None) -> None:
+    def _offer_training_return(self, agent: AgentView) -> None:
+        episodes = agent.progress.episodes
+        if self._by == "training" and len(episodes) > self._seen:
+            means, self._seen = episodes.running_means(self.window, self._seen), len(episodes)
+            self._offer(agent, float(means.max()) if len(means) else None)
+
+    def _offer(self, agent: AgentView, score: float | None) -> None:
         # A tie goes to the later policy: where the return has a ceiling, that one is usually quicker or steadier.
         if score is not None and (self._best is None or self._best.score is None or score >= self._best.score):
             agent.run.best = self._best = Best(score, agent.progress.steps, self._by)
             self._snapshot = agent.snapshot()
 
-    def _position(self, progress: Any) -> int:
+    def _position(self, progress: Progress) -> int:
         return int(progress.steps + progress.pretraining_updates)
 
-    def _save_if_due(self, trainer: Trainer, agent: Any) -> None:
+    def _save_if_due(self, trainer: Trainer, agent: AgentView) -> None:
         if self.every is None:
             due = time.monotonic() >= self._next_time
         else:
@@ -140,7 +166,7 @@ class RunCheckpoint(Checkpoint):
         if received:
             raise Interrupted(128 + received)
 
-    def _save(self, trainer: Trainer, agent: Any) -> None:
+    def _save(self, trainer: Trainer, agent: AgentView) -> None:
         started, progress = time.monotonic(), agent.progress
         for name, value in agent.state_dict().items():
             if not value.isfinite().all():
@@ -149,11 +175,11 @@ class RunCheckpoint(Checkpoint):
             agent.run.best = self._best = Best(None, progress.steps, self._by)
             self._snapshot = agent.snapshot()
         # First, because it holds the best policy too: after a crash in between, resuming writes best.ckpt again.
-        trainer.save_checkpoint(self._folder / "last.ckpt", weights_only=False)
+        trainer.save_checkpoint(self._paths.last, weights_only=False)
         if trainer.is_global_zero and self._snapshot is not self._written:
             assert self._snapshot is not None
-            write_checkpoint(self._snapshot, self._folder / "best.ckpt")
+            write_checkpoint(self._snapshot, self._paths.best)
             self._written = self._snapshot
-        self.best_model_path, self.last_model_path = str(self._folder / "best.ckpt"), str(self._folder / "last.ckpt")
+        self.best_model_path, self.last_model_path = str(self._paths.best), str(self._paths.last)
         self._saved_step, now = self._position(progress), time.monotonic()
         self._next_time = now + max(SHORTEST_INTERVAL, TIME_PER_SAVE_TIME * (now - started))

@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from threadpoolctl import threadpool_limits
 
+from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.utils.settings import Width, checked
 
 Place = Literal["auto", "cpu", "device"]
@@ -41,22 +42,22 @@ class DevicePlacement(Callback):
         self.acting = checked("acting", acting, Literal["auto", "device"])
         self._before: tuple[int, Any] | None = None
 
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+    def setup(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
         # NumPy's BLAS has a pool of its own, and the policy runs there.
         self._before = torch.get_num_threads(), threadpool_limits(self.threads, user_api="blas")
         torch.set_num_threads(self.threads)
         _keep_freed_memory()
-        pl_module.acting.on_host = self.acting == "auto"
+        pl_module.act_on_host(self.acting == "auto")
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         pl_module.run.options["threads"] = self.threads
         pl_module.run.buffer_on_device = self.buffer != "cpu"
 
-    def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+    def teardown(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
         if self._before is not None:
             (threads, limits), self._before = self._before, None
             limits.restore_original_limits()
             torch.set_num_threads(threads)
 
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
         self.teardown(trainer, pl_module, "fit")

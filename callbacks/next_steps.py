@@ -1,19 +1,19 @@
 """The lines that end a run: what best.ckpt holds, and the commands to try next."""
 
 import shlex
-from typing import Any
 
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.settings import is_placeholder
 
 
-def next_steps(agent: Any) -> list[str]:
+def next_steps(agent: AgentView) -> list[str]:
     run, best = agent.run, agent.run.best
-    folder = shlex.quote(str(run.folder))
+    assert run.folder is not None
+    paths, folder = RunPaths(run.folder), shlex.quote(str(run.folder))
     lines = [f"Curves: tensorboard --logdir {folder}"]
     if run.status == "finished" and agent.progress.steps < agent.progress.budget:
-        lines.append(
-            f"A limit or callback of the Trainer ended it before its budget. Go on: lightning-rl fit --resume {folder}"
-        )
+        lines.append(f"A limit or callback of the Trainer ended it before its budget. Go on: {paths.resume_command}")
     if best is None:
         return lines
     if best.score is not None:
@@ -25,9 +25,7 @@ def next_steps(agent: Any) -> list[str]:
             "best.ckpt holds the final weights: nothing was evaluated in an env, so there is no return to rank by."
         )
     if agent.has_policy and run.data.env is not None and not is_placeholder(run.data.settings["env"]):
-        lines.append(
-            f"Test:   lightning-rl test --ckpt_path {shlex.quote(str(run.folder / 'checkpoints' / 'best.ckpt'))}"
-        )
+        lines.append(f"Test:   lightning-rl test --ckpt_path {shlex.quote(str(paths.best))}")
     elif agent.has_policy:
         lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")
     return [meaning, *lines]

@@ -7,6 +7,8 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm.auto import tqdm
 
+from lightning_rl.callbacks.protocol import AgentView
+
 LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} steps, {rate_noinv_fmt}, {remaining} left{postfix}"
 
 
@@ -30,7 +32,7 @@ class StepProgressBar(ProgressBar):
     def print(self, *args: Any, sep: str = " ", **kwargs: Any) -> None:
         tqdm.write(sep.join(map(str, args)), **kwargs)
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
         progress = pl_module.progress
         if not self._enabled:
             return
@@ -50,13 +52,13 @@ class StepProgressBar(ProgressBar):
         if self._bar.update(min(progress.steps, progress.budget) - self._bar.n):
             self._describe()
 
-    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         if self._bar is not None:
             self._describe()
             self._bar.close()
             self._bar = None
 
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
         self.on_train_end(trainer, pl_module)
 
     def _describe(self) -> None:
@@ -64,7 +66,7 @@ class StepProgressBar(ProgressBar):
         if not progress.steps:
             notes.append(f"pretraining update {progress.pretraining_updates:,}")
         if progress.episodes:
-            notes.append(f"return {progress.mean_return(min(50, len(progress.episodes))):.1f}")
+            notes.append(f"return {progress.episodes.since(len(progress.episodes) - 50)[:, 1].mean():.1f}")
         if progress.evaluations:
             notes.append(f"eval {progress.evaluations[-1].mean:.1f}")
         self._bar.set_postfix_str(", ".join(notes))

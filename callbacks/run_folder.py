@@ -1,7 +1,6 @@
 """The run's folder, and its `config.yaml` and `summary.json`."""
 
 import json
-import shlex
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import count
@@ -13,7 +12,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
 from lightning_rl.callbacks.next_steps import next_steps
-from lightning_rl.core.rebuilding import config_entry
+from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.config_files import dump_yaml
 from lightning_rl.utils.errors import InputError, RunError
@@ -39,37 +38,37 @@ class RunFolder(Callback):
         self._lock: BaseFileLock | None = None
         self._claimed: Path | None = None
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         folder = pl_module.run.folder = self._claimed or pl_module.ranks.gather(self._choose(trainer))[0]
         if not trainer.is_global_zero:
             return
-        lock = lock_folder(folder)
+        lock, self._paths = lock_folder(folder), RunPaths(folder)
         resumes_here = trainer.ckpt_path is not None and folder.resolve() in Path(trainer.ckpt_path).resolve().parents
         if not (self.reuse or resumes_here or (self._claimed and pl_module.progress.cycles)):
             try:
-                RunPaths(folder).require_no_run()
+                self._paths.require_no_run()
             except InputError:
                 lock.release()
                 raise
         self._lock, self._claimed, self._has_started = lock, folder, False
 
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if self._lock is None:
             return
         data, self._has_started = pl_module.run.data, True
         config = {
             "seed_everything": pl_module.progress.seed,
-            "model": config_entry(pl_module),
-            "data": config_entry(data),
+            "model": pl_module.config_entry(),
+            "data": data.config_entry(),
         }
-        write_text(pl_module.run.folder / "config.yaml", dump_yaml(config | pl_module.run.options | plain(self.config)))
+        write_text(self._paths.config, dump_yaml(config | pl_module.run.options | plain(self.config)))
         self._write_summary(pl_module)
 
-    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if self._lock is not None:
             self._write_summary(pl_module)
 
-    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         run, progress = pl_module.run, pl_module.progress
         if run.status == "running":
             run.status = "finished"
@@ -80,7 +79,7 @@ class RunFolder(Callback):
             for line in next_steps(pl_module):
                 log.info(f"  {line}")
 
-    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
         if self._lock is None:
             return
         run = pl_module.run
@@ -89,10 +88,10 @@ class RunFolder(Callback):
             with suppress(RunError):  # the disk may be the cause
                 self._write_summary(pl_module)
         self._release()
-        if self._has_started and (run.folder / "checkpoints" / "last.ckpt").is_file():
+        if self._has_started and self._paths.last.is_file():
             log.info(
                 f"Stopped at step {pl_module.progress.steps:,}. To go on from the last checkpoint: "
-                f"lightning-rl fit --resume {shlex.quote(str(run.folder))}"
+                f"{self._paths.resume_command}"
             )
 
     def _choose(self, trainer: Trainer) -> Path:
@@ -108,7 +107,7 @@ class RunFolder(Callback):
         self._lock.release()
         self._lock = None
 
-    def _write_summary(self, agent: Any) -> None:
+    def _write_summary(self, agent: AgentView) -> None:
         run, progress = agent.run, agent.progress
         summary = {
             "algorithm": type(agent).__name__,
@@ -125,4 +124,4 @@ class RunFolder(Callback):
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,
             "evaluation_seed": progress.seed_for("evaluation"),
         }
-        write_text(run.folder / "summary.json", json.dumps(summary, indent=2) + "\n")
+        write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n")

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from lightning.pytorch import Callback, Trainer
 
+from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, Real, checked
@@ -30,36 +32,35 @@ class StopOnReward(Callback):
         self.by = checked("by", by, Literal["training", "evaluation"])
         self._solved_at: tuple[float, int] | None = None
 
-    def check(self, data: Any) -> None:
+    def check(self, data: RunData) -> None:
         """Find the threshold, or refuse data that could never reach it."""
         if (self.by == "evaluation" or not isinstance(data, EnvData)) and (data.env is None or not data.eval_episodes):
             raise InputError("There is no return to stop on: this run does not evaluate in an env.")
-        target = self.threshold
+        target: Any = self.threshold
         if target == "auto":
-            with data.recipe.make() as env:
-                target = getattr(env.unwrapped.spec, "reward_threshold", None)
+            target = data.recipe.reward_threshold()
         if target is None:
             raise InputError(f"{data.recipe.name} has no registered reward threshold. Give a number to stop at.")
         self._target, self._watches_training = target, self.by == "training" and isinstance(data, EnvData)
 
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+    def setup(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
         if stage == "fit":
             self.check(trainer.datamodule)  # type: ignore[attr-defined]
 
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         self._seen = len(pl_module.progress.episodes)
+        pl_module.progress.episodes.save_at_least(self.window)
         if self._solved_at == (self._target, pl_module.progress.steps):
             self._stop(trainer, pl_module, "The run had already reached")
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
-        progress = pl_module.progress
-        for mean in progress.mean_returns_since(self._seen, self.window) if self._watches_training else ():
-            if mean >= self._target:
-                self._stop(trainer, pl_module, f"The last {self.window} episodes averaged {mean:.1f}, which reaches")
-                break
-        self._seen = len(progress.episodes)
+    def on_train_batch_start(self, trainer: Trainer, pl_module: AgentView, batch: Any, batch_idx: int) -> None:
+        self._watch_training(trainer, pl_module)
 
-    def on_validation_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
+        if pl_module.run.status != "solved":  # episodes may have ended in the cycle's later rounds
+            self._watch_training(trainer, pl_module)
+
+    def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
         watching = trainer.state.fn == "fit" and not self._watches_training and "eval/return" in outputs
         if watching and outputs["eval/return"] >= self._target:
             self._stop(trainer, pl_module, f"Evaluation averaged {outputs['eval/return']:.1f}, which reaches")
@@ -70,7 +71,14 @@ class StopOnReward(Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._solved_at = state_dict["solved_at"]
 
-    def _stop(self, trainer: Trainer, agent: Any, reason: str) -> None:
+    def _watch_training(self, trainer: Trainer, agent: AgentView) -> None:
+        episodes = agent.progress.episodes
+        if self._watches_training and len(episodes) > self._seen:
+            means, self._seen = episodes.running_means(self.window, self._seen), len(episodes)
+            for mean in means[means >= self._target][:1]:
+                self._stop(trainer, agent, f"The last {self.window} episodes averaged {mean:.1f}, which reaches")
+
+    def _stop(self, trainer: Trainer, agent: AgentView, reason: str) -> None:
         trainer.should_stop, agent.run.status = True, "solved"
         self._solved_at = self._target, agent.progress.steps
         if trainer.is_global_zero:

@@ -161,9 +161,9 @@ def test_the_recorded_graph_does_what_the_update_does(name):
         def on_train_start(self, *_):
             def note(batch, flags):
                 calls.setdefault(tuple(flags.items()), batch)
-                return agent.measured_update(batch, flags)
+                return agent.updater.measure(batch, flags)
 
-            agent._compiled = note
+            agent.updater.compiled = note
 
         on_train_epoch_start = on_train_start
 
@@ -172,9 +172,9 @@ def test_the_recorded_graph_does_what_the_update_does(name):
     for flags, batch in calls.items():
 
         def update(*columns, flags=flags, batch=batch):
-            return [agent.measured_update(like(batch, columns), dict(flags))[1]]
+            return [agent.updater.measure(like(batch, columns), dict(flags))[1]]
 
-        with preserved(agent.learned_tensors(), agent.device):
+        with preserved(agent.updater.learned_tensors(), agent.device):
             traced = trace(update, batch)
         other = [column.flip(0) for column in batch]
         outcomes = []
@@ -182,12 +182,12 @@ def test_the_recorded_graph_does_what_the_update_does(name):
             update,
             lambda *columns, traced=traced: traced.module()(*columns, *(each.detach() for each in traced.state)),
         ):
-            with preserved(agent.learned_tensors(), agent.device):
-                outcomes.append([*run(*other), *(tensor.clone() for tensor in agent.learned_tensors())])
+            with preserved(agent.updater.learned_tensors(), agent.device):
+                outcomes.append([*run(*other), *(tensor.clone() for tensor in agent.updater.learned_tensors())])
         torch.testing.assert_close(*outcomes, rtol=0, atol=0)
         assert any(
             not torch.equal(after, before)
-            for after, before in zip(outcomes[0][1:], agent.learned_tensors(), strict=True)
+            for after, before in zip(outcomes[0][1:], agent.updater.learned_tensors(), strict=True)
         )
 
 

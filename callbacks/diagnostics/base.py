@@ -1,15 +1,17 @@
 """What the callbacks that draw an agent at its evaluations share."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, TypeVar
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from lightning_rl.core.playing import Step
-from lightning_rl.envs.batched.pool import EnvPool
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, checked
 
@@ -22,24 +24,24 @@ class Diagnostic(Callback):
     def __init__(self, every: int = 1) -> None:
         self.every = checked("every", every, Count)
 
-    def check(self, data: Any) -> None:
+    def check(self, data: RunData) -> None:
         """Refuse the wrong env."""
 
-    def check_agent(self, agent: Any) -> None:
+    def check_agent(self, agent: AgentView) -> None:
         """Refuse the wrong agent. Its networks exist by now."""
 
-    def record(self, agent: Any) -> None:
+    def record(self, agent: AgentView) -> None:
         pass
 
-    def draw(self, trainer: Trainer, agent: Any) -> None:
+    def draw(self, trainer: Trainer, agent: AgentView) -> None:
         raise NotImplementedError
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         self.check(pl_module.run.data)
         self.check_agent(pl_module)
 
     @torch.no_grad()
-    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_validation_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         if trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking:
             self.record(pl_module)
             if trainer.should_stop or (trainer.current_epoch + 1) % self.every == 0:
@@ -47,7 +49,7 @@ class Diagnostic(Callback):
 
     def require_env(self, recipe: EnvRecipe, kind: type[Kind]) -> Kind:
         """The bare env of a recipe, if it is of this kind and the agent sees its own spaces."""
-        with recipe.make() as env:
+        with closing(recipe.make()) as env:
             bare = env.unwrapped
             unchanged = (env.observation_space, env.action_space) == (bare.observation_space, bare.action_space)
         if not isinstance(bare, kind):
@@ -57,10 +59,9 @@ class Diagnostic(Callback):
         return bare
 
 
-def evaluation_steps(agent: Any, episodes: int) -> Iterator[Step]:
+def evaluation_steps(agent: AgentView, episodes: int) -> Iterator[Step]:
     """The first episodes of the evaluation that just ended, played again one after the other."""
-    pool = EnvPool(agent.run.data.evaluation_recipe, 1)
-    yield from agent.play(pool, episodes, agent.progress.seed_for("evaluation"))
+    yield from agent.play(agent.run.data.evaluation_envs(episodes), PlayPlan(episodes, wants_observations=True))
 
 
 def as_agent_sees(agent: Any, observations: Any) -> Tensor:

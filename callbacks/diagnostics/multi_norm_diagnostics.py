@@ -11,8 +11,8 @@ from torch import Tensor
 from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees, evaluation_steps
 from lightning_rl.callbacks.diagnostics.multi_norm_pictures import PICTURES
 from lightning_rl.callbacks.diagnostics.pictures import publish
-from lightning_rl.core.playing import Step
 from lightning_rl.envs.bundled.multi_norm import MultiNorm
+from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import replacing
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
 
+from lightning_rl.data.batches import Cycle, Rows
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, checked
@@ -20,12 +21,12 @@ def close_stretches(begins: np.ndarray, carried: np.ndarray) -> tuple[list[int],
 
     `begins`, [time, env], marks each stretch's first step; `carried` holds the lengths that were open before.
     """
-    lengths, still_open = [], []
-    for column, before in zip(begins.T, carried, strict=True):
-        *ended, last = np.diff([-before, *np.flatnonzero(column), len(column)]).tolist()
-        lengths += [length for length in ended if length]
-        still_open.append(last)
-    return lengths, np.array(still_open)
+    marks = np.concatenate([np.ones_like(begins[:1]), begins]).T  # each column's open stretch comes first
+    env, place = np.nonzero(marks)
+    starts = np.where(place == 0, -carried[env], place - 1)
+    is_last = np.append(env[1:] != env[:-1], True)
+    lengths = np.diff(starts)[~is_last[:-1]]
+    return lengths[lengths > 0].tolist(), len(begins) - starts[is_last]
 
 
 def require_options(callback: Callback, agent: Any) -> None:
@@ -69,16 +70,16 @@ class OptionUsage(Callback):
         if not pl_module.progress.cycles:  # a new run, perhaps with a callback that saw another
             self.history, self._open, self._memories, self._warned = [], {}, [], set()
 
-    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, batch_idx: int) -> None:
-        experience = batch.experience
-        self._memories.append(torch.cat([experience.memory[..., :1], experience.next_memory], dim=-1))
-        if not (pl_module.passed_multiple_of(self.every) or pl_module.progress.steps >= pl_module.progress.budget):
+    def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Cycle, batch_idx: int) -> None:
+        [rollout] = batch.first.blocks
+        self._memories.append(torch.cat([rollout.memory[..., :1], rollout.next_memory], dim=-1).cpu())
+        if not (pl_module.multiples_passed(self.every) or pl_module.progress.steps >= pl_module.progress.budget):
             return
         previous, option, terminated = np.moveaxis(torch.cat(self._memories).long().numpy(), -1, 0)
         self._memories = []
         values = self._usage(previous, option, terminated.astype(bool), pl_module.options)
         if pl_module.options > 1:
-            values["divergence"] = _divergence(pl_module, experience.rows)
+            values["divergence"] = _divergence(pl_module, rollout)
             # Options start out alike, so only what lasts is worth a warning.
             if trainer.is_global_zero and 2 * pl_module.progress.steps >= pl_module.progress.budget:
                 self._warn_of_collapse(values, pl_module.progress.steps)
@@ -115,9 +116,9 @@ class OptionUsage(Callback):
 
 
 @torch.no_grad()
-def _divergence(agent: Any, rows: Any) -> float:
+def _divergence(agent: Any, rows: Rows) -> float:
     """The mean KL between pairs of the options' policies, on up to 256 recent states."""
-    recent = type(rows)(*(column.flatten(0, 1)[-256:] for column in rows))
+    recent = rows.map(lambda column: column.flatten(0, 1)[-256:])
     features = agent.heads.encoder(agent.transitions(recent).obs)
     policies = [
         agent.policies(features, torch.full((len(features),), option, device=features.device))

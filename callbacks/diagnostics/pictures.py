@@ -1,13 +1,15 @@
 """Sending a picture to the run folder and to TensorBoard."""
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from lightning.pytorch import Trainer
 from PIL import Image
 
 from lightning_rl.callbacks.curves import tensorboard_writers
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.files import replacing
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ def option_colours(options: int) -> np.ndarray:
     return np.asarray((colormaps["tab10"] if options <= 10 else colormaps["turbo"].resampled(options))(range(options)))
 
 
-def publish(trainer: Trainer, agent: Any, name: str, picture: "Figure | Image.Image") -> None:
+def publish(trainer: Trainer, agent: AgentView, name: str, picture: "Figure | Image.Image") -> None:
     """`pictures/<name>.png` holds the latest; TensorBoard keeps each step's."""
     content = io.BytesIO()
     if isinstance(picture, Image.Image):
@@ -35,7 +37,7 @@ def publish(trainer: Trainer, agent: Any, name: str, picture: "Figure | Image.Im
     else:
         picture.savefig(content, format="png")
     if agent.run.folder is not None:
-        with replacing(agent.run.folder / "pictures" / f"{name}.png") as file:
+        with replacing(RunPaths(agent.run.folder).pictures / f"{name}.png") as file:
             file.write(content.getvalue())
     for writer in tensorboard_writers(trainer):
         writer.add_image(

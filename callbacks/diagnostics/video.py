@@ -2,15 +2,16 @@
 
 from contextlib import closing
 from itertools import islice
-from typing import Any
 
 from lightning.pytorch import Trainer
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from lightning_rl.callbacks.curves import tensorboard_writers
 from lightning_rl.callbacks.diagnostics.base import Diagnostic
-from lightning_rl.envs.batched.pool import EnvPool
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.display import Film
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.settings import Count, Positive, checked
 
 
@@ -29,19 +30,20 @@ class Video(Diagnostic):
         self.stride = checked("stride", stride, Count)
         self.fps, self.max_frames = checked("fps", fps, Positive | None), checked("max_frames", max_frames, Count)
 
-    def check(self, data: Any) -> None:
+    def check(self, data: RunData) -> None:
         self._real_fps = data.evaluation_recipe.frame_rate()
 
-    def draw(self, trainer: Trainer, agent: Any) -> None:
+    def draw(self, trainer: Trainer, agent: AgentView) -> None:
         progress = agent.progress
         if not (progress.steps and agent.has_policy and agent.run.folder):
             return
         film = Film(self.fps or self._real_fps / self.stride)
-        pool = EnvPool(agent.run.data.evaluation_recipe, 1, render=True)
-        with closing(agent.play(pool, 1, progress.seed_for("evaluation"), wants_frame=self._wants_frame)) as steps:
+        with closing(
+            agent.play(agent.run.data.evaluation_envs(1), PlayPlan(1, wants_frame=self._wants_frame))
+        ) as steps:
             for step in islice(steps, 0, self.stride * self.max_frames, self.stride):
                 film.add(step.frame)
-        gif = film.save(agent.run.folder / "videos" / f"step_{progress.steps}.gif")
+        gif = film.save(RunPaths(agent.run.folder).videos / f"step_{progress.steps}.gif")
         # `add_video` needs MoviePy only to make the same kind of summary.
         width, height = film.frames[0].size
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)

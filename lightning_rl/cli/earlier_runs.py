@@ -7,7 +7,7 @@ from typing import Any
 from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.saved_agent import open_checkpoint
 from lightning_rl.core.agent import Agent
-from lightning_rl.core.rebuilding import config_entry, rebuild
+from lightning_rl.core.rebuilding import rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
@@ -50,7 +50,7 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
         section, model = open_checkpoint(init_from)[SECTION], option_value(arguments, "--model")
         if model is None or re.split("[.:]", model)[-1] == section["algorithm"].rpartition(".")[2]:
             agent = rebuild(section, Agent)  # which refuses a checkpoint that would import something
-            return as_config({"model": config_entry(agent)})
+            return as_config({"model": agent.config_entry()})
     return []
 
 

@@ -65,7 +65,6 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
     """Let `fit` find whatever is wrong before any trial starts. Without `build` it makes no env and reads no data."""
     # Imported late, so that --help does not wait for torch.
     from lightning_rl.cli.fit import Fit
-    from lightning_rl.core.rebuilding import config_entry
     from lightning_rl.utils.settings import plain
 
     with tempfile.TemporaryDirectory() as nowhere:
@@ -76,7 +75,7 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
             raise InputError("Each trial runs on one device. Use --jobs to run several at a time.")
         if build:
             fit.check()
-    config = {"model": config_entry(fit.model), "data": config_entry(fit.datamodule)}
+    config = {"model": fit.model.config_entry(), "data": fit.datamodule.config_entry()}
     defaults = {"model": fit.model.default_settings(), "data": fit.datamodule.default_settings()}
     return Method(fit.arguments[:-1], config | plain(fit.recorded_options()), defaults)
 

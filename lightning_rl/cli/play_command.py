@@ -10,6 +10,8 @@ from lightning_rl.algorithms.random_baseline import RandomBaseline
 from lightning_rl.cli.parsing import Command, as_config, option_value
 from lightning_rl.cli.saved_agent import open_checkpoint, run_config
 from lightning_rl.core.agent import Agent
+from lightning_rl.envs.batched.envpool import PREFIX
+from lightning_rl.envs.batched.recipe import can_be_batched
 from lightning_rl.envs.making import stock_wrapper_names
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
@@ -76,8 +78,12 @@ def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None) 
         if saved["settings"].get(f"eval_{name}") is not None
     }
     chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name)}
+    if settings.get("vectorized") or str(settings.get("env")).startswith(PREFIX):
+        # The size of a batch decides its episodes, so an evaluation is repeated only with the same.
+        chosen |= {name: settings[name] for name in ("vectorized", "num_envs") if name in settings}
     if given_env is not None and given_env != chosen.pop("env", None):
-        chosen.pop("env_kwargs", None)  # they were another env's
+        for name in ("env_kwargs", "vectorized", "num_envs"):
+            chosen.pop(name, None)  # they were another env's
     elif given_env is None and "env" not in chosen:
         raise InputError("The run had no env. Name one with --data.env.")
     trusted = str(run_config(path).get("data"))
@@ -89,6 +95,9 @@ def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None) 
                     "Give --data.env, and --data.wrappers if it had any."
                 )
             del chosen[name]
+    if chosen.get("vectorized") and chosen.get("env") == settings.get("eval_env") is not None:
+        chosen["vectorized"] = can_be_batched(chosen["env"])
+        chosen["num_envs"] = chosen["num_envs"] if chosen["vectorized"] else 1
     kind = "OfflineData" if saved["kind"] == "lightning_rl.OfflineData" else "EnvData"
     return {"class_path": f"lightning_rl.{kind}", "init_args": chosen}
 
@@ -96,10 +105,10 @@ def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None) 
 def _imports(setting: str, value: Any) -> list[str]:
     """The names in a setting that would import a module."""
     if setting == "env":
-        return [value] if ":" in value else []
+        return [value] if ":" in value and not value.startswith(PREFIX) else []
     names = (
         [name for choice in value for name in ([choice] if isinstance(choice, str) else choice)]
         if setting == "wrappers"
         else []
     )
-    return [name for name in names if name not in stock_wrapper_names()]
+    return [name for name in names if name not in (*stock_wrapper_names(), *stock_wrapper_names(batched=True))]

@@ -21,7 +21,7 @@ class Record(PlayingCommand):
             raise InputError("Say where to write with --out: a new folder, or a Minari id such as plant/random-v0.")
         folder, episodes, steps = record(
             self.agent,
-            self.datamodule.recipe,
+            self.datamodule,
             self.config.out,
             episodes=self.episodes,
             steps=self.steps,

@@ -9,9 +9,9 @@ from typing import Any
 from lightning.pytorch.cli import LightningArgumentParser
 
 from lightning_rl.cli.play_command import PlayingCommand
-from lightning_rl.core.playing import Step
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.display import Film, Window
+from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Positive, checked
 

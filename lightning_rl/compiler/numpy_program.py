@@ -84,6 +84,7 @@ OPERATIONS: dict[str, Callable[..., str]] = {
         ", ".join(_slice(x, dim, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))) + ","
     ),
     "index_select": lambda x, dim, index: f"{x}.take({index}, {dim})",
+    "index": lambda x, indexes: f"{x}[{', '.join(':' if each is None else each for each in indexes)}]",
     "gather": lambda x, dim, index: f"np.take_along_axis({x}, {index}, {dim})",
 }
 

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from lightning_rl.compiler.rewrites import CPU_REWRITES
 from lightning_rl.compiler.tracing import Trace, Untraceable, trace
-from lightning_rl.data.batches import like
 
 # The names of an update's measurements, and their values.
 Measurements = tuple[tuple[str, ...], Tensor]
@@ -79,7 +78,7 @@ class CompiledUpdate:
 
         def run(*columns: Tensor) -> list[Tensor]:
             nonlocal names
-            names, values = self.update(like(batch, columns), flags)
+            names, values = self.update(type(batch)(*columns), flags)
             return [values]
 
         columns = [column.contiguous() for column in batch]

@@ -1,4 +1,4 @@
-"""Runs an agent's acting step on NumPy arrays, as cheaply as its networks allow."""
+"""Runs an agent's acting step on an env's arrays, as cheaply as its networks allow."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,10 +11,11 @@ from torch import Tensor, nn
 
 from lightning_rl.compiler.numpy_program import translate
 from lightning_rl.compiler.tracing import Untraceable, trace
+from lightning_rl.utils.arrays import Array, place_of, to_place
 
 Mode = Literal["greedy", "explore", "warmup"]
 # (vector, pixels, memory, reward, generator) to (action, the env's action, memory)
-Program = Callable[..., tuple[np.ndarray, ...]]
+Program = Callable[..., tuple[Array, ...]]
 
 MOST_PROGRAMS = 32  # each batch size has its own
 
@@ -36,7 +37,9 @@ class Acting:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Acting, (self.agent, self.decide)  # a copy must not read the original's weights
 
-    def program(self, mode: Mode, inputs: tuple[np.ndarray, ...]) -> Program:
+    def program(self, mode: Mode, inputs: tuple[Array, ...]) -> Program:
+        if isinstance(inputs[0], Tensor):
+            return partial(self._run_in_torch, mode)
         if self.stale:
             self._refresh_mirrors()
         key = mode, len(inputs[0])
@@ -46,7 +49,7 @@ class Acting:
             self.programs[key] = self._make(mode, inputs)
         return self.programs[key]
 
-    def _make(self, mode: Mode, inputs: tuple[np.ndarray, ...]) -> Program:
+    def _make(self, mode: Mode, inputs: tuple[Array, ...]) -> Program:
         if self.on_host:
             try:
                 with self._inference(seed=0) as device:
@@ -56,12 +59,12 @@ class Acting:
                 pass  # such as a convolution
         return partial(self._run_in_torch, mode)
 
-    def _run_in_torch(self, mode: Mode, *inputs: np.ndarray | np.random.Generator) -> tuple[np.ndarray, ...]:
+    def _run_in_torch(self, mode: Mode, *inputs: Array) -> tuple[Array, ...]:
         *arrays, random = inputs
         assert isinstance(random, np.random.Generator)
         with self._inference(seed=int(random.integers(2**63))) as device:
             results = self.decide(*(torch.as_tensor(array, device=device) for array in arrays), mode=mode)
-            return tuple(result.cpu().numpy() for result in results)
+            return tuple(to_place(result, place_of(arrays[0])) for result in results)
 
     @contextmanager
     def _inference(self, seed: int) -> Iterator[torch.device]:

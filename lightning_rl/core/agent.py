@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,58 +10,166 @@ import lightning
 import torch
 from lightning.pytorch import Callback
 from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import Tensor
 
-from lightning_rl.compiler.update import CompiledUpdate, choose_compilation
+from lightning_rl.callbacks.defaults import missing_callbacks
+from lightning_rl.compiler.update import choose_compilation
+from lightning_rl.core import lightning_internals
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
-from lightning_rl.core.lightning_internals import silence_irrelevant_warnings
-from lightning_rl.core.rebuilding import class_path, fitted_weights, rebuild, without_targets
+from lightning_rl.core.model import Model
+from lightning_rl.core.optimizers import Optimizer
+from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.run import Run
-from lightning_rl.data.batches import Cycle, split
-from lightning_rl.data.run_data import RunData
+from lightning_rl.core.updater import Updater
+from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
+from lightning_rl.data.collection.collector import Collector
+from lightning_rl.data.collection.recorders import Recorder, RunningReturn
+from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.data.streams.base import Stream
-from lightning_rl.runs.checkpoint import FORMAT_VERSION, SECTION, SafeCheckpointIO, read_checkpoint
+from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.runs.checkpoint import FORMAT_VERSION, SECTION, SafeCheckpointIO, find_checkpoint, read_checkpoint
 from lightning_rl.runs.metrics import Metrics
-from lightning_rl.runs.progress import Progress
-from lightning_rl.runs.random_state import choose_seed, seed_globals
+from lightning_rl.runs.progress import Evaluation, Progress
+from lightning_rl.runs.random_state import choose_seed, isolated, seed_globals
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.runs.resuming import align_loop, require_resumable, require_same_algorithm
+from lightning_rl.runs.resuming import require_resumable, require_same_algorithm
+from lightning_rl.runs.steps import Step
+from lightning_rl.runs.tables import recall_episodes
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
+from lightning_rl.utils.settings import class_path
+from lightning_rl.utils.system_memory import require_memory
 
 
-class Agent(Evaluator):
+class Agent(Model):
     """Subclass `OffPolicyAgent`, `OnPolicyAgent` or `OfflineAgent`, which say where the batches come from."""
 
+    data_kind: ClassVar[type[RunData]] = EnvData
     runs_on_several_devices: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.run: Run = None  # type: ignore[assignment]  # made by `setup`, before any callback needs it
+        self.ranks, self.updater = Ranks(), Updater(self)
+        self._progress = Progress()
         self._is_trained = False
         self._initial_weights: Path | None = None
         self._run_owner: object = None
         self._weights_left_run = False
-        silence_irrelevant_warnings()
+        lightning_internals.silence_irrelevant_warnings()
 
-    # What a family of algorithms defines.
+    # What an algorithm learns with.
+
+    def due(self, update: int) -> dict[str, bool]:
+        """The flags for update number 1, 2, ..., for steps that do not happen every time."""
+        return {}
+
+    def optimize(self, batch: Any, **flags: bool) -> None:
+        """Run `update` on a named tuple of tensors, compiled if that is on."""
+        self._progress.updates += 1
+        self.updater.run(batch, self.due(self._progress.updates) | flags)
+
+    def minimize(self, loss: Tensor, optimizer: Optimizer, *, name: str) -> None:
+        """One gradient step on this optimiser's parameters alone. The loss is logged as `loss/<name>`."""
+        self.track(f"loss/{name}", loss)
+        self.updater.descend(loss, optimizer)
+
+    def track(self, tag: str, value: Tensor | float) -> None:
+        """Log the running mean of a number, without reading it back from the device."""
+        self.updater.track(tag, value)
+
+    def average(self, value: Tensor) -> Tensor:
+        """The mean over devices. A value that decides what happens next must pass through here."""
+        return self.ranks.mean([value])[0]
+
+    def coin(self) -> bool:
+        """A fair coin that falls the same way on every device."""
+        return self.ranks.gather(bool(torch.rand(()) < 0.5))[0]
+
+    @property
+    def progress(self) -> Progress:
+        """Steps, updates, episodes and evaluations so far."""
+        self.updater.refuse_in_graph("it reads `progress`; use `due` or a schedule")
+        return self._progress
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.updater.metrics
+
+    def moving_settings(self) -> dict[str, float]:
+        """The present values of the settings that follow a schedule in this stage of the run."""
+        schedules, pretraining = self.schedules, not self.progress.steps
+        return {
+            name: float(schedules[name]) for name in schedules.moving if (name in schedules.pretraining) == pretraining
+        }
+
+    def multiples_passed(self, steps: int) -> int:
+        """How many multiples of `steps` env steps the run reached in this round."""
+        now = self.progress.steps
+        return now // steps - (now - self.run.stream.round_steps * self.ranks.count) // steps
+
+    # What a family of algorithms, or a feature, defines.
 
     def make_stream(self, data: Any) -> Stream:
         raise NotImplementedError
 
-    def learn_cycle(self, cycle: Cycle) -> None:
-        """By default, one update on each minibatch that the stream drew."""
-        for block in cycle.blocks:
-            for batch in split(self.transitions(block), cycle.batch_size):
-                self.optimize(batch)
+    def make_sampler(self) -> Sampler:
+        return Sampler()
 
-    def passed_multiple_of(self, steps: int) -> bool:
-        """Whether the run reached a multiple of `steps` env steps in this cycle."""
-        return self.progress.steps % steps < self.run.stream.cycle_steps * self.ranks.count
+    def make_recorders(self, data: EnvData) -> list[Recorder]:
+        return [RunningReturn(data.num_envs, self.gamma)] if self.normalize_reward else []
+
+    def extra_columns(self) -> tuple[str, ...]:
+        """Collected columns that batches hold too, as fields after their usual ones."""
+        return ()
+
+    def rounds_per_cycle(self, stream: Stream) -> int:
+        return 1
+
+    def learn_round(self, round: Round) -> None:
+        """By default, one update on each minibatch that the stream drew."""
+        for batch in self.batches(round):
+            self.optimize(batch)
+
+    def held_out_losses(self) -> dict[str, float]:
+        return {}
 
     def default_callbacks(self) -> list[Callback]:
         """Diagnostics that every run of this algorithm gets."""
         return []
+
+    # From envs to batches.
+
+    def make_collector(self, data: EnvData) -> Collector:
+        features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": self.make_recorders(data)}
+        return Collector(data.training_envs, self.observations, self.actions, gamma=self.gamma, **features)
+
+    def transitions(self, rows: Rows) -> Transitions:
+        """Raw rows on the agent's device, normalised by the present statistics."""
+        device, preprocessor = self.device, self.preprocessor
+        rows = rows.map(lambda column: column.to(device))
+        reward = rows.reward if self.reward_scaler is None else self.reward_scaler(rows.reward)
+        obs, next_obs = preprocessor(rows.vector, rows.pixels), preprocessor(rows.next_vector, rows.next_pixels)
+        return Transitions(obs, rows.action, reward, rows.discount, next_obs)
+
+    def with_extra_columns(self, batch: Any, rows: Rows) -> Any:
+        return extended(batch, {name: rows[name].to(self.device) for name in self.extra_columns()})
+
+    def batches(self, round: Round) -> Iterator[Transitions]:
+        for block in round.blocks:
+            yield from split(self.with_extra_columns(self.transitions(block), block), round.batch_size)
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one transition's two observations, as `update` gets them."""
+        return 2 * (4 * self.preprocessor.width + self.observations.pixel_size)
+
+    def require_batch_fits(self, rows: int, setting: str) -> None:
+        needed = rows * (4 * self.row_bytes + 32 * sum(self.hidden))  # inputs as floats, and activations
+        require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
     # Loading.
 
@@ -69,14 +178,16 @@ class Agent(Evaluator):
         """The saved agent, of its own class, on the CPU unless `map_location` says otherwise."""
         for lightning_option in ("hparams_file", "strict", "weights_only"):
             settings.pop(lightning_option, None)
-        return cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings).to(map_location or "cpu")
+        agent = cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings)
+        recall_episodes(find_checkpoint(checkpoint_path), agent.progress)
+        return agent.to(map_location or "cpu")
 
     @classmethod
     def from_checkpoint(cls, checkpoint: dict[str, Any], **settings: Any) -> Self:
         agent = rebuild(checkpoint[SECTION], cls, **settings)
         agent._take_weights(checkpoint)
         agent._progress = Progress.from_state(checkpoint[SECTION]["progress"])
-        agent.schedules.move_to(agent.progress.steps, agent.progress.budget)
+        agent.schedules.move_to(agent.progress)
         return agent
 
     def init_from(self, path: str | Path) -> Self:
@@ -112,16 +223,17 @@ class Agent(Evaluator):
             weights = self.state_dict()
             self.build_for(*spaces)
             self.load_state_dict(weights)
-        return self.make_stream(data)
+        stream = self.make_stream(data)
+        with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
+            data.require_usable()
+        return stream
 
     def configure_callbacks(self) -> list[Callback]:
-        from lightning_rl.callbacks.defaults import missing_callbacks  # they import from this package
-
         return missing_callbacks(self.trainer, self.default_callbacks())
 
     def setup(self, stage: str) -> None:
         trainer, data = self.trainer, self._data
-        silence_irrelevant_warnings()
+        lightning_internals.silence_irrelevant_warnings()
         require_supported_trainer(trainer, self)
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = SafeCheckpointIO()
@@ -143,14 +255,14 @@ class Agent(Evaluator):
                 optimizer.state.clear()
         stream = self.prepare(data)
         data.attach(stream, self.ranks.count)
+        stream.cycle_rounds = 1 if lightning_internals.counts_batches(self.trainer) else self.rounds_per_cycle(stream)
         self.run = Run(data, stream, self.ranks, untrained=not self._is_trained)
-        self.metrics, self._initial_weights = Metrics(), None
+        self.updater.start(self.ranks)
+        self._initial_weights = None
         self.progress.budget = data.steps
         if earlier:
             self._resume(earlier)
-        if self.trainer.max_epochs == 1000 and self.trainer.max_steps == -1:
-            # Lightning's stand-in for "not set" could end a run before its budget.
-            self.trainer.fit_loop.max_epochs = -1
+        lightning_internals.lift_default_epoch_limit(self.trainer)
 
     def on_fit_start(self) -> None:
         if self._weights_left_run:
@@ -162,14 +274,14 @@ class Agent(Evaluator):
     def on_train_start(self) -> None:
         progress, run = self.progress, self.run
         self._run_owner = self.trainer.fit_loop
-        self.schedules.move_to(progress.steps, progress.budget)
+        self.schedules.move_to(progress)
         self.prepare_optimizers()
         if progress.steps >= progress.budget:
             self._say(f"The budget of {progress.budget:,} steps is already spent. Give a larger one to go on.")
             self.trainer.should_stop = True
         else:
             self._choose_compilation()
-        run.open(self._policy(explore=True, seed=None), progress, self.device)
+        run.open(self._policy(explore=True, seed=None), progress, self.device, self.row_bytes)
         self._clock = time.perf_counter() - progress.seconds
 
     def _choose_compilation(self) -> None:
@@ -180,7 +292,7 @@ class Agent(Evaluator):
         wanted = run.compiled if self.compile == "auto" and run.compiled is not None else self.compile
         steps = self.progress.budget // self.ranks.count
         if self.trainer.max_steps > 0:
-            steps = min(steps, self.trainer.max_steps * run.stream.cycle_steps)
+            steps = min(steps, self.trainer.max_steps * run.stream.round_steps)
         updates = run.stream.planned_updates(steps)
         compiled, reason = choose_compilation(wanted, self.device, updates=updates, ranks=self.ranks.count)
         if run.compiled is not None and run.compiled != compiled:
@@ -192,40 +304,80 @@ class Agent(Evaluator):
             reason = "as before"
         self._say(f"Updates are {'compiled' if compiled else 'eager'}: {reason}.")
         run.compiled = compiled
-        self._compiled = CompiledUpdate(self.measured_update, self.learned_tensors, self.device) if compiled else None
+        self.updater.compile(compiled)
 
     # One cycle.
 
     def training_step(self, cycle: Cycle, batch_idx: int) -> None:
-        progress, experience = self.progress, cycle.experience
-        if experience is not None and self.reward_scaler is not None:
-            self.reward_scaler.update(self.ranks.join(experience.running_return.reshape(-1, 1)))
-        # Autocast would reuse its copies of the weights across updates. Denormal momenta slow some CPUs severely.
-        torch.set_autocast_cache_enabled(False)
-        torch.set_flush_denormal(True)
-        try:
-            self.learn_cycle(cycle)
-        finally:
-            torch.set_flush_denormal(False)
-        if experience is not None and self.normalize_obs:
-            # Only now, so that an on-policy update sees each observation as the actor did.
-            self.preprocessor.observe(self.ranks.join(experience.rows.vector.flatten(0, 1)))
-        self.schedules.move_to(progress.steps, progress.budget)
-        self.acting.stale = True
+        progress = self.progress
+        torch.set_autocast_cache_enabled(False)  # or autocast would reuse its copies of the weights across updates
+        for round in cycle.rounds():
+            self._take(round)
         self.metrics.settle(progress.steps or progress.pretraining_updates)
         progress.cycles += 1
         progress.seconds = time.perf_counter() - self._clock
-        # `global_step` rises once a cycle. An empty optimiser step would do the same, at the cost of a small update.
-        counter = self.trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
-        counter.increment_ready()
-        counter.increment_completed()
+        lightning_internals.advance_global_step(self.trainer)
         if progress.steps >= progress.budget:
             self.trainer.should_stop = True
 
+    def _take(self, round: Round) -> None:
+        fresh = round.fresh
+        if fresh is not None and self.reward_scaler is not None:
+            self.reward_scaler.update(self.ranks.join(fresh.running_return[:, None]))
+        torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
+        try:
+            self.learn_round(round)
+        finally:
+            torch.set_flush_denormal(False)
+        if fresh is not None and self.normalize_obs:
+            # Only now, so that an on-policy update sees each observation as the actor did.
+            self.preprocessor.observe(self.ranks.join(fresh.vector))
+        self.schedules.move_to(self.progress)
+        self.acting.stale = True
+
     def teardown(self, stage: str) -> None:
         if stage == "fit":
-            self._compiled = None
+            self.updater.compile(False)
             self._is_trained |= self.progress.updates > 0
+
+    # Evaluation.
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self, self.progress, self.ranks)
+
+    def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]:
+        return self.evaluator.play(envs, plan)
+
+    def validation_step(self, batch: int, batch_idx: int) -> dict[str, float]:
+        if self.trainer.sanity_checking:
+            return {}
+        progress, data, fitting = self.progress, self._data, self.trainer.state.fn == "fit"
+        pretraining = fitting and not progress.steps  # so there is no policy yet
+        results = self.evaluator.results(data, PlayPlan(0 if pretraining else data.eval_episodes), "evaluation", "eval")
+        if results and fitting:
+            progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
+        results |= self.held_out_losses() if fitting else {}
+        recent = progress.episodes.means("train", since=len(progress.episodes) - 50)
+        self._monitor(results | {tag: recent[tag] for tag in ("train/return", "train/length") if recent})
+        return results
+
+    def test_step(self, batch: int, batch_idx: int) -> None:
+        data = self._data
+        self._monitor(
+            self.evaluator.results(data, data.test_plan or PlayPlan(data.eval_episodes or 10), "test", "test")
+        )
+
+    def _monitor(self, values: dict[str, float]) -> None:
+        """For stock callbacks. Curves go to the loggers another way, since `log` would plot them against batches."""
+        self.log_dict(values, logger=False if self.trainer.state.fn == "fit" else None, batch_size=1)
+
+    @property
+    def _data(self) -> RunData:
+        data, kind = self.trainer.datamodule, self.data_kind.__name__  # type: ignore[attr-defined]
+        if not isinstance(data, RunData):
+            raise InputError(f"Give the Trainer an {kind}: trainer.fit(agent, {kind}(...)).")
+        return data
 
     # Checkpoints.
 
@@ -238,9 +390,8 @@ class Agent(Evaluator):
         section = checkpoint[SECTION]
         if self.trainer.state.fn == "fit":
             self._resume(section)
-            progress, stream = self.progress, self.run.stream
-            cycles = progress.steps // (stream.cycle_steps * self.ranks.count) or progress.cycles
-            align_loop(checkpoint["loops"]["fit_loop"], progress.cycles, cycles % len(stream))
+            position = self.run.stream.position(self.progress, self.ranks)
+            lightning_internals.align_loop(checkpoint["loops"]["fit_loop"], self.progress.cycles, position)
         else:
             require_same_algorithm(section, self)
             if self._run_owner is None:  # else keep the history of the run that this agent made

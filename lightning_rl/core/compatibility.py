@@ -6,6 +6,7 @@ from gymnasium import Space
 from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
+from lightning_rl.core.lightning_internals import trains_a_copy
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.envs.spaces.observations import Observations
@@ -25,7 +26,7 @@ def require_supported_trainer(trainer: Trainer, agent: Any) -> None:
         raise InputError(f"The precision {trainer.precision} is not supported. Use 32-true or bf16-mixed.")
     if not isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy):
         raise InputError(f"The strategy {type(trainer.strategy).__name__} is not supported. Use one device, or ddp.")
-    if isinstance(trainer.strategy, DDPStrategy) and trainer.strategy._start_method != "popen":
+    if trains_a_copy(trainer):
         raise InputError(
             "ddp_spawn, ddp_fork and ddp_notebook train a copy of the agent, and are not supported. "
             "Use ddp, from a script or the command line."

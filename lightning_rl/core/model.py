@@ -1,4 +1,4 @@
-"""The part of an agent that its settings and spaces decide: networks, optimisers and the acting step."""
+"""What an agent's settings and spaces decide: networks, optimisers and the acting step."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -11,10 +11,12 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from lightning_rl.core.acting import Acting, Mode
+from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
+from lightning_rl.core.lightning_internals import HOOK_NAME
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
-from lightning_rl.core.rebuilding import class_path, fitted_weights, rebuild
+from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
@@ -24,7 +26,7 @@ from lightning_rl.networks.mlp import MLP, Activation
 from lightning_rl.networks.normalizers import Preprocessor, RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, Schedule, Share, Widths, checked, plain
+from lightning_rl.utils.settings import Configurable, Schedule, Share, Widths, checked, class_path, plain
 from lightning_rl.utils.system_memory import require_memory
 
 
@@ -52,7 +54,9 @@ class Model(Configurable, LightningModule):
     def __post_init__(self) -> None:
         self.automatic_optimization = False
         given = {name: getattr(self, name) for name in self.scheduled_settings()}
-        self.schedules = Schedules({name: value for name, value in given.items() if value is not None})
+        self.schedules = Schedules(
+            {name: value for name, value in given.items() if value is not None}, self.pretraining_schedules()
+        )
         self.acting = Acting(self, self.decide)
         self.part_descriptions: dict[str, dict[str, Any]] = {}
         self.is_built = False
@@ -63,7 +67,7 @@ class Model(Configurable, LightningModule):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning to a setting takes effect, or is refused."""
-        if name == "_current_fx_name":  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
+        if name == HOOK_NAME:  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
             vars(self)[name] = value
             return
         if name not in self.setting_types:
@@ -97,13 +101,24 @@ class Model(Configurable, LightningModule):
     def warm_up(self, obs: Tensor) -> Tensor:
         return self.actions.uniform(len(obs))
 
+    def update(self, batch: Any, *_: Any, **flags: Any) -> None:
+        """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
+        raise NotImplementedError
+
+    def pretraining_schedules(self) -> dict[str, int]:
+        """The settings whose schedules run over a first stage and not the budget, with that stage's updates."""
+        return {}
+
     # What it builds with.
 
     def make_encoder(self) -> Encoder:
         """A new encoder, as the `encoder` setting asks. For vectors it passes them through."""
-        return make_encoder(
+        encoder = make_encoder(
             self.encoder, self.preprocessor.size, self.observations.images, lambda path: self.pretrained("VAE", path)
         )
+        if self.takes_images:  # else the algorithm reconstructs its inputs, and needs every feature
+            encoder.indexes = self.preprocessor.keep_indexes()
+        return encoder
 
     def make_network(
         self, outputs: int, activation: Activation = "relu", dropout: float = 0.0, output_gain: float | None = None
@@ -172,6 +187,16 @@ class Model(Configurable, LightningModule):
         self.acting.forget()
         self.is_built = True
 
+    def fit_to_spaces(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        """Get ready to play in an env with these spaces."""
+        if self.is_built:
+            require_matching_spaces(self.describe(), observation_space, action_space)
+        else:
+            self.build_for(observation_space, action_space)
+
+    def act_on_host(self, wanted: bool) -> None:
+        self.acting.on_host = wanted
+
     def describe(self) -> dict[str, Any]:
         """All that `rebuild` needs, as plain values."""
         return {
@@ -186,8 +211,8 @@ class Model(Configurable, LightningModule):
         """A policy that follows this agent's weights.
 
         Args:
-            explore: Act as in training, with its noise. By default actions are deterministic.
-            seed: For that noise, and for the choice of options, which is always random.
+            explore: Act as in training, with its noise. By default there is no noise on actions.
+            seed: For that noise. Also for options, which end at random, and which DAC also chooses at random.
         """
         if not self.has_policy:
             raise InputError(f"A {type(self).__name__} is a model for an agent to use, and has no policy.")

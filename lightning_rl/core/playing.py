@@ -1,34 +1,34 @@
-"""Playing whole episodes with a policy, for evaluation, `test`, `record` and diagnostics."""
+"""Playing whole episodes with a policy, for evaluation, `test`, `record` and diagnostics.
+
+Which episodes are played is fixed beforehand: taking the first ones to end would favour short ones.
+"""
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lightning_rl.core.policy import Policy
-from lightning_rl.envs.batched.pool import EnvFailure, EnvPool
+from lightning_rl.data.run_data import PlayPlan
+from lightning_rl.envs.batched.base import INFO
+from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.simulator import Start
-from lightning_rl.runs.progress import Episode, Progress
+from lightning_rl.envs.batched.vector_envs import VectorEnvs
+from lightning_rl.envs.failures import EnvFailure, env_code
+from lightning_rl.envs.spaces.checking import ObservationCheck
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.steps import Step
+from lightning_rl.utils.arrays import Column, to_host, to_place
 from lightning_rl.utils.errors import RunError
 
 LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
-
-
-class Step(NamedTuple):
-    episode: int
-    obs: Any
-    action: Any
-    reward: float
-    next_obs: Any
-    terminated: bool
-    truncated: bool
-    info: dict[str, float]
-    memory: np.ndarray  # the policy's, after it chose the action
-    frame: np.ndarray | None  # after the action
 
 
 @dataclass
@@ -40,29 +40,45 @@ class _Player:
     length: int = 0
 
 
-def play(
-    make_policy: Callable[[int], Policy],
-    pool: EnvPool,
-    run: Progress,
-    *,
-    episodes: int | None,
-    seed: int,
-    wants_frame: Callable[[int, int], bool] | None = None,
-) -> Iterator[Step]:
-    """Episode i seeds its env and its policy with `seed + i`, so the number of envs changes nothing.
+@dataclass
+class Playing:
+    make_policy: Callable[[int], Policy]  # from its seed
+    check: ObservationCheck
+    run: Progress
+    plan: PlayPlan
+    seed: int
 
-    Each env plays a fixed share: taking the first episodes to end would favour short ones.
-    """
-    numbers = [islice(count(), env, episodes, pool.count) for env in range(pool.count)]
-    players: dict[int, _Player] = {}
+    def steps(self, group: EnvGroup) -> Generator[Step]:
+        try:
+            if not group.is_batched:
+                with closing(group.pool()) as pool:
+                    yield from self._singly(pool)
+                return
+            first = 0
+            while first < (self.plan.episodes or math.inf):
+                with closing(group.vector_envs(self.check)) as envs:
+                    steps = self._together(envs, first, group.recipe.max_episode_steps)
+                    yield from _one_by_one(steps, first) if self.plan.is_watched else steps
+                first += envs.count
+        except EnvFailure as failure:
+            when = f"while the policy of step {self.run.steps} was being evaluated"
+            raise RunError(failure.describe(group.recipe.name, when)) from failure
 
-    def begin(env: int) -> None:
-        players.pop(env, None)
-        if (number := next(numbers[env], None)) is not None:
-            [(obs, _)] = pool.call("begin", {env: Start(seed + number, None, run.seed, run.episode_count)})
-            players[env] = _Player(number, make_policy(seed + number), obs)
+    def _singly(self, pool: SimulatorPool) -> Iterator[Step]:
+        """Episode i has a new env and the seed `seed + i`, so the number of envs changes nothing."""
+        numbers = [islice(count(), env, self.plan.episodes, pool.count) for env in range(pool.count)]
+        players: dict[int, _Player] = {}
 
-    try:
+        def begin(env: int) -> None:
+            players.pop(env, None)
+            if (number := next(numbers[env], None)) is not None:
+                if number != env:
+                    pool.call("renew", {env: None})
+                [obs] = pool.call(
+                    "begin", {env: Start(self.seed + number, None, self.run.seed, self.run.episode_count)}
+                )
+                players[env] = _Player(number, self.make_policy(self.seed + number), self._checked(obs))
+
         limit = math.inf if pool.call("has_time_limit", {0: None})[0] else LONGEST_EPISODE
         for env in range(pool.count):
             begin(env)
@@ -70,55 +86,94 @@ def play(
             actions = {env: player.policy(player.obs, player.reward) for env, player in players.items()}
             for (env, action), outcome in zip(actions.items(), pool.call("advance", actions), strict=True):
                 player = players[env]
-                next_obs, player.reward, terminated, truncated, info = outcome
-                player.length += 1
-                if not math.isfinite(player.reward):
-                    raise EnvFailure("returned a reward that is NaN or infinite")
-                if player.length >= limit and info is None:
-                    truncated = True
-                    warnings.warn(
-                        f"An episode was cut at {limit:,} steps; max_episode_steps sets that limit.", stacklevel=2
-                    )
-                wanted = wants_frame is not None and wants_frame(player.episode, player.length - 1)
-                frame = pool.call("frame", {env: None})[0] if wanted else None
-                memory = player.policy.memory[0]
-                yield Step(
-                    player.episode,
-                    player.obs,
-                    action,
-                    player.reward,
-                    next_obs,
-                    terminated,
-                    truncated,
-                    info or {},
-                    memory,
-                    frame,
-                )
-                player.obs = next_obs
+                obs, (next_obs, player.reward, terminated, truncated, info) = player.obs, outcome
+                player.obs, player.length = self._checked(next_obs), player.length + 1
+                _require_finite(player.reward)
+                truncated = truncated or (not terminated and _is_cut(player.length, limit))
+                frame = pool.call("frame", {env: None})[0] if self._wants_frame(player.episode, player.length) else None
+                seen = obs, action, player.reward, player.obs
+                yield Step(player.episode, *seen, terminated, truncated, info or {}, player.policy.memory[0], frame)
                 if terminated or truncated:
                     begin(env)
-    except EnvFailure as failure:
-        raise RunError(f"The env {failure} while the policy of step {run.steps} was being evaluated.") from failure
-    finally:
-        pool.close()
+
+    def _together(self, envs: VectorEnvs, first: int, time_limit: int | None) -> Iterator[Step]:
+        """The first episode of each env, as numbers `first` and up. Envs that finish early go on, unheeded."""
+        envs.follow_run(self.run.seed, self.run.episode_count)
+        envs.start(self.seed + first)
+        policy, limit = self.make_policy(self.seed + first), max(LONGEST_EPISODE, time_limit or envs.time_limit)
+        policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
+        reward = Column().allocate(envs.place, envs.count)
+        playing = range(min(envs.count, (self.plan.episodes or first + envs.count) - first))
+        latest = self._each(envs.parts, playing)
+        for length in count(1):
+            _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
+            taken, outcome = to_host(actions).copy(), envs.step(actions)
+            envs.check()
+            self._require_choices(outcome["next_vector"])
+            reward, memory = to_place(outcome["reward"], envs.place, "float32"), to_host(policy.memory)
+            rewards, truncations = outcome["reward"].tolist(), envs.truncated.tolist()
+            terminations = outcome["terminated"].tolist() if "end" in outcome else [False] * envs.count
+            facts = {
+                name.removeprefix(INFO): values.tolist() for name, values in outcome.items() if name.startswith(INFO)
+            }
+            before, latest = latest, self._each(envs.successor_parts, list(latest))
+            filmed = [env for env in latest if self._wants_frame(first + env, length)]
+            with env_code():
+                frames: Any = envs.env.render() if filmed else None
+            for env in list(latest):
+                _require_finite(rewards[env])
+                terminated = terminations[env]
+                truncated = truncations[env] or (not terminated and _is_cut(length, limit))
+                seen = before[env], taken[env], rewards[env], latest[env]
+                info = {}
+                if terminated or truncated:
+                    info = {key: values[env] for key, values in facts.items() if not math.isnan(values[env])}
+                    del latest[env]
+                frame = to_host(frames[env]) if env in filmed else None
+                yield Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
+            if not latest:
+                return
+            if "end" in outcome:
+                envs.reset(outcome["end"])
+
+    def _each(self, parts: list[Any], envs: Iterable[int]) -> dict[int, Any]:
+        """These envs' observations, or None for each where no one looks at them."""
+        if not self.plan.wants_observations:
+            return dict.fromkeys(envs)
+        parts = [to_host(part) for part in parts]
+        return {env: self.check.observations.nest([part[env].copy() for part in parts]) for env in envs}
+
+    def _checked(self, obs: Any) -> Any:
+        """In the shapes of its space, and a copy: some envs write each observation over the last."""
+        observations, parts = self.check.observations, [part.copy() for part in self.check.single(obs)]
+        if observations.choices:
+            self._require_choices(observations.join([part[None] for part in parts], np)[0])
+        return observations.nest(parts)
+
+    def _require_choices(self, vectors: Any) -> None:
+        if fault := self.check.wrong_choice(vectors):
+            raise fault[1]
+
+    def _wants_frame(self, episode: int, length: int) -> bool:
+        return self.plan.wants_frame is not None and self.plan.wants_frame(episode, length - 1)
 
 
-def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
-    """In the order in which they began. Each one's `step` is its number."""
-    rewards: dict[int, list[float]] = {}
-    finished = []
+def _one_by_one(steps: Iterable[Step], episode: int) -> Iterator[Step]:
+    """Holds each episode's steps back until those before it have ended."""
+    waiting: defaultdict[int, list[Step]] = defaultdict(list)
     for step in steps:
-        rewards.setdefault(step.episode, []).append(step.reward)
-        if step.terminated or step.truncated:
-            gained = rewards.pop(step.episode)
-            finished.append(Episode(step.episode, sum(gained), len(gained), step.info))
-    return sorted(finished)
+        waiting[step.episode].append(step)
+        while ready := waiting.pop(episode, None):
+            yield from ready
+            episode += ready[-1].terminated or ready[-1].truncated
 
 
-def episode_means(episodes: list[Episode], prefix: str) -> dict[str, float]:
-    """Mean return, length and `info` values, as TensorBoard tags."""
-    columns: dict[str, list[float]] = {}
-    for episode in episodes:
-        for name, value in {**episode.info, "return": episode.total_reward, "length": episode.length}.items():
-            columns.setdefault(f"{prefix}/{name}", []).append(value)
-    return {tag: sum(values) / len(values) for tag, values in columns.items()}
+def _require_finite(reward: float) -> None:
+    if not math.isfinite(reward):
+        raise EnvFailure("returned a reward that is NaN or infinite")
+
+
+def _is_cut(length: int, limit: float) -> bool:
+    if length >= limit:
+        warnings.warn(f"An episode was cut at {limit:,} steps; max_episode_steps sets that limit.", stacklevel=2)
+    return length >= limit

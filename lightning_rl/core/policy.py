@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from lightning_rl.core.acting import Acting, Mode
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.arrays import Array
 from lightning_rl.utils.errors import InputError
 
 
@@ -57,11 +58,17 @@ class Policy:
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
         return self.actions.for_caller(actions, batched=batched)
 
-    def step(self, vector: np.ndarray, pixels: np.ndarray, reward: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For packed observations: the actions as the algorithm sees them, and each env's own."""
+    def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
+        """For packed observations: the actions as the algorithm sees them, and the envs' own.
+
+        Given tensors, and a `memory` on their device, it returns tensors on that device.
+        """
         inputs = vector, pixels, self.memory, reward
         program = self._acting.program("warmup" if self.warming_up else self._mode, inputs)
         action, mapped, memory = program(*inputs, self.random)
+        if not isinstance(mapped, np.ndarray):
+            self.memory = memory
+            return action, mapped
         if memory.size:
             self.memory = memory.copy()  # `reset` writes to it
         return action, self.actions.cast(mapped)

@@ -1,9 +1,10 @@
 """From a checkpoint's description of an agent back to the agent, without importing anything that it names."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import torch
+from gymnasium import Space
 from torch import Tensor, nn
 
 import lightning_rl
@@ -11,23 +12,16 @@ from lightning_rl.core.encoder_choice import require_imported
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, is_placeholder
-
-if TYPE_CHECKING:
-    from lightning_rl.core.model import Model
-
-Kind = TypeVar("Kind", bound="Model")
+from lightning_rl.utils.settings import class_path, is_placeholder
 
 
-def class_path(kind: type) -> str:
-    """As a config file names the class. Ours go by their public names, so that their files are free to move."""
-    is_ours = kind.__name__ in lightning_rl.__all__ and getattr(lightning_rl, kind.__name__) is kind
-    return f"{'lightning_rl' if is_ours else kind.__module__}.{kind.__name__}"
+class Buildable(Protocol):
+    part_descriptions: dict[str, dict[str, Any]]
+
+    def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None: ...
 
 
-def config_entry(part: Configurable) -> dict[str, Any]:
-    """An agent or its data, as a config file's `model` or `data`."""
-    return {"class_path": class_path(type(part)), "init_args": part.settings}
+Kind = TypeVar("Kind", bound=Buildable)
 
 
 def _descendants(kind: type[Kind]) -> Iterator[type[Kind]]:

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,20 +11,9 @@ import torch
 from lightning_rl.core.policy import Policy
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
-from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.progress import Best, Progress, Status
 from lightning_rl.runs.random_state import global_state, seed_globals, set_global_state
 from lightning_rl.runs.ranks import Ranks
-
-Status = Literal["running", "finished", "solved", "interrupted", "failed"]
-
-
-@dataclass
-class Best:
-    """The best policy so far. A `score` of None means that nothing could be measured, so the latest stands in."""
-
-    score: float | None
-    step: int
-    by: str
 
 
 @dataclass
@@ -44,7 +33,7 @@ class Run:
     _saved: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
 
-    def open(self, policy: Policy, progress: Progress, device: torch.device) -> None:
+    def open(self, policy: Policy, progress: Progress, device: torch.device, row_bytes: int) -> None:
         """Start the envs, and set every random state: from the seed, or from where the run stopped."""
         saved, rank = self._saved, self.ranks.rank
         sampling = np.random.default_rng([progress.seed_for("sampling", rank), progress.steps])
@@ -55,7 +44,7 @@ class Run:
             sampling.bit_generator.state, policy.random.bit_generator.state = saved["sampling"], saved["acting"]
             policy.memory = saved["memory"].numpy().copy()
         storage = device if self.buffer_on_device else torch.device("cpu")
-        self._context = Context(policy, progress, self.ranks, sampling, storage, self.untrained)
+        self._context = Context(policy, progress, self.ranks, sampling, storage, self.untrained, row_bytes)
         self.stream.open(self._context)
         if saved:
             set_global_state(saved["globals"], device)
@@ -91,6 +80,6 @@ class Run:
         return {
             "sampling": self._context.random.bit_generator.state,
             "acting": policy.random.bit_generator.state,
-            "memory": torch.tensor(policy.memory),
+            "memory": torch.as_tensor(policy.memory).to("cpu", copy=True),
             "globals": global_state(device),
         }

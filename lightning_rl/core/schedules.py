@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn, tensor
 
+from lightning_rl.runs.progress import Progress
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Linear
 
@@ -16,8 +17,10 @@ def value_at(schedule: float | Linear, steps: int, budget: int) -> float:
 class Schedules(nn.Module):
     """Each value lives in a tensor that is overwritten in place, so that a compiled update sees it change."""
 
-    def __init__(self, schedules: dict[str, float | Linear]) -> None:
+    def __init__(self, schedules: dict[str, float | Linear], pretraining: dict[str, int]) -> None:
+        """`pretraining` names the schedules that run over that stage instead, with its count of updates."""
         super().__init__()
+        self.pretraining = pretraining
         self.moving: dict[str, Linear] = {}
         for name, schedule in schedules.items():
             self.set(name, schedule)
@@ -35,9 +38,14 @@ class Schedules(nn.Module):
     def __getitem__(self, name: str) -> Tensor:
         return self._buffers[name]  # type: ignore[return-value]
 
-    def move_to(self, steps: int, budget: int) -> None:
+    def move_to(self, progress: Progress) -> None:
         for name, schedule in self.moving.items():
-            self[name].fill_(value_at(schedule, steps, budget))
+            if name in self.pretraining:
+                self[name].fill_(value_at(schedule, progress.pretraining_updates, self.pretraining[name]))
+            else:
+                self[name].fill_(value_at(schedule, progress.steps, progress.budget))
 
     def following_budget(self) -> list[str]:
-        return [name for name, schedule in self.moving.items() if "steps" not in schedule]
+        return [
+            name for name, schedule in self.moving.items() if "steps" not in schedule and name not in self.pretraining
+        ]

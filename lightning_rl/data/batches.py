@@ -1,26 +1,49 @@
 """The shapes that experience takes on its way to an update."""
 
-from collections.abc import Iterable, Iterator
+from collections import namedtuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 Batch = TypeVar("Batch", bound=tuple[Tensor, ...])
 
+# What every update is made from, with raw observations and rewards. Each `next_` column describes the successor.
+TRANSITION_COLUMNS = ("vector", "pixels", "action", "reward", "discount", "next_vector", "next_pixels")
 
-class Rows(NamedTuple):
-    """Transitions as buffers hold them, with raw observations and rewards."""
 
-    vector: Tensor
-    pixels: Tensor
-    action: Tensor
-    reward: Tensor
-    discount: Tensor
-    next_vector: Tensor
-    next_pixels: Tensor
+class Rows(dict[str, Tensor]):
+    """Experience as named columns of equal length. A column can also be read as an attribute."""
+
+    def __getattr__(self, name: str) -> Tensor:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.values())))
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
+        return Rows({name: change(column) for name, column in self.items()})
+
+    def only(self, names: Iterable[str]) -> "Rows":
+        return Rows({name: self[name] for name in names})
+
+    def select(self, index: Tensor) -> "Rows":
+        return self.map(lambda column: column.index_select(0, index))
+
+    @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        return (
+            parts[0]
+            if len(parts) == 1
+            else Rows({name: torch.cat([part[name] for part in parts]) for name in parts[0]})
+        )
 
 
 class Transitions(NamedTuple):
@@ -41,28 +64,41 @@ class Rollout(NamedTuple):
     reward: Tensor
     discount: Tensor
     next_obs: Tensor
-    end: Tensor  # the episode's last step, terminated or truncated
+    end: Tensor  # the next step does not follow on from this one, as after an episode's last
     memory: Tensor  # the policy's, before it chose the action
     next_memory: Tensor  # and after
 
 
-class Experience(NamedTuple):
-    """What the collector returns, [time, env, ...]."""
+@dataclass
+class Round:
+    """What was just collected, in time order, and the blocks to learn from: a rollout, or many whole minibatches."""
 
-    rows: Rows
-    end: Tensor
-    memory: Tensor
-    next_memory: Tensor
-    running_return: Tensor  # R ← γR + r, for reward scaling
+    fresh: Rows | None = None
+    blocks: Iterable[Rows] = ()
+    updates: int = 0
+    batch_size: int = 1
 
 
 @dataclass
 class Cycle:
-    """The input of one `training_step`: what was just collected, and blocks of whole minibatches to learn from."""
+    """The input of one `training_step`. Each later round is collected only once the one before has been learned."""
 
-    experience: Experience | None = None
-    blocks: Iterable[Rows] = ()
-    batch_size: int = 1
+    first: Round
+    later: Iterable[Round] = ()
+
+    def rounds(self) -> Iterator[Round]:
+        yield self.first
+        yield from self.later
+
+
+def extended(batch: Batch, columns: Mapping[str, Tensor]) -> Batch:
+    """A named tuple with more fields after its own."""
+    return _with_fields(type(batch), tuple(columns))(*batch, *columns.values()) if columns else batch
+
+
+@cache
+def _with_fields(kind: Any, names: tuple[str, ...]) -> Any:
+    return namedtuple(kind.__name__, kind._fields + names)
 
 
 def like(batch: Batch, columns: Iterable[Any]) -> Batch:
@@ -70,7 +106,9 @@ def like(batch: Batch, columns: Iterable[Any]) -> Batch:
     return type(batch)(*columns)
 
 
-def split(batch: Batch, size: int) -> Iterator[Batch]:
+def split(batch: Batch, size: int) -> Iterable[Batch]:
+    if len(batch[0]) <= size:
+        return (batch,)
     return (like(batch, columns) for columns in zip(*(column.split(size) for column in batch), strict=True))
 
 
@@ -81,8 +119,3 @@ def merge_time(batch: Batch) -> Batch:
 
 def select(batch: Batch, index: Tensor) -> Batch:
     return like(batch, (column.index_select(0, index) for column in batch))
-
-
-def without_copy(array: np.ndarray | Tensor) -> Tensor:
-    """A tensor whose storage is only this slice: `torch.save` would write all of the storage behind a view."""
-    return torch.from_numpy(array if isinstance(array, np.ndarray) else array.cpu().numpy())

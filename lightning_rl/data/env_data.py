@@ -1,18 +1,20 @@
 """The DataModule for learning online."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Annotated, Any
 
-from gymnasium import Space
+from gymnasium import Env, Space
+from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from lightning_rl.data.collection.collector import Collector
-from lightning_rl.data.run_data import RunData
-from lightning_rl.envs.batched.pool import EnvPool, ProcessPool
+from lightning_rl.data.run_data import EnvChoice, RunData
+from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.batched.recipe import can_be_batched
+from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count
+
+MOST_PYTHON_ENVS = 4096
 
 
 class EnvData(RunData):
@@ -21,34 +23,70 @@ class EnvData(RunData):
     positional_settings = ("env", "steps")
     free_settings = (*RunData.free_settings, "eval_env", "eval_env_kwargs", "subprocesses")
 
-    num_envs: Annotated[Count, Field(le=4096)] = 1
+    num_envs: Annotated[Count, Field(le=65_536)] = 1
     """Envs that each device steps side by side."""
+    vectorized: bool = False
+    """`env` makes all `num_envs` as one Gymnasium VectorEnv. `envpool:Id` implies this."""
     subprocesses: bool = False
     """Step each env in a process of its own. The results are the same; it pays for slow simulators."""
-    eval_env: str | Callable[..., Any] | None = None
+    eval_env: EnvChoice | None = None
     """Another env to evaluate in, with the same spaces."""
     eval_env_kwargs: dict[str, Any] | None = None
     """Replaces `env_kwargs` in evaluation."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.env, VectorEnv) and self.num_envs == 1:
+            self.num_envs = self.env.num_envs
+        if self.is_batched and self.subprocesses:
+            raise InputError("subprocesses is for ordinary envs. A batched env decides for itself where its envs run.")
+        if self.env is not None and not self.is_batched and self.num_envs > MOST_PYTHON_ENVS:
+            raise InputError(
+                f"num_envs cannot be {self.num_envs}: more than {MOST_PYTHON_ENVS} need a batched env, with vectorized."
+            )
+        self._is_usable = False
+
+    @property
+    def recipe(self) -> EnvRecipe:
+        return (
+            self.recipe_for(self.env, self.env_kwargs, batched=True) if self.vectorized and self.env else super().recipe
+        )
+
     @property
     def evaluation_recipe(self) -> EnvRecipe:
-        kwargs = self.recipe.kwargs if self.eval_env_kwargs is None else self.eval_env_kwargs
-        return replace(self.recipe, env=self.eval_env or self.recipe.env, kwargs=kwargs)
+        kwargs = self.env_kwargs if self.eval_env_kwargs is None else self.eval_env_kwargs
+        if self.eval_env is None:
+            return (
+                self.recipe
+                if self.eval_env_kwargs is None
+                else self.recipe_for(self.env or "", kwargs, batched=self.vectorized)
+            )
+        # A fast batched model may be judged in an ordinary env, such as the real plant.
+        is_object = isinstance(self.eval_env, Env | VectorEnv)
+        recipe = self.recipe_for(self.eval_env, self.eval_env_kwargs if is_object else kwargs)
+        with recipe.explained():
+            return self.recipe_for(
+                recipe.env, dict(recipe.kwargs), batched=self.vectorized and can_be_batched(recipe.env)
+            )
+
+    @property
+    def training_envs(self) -> EnvGroup:
+        return self._group(self.recipe, self.num_envs)
+
+    def evaluation_envs(self, episodes: int) -> EnvGroup:
+        return self._group(self.evaluation_recipe, min(episodes, self.num_envs))
 
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
         found = self.recipe.spaces()
-        if self.evaluation_recipe != self.recipe and (other := self.evaluation_recipe.spaces()) != found:
+        is_other = self.eval_env is not None or self.eval_env_kwargs is not None
+        if is_other and (other := self.evaluation_recipe.spaces()) != found:
             raise InputError(f"The evaluation env has the spaces {other}, but the training env has {found}.")
         return found
 
-    def collector(self, gamma: float) -> Collector:
-        return Collector(self._training_pool, self.recipe.name, self.num_envs, gamma)
+    def require_usable(self) -> None:
+        if not self._is_usable:
+            require_separate_envs(self.training_envs, self.evaluation_envs(1) if self.eval_episodes else None)
+            self._is_usable = True
 
-    def evaluation_pool(self, episodes: int) -> EnvPool:
-        return self._pool(self.evaluation_recipe, min(episodes, self.num_envs))
-
-    def _training_pool(self) -> EnvPool:
-        return self._pool(self.recipe, self.num_envs)
-
-    def _pool(self, recipe: EnvRecipe, count: int) -> EnvPool:
-        return (ProcessPool if self.subprocesses else EnvPool)(recipe, count, self.info_keys)
+    def _group(self, recipe: EnvRecipe, count: int) -> EnvGroup:
+        return EnvGroup(recipe, count, self.info_keys, self.subprocesses)

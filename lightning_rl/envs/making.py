@@ -6,14 +6,18 @@ import pkgutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import wrappers as stock_wrappers
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
 
+from lightning_rl.envs.failures import CONVERSION
+from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
 from lightning_rl.utils.errors import (
     InputError,
@@ -37,7 +41,7 @@ OUR_WRAPPERS = {kind.__name__: kind for kind in (RenderedObservation, SelectObse
 EXTRAS_BY_PACKAGE = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "pixels", "cv2": "pixels"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class EnvRecipe:
     """All that is needed to make an env, here or in another process."""
 
@@ -45,6 +49,7 @@ class EnvRecipe:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[WrapperChoice] = ()
     max_episode_steps: int | None = None
+    spec: EnvSpec | None = None  # for a process that lacks the registration
 
     @property
     def name(self) -> str:
@@ -52,8 +57,19 @@ class EnvRecipe:
 
     def make(self, *, render: bool = False) -> Env:
         """With `render`, the env's `render()` returns RGB frames."""
-        try:
+        with self.explained():
             return self._make(render)
+
+    def for_worker(self) -> "EnvRecipe":
+        """A worker that starts fresh, as on macOS and Windows, has not run the script that registered the id."""
+        with self.explained():
+            source = find_env(self.env) if isinstance(self.env, str) else None
+        return replace(self, spec=find_spec(source)) if isinstance(source, str) else self
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
         except LightningRLError:
             raise
         except Exception as error:
@@ -63,14 +79,29 @@ class EnvRecipe:
                         raise missing_extra(self.name, extra) from error
             if isinstance(error, TypeError) and "keyword argument 'render_mode'" in str(error):
                 raise InputError(f"{self.name} cannot be rendered: it takes no render_mode argument.") from error
+            if isinstance(error, TypeError) and "required positional argument: 'num_envs'" in str(error):
+                raise InputError(
+                    f"{self.name} is a batched env. Say so with vectorized=True (--data.vectorized true)."
+                ) from error
             raise InputError(f"Cannot make {self.name}: {describe_exception(error)}") from error
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         with closing(self.make()) as env:
-            for name in ("observation_space", "action_space"):
-                if not isinstance(getattr(env, name, None), gym.Space):
-                    raise InputError(f"{self.name} sets no {name}.")
-            return env.observation_space, env.action_space
+            return self.declared(env, "observation_space"), self.declared(env, "action_space")
+
+    def declared(self, env: Any, name: str) -> gym.Space[Any]:
+        space = getattr(env, name, None)
+        if not isinstance(space, gym.Space):
+            if is_from_old_gym(space):
+                raise InputError(f"{self.name} has an {name} from the old Gym package. Use gymnasium.spaces.")
+            raise InputError(f"{self.name} sets no {name}.")
+        return space
+
+    def reward_threshold(self) -> float | None:
+        """The return at which the env is registered as solved."""
+        with closing(self.make()) as env:
+            bare = env.unwrapped
+            return getattr(bare.spec or bare, "reward_threshold", None)
 
     def frame_rate(self) -> float:
         """Steps a second at the env's real speed. Refuses an env that cannot render here."""
@@ -83,12 +114,12 @@ class EnvRecipe:
             return float(env.metadata.get("render_fps") or 30)
 
     def _make(self, render: bool) -> Env:
-        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
-            os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's default backend needs a display
-            os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # else SDL prints errors
+        prepare_rendering()
         wrappers = [resolve_wrapper(choice) for choice in self.wrappers]
         render = render or any(wrapper is RenderedObservation for wrapper, _ in wrappers)
         kwargs = dict(self.kwargs)
+        if self.spec is not None and self.spec.id not in gym.registry:
+            gym.registry[self.spec.id] = self.spec
         source = find_env(self.env) if isinstance(self.env, str) else self.env
         if isinstance(source, str):
             if render:
@@ -98,8 +129,7 @@ class EnvRecipe:
             env = gym.make(source, max_episode_steps=limit, disable_env_checker=True, **kwargs)
         else:
             env = source(**kwargs)
-            if not isinstance(env, gym.Env):
-                raise InputError(f"{self.name} returned a {type(env).__name__}, not a gymnasium.Env.")
+            self._require_single_env(env)
             if render and env.render_mode is None:
                 env.unwrapped.render_mode = "rgb_array"  # a factory need not take the argument
             if self.max_episode_steps:
@@ -111,11 +141,33 @@ class EnvRecipe:
             env = wrapper(env, **arguments)
         return stock_wrappers.TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
 
+    def _require_single_env(self, env: Any) -> None:
+        if isinstance(env, VectorEnv):
+            raise InputError(f"{self.name} makes a batched env. Say so with vectorized=True (--data.vectorized true).")
+        if is_from_old_gym(env):
+            raise InputError(f"{self.name} has the old Gym interface. Subclass gymnasium.Env. {CONVERSION}.")
+        if not isinstance(env, gym.Env):
+            raise InputError(f"{self.name} returned a {type(env).__name__}, not a gymnasium.Env.")
+
+
+def prepare_rendering() -> None:
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's default backend needs a display
+        os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # else SDL prints errors
+
 
 def time_limits(env: Env) -> list[Any]:
-    if not isinstance(env, gym.Wrapper):
-        return []
-    return ([env] if isinstance(env, stock_wrappers.TimeLimit) else []) + time_limits(env.env)
+    return [layer for layer in layers_of(env) if isinstance(layer, stock_wrappers.TimeLimit)]
+
+
+def is_from_old_gym(value: Any) -> bool:
+    return any(kind.__module__.startswith("gym.") for kind in type(value).__mro__)
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """An id without a version means the newest."""
+    versions = (spec for name, spec in gym.registry.items() if name.rpartition("-v")[0] == env_id)
+    return gym.registry.get(env_id) or max(versions, key=lambda spec: spec.version or 0)
 
 
 def find_env(name: str) -> str | Callable[..., Env]:
@@ -146,12 +198,12 @@ def allow_local_imports() -> None:
         sys.path.append("")
 
 
-def stock_wrapper_names() -> list[str]:
-    return [*stock_wrappers.__all__, *OUR_WRAPPERS]
+def stock_wrapper_names(*, batched: bool = False) -> list[str]:
+    return list(stock_wrappers.vector.__all__) if batched else [*stock_wrappers.__all__, *OUR_WRAPPERS]
 
 
-def resolve_wrapper(choice: WrapperChoice) -> tuple[Callable[..., Env], dict[str, Any]]:
-    """A wrapper is a callable, a name in `gymnasium.wrappers`, `module:Name`, or {name: arguments}."""
+def resolve_wrapper(choice: WrapperChoice, *, batched: bool = False) -> tuple[Callable[..., Env], dict[str, Any]]:
+    """A wrapper is a callable, a name in `gymnasium.wrappers[.vector]`, `module:Name`, or {name: arguments}."""
     if callable(choice):
         return choice, {}
     if isinstance(choice, dict) and len(choice) != 1:
@@ -165,6 +217,7 @@ def resolve_wrapper(choice: WrapperChoice) -> tuple[Callable[..., Env], dict[str
     if ":" in name or "." in name:
         allow_local_imports()
         return pkgutil.resolve_name(name), arguments
-    if name not in stock_wrapper_names():
-        raise InputError(f"There is no wrapper {name!r}.{suggest(name, stock_wrapper_names())}")
-    return OUR_WRAPPERS.get(name) or getattr(stock_wrappers, name), arguments
+    if name not in (known := stock_wrapper_names(batched=batched)):
+        where = " for batched envs" if batched else ""
+        raise InputError(f"There is no wrapper {name!r}{where}.{suggest(name, known)}")
+    return OUR_WRAPPERS.get(name) or getattr(stock_wrappers.vector if batched else stock_wrappers, name), arguments

@@ -1,12 +1,10 @@
 """Writing what a policy does as a Minari dataset."""
 
-import copy
 import re
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,14 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Space
 from gymnasium.vector.utils import concatenate, create_empty_array
-from gymnasium.wrappers import TransformObservation
 from tqdm import tqdm
 
 from lightning_rl.core.agent import Agent
-from lightning_rl.core.playing import Step
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID
-from lightning_rl.envs.batched.pool import EnvPool
-from lightning_rl.envs.making import Env, EnvRecipe
+from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError, RunError, import_extra
 
 
@@ -32,14 +29,13 @@ class Recording(NamedTuple):
 
 
 def record(
-    agent: Agent, recipe: EnvRecipe, out: str, *, episodes: int | None, steps: int | None, seed: int, explore: bool
+    agent: Agent, data: RunData, out: str, *, episodes: int | None, steps: int | None, seed: int, explore: bool
 ) -> Recording:
     """Play until either count is reached. `out` is a new folder or a Minari id, and appears only once it is whole."""
     minari = import_extra("minari", "offline", "Recording")
     import_extra("h5py", "offline", "Recording")
     folder, dataset_id = _destination(minari, out)
-    with closing(recipe.make()) as env:
-        spaces, spec = (env.observation_space, env.action_space), _storable_spec(env)
+    spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.recipe)
     if spaces[0].shape is None:
         warnings.warn(
             f"Minari can read {type(spaces[0]).__name__} observations, but OfflineData cannot. "
@@ -53,11 +49,12 @@ def record(
         storage.update_metadata(
             {"dataset_id": dataset_id, "minari_version": minari.__version__, "algorithm_name": type(agent).__name__}
         )
-        pool = EnvPool(replace(recipe, wrappers=(*recipe.wrappers, _copying_observations)), 1)
-        with closing(agent.play(pool, episodes, seed, explore=explore)) as played:
+        plan = PlayPlan(episodes, seed, explore, wants_observations=True)
+        with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as played:
             counted = tqdm(islice(played, steps), total=steps, unit="step", disable=None, leave=False)
             storage.update_episodes(
-                minari.data_collector.EpisodeBuffer(**columns) for columns in _episodes(counted, *spaces, seed)
+                minari.data_collector.EpisodeBuffer(**columns)
+                for columns in _episodes(counted, *spaces, None if data.is_batched else seed)
             )
         recording = Recording(folder, storage.total_episodes, storage.total_steps)
         try:
@@ -96,29 +93,25 @@ def _scratch_beside(folder: Path) -> tempfile.TemporaryDirectory[str]:
         raise InputError(f"Cannot write {folder}: {error.strerror} ({error.filename}).") from error
 
 
-def _storable_spec(env: Env) -> Any:
+def _storable_spec(recipe: EnvRecipe) -> Any:
     """What lets Minari make the env again, unless that holds a Python object."""
-    try:
-        return env.spec if env.spec is not None and env.spec.to_json() else None
-    except (TypeError, ValueError):
-        return None
-
-
-def _copying_observations(env: Env) -> Env:
-    """Some envs write each observation over the last."""
-    return TransformObservation(env, copy.deepcopy, env.observation_space)
+    with closing(recipe.make()) as env:
+        try:
+            return env.spec if env.spec is not None and env.spec.to_json() else None
+        except (TypeError, ValueError):
+            return None
 
 
 def _episodes(
-    steps: Iterable[Step], observation_space: Space[Any], action_space: Space[Any], seed: int
+    steps: Iterable[Step], observation_space: Space[Any], action_space: Space[Any], seed: int | None
 ) -> Iterator[dict[str, Any]]:
-    """Minari's columns. Only one episode is in memory at a time."""
+    """Minari's columns. An episode of a batch has no seed of its own."""
     for number, group in groupby(steps, key=lambda step: step.episode):
         episode = list(group)
         truncations = np.array([step.truncated for step in episode])
         truncations[-1] |= not episode[-1].terminated  # where the count of steps cut it short
         yield {
-            "seed": seed + number,
+            "seed": None if seed is None else seed + number,
             "observations": _stacked(observation_space, [episode[0].obs, *(step.next_obs for step in episode)]),
             "actions": _stacked(action_space, [step.action for step in episode]),
             "rewards": np.array([step.reward for step in episode]),

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.networks.one_hot import OneHot
 from lightning_rl.utils.errors import InputError
 
 ImageShape = tuple[int, int, int]  # channels, height, width
@@ -58,20 +60,26 @@ class Encoder(nn.Module):
         self.part_sizes = [vector_size, *map(math.prod, images)]
         self.image_networks = nn.ModuleList(image_networks)
         self.vector_network = vector_network
+        self.indexes: dict[int, int] = {}  # the columns of its input that stand for one-hot features, and how many
         with torch.no_grad():
             self.size = int(self.eval()(torch.zeros(1, sum(self.part_sizes))).shape[-1])
         self.train()
 
     def forward(self, obs: Tensor) -> Tensor:
+        if self.indexes:
+            features: Any = OneHot(obs, self.indexes)
+            if not self.images and self.vector_network is None:
+                return features
+            obs = features.expanded()
         if not self.images:
             return obs if self.vector_network is None else self.vector_network(obs).flatten(1)
         vector, *images = obs.split(self.part_sizes, dim=-1)
-        features = [vector] if self.part_sizes[0] else []
+        parts = [vector] if self.part_sizes[0] else []
         for network, shape, image in zip(self.image_networks, self.images, images, strict=True):
             # Convolutions are faster with channels last in memory, but a user's network may `view` its input.
             layout = torch.channels_last if isinstance(network, CNN) else torch.contiguous_format
-            features.append(network(unit_images(image, shape, layout)).flatten(1))
-        return torch.cat(features, dim=-1) if len(features) > 1 else features[0]
+            parts.append(network(unit_images(image, shape, layout)).flatten(1))
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
 
 def unit_images(pixels: Tensor, shape: ImageShape, layout: torch.memory_format = torch.contiguous_format) -> Tensor:

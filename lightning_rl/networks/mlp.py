@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.one_hot import OneHot
 
 Activation = Literal["relu", "tanh", "sigmoid"]
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
@@ -58,10 +59,14 @@ class Critics(nn.Module):
         return self._values(obs, action, first_only=True)[0]
 
     def _values(self, obs: Tensor, action: Tensor, *, first_only: bool) -> Tensor:
-        features = torch.cat([self.encoder(obs), action], dim=-1)
+        features = self.encoder(obs)
+        features = features.joined(action) if isinstance(features, OneHot) else torch.cat([features, action], dim=-1)
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if first_only:
                 weight, bias = weight[:1], bias[:1]
+            if isinstance(features, OneHot):
+                features = torch.stack([features.times(matrix) for matrix in weight]) + bias
+                continue
             features = features.relu() if index else features.expand(len(weight), -1, -1)
             features = torch.bmm(features, weight) + bias
         return features.squeeze(-1)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 LIMIT = 10.0
+MOST_EXPANDED = 1024
 
 
 class RunningMoments(nn.Module):
@@ -51,10 +52,12 @@ class Preprocessor(nn.Module):
     """Turns a packed observation into the one tensor that algorithms see.
 
     That is [continuous features, one-hot choices, pixel values]. Pixels alone stay uint8 until they reach an encoder.
+    Apart from pixels, `width` numbers come out and stand for `size` features. The two differ after `keep_indexes`.
     """
 
     columns: Tensor
     values: Tensor
+    is_index: Tensor
 
     def __init__(self, low: Tensor, high: Tensor, choices: Sequence[range], *, normalize: bool) -> None:
         super().__init__()
@@ -66,9 +69,29 @@ class Preprocessor(nn.Module):
             bounded = (high > low) & (high - low < 1e6)
             self.normalizer.center.copy_(torch.where(bounded, (high + low) / 2, 0))
             self.normalizer.scale.copy_(torch.where(bounded, 2 / (high - low), 1))
-        columns = [self.continuous + index for index, choice in enumerate(choices) for _ in choice]
+        self.choices = choices
+        self._lay_out([False] * len(choices))
+
+    def keep_indexes(self) -> dict[int, int]:
+        """Leave each large choice as one index, for an encoder that reads those. Returns their columns and counts."""
+        self._lay_out([len(choice) > MOST_EXPANDED for choice in self.choices])
+        return self.indexes
+
+    def _lay_out(self, kept: list[bool]) -> None:
+        """Each output reads a column, and compares it with a value or counts an index from that value."""
+        columns: list[int] = []
+        values: list[int] = []
+        self.indexes: dict[int, int] = {}
+        for column, (choice, is_kept) in enumerate(zip(self.choices, kept, strict=True), self.continuous):
+            if is_kept:
+                self.indexes[self.continuous + len(values)] = len(choice)
+            values += choice[:1] if is_kept else choice
+            columns += [column] * (len(values) - len(columns))
+        self.width = self.continuous + len(values)
+        is_index = [place in self.indexes for place in range(self.continuous, self.width)]
         self.register_buffer("columns", torch.tensor(columns, dtype=torch.long), persistent=False)
-        self.register_buffer("values", torch.tensor([float(v) for choice in choices for v in choice]), persistent=False)
+        self.register_buffer("values", torch.tensor(values, dtype=torch.float32), persistent=False)
+        self.register_buffer("is_index", torch.tensor(is_index, dtype=torch.bool), persistent=False)
 
     def observe(self, vectors: Tensor) -> None:
         if self.normalizer is not None:
@@ -83,7 +106,9 @@ class Preprocessor(nn.Module):
             continuous = vector[..., : self.continuous] if has_choices else vector
             parts.append(continuous if self.normalizer is None else self.normalizer(continuous))
         if has_choices:
-            parts.append((vector.index_select(-1, self.columns) == self.values).float())
+            chosen = vector.index_select(-1, self.columns)
+            one_hot = (chosen == self.values).float()
+            parts.append(torch.where(self.is_index, chosen - self.values, one_hot) if self.indexes else one_hot)
         if pixels.shape[-1]:
             parts.append(pixels.float())
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]

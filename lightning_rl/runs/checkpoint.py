@@ -9,17 +9,19 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.migrations import MIGRATIONS
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SECTION = "lightning_rl"
 
 
 def find_checkpoint(path: str | Path) -> Path:
     """A checkpoint file, or a run folder's best one."""
     path = Path(path)
-    found = path / "checkpoints" / "best.ckpt" if path.is_dir() else path
+    found = RunPaths(path).best if path.is_dir() else path
     if not found.is_file():
         raise InputError(f"There is no checkpoint at {found}.")
     return found
@@ -48,10 +50,13 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not a checkpoint ({str(error).splitlines()[0]}).") from error
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get(SECTION), dict):
         raise InputError(f"{path} is not a checkpoint of lightning_rl.")
-    version = checkpoint[SECTION].get("format")
+    section = checkpoint[SECTION]
+    while isinstance(version := section.get("format"), int) and version in MIGRATIONS:
+        MIGRATIONS[version](section)
+        section["format"] = version + 1
     if version != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format {version}, and this release reads format {FORMAT_VERSION}. Upgrade lightning_rl."
+            f"{path} has format {version}, and this release reads up to format {FORMAT_VERSION}. Upgrade lightning_rl."
         )
     return checkpoint
 

@@ -1,27 +1,32 @@
 """How far a run has come. Streams advance it, callbacks read it, checkpoints hold it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 
+from lightning_rl.runs.episodes import Episodes
+
 Purpose = Literal["envs", "acting", "sampling", "updates", "evaluation", "test"]
 PURPOSES: tuple[Purpose, ...] = ("envs", "acting", "sampling", "updates", "evaluation", "test")
 
-
-class Episode(NamedTuple):
-    step: int  # of the run, at the episode's end
-    total_reward: float
-    length: int
-    info: dict[str, float]
+Status = Literal["running", "finished", "solved", "interrupted", "failed"]
 
 
 class Evaluation(NamedTuple):
     step: int
     mean: float
     std: float
+
+
+@dataclass
+class Best:
+    """The best policy so far. A `score` of None means that nothing could be measured, so the latest stands in."""
+
+    score: float | None
+    step: int
+    by: str
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Progress:
     cycles: int = 0
     episode_count: int = 0  # a snapshot keeps this, and not the table
     seconds: float = 0.0
-    episodes: list[Episode] = field(default_factory=list)
+    episodes: Episodes = field(default_factory=Episodes)
     evaluations: list[Evaluation] = field(default_factory=list)
 
     def seed_for(self, purpose: Purpose, rank: int = 0) -> int:
@@ -44,25 +49,17 @@ class Progress:
     def mean_return(self, window: int, until: int | None = None) -> float | None:
         """The mean return of the `window` episodes before number `until`; None if there are fewer."""
         until = len(self.episodes) if until is None else until
-        if until < window:
-            return None
-        return sum(episode.total_reward for episode in self.episodes[until - window : until]) / window
-
-    def mean_returns_since(self, seen: int, window: int) -> Iterator[float]:
-        """The running mean at each episode after the first `seen`, since one cycle can finish many."""
-        means = (self.mean_return(window, until) for until in range(seen + 1, len(self.episodes) + 1))
-        return (mean for mean in means if mean is not None)
+        returns = self.episodes.since(until - window)[:window, 1]
+        return float(returns.sum() / window) if until - window >= self.episodes.first else None
 
     def state(self, *, tables: bool) -> dict[str, Any]:
-        # A weights-only load reads a table as a tensor much faster than as a list of tuples.
-        rows_of: dict[str, list[Any]] = {"episodes": self.episodes, "evaluations": self.evaluations}
+        """Its size does not depend on the number of episodes: the run's folder has the table of those."""
         return {each.name: getattr(self, each.name) for each in fields(self)} | {
-            name: torch.tensor([row[:3] for row in rows] if tables else [], dtype=torch.float64)
-            for name, rows in rows_of.items()
+            "episodes": (self.episodes if tables else Episodes()).state(),
+            "evaluations": torch.tensor(self.evaluations if tables else [], dtype=torch.float64),
         }
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        episodes = [Episode(int(step), total, int(length), {}) for step, total, length in state["episodes"].tolist()]
         evaluations = [Evaluation(int(step), mean, std) for step, mean, std in state["evaluations"].tolist()]
-        return replace(cls(**state), episodes=episodes, evaluations=evaluations)
+        return replace(cls(**state), episodes=Episodes.from_state(state["episodes"]), evaluations=evaluations)

@@ -24,8 +24,8 @@ class Ranks:
         return items
 
     def join(self, rows: Tensor) -> Tensor:
-        """Every rank's rows, on the CPU."""
-        return rows if self.count == 1 else torch.cat(self.gather(rows.clone()))
+        """Every rank's rows."""
+        return rows if self.count == 1 else torch.cat(self.gather(rows.to("cpu", copy=True)))
 
     def mean(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         if self.count == 1:

@@ -1,4 +1,4 @@
-"""What may change when a run resumes, and where Lightning's loop takes it up."""
+"""What may change when a run resumes."""
 
 from collections.abc import Collection
 from typing import Any
@@ -38,22 +38,3 @@ def _changed_settings(saved: dict[str, Any], part: Configurable, free: Collectio
             "To go on from its weights with other settings, start a new run with --init_from."
         )
     return list(changes.values())
-
-
-def align_loop(loop: dict[str, Any], cycles: int, position: int) -> None:
-    """Rewrite Lightning's saved counters as if it had just finished `position` cycles of an epoch.
-
-    Left alone, they would skip or repeat an evaluation, depending on the hook in which the checkpoint was saved.
-    """
-    stages = ("ready", "started", "processed", "completed")
-    loop["epoch_loop.batch_progress"] = {
-        "total": dict.fromkeys(stages, cycles),
-        "current": dict.fromkeys(stages, position),
-        "is_last_batch": False,
-    }
-    batches = loop["epoch_loop.val_loop.batch_progress"]
-    batches.update(total=dict.fromkeys(stages, 0), current=dict.fromkeys(stages, 0), is_last_batch=False)
-    begun = loop["epoch_progress"]["total"]["started"]
-    done = max(0, begun - bool(position))
-    counts = dict(zip(stages, (done + bool(position),) * 2 + (done,) * 2, strict=True))
-    loop["epoch_progress"] = {"total": counts, "current": dict(counts)}

@@ -20,6 +20,10 @@ class RunError(LightningRLError, RuntimeError):
     """A run that cannot go on, such as after a NaN or on a full disk."""
 
 
+class EvaluationError(RunError):
+    """Evaluation failed on the first of several devices. Every one raises this, so that they can save together."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known spelling, with a leading space; empty if nothing is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -35,3 +36,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a file that would otherwise be written over. The new name keeps it out of reports."""
+    names = (path.with_name(f"{path.name}.{number}.old") for number in count(1))
+    return path.rename(next(name for name in names if not name.exists()))

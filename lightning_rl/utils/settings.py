@@ -1,6 +1,7 @@
 """Settings declared as annotated class attributes, checked on construction and saved as plain values."""
 
 import inspect
+import sys
 import typing
 from collections.abc import Mapping
 from functools import cache
@@ -87,6 +88,13 @@ def is_placeholder(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("<") and value.endswith(">")
 
 
+def class_path(kind: type) -> str:
+    """As a config file names the class. Ours go by their public names, so that their files are free to move."""
+    package = sys.modules["lightning_rl"]
+    is_ours = kind.__name__ in package.__all__ and getattr(package, kind.__name__) is kind
+    return f"{'lightning_rl' if is_ours else kind.__module__}.{kind.__name__}"
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Configurable:
     """Gives each subclass a constructor that takes its annotated attributes, and those of its parents.
@@ -155,6 +163,10 @@ class Configurable:
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments, as plain values."""
         return {name: plain(getattr(self, name)) for name in self.setting_types}
+
+    def config_entry(self) -> dict[str, Any]:
+        """As a config file's `model` or `data`."""
+        return {"class_path": class_path(type(self)), "init_args": self.settings}
 
     @classmethod
     def default_settings(cls) -> dict[str, Any]:

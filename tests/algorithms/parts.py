@@ -102,5 +102,5 @@ def logged(agent):
 
 def measured(agent, batch, **flags):
     """What an update would log, with no optimiser's step between its losses."""
-    names, values = agent.measured_update(batch, flags, learn=False)
+    names, values = agent.updater.measure(batch, flags, learn=False)
     return dict(zip(names, values.tolist(), strict=True))

@@ -42,7 +42,7 @@ def test_the_losses_by_hand():
             parameter.zero_()
         vae.posterior.mean.bias.fill_(2)  # so the KL is 3 · 2² / 2, and each pixel is decoded as mid-grey
     white = torch.full((4, 72), 255, dtype=torch.uint8)
-    tags, values = vae.measured_update(Transitions(white, *[None] * 4), {}, learn=False)
+    tags, values = vae.updater.measure(Transitions(white, *[None] * 4), {}, learn=False)
     assert dict(zip(tags, values.tolist(), strict=True)) == {"loss/reconstruction": 72, "loss/kl": 6, "loss/total": 75}
 
 

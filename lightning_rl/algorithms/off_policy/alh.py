@@ -6,10 +6,10 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.off_policy.ddpg import DDPG
+from lightning_rl.algorithms.off_policy.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.core.acting import Mode
-from lightning_rl.data.batches import Cycle, Transitions
+from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP
 from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths
@@ -32,7 +32,7 @@ def local_weights(rows: int, size: int, device: torch.device) -> Tensor:
     return torch.zeros(rows, rows, device=device).scatter_add(1, members, torch.ones(rows, size, device=device)) / size
 
 
-class WithHypothesis(DDPG):
+class WithHypothesis(ActorCritic):
     """Gives the actor and the critics a code h, which summarises rows x = [s, a, r], beside the state."""
 
     takes_images = False
@@ -123,18 +123,18 @@ class WithHypothesis(DDPG):
         obs, next_obs = (torch.cat([states, local], dim=-1) for states in (batch.obs, batch.next_obs))
         super().update(batch._replace(obs=obs, next_obs=next_obs), actor_due=actor_due)
 
-    def learn_cycle(self, cycle: Cycle) -> None:
-        if cycle.experience is not None:
-            _, acting, _ = cycle.experience.next_memory.split(self.memory_parts, dim=-1)
-            self.track("alh/acting_norm", float(acting.norm(dim=-1).mean()))
-        super().learn_cycle(cycle)
+    def learn_round(self, round: Round) -> None:
+        if round.fresh is not None:
+            _, acting, _ = round.fresh.next_memory.split(self.memory_parts, dim=-1)
+            self.track("alh/acting_norm", acting.norm(dim=-1).mean())
+        super().learn_round(round)
 
 
 class ALH(WithHypothesis, TD3):
     """TD3, conditioned on a learned summary of recent transitions."""
 
 
-class ALHDDPG(WithHypothesis):
+class ALHDDPG(WithHypothesis, DDPG):
     """DDPG, conditioned on a learned summary of recent transitions."""
 
     hidden: Widths = (400, 300)

@@ -8,12 +8,17 @@ from pydantic import Field
 from torch import Tensor
 
 from lightning_rl.core.agent import Agent
+from lightning_rl.data.batches import TRANSITION_COLUMNS
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.replay.samplers import NStep, Sampler
 from lightning_rl.data.replay.storage import ReplayBuffer
-from lightning_rl.data.streams.base import ReplayStream, Stream
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.online import ReplayStream
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero
 from lightning_rl.utils.system_memory import require_memory
+
+CYCLE_UPDATES = 50
 
 
 class OffPolicyAgent(Agent):
@@ -28,9 +33,9 @@ class OffPolicyAgent(Agent):
     warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
     """How to act until then. `zero` is the middle of a Box, or the first choice."""
     update_every: Count = 50
-    """Env steps in a cycle, on each device, rounded up to a whole step of every env."""
+    """Env steps between rounds of updates, on each device, rounded up to a whole step of every env."""
     updates: Count | None = None
-    """Updates after each cycle. By default, one for each env step."""
+    """Updates in each round. By default, one for each env step."""
     n_step: Annotated[Count, Field(le=100)] = 1
     """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
 
@@ -40,27 +45,39 @@ class OffPolicyAgent(Agent):
         action = super().warm_up(obs)
         return torch.zeros_like(action) if self.warmup_action == "zero" else action
 
+    def make_sampler(self) -> Sampler:
+        return NStep(self.n_step) if self.n_step > 1 else super().make_sampler()
+
+    def rounds_per_cycle(self, stream: Stream) -> int:
+        """Tiny rounds share a cycle, whose hooks and reads from a GPU would cost as much as their learning."""
+        assert isinstance(stream, ReplayStream)
+        stays_on_device = stream.collector.group.is_batched and self.trainer.strategy.root_device.type != "cpu"
+        return max(1, CYCLE_UPDATES // stream.updates) if self.update_every == 1 or stays_on_device else 1
+
     def make_stream(self, data: EnvData) -> Stream:
         return self.replay_stream(data)
 
     def replay_stream(self, data: EnvData, kind: type[ReplayStream] = ReplayStream, **options: Any) -> Stream:
-        length = math.ceil(self.update_every / data.num_envs)
+        length, collector, sampler = (
+            math.ceil(self.update_every / data.num_envs),
+            self.make_collector(data),
+            self.make_sampler(),
+        )
+        steps = length * data.num_envs
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
-        needed = ReplayBuffer.bytes_needed(self.buffer_size, data.steps, self.observations, self.actions)
-        require_memory(needed, f"A replay buffer of {self.buffer_size:,} transitions", "Lower buffer_size.")
+        buffer = ReplayBuffer(
+            self.buffer_size,
+            {name: collector.columns[name] for name in (*TRANSITION_COLUMNS, *self.extra_columns())},
+            self.observations.images,
+            envs=data.num_envs,
+            linked=sampler.follows_episodes,
+            expected=data.steps + steps,
+        )
         require_memory(
-            length * data.num_envs * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every."
+            buffer.bytes_needed(), f"A replay buffer of {buffer.reserved:,} transitions", "Lower buffer_size."
         )
-        self._require_batch_fits(self.batch_size, "batch_size")
-        buffer = ReplayBuffer(self.buffer_size, self.observations, self.actions, data.num_envs, self.n_step)
-        updates = self.updates or length * data.num_envs
-        return kind(
-            data.collector(self.gamma),
-            length,
-            updates,
-            buffer,
-            batch_size=self.batch_size,
-            warmup_steps=self.warmup_steps,
-            **options,
-        )
+        require_memory(steps * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every.")
+        self.require_batch_fits(self.batch_size, "batch_size")
+        options |= {"batch_size": self.batch_size, "warmup_steps": self.warmup_steps}
+        return kind(collector, length, self.updates or steps, buffer, sampler, **options)

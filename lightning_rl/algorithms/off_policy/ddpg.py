@@ -8,37 +8,32 @@ from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.core.acting import Mode
+from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import NonNegative, Rate, Schedule, Share
 
 
-class DDPG(OffPolicyAgent):
-    """A deterministic actor climbs a learned Q-function."""
+class ActorCritic(Agent):
+    """DDPG's networks and losses, wherever the rows come from."""
 
     action_spaces = ("Box",)
     needs_action_bounds = True
     critic_count: ClassVar[int] = 1
 
-    lr: Schedule = 1e-3
     critic_lr: Schedule | None = None
     """The critic's learning rate, where it differs from `lr`."""
     critic_weight_decay: NonNegative = 0.0
     """L2 penalty on the critic."""
     tau: Rate = 0.005
     """Share of the way that target networks move at each of their updates."""
-    exploration_noise: Schedule = 0.1
-    """Deviation of the Gaussian noise on training actions, with the action range as [-1, 1]."""
-    noise_correlation: Annotated[Share, Field(lt=1)] = 0.0
-    """Between one step's noise and the next's. Near 1 it holds a direction: the paper's Ornstein-Uhlenbeck noise."""
 
     def build(self) -> None:
         self.actor, self.critics = self.make_actor(), self.make_critics()
         self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
         self.actor_optimizer = self.adam(self.actor)
         self.critic_optimizer = self.adam(self.critics, lr="critic_lr", weight_decay=self.critic_weight_decay)
-        self.memory_size = self.actions.size if self.noise_correlation else 0
 
     def make_actor(self) -> nn.Module:
         return self.make_network(self.actions.size).append(nn.Tanh())
@@ -47,19 +42,7 @@ class DDPG(OffPolicyAgent):
         return Critics(self.make_encoder(), self.actions.size, self.hidden, self.critic_count)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
-        action: Tensor = self.actor(obs)
-        return self.with_noise(action, torch.randn_like(action)) if explore else action
-
-    def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
-        """Correlated noise is the memory: n ← ρ·n + √(1 − ρ²)·ε, from 0 at an episode's start."""
-        explores = mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
-        if not (self.noise_correlation and explores):
-            return super().act_with_memory(obs, memory, reward, mode)
-        noise = self.noise_correlation * memory + (1 - self.noise_correlation**2) ** 0.5 * torch.randn_like(memory)
-        return self.with_noise(self.act(obs, explore=False), noise), noise
-
-    def with_noise(self, action: Tensor, noise: Tensor) -> Tensor:
-        return (action + self.current("exploration_noise") * noise).clamp(-1, 1)
+        return self.actor(obs)
 
     def next_action(self, next_obs: Tensor) -> Tensor:
         return self.target_actor(next_obs)
@@ -84,3 +67,32 @@ class DDPG(OffPolicyAgent):
             self.minimize(self.actor_loss(batch), self.actor_optimizer, name="actor")
             self.target_actor.follow(self.tau)
             self.target_critics.follow(self.tau)
+
+
+class DDPG(ActorCritic, OffPolicyAgent):
+    """A deterministic actor climbs a learned Q-function."""
+
+    lr: Schedule = 1e-3
+    exploration_noise: Schedule = 0.1
+    """Deviation of the Gaussian noise on training actions, with the action range as [-1, 1]."""
+    noise_correlation: Annotated[Share, Field(lt=1)] = 0.0
+    """Between one step's noise and the next's. Near 1 it holds a direction: the paper's Ornstein-Uhlenbeck noise."""
+
+    def build(self) -> None:
+        super().build()
+        self.memory_size = self.actions.size if self.noise_correlation else 0
+
+    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
+        action: Tensor = self.actor(obs)
+        return self.with_noise(action, torch.randn_like(action)) if explore else action
+
+    def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
+        """Correlated noise is the memory: n ← ρ·n + √(1 − ρ²)·ε, from 0 at an episode's start."""
+        explores = mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
+        if not (self.noise_correlation and explores):
+            return super().act_with_memory(obs, memory, reward, mode)
+        noise = self.noise_correlation * memory + (1 - self.noise_correlation**2) ** 0.5 * torch.randn_like(memory)
+        return self.with_noise(self.act(obs, explore=False), noise), noise
+
+    def with_noise(self, action: Tensor, noise: Tensor) -> Tensor:
+        return (action + self.current("exploration_noise") * noise).clamp(-1, 1)

@@ -1,10 +1,12 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
-from lightning_rl.data.batches import Cycle, Transitions
+from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
@@ -61,7 +63,10 @@ class DQN(OffPolicyAgent):
         self.minimize(nn.functional.smooth_l1_loss(value, self.td_target(batch)), self.optimizer, name="q")
         self.track("dqn/q", value.mean())
 
-    def learn_cycle(self, cycle: Cycle) -> None:
-        if self.passed_multiple_of(self.target_every):
-            self.target_q.follow(self.tau)
-        super().learn_cycle(cycle)
+    def learn_round(self, round: Round) -> None:
+        """The target moves once for every `target_every` steps, spread evenly over the round's updates."""
+        owed, updates = self.multiples_passed(self.target_every), round.updates
+        for index, batch in enumerate(self.batches(round)):
+            if moves := math.ceil((index + 1) * owed / updates) - math.ceil(index * owed / updates):
+                self.target_q.follow(1 - (1 - self.tau) ** moves)
+            self.optimize(batch)

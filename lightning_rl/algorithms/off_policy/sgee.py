@@ -53,7 +53,7 @@ class SGEE(TD3):
             keep = self.beats_critic(self.transitions(episode))
         else:
             keep = self.beats_episode_mean(episode.reward)
-        self.track("sgee/admitted", float(keep.float().mean()))
+        self.track("sgee/admitted", keep.float().mean())
         return keep
 
     def make_stream(self, data: EnvData) -> Stream:

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from lightning_rl.algorithms.off_policy.ddpg import DDPG
+from lightning_rl.algorithms.off_policy.ddpg import DDPG, ActorCritic
 from lightning_rl.utils.settings import Count, NonNegative
 
 
-class TD3(DDPG):
-    """DDPG with two critics, a smoothed target action and fewer actor updates."""
+class TwinDelayed(ActorCritic):
+    """What TD3 changes in DDPG's losses, wherever the rows come from."""
 
     critic_count = 2
 
@@ -27,3 +27,7 @@ class TD3(DDPG):
 
     def due(self, update: int) -> dict[str, bool]:
         return {"actor_due": update % self.policy_delay == 0}  # so that the critics settle first
+
+
+class TD3(TwinDelayed, DDPG):
+    """DDPG with two critics, a smoothed target action and fewer actor updates."""

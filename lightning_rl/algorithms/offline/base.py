@@ -23,6 +23,7 @@ class OfflineAgent(Agent):
     """
 
     data_kind = OfflineData
+    # For users' offline variants of an off-policy algorithm. Ours inherit only its losses.
     dropped_settings = (*sorted(COLLECTION_SETTINGS), "exploration_noise", "noise_correlation")
 
     lr: Schedule = 3e-4
@@ -34,11 +35,11 @@ class OfflineAgent(Agent):
     """Transitions in each update, on each device."""
 
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
-        return DatasetStream(rows, held_out, self.batch_size)
+        return DatasetStream(rows, held_out, self.batch_size, self.make_sampler())
 
     def make_stream(self, data: RunData) -> Stream:
         assert isinstance(data, OfflineData)
-        self._require_batch_fits(self.batch_size, "batch_size")
+        self.require_batch_fits(self.batch_size, "batch_size")
         rows, held_out = data.split(self.gamma)
         normalizer = self.preprocessor.normalizer
         if normalizer is not None and not normalizer.moments.any():  # trained weights keep the statistics they know
@@ -54,9 +55,12 @@ class OfflineAgent(Agent):
         stream, progress, metrics = self.run.stream, self.progress, Metrics()
         assert isinstance(stream, DatasetStream)
         rows = stream.held_out if progress.steps else stream.held_out.without_terminals()
-        with isolated(progress.seed_for("evaluation"), self.device), preserved(self.learned_tensors(), self.device):
+        with (
+            isolated(progress.seed_for("evaluation"), self.device),
+            preserved(self.updater.learned_tensors(), self.device),
+        ):
             for block in rows.blocks(self.batch_size):
-                metrics.add(*self.measured_update(self.transitions(block), self.held_out_flags(), learn=False))
+                metrics.add(*self.updater.measure(self.transitions(block), self.held_out_flags(), learn=False))
         metrics.settle(progress.steps)
         return {
             tag.replace("loss/", "held_out/"): mean for tag, mean in metrics.take().items() if tag.startswith("loss/")

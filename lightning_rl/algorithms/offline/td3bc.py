@@ -2,21 +2,18 @@
 
 from torch import Tensor
 
-from lightning_rl.algorithms.off_policy.td3 import TD3
+from lightning_rl.algorithms.off_policy.td3 import TwinDelayed
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.utils.settings import NonNegative
 
 
-class TD3BC(OfflineAgent, TD3):
+class TD3BC(OfflineAgent, TwinDelayed):
     """TD3 whose actor is also pulled towards the logged actions."""
 
     alpha: NonNegative = 2.5
     """Weight of the value against cloning; 0 is behaviour cloning."""
-
-    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
-        return self.actor(obs)
 
     def value_loss(self, q: Tensor) -> Tensor:
         """−λ·mean Q with λ = α / mean|Q|, so that the scale of rewards does not matter."""

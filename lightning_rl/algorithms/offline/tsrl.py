@@ -7,9 +7,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from lightning_rl.algorithms.offline.dynamics import DynamicsModel, fit_dynamics
 from lightning_rl.algorithms.offline.td3bc import TD3BC
-from lightning_rl.algorithms.pretraining.tdm import DynamicsModel, fit_dynamics
-from lightning_rl.data.batches import Cycle, Transitions
+from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.utils.errors import InputError
@@ -50,7 +50,7 @@ class TSRL(TD3BC):
     tdm_batch_size: Count = 256
     """Transitions in each of its updates."""
     tdm_lr: Schedule = 1e-3
-    """Its learning rate."""
+    """Its learning rate. A schedule runs over the first stage."""
 
     def build(self) -> None:
         super().build()  # latents are as wide as states and actions, so TD3's critics fit them
@@ -142,6 +142,9 @@ class TSRL(TD3BC):
     def first_stage_updates(self) -> int:
         return self.tdm_steps if self.tdm is None else 0
 
+    def pretraining_schedules(self) -> dict[str, int]:
+        return {"tdm_lr": self.tdm_steps}
+
     def due(self, update: int) -> dict[str, bool]:
         if update <= self.first_stage_updates:
             return {"first_stage": True, "warming_up": update <= self.tdm_warmup_steps}
@@ -150,14 +153,18 @@ class TSRL(TD3BC):
     def held_out_flags(self) -> dict[str, bool]:
         return {"first_stage": not self.progress.steps}
 
-    def learn_cycle(self, cycle: Cycle) -> None:
+    def learn_round(self, round: Round) -> None:
         if self.progress.steps and self.progress.updates == self.first_stage_updates:
             assert isinstance(self.run.stream, DatasetStream)
             self.calibrate(self.run.stream.rows)
-        super().learn_cycle(cycle)
+        super().learn_round(round)
 
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
         first_stage = (rows.without_terminals(), self.tdm_steps, self.tdm_batch_size) if self.tdm is None else None
         return DatasetStream(
-            rows.without_terminals() if self.drop_terminals else rows, held_out, self.batch_size, first_stage
+            rows.without_terminals() if self.drop_terminals else rows,
+            held_out,
+            self.batch_size,
+            self.make_sampler(),
+            first_stage,
         )

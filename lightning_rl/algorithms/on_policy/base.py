@@ -1,18 +1,21 @@
 """What on-policy algorithms share: rollouts, and shuffled passes over them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from lightning_rl.core.agent import Agent
-from lightning_rl.data.batches import Batch, Cycle, Rollout, merge_time, select, split
+from lightning_rl.data.batches import TRANSITION_COLUMNS, Batch, Rollout, Round, merge_time, select, split
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.streams.base import RolloutStream, Stream
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.utils.settings import Count, Share, Widths
+
+PIECE_ROWS = 2048
 
 
 class OnPolicyAgent(Agent):
@@ -40,6 +43,13 @@ class OnPolicyAgent(Agent):
         for _ in range(self.passes):
             yield from split(select(rows, torch.randperm(len(rows[0]), device=rows[0].device)), self.batch_size)
 
+    def in_pieces(self, function: Callable[..., Sequence[Tensor]], *columns: Tensor) -> list[Tensor]:
+        """Apply a function of rows to [time, env, ...] tensors. On a CPU, in pieces that stay in its cache."""
+        rows = [column.flatten(0, 1) for column in columns]
+        size = PIECE_ROWS if self.device.type == "cpu" else len(rows[0])
+        pieces = map(function, *(column.split(size) for column in rows))
+        return [torch.cat(parts).unflatten(0, columns[0].shape[:2]) for parts in zip(*pieces, strict=True)]
+
     def advantages(self, rollout: Rollout, value: Tensor, value_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """GAE from each step's `value`, [time, env].
 
@@ -56,11 +66,11 @@ class OnPolicyAgent(Agent):
 
     def make_stream(self, data: EnvData) -> Stream:
         rows = self.rollout_steps * data.num_envs
-        self._require_batch_fits(rows, "rollout_steps or num_envs")
-        return RolloutStream(data.collector(self.gamma), self.rollout_steps, self.updates_per_rollout(rows))
+        self.require_batch_fits(rows, "rollout_steps or num_envs")
+        names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns())
+        return RolloutStream(self.make_collector(data), self.rollout_steps, self.updates_per_rollout(rows), names)
 
-    def learn_cycle(self, cycle: Cycle) -> None:
-        experience = cycle.experience
-        assert experience is not None
-        extras = (column.to(self.device) for column in (experience.end, experience.memory, experience.next_memory))
-        self.learn(Rollout(*self.transitions(experience.rows), *extras))
+    def learn_round(self, round: Round) -> None:
+        [rows] = round.blocks
+        extras = (rows[name].to(self.device) for name in ("end", "memory", "next_memory"))
+        self.learn(self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows))

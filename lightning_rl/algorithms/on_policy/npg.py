@@ -1,7 +1,7 @@
 """Natural Policy Gradient (Kakade, 2001), with its step sized by a KL limit."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -26,6 +26,7 @@ class NPG(OnPolicyAgent):
     """Takes one step on each rollout, in the direction that gains most for a given change of the policy."""
 
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+    metric_prefix: ClassVar[str] = "npg"
 
     lr: Schedule = 1e-3
     """The critic's learning rate."""
@@ -100,4 +101,4 @@ class NPG(OnPolicyAgent):
         return True
 
     def report(self, name: str, value: Tensor | float) -> None:
-        self.track(f"{type(self).__name__.lower()}/{name}", value)
+        self.track(f"{self.metric_prefix}/{name}", value)

@@ -64,13 +64,15 @@ class PPO(OnPolicyAgent):
         distribution = self.distribution(self.features(obs))
         return distribution.sample() if explore else distribution.mode()
 
+    def judged(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.features(obs)
+        return self.value(features), self.distribution(features).log_prob(action)
+
     @torch.no_grad()
     def samples(self, rollout: Rollout) -> Samples:
-        features = self.features(rollout.obs.flatten(0, 1)).unflatten(0, rollout.reward.shape)
-        value = self.value(features)
+        value, log_prob = self.in_pieces(self.judged, rollout.obs, rollout.action)
         advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
         self.track("ppo/explained_variance", explained_variance(value, advantage + value))
-        log_prob = self.distribution(features).log_prob(rollout.action)
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)
 
     def learn(self, rollout: Rollout) -> None:

@@ -10,6 +10,8 @@ from lightning_rl.utils.settings import Count, Rate
 class TRPO(NPG):
     """NPG with a line search, which accepts a step only if it gains and keeps within the KL limit."""
 
+    metric_prefix = "trpo"
+
     shrink: Rate = 0.8
     """Factor by which each further try shortens the step."""
     tries: Count = 10

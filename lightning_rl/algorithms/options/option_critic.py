@@ -80,7 +80,7 @@ class OptionCritic(OptionAgent):
 
     def learn(self, rollout: Rollout) -> None:
         self.optimize(rollout)
-        if self.passed_multiple_of(self.target_every):
+        if self.multiples_passed(self.target_every):
             self.target_heads.follow()
 
     def updates_per_rollout(self, rows: int) -> int:

@@ -1,21 +1,26 @@
-"""Steps the training envs with a policy, and remembers enough of each open episode to replay it."""
+"""Steps a batch of envs with a policy, and returns what happened as named columns."""
 
+import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 
-from lightning_rl.data.batches import Experience, Rows
-from lightning_rl.envs.batched.pool import EnvFailure, EnvPool
-from lightning_rl.envs.batched.simulator import Start
+from lightning_rl.data.batches import Rows
+from lightning_rl.data.collection.ledger import Ledger
+from lightning_rl.data.collection.recorders import Recorder
+from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
+from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.envs.spaces.observations import Observations
-from lightning_rl.runs.progress import Episode, Progress
+from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.utils.errors import RunError
+from lightning_rl.utils.arrays import Array, Column, to_place
 
 
 class Actor(Protocol):
@@ -23,199 +28,180 @@ class Actor(Protocol):
 
     observations: Observations
     actions: Actions
-    memory: np.ndarray
+    memory: Array
     random: np.random.Generator
     warming_up: bool
 
-    def step(self, vector: np.ndarray, pixels: np.ndarray, reward: np.ndarray) -> tuple[np.ndarray, list[Any]]: ...
-
-
-@dataclass(slots=True)
-class OpenEpisode:
-    start: Start
-    actions: list[Any] = field(default_factory=list)
-    total_reward: float = 0.0
-    running_return: float = 0.0
+    def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]: ...
 
 
 class Collector:
-    def __init__(self, open_pool: Callable[[], EnvPool], name: str, count: int, gamma: float) -> None:
-        self.open_pool, self.name, self.count, self.gamma = open_pool, name, count, gamma
-        self.pool: EnvPool | None = None
-        self.episodes: list[OpenEpisode] = []
-        self.vector: np.ndarray = np.zeros((count, 0))  # the latest observations, once there are any
-        self.pixels: np.ndarray = np.zeros((count, 0))
-        self.reward = np.zeros(count, np.float32)
+    """`columns` describes the rows that `collect` returns."""
 
-    def open(self, policy: Actor, progress: Progress, ranks: Ranks) -> bool:
-        """Make the envs and bring them to where the run stopped. False if an open episode had to be given up."""
-        self.policy, self.progress, self.ranks = policy, progress, ranks
-        self.pool = self.open_pool()
-        saved = self.episodes
-        expected = (self.vector, self.pixels) if saved else None
-        self.vector = np.zeros((self.count, policy.observations.vector_size), np.float32)
-        self.pixels = np.zeros((self.count, policy.observations.pixel_size), np.uint8)
-        self.episodes = [OpenEpisode(Start(None, None, 0, 0))] * self.count
+    def __init__(
+        self,
+        group: EnvGroup,
+        observations: Observations,
+        actions: Actions,
+        *,
+        gamma: float,
+        memory_size: int = 0,
+        recorders: Sequence[Recorder] = (),
+    ) -> None:
+        self.group, self.count, self.gamma = group, group.count, gamma
+        self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
+        self._stepped = {
+            **observed_columns(observations),
+            "action": Column(actions.shape, "int64" if actions.choices else "float32"),
+            **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
+            **step_columns(observations, group.info_keys),
+        }
+        self.columns = self._stepped | {"discount": Column(), "env": Column(dtype="int64")}
+        for recorder in recorders:
+            self.columns |= recorder.columns
+        self.envs: EnvBatch | None = None
+        self._saved: dict[str, Any] | None = None  # while the envs are closed
+        self._spare: Rows | None = None  # real steps beyond those that were asked for
+
+    def open(self, policy: Actor, progress: Progress, ranks: Ranks) -> torch.Tensor:
+        """Make the envs and bring them to where the run stopped. Returns the mask of those that begin anew instead."""
+        self.policy, self.progress, saved = policy, progress, self._saved
+        check = ObservationCheck(policy.observations, self.group.recipe.name)
+        self.ledger = Ledger(check, progress, ranks, self.count)
+        self.envs = envs = self.group.open(check)
+        self._is_sound = False
         seed = progress.seed_for("envs", ranks.rank) + progress.steps
         try:
-            for index in range(self.count):
-                self._begin(index, self._start(seed + index))
-            return expected is None or self._replay(saved, *expected)
+            envs.follow_run(progress.seed, progress.episode_count)
+            if saved is None:
+                envs.start(seed)
+                envs.state()  # so that state which cannot be saved shows now, and not at the first checkpoint
+            lost = np.ones(self.count, bool) if saved is None else envs.restore(saved["envs"], seed)
         except EnvFailure as failure:
-            raise RunError(f"The env {self.name} {failure} at step {progress.steps}.") from failure
+            raise self.ledger.failure(failure) from failure
+        self._is_sound, device = True, envs.place or "cpu"
+        self._reward = to_place(np.zeros(self.count, np.float32) if saved is None else saved["reward"], envs.place)
+        self._spare = Rows(saved["spare"]).map(lambda column: column.to(device)) if saved and saved["spare"] else None
+        policy.memory = to_place(policy.memory * ~lost[:, None], envs.place)
+        if saved is not None and lost.any():
+            self._give_up(torch.from_numpy(lost))
+        return torch.from_numpy(lost)
 
     def close(self) -> None:
-        if self.pool is not None:
-            self.pool.close()
-            self.pool = None
-
-    def collect(self, length: int) -> Experience:
-        """Take `length` steps in each env. Episodes go on from one call to the next."""
-        assert self.pool is not None
-        policy, count, call, gamma = self.policy, self.count, self.pool.call, self.gamma
-        vector, next_vector = np.zeros((2, length, *self.vector.shape), np.float32)
-        pixels, next_pixels = np.empty((2, length, *self.pixels.shape), np.uint8)
-        memory, next_memory = np.empty((2, length, *policy.memory.shape), np.float32)
-        reward, running_return = np.zeros((2, length, count), np.float32)
-        action = np.zeros((length, count, *policy.actions.shape), np.int64 if policy.actions.choices else np.float32)
-        discount, end = np.full((length, count), gamma, np.float32), np.zeros((length, count), bool)
-        has_pixels, has_memory = bool(self.pixels.size), bool(policy.memory.size)
-        finished: list[Episode] = []
-        time = 0
-        try:
-            for time in range(length):
-                vector[time] = self.vector
-                if has_pixels:
-                    pixels[time] = self.pixels
-                if has_memory:
-                    memory[time] = policy.memory
-                action[time], env_actions = policy.step(self.vector, self.pixels, self.reward)
-                env_actions = list(env_actions) if policy.actions.shape else env_actions.tolist()
-                if has_memory:
-                    next_memory[time] = policy.memory
-                ended = []
-                for index, outcome in enumerate(call("advance", dict(enumerate(env_actions)))):
-                    obs, gained, terminated, _, facts = outcome
-                    episode = self.episodes[index]
-                    episode.actions.append(env_actions[index])
-                    episode.total_reward += gained
-                    reward[time, index] = gained
-                    running_return[time, index] = episode.running_return = gamma * episode.running_return + gained
-                    self._observe(index, obs)
-                    if facts is not None:
-                        end[time, index] = True
-                        discount[time, index] *= not terminated
-                        finished.append(
-                            Episode(self._step_of(time, index), episode.total_reward, len(episode.actions), facts)
-                        )
-                        ended.append(index)
-                next_vector[time], self.reward = self.vector, reward[time]
-                if has_pixels:
-                    next_pixels[time] = self.pixels
-                for index in ended:
-                    self._begin(index, self._start(None, len(finished)))
-                    policy.memory[index] = 0
-        except EnvFailure as failure:
-            # An env often raises only because of a NaN that came earlier.
-            self._require_finite(vector, action, reward, next_vector)
-            raise RunError(f"The env {self.name} {failure} at step {self._step_of(time, 0)}.") from failure
-        self._require_finite(vector, action, reward, next_vector)
-        self.progress.episodes += sorted(episode for part in self.ranks.gather(finished) for episode in part)
-        self.progress.episode_count = len(self.progress.episodes)
-        self.progress.steps += length * count * self.ranks.count
-        rows = Rows(*map(torch.from_numpy, (vector, pixels, action, reward, discount, next_vector, next_pixels)))
-        return Experience(rows, *map(torch.from_numpy, (end, memory, next_memory, running_return)))
-
-    def state(self) -> dict[str, Any]:
-        episodes = [
-            (
-                _plain(tuple(each.start)),
-                torch.from_numpy(np.array(each.actions)),
-                each.total_reward,
-                each.running_return,
-            )
-            for each in self.episodes
-        ]
-        arrays = {name: torch.tensor(getattr(self, name)) for name in ("vector", "pixels", "reward") if episodes}
-        return {"episodes": episodes, **arrays}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.episodes = [
-            OpenEpisode(Start(*start), actions.tolist() if actions.ndim == 1 else list(actions.numpy()), total, running)
-            for start, actions, total, running in state["episodes"]
-        ]
-        if self.episodes:
-            self.vector, self.pixels, self.reward = (state[name].numpy() for name in ("vector", "pixels", "reward"))
-
-    def _step_of(self, time: int, index: int) -> int:
-        """Each transition of each env and rank has a step number of its own, from 1."""
-        return self.progress.steps + (time * self.ranks.count + self.ranks.rank) * self.count + index + 1
-
-    def _start(self, seed: int | None, just_finished: int = 0) -> Start:
-        return Start(seed, None, self.progress.seed, self.progress.episode_count + just_finished)
-
-    def _begin(self, index: int, start: Start) -> None:
-        assert self.pool is not None
-        [(obs, start)] = self.pool.call("begin", {index: start})
-        self.episodes[index] = OpenEpisode(start)
-        self._observe(index, obs, check=start.seed is not None)
-
-    def _observe(self, index: int, obs: Any, *, check: bool = False) -> None:
-        observations = self.policy.observations
-        try:
-            if observations.is_flat and not check:
-                self.vector[index] = obs
-            else:
-                self.vector[index : index + 1], self.pixels[index : index + 1], _ = observations.pack(obs)
-        except (ValueError, TypeError) as error:
-            raise EnvFailure(f"left its observation space ({str(error).rstrip('.')})") from error
-
-    def _replay(self, saved: list[OpenEpisode], vector: np.ndarray, pixels: np.ndarray) -> bool:
-        """Envs cannot be pickled reliably, but the same start and the same actions lead to the same state."""
-        assert self.pool is not None
-        for index, episode in enumerate(saved):
-            self._begin(index, episode.start)
-        lost: set[int] = set()
-        for time in range(max(len(episode.actions) for episode in saved)):
-            actions = {
-                i: each.actions[time] for i, each in enumerate(saved) if time < len(each.actions) and i not in lost
-            }
-            for index, (obs, *_, facts) in zip(actions, self.pool.call("advance", actions), strict=True):
-                self._observe(index, obs)
-                if facts is not None:
-                    lost.add(index)
-        lost.update(np.flatnonzero((self.vector != vector).any(axis=1) | (self.pixels != pixels).any(axis=1)).tolist())
-        self.episodes = saved
-        for index in sorted(lost):
-            self._begin(index, self._start(None))
-            self.policy.memory[index] = 0
-        if lost:
-            warnings.warn(
-                f"{self.name} did not repeat its open episode from the same random state and actions, so a new episode "
-                "starts. The run goes on, but differs from an unbroken one.",
-                stacklevel=2,
-            )
-        return not lost
-
-    def _require_finite(
-        self, vector: np.ndarray, action: np.ndarray, reward: np.ndarray, successor: np.ndarray
-    ) -> None:
-        columns = (vector, action, reward, successor)
-        if all(np.isfinite(column).all() for column in columns):
+        if (envs := self.envs) is None:
             return
-        faults = np.stack([~np.isfinite(column.reshape(*reward.shape, -1)).all(axis=-1) for column in columns], axis=-1)
-        time, index, column = np.argwhere(faults)[0].tolist()
-        observation = f"The env {self.name} returned an observation"
-        source = (observation, "The policy chose an action", f"The env {self.name} returned a reward", observation)[
-            column
-        ]
-        raise RunError(f"{source} that is NaN or infinite at step {self._step_of(time, index)}.")
+        try:
+            with suppress(EnvFailure):  # the run is over, and may still be saved or taken up by another `fit`
+                self._saved = self._state() if self._is_sound else None
+        finally:
+            self.envs = None
+            envs.close()
 
+    def collect(self, length: int) -> Rows:
+        """`length` rows for each env, in time order. Episodes go on from one call to the next.
 
-def _plain(state: Any) -> Any:
-    """Some of NumPy's generators keep arrays in their state, which a weights-only load refuses."""
-    if isinstance(state, dict):
-        return {key: _plain(value) for key, value in state.items()}
-    if isinstance(state, tuple):
-        return tuple(map(_plain, state))
-    return state.tolist() if isinstance(state, np.ndarray) else state
+        Where an env spends steps on resetting, the others make up the number; the column `env` says whose a row is.
+        """
+        assert self.envs is not None
+        rows = self._real_steps(length * self.count) if self.envs.skips_steps else self._steps(length)
+        self.ledger.add(rows)
+        return rows
+
+    def settle(self) -> None:
+        """Check what was collected since the last call, and enter its episodes in the run's progress."""
+        assert self.envs is not None
+        if self.ledger.unsettled:
+            try:
+                self.envs.check()
+            except EnvFailure as failure:
+                raise self.ledger.failure(failure) from failure
+            self.ledger.settle()
+
+    def state(self) -> dict[str, Any] | None:
+        try:
+            return self._saved if self.envs is None else self._state()
+        except EnvFailure as failure:
+            raise self.ledger.failure(failure) from failure
+
+    def restore(self, state: dict[str, Any] | None) -> None:
+        self._saved = state
+        for name, recorder in self.recorders.items():
+            if state is not None and name in state["recorders"]:
+                recorder.restore(state["recorders"][name])
+
+    def _state(self) -> dict[str, Any]:
+        assert self.envs is not None
+        return {
+            "envs": self.envs.state(),
+            "reward": torch.as_tensor(self._reward).to("cpu", copy=True),
+            "spare": self._spare and dict(self._spare.map(lambda column: column.to("cpu", copy=True))),
+            "recorders": {name: recorder.state() for name, recorder in self.recorders.items()},
+        }
+
+    def _give_up(self, lost: torch.Tensor) -> None:
+        assert self.envs is not None
+        self._spare = None
+        for recorder in self.recorders.values():
+            recorder.forget(lost)
+        warnings.warn(
+            f"{self.group.recipe.name} {self.envs.why_lost}. The run goes on, but differs from an unbroken one.",
+            stacklevel=2,
+        )
+
+    def _real_steps(self, wanted: int) -> Rows:
+        parts = [self._spare] if self._spare else []
+        while (missing := wanted - sum(part.count for part in parts)) > 0:
+            steps = self._steps(math.ceil(missing / self.count))
+            real = steps.pop("real").nonzero()[:, 0]
+            parts.append(steps.select(real))
+        rows = Rows.joined(parts)
+        self._spare = rows.map(lambda column: column[wanted:].clone())
+        return rows.map(lambda column: column[:wanted])
+
+    def _steps(self, length: int) -> Rows:
+        envs, policy = self.envs, self.policy
+        assert envs is not None
+        layout = self._stepped | ({"real": Column(dtype="bool")} if envs.skips_steps else {})
+        columns = {name: column.allocate(envs.place, length, self.count) for name, column in layout.items()}
+        action, reward, has_memory = columns["action"], columns["reward"], bool(policy.memory.shape[1])
+        self._is_sound, time = False, 0
+        try:
+            envs.follow_run(self.progress.seed, self.progress.episode_count)
+            for time in range(length):
+                observed = envs.observed
+                for name, values in observed.items():
+                    columns[name][time] = values
+                if has_memory:
+                    columns["memory"][time] = policy.memory
+                action[time], env_action = policy.step(observed["vector"], observed["pixels"], self._reward)
+                outcome = envs.step(env_action)
+                for name, values in outcome.items():
+                    columns[name][time] = values
+                self._reward = reward[time]
+                if has_memory:
+                    columns["next_memory"][time] = policy.memory
+                    going = ~columns["end"][time] & outcome.get("real", True)
+                    policy.memory = policy.memory * going[:, None]
+                if "end" in outcome:
+                    envs.reset(columns["end"][time])
+        except EnvFailure as failure:
+            partial = Rows(columns).map(torch.as_tensor).map(lambda column: column.flatten(0, 1))
+            raise self.ledger.failure(failure, partial, time * self.count) from failure
+        self._is_sound = True
+        return self._finished(columns, length)
+
+    def _finished(self, columns: dict[str, Array], length: int) -> Rows:
+        """Add the columns that follow from the others, and merge time and env."""
+        assert self.envs is not None
+        place = self.envs.place
+        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns["terminated"]
+        columns["env"] = Column(dtype="int64").allocate(place, length, self.count)
+        columns["env"][:] = np.arange(self.count) if place is None else torch.arange(self.count, device=place)
+        if self.recorders:
+            steps = Rows(columns).map(torch.as_tensor)
+            for recorder in self.recorders.values():
+                columns |= recorder.record(steps)
+        rows = length * self.count
+        return Rows(
+            {name: torch.as_tensor(column.reshape(rows, *column.shape[2:])) for name, column in columns.items()}
+        )

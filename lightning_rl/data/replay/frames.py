@@ -1,11 +1,16 @@
 """Image storage that keeps each frame once, however many stacks and transitions it appears in."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from lightning_rl.data.batches import without_copy
+from lightning_rl.data.batches import Rows
+from lightning_rl.networks.encoders import ImageShape
+from lightning_rl.utils.arrays import to_host, without_copy
 
 CHUNK_BYTES = 2**22
 # A plane that never changes is stored anew after this many steps, or its chunk and all later ones could never be freed.
@@ -71,3 +76,51 @@ class FrameStore:
         self.chunks[index][position] = plane
         self.count += 1
         return self.count - 1
+
+
+class Frames:
+    """The columns `pixels` and `next_pixels` of a buffer: a store for each image, and each row's plane numbers."""
+
+    def __init__(self, images: Sequence[ImageShape]) -> None:
+        self.images = images
+        self.stores = [FrameStore(height * width) for _, height, width in images]
+        self.numbers = [np.empty((0, 2 * channels), np.int64) for channels, _, _ in images]
+        # Each step is taken to bring one new grey or colour frame for each image.
+        self.bytes_per_row = sum(
+            (3 if channels % 3 == 0 else 1) * height * width + 16 * channels for channels, height, width in images
+        )
+
+    def reserve(self, rows: int, filled: int) -> None:
+        earlier, self.numbers = self.numbers, [np.empty((rows, each.shape[1]), np.int64) for each in self.numbers]
+        for numbers, old in zip(self.numbers, earlier, strict=True):
+            numbers[:filled] = old[:filled]
+
+    def add(self, rows: Rows, at: int, *, overwrites: bool) -> None:
+        offset, pixels, next_pixels, envs = 0, to_host(rows.pixels), to_host(rows.next_pixels), rows.env.tolist()
+        for shape, store, numbers in zip(self.images, self.stores, self.numbers, strict=True):
+            part = slice(offset, offset := offset + math.prod(shape))
+            chunks_before = len(store.chunks)
+            for row, pair in enumerate(zip(pixels[:, part], next_pixels[:, part], strict=True)):
+                numbers[at + row] = store.add(np.concatenate(pair).reshape(2 * shape[0], -1), envs[row])
+            if len(store.chunks) > chunks_before and overwrites:
+                store.keep_from([int(numbers.min())])
+
+    def gather(self, positions: np.ndarray, *, successors: bool) -> Tensor:
+        parts = [
+            store.gather(np.split(numbers[positions], 2, axis=1)[successors])
+            for store, numbers in zip(self.stores, self.numbers, strict=True)
+        ]
+        return torch.from_numpy(np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])
+
+    def state(self, filled: int) -> dict[str, Any]:
+        return {
+            "frames": [store.state() for store in self.stores],
+            "frame_numbers": [without_copy(numbers[:filled]) for numbers in self.numbers],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for store, numbers, frames, saved in zip(
+            self.stores, self.numbers, state["frames"], state["frame_numbers"], strict=True
+        ):
+            store.restore(frames)
+            numbers[: len(saved)] = saved.numpy()

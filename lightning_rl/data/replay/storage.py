@@ -1,137 +1,154 @@
-"""The replay buffer: a ring of raw transitions."""
+"""The replay buffer: a ring of rows, under whatever column names it is given."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_rl.data.batches import Rows, without_copy
-from lightning_rl.data.replay.frames import FrameStore
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.data.batches import Rows
+from lightning_rl.data.replay.frames import Frames
+from lightning_rl.networks.encoders import ImageShape
+from lightning_rl.utils.arrays import Column, without_copy
+
+PIXELS = ("pixels", "next_pixels")
 
 
 class ReplayBuffer:
-    """Rows of several envs are interleaved, so a row's successor lies `stride` rows on.
+    """Room is reserved for the `expected` rows only, and grows to `capacity` if more come.
 
-    With `n_step` above 1, a sampled row sums up to that many rewards, and its discount is their product.
+    With `linked`, the column `successor` holds the distance to the next row of the same episode, or 0.
     """
 
     def __init__(
-        self, capacity: int, observations: Observations, actions: Actions, stride: int = 1, n_step: int = 1
+        self,
+        capacity: int,
+        layout: Mapping[str, Column],
+        images: Sequence[ImageShape] = (),
+        *,
+        envs: int = 1,
+        linked: bool = False,
+        expected: int | None = None,
     ) -> None:
-        self.capacity, self.stride, self.n_step = capacity, stride, n_step
-        self.images = observations.images
-        vector = ((observations.vector_size,), torch.float32)
-        layout = {"vector": vector, "next_vector": vector, "action": (actions.shape, actions.dtype)}
-        layout |= {"reward": ((), torch.float32), "discount": ((), torch.float32), "end": ((), torch.bool)}
-        # Untouched pages take no memory, so a large buffer costs only what it holds.
-        self.columns = {name: torch.empty(capacity, *shape, dtype=dtype) for name, (shape, dtype) in layout.items()}
-        self.frames = [FrameStore(height * width) for _, height, width in self.images]
-        self.frame_numbers = [np.empty((capacity, 2 * channels), np.int64) for channels, _, _ in self.images]
-        self.device = torch.device("cpu")
-        self.written = 0
-
-    @staticmethod
-    def bytes_needed(capacity: int, filled: int, observations: Observations, actions: Actions) -> int:
-        """Frames are allocated as they come. Each step is taken to bring one new grey or colour frame per image."""
-        planes = sum(
-            (3 if channels % 3 == 0 else 1) * height * width for channels, height, width in observations.images
-        )
-        numbers = 16 * sum(channels for channels, _, _ in observations.images)
-        return (
-            capacity * (8 * observations.vector_size + 8 * actions.size + 9 + numbers) + min(capacity, filled) * planes
-        )
+        self.capacity, self.linked, self.names = capacity, linked, list(layout)
+        self.layout = dict(layout) | ({"successor": Column(dtype="int32")} if linked else {})
+        self.reserved = min(capacity, expected or capacity)
+        self.frames = Frames(images) if images else None
+        self.columns: dict[str, Tensor] = {}
+        self.newest = torch.full((envs,), -1)  # each env's latest row, by its number, while its episode is open
+        self.device, self.written = torch.device("cpu"), 0
 
     def __len__(self) -> int:
         return min(self.written, self.capacity)
 
+    def bytes_needed(self) -> int:
+        framed = self.frames.bytes_per_row if self.frames else 0
+        return self.reserved * (framed + sum(column.row_bytes for column in self._stored().values()))
+
     def to(self, device: torch.device) -> None:
         """Move all but the frames, which stay on the host."""
-        self.columns = {name: column.to(device) for name, column in self.columns.items()}
-        self.device = device
+        self.device, self.newest = device, self.newest.to(device)
+        if self.columns:
+            self._reserve(self.reserved)
 
-    def add(self, rows: Rows, end: Tensor) -> None:
-        """Write rows in time order over the oldest."""
-        new = rows._asdict() | {"end": end}
+    def add(self, rows: Rows) -> None:
+        """Write rows in time order over the oldest. Beyond the stored columns it reads `env` and `end`."""
+        if not self.columns and not rows.pixels.is_cpu:
+            self.frames = None  # to compare frames, they would have to be read back at every step
+        needed = min(self.capacity, self.written + rows.count)
+        if not self.columns or needed > self.reserved:
+            self._reserve(self.reserved if needed <= self.reserved else min(self.capacity, 2 * needed))
         done = 0
-        while done < len(end):
+        while done < rows.count:
             at = self.written % self.capacity
-            count = min(len(end) - done, self.capacity - at)
-            for name, column in self.columns.items():
-                column[at : at + count] = new[name][done : done + count]
-            self.written += count
-            if self.images:
-                self._add_frames(
-                    rows.pixels[done : done + count].numpy(), rows.next_pixels[done : done + count].numpy(), at
-                )
+            count = min(rows.count - done, self.capacity - at)
+            self._write(
+                rows
+                if count == rows.count
+                else Rows({name: column[done : done + count] for name, column in rows.items()}),
+                at,
+            )
             done += count
 
-    def cut(self) -> None:
-        """Mark that the newest rows have no successors, because their episodes were given up."""
-        for age in range(min(self.stride, len(self))):
-            self.columns["end"][(self.written - 1 - age) % self.capacity] = True
+    def cut(self, envs: Tensor) -> None:
+        """The newest rows of the envs in this mask get no successors, because their episodes were given up."""
+        self.newest = self.newest.masked_fill(envs.to(self.device), -1)
 
-    def gather(self, positions: np.ndarray) -> Rows:
-        first = last = torch.from_numpy(positions).to(self.device)
+    def take(self, name: str, positions: Tensor) -> Tensor:
+        if self.frames and name in PIXELS:
+            return self.frames.gather(positions.cpu().numpy(), successors=name == "next_pixels")
+        return self.columns[name].index_select(0, positions)
 
-        def take(name: str, index: Tensor) -> Tensor:
-            return self.columns[name].index_select(0, index)
+    def successors(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """The position of each row's successor, or its own where it has none; and the mask of those that have one."""
+        distance = self.take("successor", positions)
+        return (positions + distance) % self.capacity, distance > 0
 
-        reward, discount = take("reward", first), take("discount", first)
-        going = torch.ones_like(first, dtype=torch.bool)
-        for _ in range(self.n_step - 1):
-            going &= ~take("end", last) & ((self.written - 1 - last) % self.capacity >= self.stride)
-            last = torch.where(going, (last + self.stride) % self.capacity, last)
-            reward = reward + going * discount * take("reward", last)
-            discount = torch.where(going, discount * take("discount", last), discount)
-        pixels, next_pixels = self._pixels(first, side=0), self._pixels(last, side=1)
-        return Rows(
-            take("vector", first),
-            pixels,
-            take("action", first),
-            reward,
-            discount,
-            take("next_vector", last),
-            next_pixels,
-        )
+    def gather(self, positions: np.ndarray, last: Tensor | None = None) -> Rows:
+        """With `last`, the `next_` columns come from those positions."""
+        first = torch.from_numpy(positions).to(self.device)
+        last = first if last is None else last
+        return Rows({name: self.take(name, last if name.startswith("next_") else first) for name in self.names})
 
     def state(self) -> dict[str, Any]:
         return {
             "written": self.written,
+            "newest": self.newest.cpu(),
             "columns": {name: without_copy(column[: len(self)]) for name, column in self.columns.items()},
-            "frames": [frames.state() for frames in self.frames],
-            "frame_numbers": [without_copy(numbers[: len(self)]) for numbers in self.frame_numbers],
+            **(self.frames.state(len(self)) if self.frames else {"frames": []}),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.written = state["written"]
+        if not state["written"]:
+            return
+        if not state["frames"]:
+            self.frames = None
+        self._reserve(max(self.reserved, min(self.capacity, state["written"])))
+        self.written, self.newest = state["written"], state["newest"].to(self.device)
         for name, column in self.columns.items():
-            column[: len(self)] = state["columns"][name]
-        for index, frames in enumerate(self.frames):
-            frames.restore(state["frames"][index])
-            self.frame_numbers[index][: len(self)] = state["frame_numbers"][index].numpy()
+            if column.numel():
+                column[: len(self)] = state["columns"][name]
+        if self.frames:
+            self.frames.restore(state)
 
-    def _add_frames(self, pixels: np.ndarray, next_pixels: np.ndarray, at: int) -> None:
-        offset, first_row = 0, self.written - len(pixels)
-        for shape, frames, numbers in zip(self.images, self.frames, self.frame_numbers, strict=True):
-            part = slice(offset, offset := offset + math.prod(shape))
-            chunks_before = len(frames.chunks)
-            for row, pair in enumerate(zip(pixels[:, part], next_pixels[:, part], strict=True)):
-                planes = np.concatenate(pair).reshape(2 * shape[0], -1)
-                numbers[at + row] = frames.add(planes, env=(first_row + row) % self.stride)
-            if len(frames.chunks) > chunks_before and self.written > self.capacity:
-                frames.keep_from([int(numbers.min())])
+    def _stored(self) -> dict[str, Column]:
+        return {name: column for name, column in self.layout.items() if not (self.frames and name in PIXELS)}
 
-    def _pixels(self, index: Tensor, side: int) -> Tensor:
-        if not self.images:
-            return torch.empty(len(index), 0, dtype=torch.uint8, device=self.device)
-        positions = index.cpu().numpy()
-        parts: Sequence[np.ndarray] = [
-            frames.gather(np.split(numbers[positions], 2, axis=1)[side])
-            for frames, numbers in zip(self.frames, self.frame_numbers, strict=True)
-        ]
-        return torch.from_numpy(np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0])
+    def _reserve(self, rows: int) -> None:
+        earlier, self.reserved = self.columns, rows
+        # Untouched pages take no memory. The spare row takes the links that `_link` must not write.
+        self.columns = {
+            name: torch.empty(rows + 1, *column.shape, dtype=getattr(torch, column.dtype), device=self.device)
+            for name, column in self._stored().items()
+        }
+        for name, column in earlier.items():
+            self.columns[name][: len(self)] = column[: len(self)]
+        if self.frames:
+            self.frames.reserve(rows, len(self))
+
+    def _write(self, rows: Rows, at: int) -> None:
+        for name, column in self.columns.items():
+            if column.numel():
+                column[at : at + rows.count] = 0 if name == "successor" else rows[name]
+        if self.linked:
+            self._link(rows.env.to(self.device), rows.end.to(self.device))
+        self.written += rows.count
+        if self.frames:
+            self.frames.add(rows, at, overwrites=self.written > self.capacity)
+
+    def _link(self, env: Tensor, end: Tensor) -> None:
+        """Masks would make a GPU wait, so what is not to be written goes to a spare place."""
+        env, order = env.sort(stable=True)
+        number, envs = self.written + order, len(self.newest)
+        offered = number.masked_fill(end[order], -1)
+        is_first = env != env.roll(1)
+        is_first[:1] = True
+        previous = torch.where(is_first, self.newest[env], offered.roll(1))
+        is_held = previous >= max(0, self.written + len(env) - self.capacity)
+        self.columns["successor"][torch.where(is_held, previous % self.capacity, self.reserved)] = (
+            number - previous
+        ).int()
+        newest = torch.cat([self.newest, self.newest[:1]])
+        newest[torch.where(is_first.roll(-1), env, envs)] = offered
+        self.newest = newest[:envs]

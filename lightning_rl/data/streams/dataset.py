@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_rl.data.batches import Cycle, Rows
+from lightning_rl.data.batches import TRANSITION_COLUMNS, Round, Rows
 from lightning_rl.data.datasets import Dataset
+from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
@@ -34,7 +35,8 @@ class LoggedRows:
         next_vector, next_pixels = self._packed(dataset.successors, dataset.successor_rows[index])
         action = self.actions.from_env(torch.from_numpy(dataset.actions[index]))
         reward, going = torch.from_numpy(dataset.rewards[index]), torch.from_numpy(~dataset.terminals[index])
-        return Rows(vector, pixels, action, reward, self.gamma * going, next_vector, next_pixels)
+        columns = vector, pixels, action, reward, self.gamma * going, next_vector, next_pixels
+        return Rows(zip(TRANSITION_COLUMNS, columns, strict=True))
 
     def blocks(self, size: int = 4096) -> Iterator[Rows]:
         """Every row once, in order."""
@@ -52,26 +54,28 @@ class LoggedRows:
 
 
 class DatasetStream(Stream):
-    """Each cycle is a block of uniform minibatches, and each minibatch is one step of the budget.
+    """Each cycle is one round of minibatches, and each minibatch is one step of the budget.
 
     `pretraining` (rows, updates, batch size) comes first, and does not count against the budget.
     """
 
-    cycle_steps = CYCLE_UPDATES
+    round_steps = CYCLE_UPDATES
 
     def __init__(
         self,
         rows: LoggedRows,
         held_out: LoggedRows,
         batch_size: int,
+        sampler: Sampler,
         pretraining: tuple[LoggedRows, int, int] | None = None,
     ) -> None:
         self.rows, self.held_out, self.batch_size, self.pretraining = rows, held_out, batch_size, pretraining
+        self.sampler = sampler
         if not len(rows) or (pretraining and not len(pretraining[0])):
             raise InputError("The dataset leaves no transitions to learn from.")
         self.fingerprint = rows.dataset.fingerprint()
 
-    def next_cycle(self) -> Cycle:
+    def next_round(self) -> Round:
         progress = self.context.progress
         if self.pretraining and not progress.steps:
             rows, total, batch_size = self.pretraining
@@ -79,10 +83,10 @@ class DatasetStream(Stream):
             # Empty cycles fill the epoch, so that evaluations later fall on multiples of `eval_every`.
             if updates or progress.cycles % len(self):
                 progress.pretraining_updates += updates
-                return Cycle(None, self.draw(rows, updates, batch_size), batch_size)
+                return self.drawn(self.sampler, rows, updates, batch_size)
         updates = min(CYCLE_UPDATES, max(1, progress.budget - progress.steps))
         progress.steps += updates
-        return Cycle(None, self.draw(self.rows, updates, self.batch_size), self.batch_size)
+        return self.drawn(self.sampler, self.rows, updates, self.batch_size)
 
     def planned_updates(self, budget: int) -> int:
         return budget + (self.pretraining[1] if self.pretraining else 0)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_rl.data.batches import Rows, select
-from lightning_rl.data.streams.base import ReplayStream
+from lightning_rl.data.batches import Rows
+from lightning_rl.data.streams.online import ReplayStream
 
 TYPICAL_EPISODE = 200  # steps; only to guess whether compiling pays
 
@@ -21,36 +21,45 @@ class EpisodeReplayStream(ReplayStream):
     def __init__(self, *args: Any, admit: Callable[[Rows], Tensor], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.admit = admit
-        self.pending: list[list[Rows]] = [[] for _ in range(self.collector.count)]
+        self.pending: list[Rows] = []  # of all envs, in time order
 
-    def store(self, rows: Rows, end: Tensor) -> int:
-        count = self.collector.count
-        taken = list(range(count))  # the next row of each env
-        updates = 0
-        for last in end.nonzero().flatten().tolist():
-            env = last % count
-            parts = [*self.pending[env], select(rows, torch.arange(taken[env], last + 1, count))]
-            self.pending[env], taken[env] = [], last + count
-            episode = Rows(*map(torch.cat, zip(*parts, strict=True)))
-            if self.buffer.written >= self.warmup_steps:
-                episode = select(episode, self.admit(episode).nonzero().flatten().cpu())
-                updates += self.updates
-            self.buffer.add(episode, torch.ones_like(episode.reward, dtype=torch.bool))
-        for env, first in enumerate(taken):
-            if first < len(end):
-                self.pending[env].append(select(rows, torch.arange(first, len(end), count)))
+    def store(self, rows: Rows) -> int:
+        self.pending.append(rows.only(dict.fromkeys([*self.buffer.names, "env", "end"])))
+        if not rows.end.any():
+            return 0
+        held, updates = Rows.joined(self.pending), 0
+        owner, order = held.env.sort(stable=True)
+        # Among the rows sorted by env, an episode begins at its env's first row or after an end.
+        end, place = held.end[order], torch.arange(held.count, device=owner.device)
+        begins = (owner != owner.roll(1)) | end.roll(1)
+        firsts, lasts = (place * begins).cummax(0).values[end], place[end]
+        is_open = torch.ones_like(end)
+        for _, first, last in sorted(zip(order[lasts].tolist(), firsts.tolist(), lasts.tolist(), strict=True)):
+            is_open[order[first : last + 1]] = False
+            updates += self._take_in(held.select(order[first : last + 1]))
+        self.pending = [held.select(is_open.nonzero()[:, 0])]
         return updates
 
     def planned_updates(self, budget: int) -> int:
         return max(0, budget - self.warmup_steps) // TYPICAL_EPISODE * self.updates
 
-    def episodes_lost(self) -> None:
-        self.pending = [[] for _ in self.pending]
+    def episodes_begin_anew(self, envs: Tensor) -> None:
+        assert self.collector.envs is not None
+        device = self.collector.envs.place or "cpu"
+        kept = (rows.select((~envs[rows.env]).nonzero()[:, 0]) for rows in self.pending)
+        self.pending = [rows.map(lambda column: column.to(device)) for rows in kept]
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
-        return super().state(with_buffer=with_buffer) | {"pending": [list(map(tuple, parts)) for parts in self.pending]}
+        pending = [dict(Rows.joined(self.pending).map(Tensor.cpu))] if self.pending else []
+        return super().state(with_buffer=with_buffer) | {"pending": pending}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
-        if "pending" in state:
-            self.pending = [[Rows(*part) for part in parts] for parts in state["pending"]]
+        self.pending = list(map(Rows, state.get("pending", ())))
+
+    def _take_in(self, episode: Rows) -> int:
+        is_filtered = self.buffer.written >= self.warmup_steps
+        self.buffer.add(
+            episode.select(self.admit(episode).nonzero()[:, 0].to(episode.end.device)) if is_filtered else episode
+        )
+        return self.updates if is_filtered else 0

@@ -6,7 +6,7 @@ import random
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from multiprocessing.util import Finalize
@@ -17,27 +17,30 @@ from gymnasium.vector import AsyncVectorEnv
 from gymnasium.vector.async_vector_env import _async_worker
 
 from lightning_rl.envs.batched.simulator import Simulator, Start
-from lightning_rl.envs.making import Env, EnvRecipe
-from lightning_rl.utils.errors import RunError, describe_exception
+from lightning_rl.envs.failures import EnvFailure, as_failure
+from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.utils.errors import RunError
 
 SECONDS_TO_CLOSE = 2  # for a worker whose trainer was killed
 
 
-class EnvFailure(Exception):
-    """An env raised, or its process died. The caller knows the step, and adds it."""
-
-
-class EnvPool:
+class SimulatorPool:
     def __init__(self, recipe: EnvRecipe, count: int, info_keys: tuple[str, ...] = (), *, render: bool = False) -> None:
         self.count = count
-        self.simulators = [Simulator(recipe.make(render=render), index, info_keys) for index in range(count)]
+        self.simulators: list[Simulator] = []
+        try:
+            for _ in range(count):
+                self.simulators.append(Simulator(partial(recipe.make, render=render), info_keys))
+        except BaseException:
+            self.close()
+            raise
 
     def call(self, method: str, arguments: Mapping[int, Any]) -> list[Any]:
         """Call a `Simulator` method on the envs with these indexes, each with its own argument."""
         try:
             return [getattr(self.simulators[index], method)(argument) for index, argument in arguments.items()]
         except Exception as error:
-            raise EnvFailure(f"raised {describe_exception(error)}") from error
+            raise as_failure(error) from error
 
     def close(self) -> None:
         for simulator in self.simulators:
@@ -45,21 +48,17 @@ class EnvPool:
 
 
 class RemoteSimulator(Simulator):
-    def begin(self, start: Start) -> tuple[Any, Start]:
+    def _reset(self, start: Start) -> Any:
         if start.seed is not None:  # or envs that use the global generators would all draw the same numbers
             random.seed(start.seed)
             np.random.seed(start.seed % 2**32)
-        return super().begin(start)
+        return super()._reset(start)
 
     def serve(self, method: str, argument: Any) -> Any:
         try:
             return getattr(self, method)(argument)
         except Exception as error:
-            return EnvFailure(f"raised {describe_exception(error)}")
-
-
-def _make_remote(make: Callable[[], Env], index: int, info_keys: tuple[str, ...]) -> Env:
-    return RemoteSimulator(make(), index, info_keys)
+            return as_failure(error)
 
 
 def _work(*arguments: Any) -> None:
@@ -87,10 +86,10 @@ def _kill(envs: AsyncVectorEnv) -> None:
     envs.closed = True
 
 
-class ProcessPool(EnvPool):
+class ProcessPool(SimulatorPool):
     def __init__(self, recipe: EnvRecipe, count: int, info_keys: tuple[str, ...] = ()) -> None:
         self.count = count
-        makers = [partial(_make_remote, recipe.make, index, info_keys) for index in range(count)]
+        makers = [partial(RemoteSimulator, recipe.for_worker().make, info_keys)] * count
         # Made in two steps, so that the workers can be found and ended if one of them fails to start.
         self.envs = AsyncVectorEnv.__new__(AsyncVectorEnv)
         self.envs.processes = []

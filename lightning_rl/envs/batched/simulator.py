@@ -1,51 +1,126 @@
-"""One env, with the few calls that collection and evaluation make on it."""
+"""One Python env, which keeps a journal of its open episode so that a resumed run can play it again."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import torch
 
+from lightning_rl.envs.failures import first_observation, logged_number, one_number, require_five_values
+from lightning_rl.envs.layers import Hooks, has_state_hooks
 from lightning_rl.envs.making import Env, time_limits
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.storable import revived, storable
+
+NUMBERS = frozenset({float, int, np.float64, np.float32})
+FLAGS = frozenset({bool, np.bool_, int})
 
 
 class Start(NamedTuple):
-    """What decides how an episode begins, so that a resumed run can begin it again."""
+    """What decides how an episode begins."""
 
     seed: int | None  # given to `reset`; None goes on with the env's random state
     random_state: dict[str, Any] | None  # set before `reset`; None leaves it
     run_seed: int
     run_episodes: int
+    hooks: list[Any] | None = None  # what the layers' `state_dict` held before `reset`
 
 
-class Simulator(gym.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: Env, index: int, info_keys: tuple[str, ...]) -> None:
+class Replayed(NamedTuple):
+    obs: Any
+    ended_after: int | None  # actions, if the episode ended
+    restores_itself: bool  # the bare env has `state_dict`, which then decides, whatever the replay did
+
+
+class Journaled(gym.Wrapper[Any, Any, Any, Any]):
+    """Envs cannot be pickled reliably, but the same start and the same actions lead to the same state."""
+
+    def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.index, self.info_keys = index, info_keys
-        self._step = env.step
-        self._follow_run = getattr(env.unwrapped, "follow_run", None)
+        self.hooks = Hooks(env)
+        self.run = (0, 0)  # the seed and the finished episodes that `reset` passes to `follow_run`
+        self.actions: list[Any] = []
+        self.was_reset = False
 
-    def begin(self, start: Start) -> tuple[Any, Start]:
-        """Reset. Returns the observation, and a start that would repeat it."""
-        if self._follow_run:
-            self._follow_run(seed=start.run_seed, episodes=start.run_episodes)
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self._reset(Start(seed, None, *self.run))
+
+    def step(self, action: Any) -> Any:
+        self.actions.append(action)
+        # A copy, because some envs scale it in place.
+        result = self.env.step(action.copy() if isinstance(action, np.ndarray) else action)
+        if type(result) is not tuple or len(result) != 5:
+            require_five_values(result)
+        self.latest = result[0]
+        return result
+
+    def journal(self, _: None = None) -> dict[str, Any]:
+        start = self.start._replace(random_state=storable(self.start.random_state))
+        return {"start": tuple(start), "actions": torch.from_numpy(np.array(self.actions)), "hooks": self.hooks.state()}
+
+    def replay(self, journal: dict[str, Any]) -> Replayed:
+        """On an env that has been reset once, and so has a generator and whatever else state is loaded into."""
+        start, recorded = Start(*journal["start"]), journal["actions"]
+        actions = (
+            recorded.tolist() if recorded.ndim == 1 and not recorded.is_floating_point() else list(recorded.numpy())
+        )
+        self._reset(start._replace(random_state=revived(start.random_state)))
+        ended_after = next((count for count, action in enumerate(actions, 1) if any(self.step(action)[2:4])), None)
+        restores_itself = has_state_hooks(self.env.unwrapped) and journal["hooks"] is not None
+        if restores_itself and ended_after not in (None, len(actions)):
+            self.env.reset()
+            for limit in time_limits(self.env):
+                limit._elapsed_steps = len(actions)
+        self.hooks.restore(journal["hooks"])
+        self.actions = actions
+        return Replayed(self.latest, ended_after, restores_itself)
+
+    def _reset(self, start: Start) -> Any:
+        hooks = self.hooks
+        if start.hooks is not None:
+            hooks.restore(start.hooks)
+        elif hooks.stateful:
+            with suppress(*[] if self.was_reset else [Exception]):  # its state may exist only after a reset
+                start = start._replace(hooks=hooks.state())
+        hooks.follow_run(start.run_seed, start.run_episodes)
         if start.random_state is not None:
             self.env.np_random.bit_generator.state = start.random_state
         elif start.seed is None and isinstance(self.env.np_random, np.random.Generator):
             start = start._replace(random_state=dict(self.env.np_random.bit_generator.state))
-        obs, _ = self.env.reset(seed=start.seed)
-        return obs, start
+        self.start, self.actions, self.was_reset = start, [], True
+        result = self.env.reset(seed=start.seed)
+        self.latest = first_observation(result)
+        return result
+
+
+class Simulator(Journaled):
+    """The calls that a pool makes. Each takes one argument, so that it can be sent to a worker."""
+
+    def __init__(self, make: Callable[[], Env], info_keys: tuple[str, ...]) -> None:
+        super().__init__(make())
+        self.make, self.info_keys = make, info_keys
+
+    def renew(self, _: None) -> None:
+        """Replace the env, because some simulators keep traces of earlier episodes even when they are seeded."""
+        self.env.close()
+        self.env = self.make()
+        self.hooks, self.was_reset = Hooks(self.env), False
+
+    def begin(self, start: Start) -> Any:
+        return self._reset(start)[0]
 
     def advance(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, float] | None]:
         """Step. The last item is None until the episode ends, and then holds the chosen numbers from `info`."""
-        # A copy, because some envs scale it in place, and the original is kept for replay.
-        obs, reward, terminated, truncated, info = self._step(
-            action.copy() if isinstance(action, np.ndarray) else action
-        )
-        number = float(reward) if isinstance(reward, float | int) else float(np.asarray(reward).item())
+        obs, reward, terminated, truncated, info = self.step(action)
+        number = float(reward) if type(reward) in NUMBERS else one_number("reward", reward)
+        if type(terminated) not in FLAGS or type(truncated) not in FLAGS:
+            # None has always counted as false.
+            terminated = terminated is not None and one_number("terminated", terminated)
+            truncated = truncated is not None and one_number("truncated", truncated)
         if not (terminated or truncated):
             return obs, number, False, False, None
-        facts = {key: _number(key, info[key]) for key in self.info_keys if key in info}
+        facts = {key: logged_number(key, info[key]) for key in self.info_keys if key in (info or ())}
         return obs, number, bool(terminated), bool(truncated), facts
 
     def frame(self, _: None) -> Any:
@@ -53,10 +128,3 @@ class Simulator(gym.Wrapper[Any, Any, Any, Any]):
 
     def has_time_limit(self, _: None) -> bool:
         return bool(time_limits(self.env))
-
-
-def _number(key: str, value: Any) -> float:
-    try:
-        return float(np.mean(value))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"info[{key!r}] is {value!r}, which is not a number, so it cannot be logged") from error

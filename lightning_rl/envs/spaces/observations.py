@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,19 @@ class Leaf:
     path: tuple[str | int, ...]
     space: Any
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.space.shape)
 
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
     @property
+    def name(self) -> str:
+        return "obs" + "".join(f"[{key!r}]" for key in self.path)
+
+    @cached_property
     def channels_last(self) -> bool:
         return len(self.shape) > 2 and self.shape[-1] < min(self.shape[-3:-1])
 
@@ -105,6 +114,31 @@ class Observations:
         vector, pixels = self.join(parts if batched else [part[None] for part in parts], np)
         return vector, pixels, batched
 
+    def continuous(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """The continuous numbers of one observation, in the vector's order but in float64."""
+        chosen = (parts[index].ravel() for index in self._vector_parts if not self.leaves[index].choices)
+        return np.concatenate([np.zeros(0), *chosen])
+
+    def describe_column(self, column: int) -> tuple[Leaf, str]:
+        """The leaf that a column of the vector comes from, and how Python code would reach that number."""
+        for leaf in (self.leaves[index] for index in self._vector_parts):
+            if column < leaf.size:
+                place = ", ".join(map(str, np.unravel_index(column, leaf.shape))) if leaf.shape else ""
+                return leaf, leaf.name + (place and f"[{place}]")
+            column -= leaf.size
+        raise IndexError(column)
+
+    def nest(self, parts: Sequence[Any]) -> Any:
+        """The observation that has these leaves."""
+        remaining = iter(parts)
+
+        def build(space: Space[Any]) -> Any:
+            if isinstance(space, spaces.Dict):
+                return {key: build(part) for key, part in space.items()}
+            return tuple(map(build, space)) if isinstance(space, spaces.Tuple) else next(remaining)
+
+        return build(self.space)
+
     def join(self, parts: Sequence[Any], library: Any) -> tuple[Any, Any]:
         """Pack one batched array for each leaf. `library` is NumPy, or torch for an exported policy."""
 
@@ -114,8 +148,10 @@ class Observations:
                 leaf, part = self.leaves[index], parts[index]
                 if indexes is self._image_parts and leaf.channels_last:
                     part = library.moveaxis(part, -1, -3)
-                rows.append(part.reshape(-1, math.prod(leaf.shape)))
-            rows = rows or [parts[0].reshape(-1, math.prod(self.leaves[0].shape))[:, :0]]
-            return library.concatenate([row.astype(dtype) if library is np else row.to(dtype) for row in rows], axis=1)
+                rows.append(part.reshape(-1, leaf.size))
+            rows = rows or [parts[0].reshape(-1, self.leaves[0].size)[:, :0]]
+            if library is np:
+                return np.concatenate(rows, axis=1, dtype=dtype, casting="unsafe")
+            return library.concatenate([row.to(dtype) for row in rows], axis=1)
 
         return joined(self._vector_parts, library.float32), joined(self._image_parts, library.uint8)

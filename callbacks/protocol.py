@@ -1,0 +1,53 @@
+"""What a callback may read and call on the agent that Lightning hands it."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import torch
+from torch import Tensor
+
+from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.runs.metrics import Metrics
+from lightning_rl.runs.progress import Best, Progress, Status
+from lightning_rl.runs.ranks import Ranks
+from lightning_rl.runs.steps import Step
+
+
+class RunView(Protocol):
+    """Each field after the first three has one kind of callback that sets it, and is read by the others."""
+
+    data: RunData
+    stream: Stream
+    compiled: bool | None
+    folder: Path | None  # RunFolder
+    status: Status  # RunFolder; StopOnReward sets `solved`
+    best: Best | None  # RunCheckpoint
+    keep_buffer: bool  # RunCheckpoint
+    buffer_on_device: bool  # DevicePlacement
+    options: dict[str, Any]  # each callback adds its settings, as options of `fit`, for config.yaml
+
+
+class AgentView(Protocol):
+    has_policy: ClassVar[bool]
+
+    @property
+    def run(self) -> RunView: ...
+    @property
+    def progress(self) -> Progress: ...
+    @property
+    def ranks(self) -> Ranks: ...
+    @property
+    def metrics(self) -> Metrics: ...
+    @property
+    def device(self) -> torch.device: ...
+
+    def config_entry(self) -> dict[str, Any]: ...
+    def moving_settings(self) -> dict[str, float]: ...
+    def track(self, tag: str, value: Tensor | float) -> None: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def snapshot(self) -> dict[str, Any]: ...
+    def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]: ...
+    def act_on_host(self, wanted: bool) -> None: ...

@@ -1,0 +1,48 @@
+"""A sampler decides which rows make a batch. Replay and logged data are both sources for one."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from lightning_rl.data.batches import Rows
+from lightning_rl.data.replay.storage import ReplayBuffer
+
+
+class Source(Protocol):
+    def __len__(self) -> int: ...
+    def gather(self, positions: np.ndarray) -> Rows: ...
+
+
+class Sampler:
+    """Draws rows uniformly, with replacement. Override `choose` to draw otherwise, or `assemble` to change the rows."""
+
+    follows_episodes = False  # whether replay must link each row to its successor
+
+    def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
+        return self.assemble(source, self.choose(source, count, random))
+
+    def choose(self, source: Source, count: int, random: np.random.Generator) -> np.ndarray:
+        return random.integers(len(source), size=count)
+
+    def assemble(self, source: Source, positions: np.ndarray) -> Rows:
+        return source.gather(positions)
+
+
+class NStep(Sampler):
+    """A row sums up to `steps` rewards of its episode. Its discount is their product, and its successor the last's."""
+
+    follows_episodes = True
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+
+    def assemble(self, source: Source, positions: np.ndarray) -> Rows:
+        assert isinstance(source, ReplayBuffer)
+        last = torch.from_numpy(positions).to(source.device)
+        reward, discount = source.take("reward", last), source.take("discount", last)
+        for _ in range(self.steps - 1):
+            last, going = source.successors(last)
+            reward = reward + going * discount * source.take("reward", last)
+            discount = torch.where(going, discount * source.take("discount", last), discount)
+        return Rows(source.gather(positions, last), reward=reward, discount=discount)

@@ -1,0 +1,109 @@
+"""Streams that step envs: rollouts to learn from at once, and replay."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+from lightning_rl.data.batches import Round, Rows
+from lightning_rl.data.collection.collector import Collector
+from lightning_rl.data.collection.rollouts import as_rollout
+from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.data.streams.base import Context, Stream
+
+
+class OnlineStream(Stream):
+    """Each round collects `length` fresh steps for every env."""
+
+    def __init__(self, collector: Collector, length: int, updates: int) -> None:
+        self.collector, self.length, self.updates = collector, length, updates
+        self.round_steps = length * collector.count
+
+    def planned_updates(self, budget: int) -> int:
+        return math.ceil(budget / self.round_steps) * self.updates
+
+    def settle(self) -> None:
+        self.collector.settle()
+
+    def open(self, context: Context) -> None:
+        super().open(context)
+        self.episodes_begin_anew(self.collector.open(context.policy, context.progress, context.ranks))
+
+    def episodes_begin_anew(self, envs: Tensor) -> None:
+        """The envs in this mask do not go on with whatever episodes they had open."""
+
+    def close(self) -> None:
+        self.collector.close()
+
+    def state(self, *, with_buffer: bool) -> dict[str, Any]:
+        return {"collector": self.collector.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.collector.restore(state.get("collector"))
+
+
+class RolloutStream(OnlineStream):
+    """A round's one block is its own steps, as [time, env, ...], under the column names in `names`."""
+
+    def __init__(self, collector: Collector, length: int, updates: int, names: tuple[str, ...]) -> None:
+        super().__init__(collector, length, updates)
+        self.names = (*names, "env")
+
+    def next_round(self) -> Round:
+        collector = self.collector
+        assert collector.envs is not None
+        fresh = collector.collect(self.length)
+        rollout = as_rollout(fresh.only(self.names), collector.count, even=not collector.envs.skips_steps)
+        return Round(fresh, [rollout], self.updates)
+
+
+class ReplayStream(OnlineStream):
+    """Each round adds its steps to a buffer and, once that holds `warmup_steps`, draws `updates` minibatches."""
+
+    def __init__(
+        self,
+        collector: Collector,
+        length: int,
+        updates: int,
+        buffer: ReplayBuffer,
+        sampler: Sampler,
+        *,
+        batch_size: int,
+        warmup_steps: int,
+    ) -> None:
+        super().__init__(collector, length, updates)
+        self.buffer, self.sampler, self.batch_size, self.warmup_steps = buffer, sampler, batch_size, warmup_steps
+
+    def next_round(self) -> Round:
+        context = self.context
+        context.policy.warming_up = context.untrained and context.progress.steps < self.warmup_steps
+        fresh = self.collector.collect(self.length)
+        updates = self.store(fresh)
+        if not len(self.buffer) or self.buffer.written * context.ranks.count < self.warmup_steps:
+            return Round(fresh)
+        return self.drawn(self.sampler, self.buffer, updates, self.batch_size, fresh)
+
+    def store(self, rows: Rows) -> int:
+        """Put a round's rows in the buffer. Returns the number of updates that they earn."""
+        self.buffer.add(rows)
+        return self.updates
+
+    def planned_updates(self, budget: int) -> int:
+        return super().planned_updates(max(0, budget - self.warmup_steps))
+
+    def open(self, context: Context) -> None:
+        self.buffer.to(context.storage)
+        super().open(context)
+
+    def episodes_begin_anew(self, envs: Tensor) -> None:
+        self.buffer.cut(envs)
+
+    def state(self, *, with_buffer: bool) -> dict[str, Any]:
+        return super().state(with_buffer=with_buffer) | ({"buffer": self.buffer.state()} if with_buffer else {})
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        if "buffer" in state:
+            self.buffer.restore(state["buffer"])

@@ -1,0 +1,83 @@
+"""From a batched env's id or factory, its arguments and its wrappers, to a `VectorEnv`."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium import wrappers
+from gymnasium.vector import VectorEnv
+
+from lightning_rl.envs.batched.envpool import PREFIX, EnvPoolEnvs
+from lightning_rl.envs.given import GivenEnv
+from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
+from lightning_rl.utils.errors import InputError
+
+
+def is_always_batched(env: Any) -> bool:
+    return (isinstance(env, str) and env.startswith(PREFIX)) or (
+        isinstance(env, GivenEnv) and isinstance(env.env, VectorEnv)
+    )
+
+
+def can_be_batched(env: str | Callable[..., Any]) -> bool:
+    if is_always_batched(env) or isinstance(env, GivenEnv):
+        return is_always_batched(env)
+    source = find_env(env) if isinstance(env, str) else env
+    return find_spec(source).vector_entry_point is not None if isinstance(source, str) else _takes(source, "num_envs")
+
+
+@dataclass(frozen=True, eq=False)
+class BatchRecipe(EnvRecipe):
+    def make(self, count: int = 1, *, render: bool = False) -> Any:
+        with self.explained():
+            return self._make_batch(count, render)
+
+    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        with closing(self.make()) as env:
+            return self.declared(env, "single_observation_space"), self.declared(env, "single_action_space")
+
+    def _make_batch(self, count: int, render: bool) -> VectorEnv[Any, Any, Any]:
+        prepare_rendering()
+        chosen = [resolve_wrapper(choice, batched=True) for choice in self.wrappers]
+        make, kwargs = self._factory(), dict(self.kwargs)
+        if "num_envs" in kwargs:
+            raise InputError("Give num_envs to the data, as --data.num_envs, and not among the env_kwargs.")
+        if self.max_episode_steps:
+            if not _takes(make, "max_episode_steps"):
+                raise InputError(
+                    f"A batched env keeps its own time limit, but {self.name} takes no argument max_episode_steps."
+                )
+            kwargs["max_episode_steps"] = self.max_episode_steps
+        if render and _takes(make, "render_mode"):
+            kwargs["render_mode"] = "rgb_array"
+        env = make(num_envs=count, **kwargs)
+        if not isinstance(env, VectorEnv):
+            raise InputError(f"vectorized is on, but {self.name} returned a {type(env).__name__}, not a VectorEnv.")
+        if render and env.render_mode != "rgb_array":
+            raise InputError(f"{self.name} cannot be rendered: it needs to take and keep render_mode='rgb_array'.")
+        for wrapper, arguments in chosen:
+            env = wrapper(env, **arguments)
+        # That wrapper only regroups `info` by env, which would have to be undone at every step.
+        return env.env if isinstance(env, wrappers.vector.DictInfoToList) else env
+
+    def _factory(self) -> Callable[..., Any]:
+        if isinstance(self.env, str) and self.env.startswith(PREFIX):
+            return partial(EnvPoolEnvs, self.env.removeprefix(PREFIX))
+        source = find_env(self.env) if isinstance(self.env, str) else self.env
+        if not can_be_batched(source):
+            lack = "has no vector_entry_point" if isinstance(source, str) else "takes no argument num_envs"
+            raise InputError(
+                f"vectorized is on, but {self.name} {lack}. Without it, num_envs steps copies of an ordinary env."
+            )
+        if isinstance(source, str):
+            return partial(gym.make_vec, find_spec(source), vectorization_mode="vector_entry_point")
+        return source
+
+
+def _takes(function: Callable[..., Any], argument: str) -> bool:
+    parameters = inspect.signature(function).parameters
+    return argument in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())

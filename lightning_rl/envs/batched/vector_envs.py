@@ -1,0 +1,206 @@
+"""A Gymnasium `VectorEnv` as a batch, in any autoreset mode, on NumPy arrays or on tensors.
+
+Nothing here reads a tensor's value unless it is on the CPU, so a GPU is never waited for.
+"""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from lightning_rl.envs.batched.base import INFO, EnvBatch
+from lightning_rl.envs.batched.vector_state import VectorState
+from lightning_rl.envs.failures import EnvFailure, brief, env_code, first_observation, require_five_values
+from lightning_rl.envs.given import BorrowedBatch
+from lightning_rl.envs.making import time_limits
+from lightning_rl.envs.spaces.checking import ObservationCheck
+from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
+from lightning_rl.utils.storable import storable
+
+NO_FINAL_OBSERVATION = (
+    'ended an episode without giving its last observation in info["final_obs"], as autoreset mode SAME_STEP asks,',
+    "Without it, values cannot bootstrap at a time limit",
+)
+
+
+def autoreset_mode(env: VectorEnv, name: str) -> AutoresetMode:
+    declared = env.metadata.get("autoreset_mode")
+    if declared is None:
+        warnings.warn(
+            f'{name} sets no metadata["autoreset_mode"]. It is taken to be NEXT_STEP, Gymnasium\'s default: the step '
+            "after an episode's end only resets the env. If that is wrong, so is what is learned.",
+            stacklevel=2,
+        )
+    mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
+    # These two also reset on request, which wastes no step. A wrapper around them might not expect that.
+    can_be_asked = type(env.env if isinstance(env, BorrowedBatch) else env) in (SyncVectorEnv, AsyncVectorEnv)
+    return AutoresetMode.DISABLED if mode is AutoresetMode.NEXT_STEP and can_be_asked else mode
+
+
+class VectorEnvs(EnvBatch):
+    why_lost = "has no state_dict and load_state_dict that restore it, so its open episodes start again"
+
+    def __init__(self, env: VectorEnv, check: ObservationCheck, info_keys: tuple[str, ...]) -> None:
+        self.env, self.count, self.observation_check, self.info_keys = env, env.num_envs, check, info_keys
+        self.mode = autoreset_mode(env, check.env_name)
+        self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
+        self.saving = VectorState(env)
+        self.parts: list[Array] = []  # of the latest observation, as the env gave them
+        self._action_type = str(env.single_action_space.dtype)
+
+    @property
+    def time_limit(self) -> int:
+        """As far as the env lets on; else 0."""
+        inner = [limit._max_episode_steps for env in self.saving.inner for limit in time_limits(env)]
+        bare = self.env.unwrapped
+        return max(getattr(each, "max_episode_steps", None) or 0 for each in (bare, bare.spec)) or max(inner, default=0)
+
+    def follow_run(self, seed: int, episodes: int) -> None:
+        with env_code():
+            self.saving.follow_run(seed, episodes)
+
+    def start(self, seed: int) -> None:
+        with env_code():
+            obs = first_observation(self.env.reset(seed=seed))
+        parts = self.observation_check.batch(obs, self.count)
+        self.place = place = place_of(parts[0])
+        self._on_host = place is None or place.type == "cpu"
+        self._show(parts)
+        self._open = {  # each env's open episode
+            "return": Column(dtype="float64").allocate(place, self.count),
+            "length": Column(dtype="int64").allocate(place, self.count),
+            "over": Column(dtype="bool").allocate(place, self.count),
+        }
+        self._ended_unseen = Column(dtype="bool").allocate(place, self.count)
+
+    def step(self, actions: Array) -> dict[str, Array]:
+        with env_code():
+            result = self.env.step(to_place(actions, self.place, self._action_type))
+        require_five_values(result)
+        obs, reward, terminated, truncated, info = result
+        reward = self._each("reward", reward, "float64")
+        terminated, truncated = self._each("terminated", terminated, "bool"), self._each("truncated", truncated, "bool")
+        if not isinstance(info, Mapping):
+            raise EnvFailure(f"returned {brief(info)} as `info`, which must be a dict of batched values,")
+        end, episodes, columns = terminated | truncated, self._open, {}
+        if self.skips_steps:
+            if "final_obs" in info:
+                raise EnvFailure('gives info["final_obs"], as in autoreset mode SAME_STEP, but its mode is NEXT_STEP,')
+            real = columns["real"] = ~episodes["over"]
+            reward, end = library_of(reward).where(real, reward, 0.0), end & real
+        episodes["return"] = episodes["return"] + reward
+        episodes["length"] = episodes["length"] + columns.get("real", 1)
+        episodes["over"] = end
+        self.truncated = truncated
+        self._show(self.observation_check.batch(obs, self.count))
+        self.successor_parts, successors = self.parts, self.observed
+        if not self._on_host or end.any():
+            if self.mode is AutoresetMode.SAME_STEP:
+                self.successor_parts = self._true_successors(info, end)
+                successors = self._packed(self.successor_parts)
+                info = info.get("final_info", info)
+            columns |= {"end": end, "terminated": terminated, **self._facts(info)}
+            columns |= {"episode_return": episodes["return"], "episode_length": episodes["length"]}
+        return columns | {"reward": reward} | {f"next_{name}": values for name, values in successors.items()}
+
+    def reset(self, mask: Array) -> None:
+        where = library_of(mask).where
+        self._open |= {"return": where(mask, 0.0, self._open["return"]), "length": where(mask, 0, self._open["length"])}
+        if self.mode is not AutoresetMode.DISABLED:
+            return
+        # Gymnasium's own refuse an empty mask, also behind a wrapper that puts their arrays on a GPU.
+        if isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv) and not mask.any():
+            return
+        with env_code():
+            obs = first_observation(self.env.reset(options={"reset_mask": library_of(mask).asarray(mask, copy=True)}))
+        # The others keep the observation of their step, whatever a wrapper makes of it a second time.
+        fresh = self._packed(self.observation_check.batch(obs, self.count))
+        self.observed = {name: where(mask[:, None], fresh[name], values) for name, values in self.observed.items()}
+
+    def check(self) -> None:
+        self.observation_check.next_cycle()
+        if self._ended_unseen.any():
+            raise EnvFailure(*NO_FINAL_OBSERVATION)
+
+    def state(self) -> dict[str, Any]:
+        with env_code():
+            env = self.saving.state()
+        own = {"observed": self.observed, "open": self._open}
+        return {"env": env} | {
+            part: {name: storable(torch.as_tensor(values)) for name, values in arrays.items()}
+            for part, arrays in own.items()
+        }
+
+    def restore(self, state: dict[str, Any], seed: int) -> np.ndarray:
+        with env_code():
+            restored = self.saving.restore(state["env"], lambda: self.start(seed))
+        if restored:
+            self.observed, self._open = (
+                {name: to_place(values, self.place) for name, values in state[part].items()}
+                for part in ("observed", "open")
+            )
+        else:
+            self.start(seed)
+        return np.full(self.count, not restored)
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _show(self, parts: list[Array]) -> None:
+        self.parts, self.observed = parts, self._packed(parts)
+
+    def _packed(self, parts: list[Array]) -> dict[str, Array]:
+        parts = [to_place(part, self.place) for part in parts]
+        vector, pixels = self.observation_check.observations.join(parts, library_of(parts[0]))
+        return {"vector": vector, "pixels": pixels}
+
+    def _each(self, field: str, values: Any, dtype: str) -> Array:
+        """One value for each env."""
+        array = values if isinstance(values, torch.Tensor) else np.asarray(values)
+        is_numeric = isinstance(array, torch.Tensor) or array.dtype.kind in "biuf"
+        if not is_numeric or tuple(array.shape) not in ((self.count,), (self.count, 1)):
+            raise EnvFailure(
+                f"returned {brief(values)} as `{field}`, which needs one value for each of {self.count} envs,"
+            )
+        return to_place(array, self.place, dtype).reshape(-1)
+
+    def _true_successors(self, info: Mapping[str, Any], end: Array) -> list[Array]:
+        """The last observation comes as a whole batch, or from Gymnasium's own envs as one object for each env."""
+        final, library, check = info.get("final_obs"), library_of(end), self.observation_check
+        if final is None:
+            self._ended_unseen = self._ended_unseen | end
+            return self.parts
+        parts = [to_place(part, self.place) for part in self.parts]
+        if isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object):
+            parts = [library.asarray(part, copy=True) for part in parts]
+            for index in np.flatnonzero(to_host(end)).tolist():
+                if final[index] is None:
+                    raise EnvFailure(*NO_FINAL_OBSERVATION)
+                for part, last in zip(parts, check.single(final[index]), strict=True):
+                    part[index] = to_place(last, self.place)
+            return parts
+        return [
+            library.where(end.reshape(-1, *[1] * (part.ndim - 1)), to_place(last, self.place), part)
+            for part, last in zip(parts, check.batch(final, self.count), strict=True)
+        ]
+
+    def _facts(self, info: Any) -> dict[str, Array]:
+        """The numbers to log, with NaN for an env that gave none."""
+        facts = {}
+        for key in (key for key in self.info_keys if key in info):
+            try:
+                given = info[key] if isinstance(info[key], torch.Tensor) else np.asarray(info[key], float)
+                values = to_place(given, self.place, "float64")
+                values = values.reshape(self.count, -1).mean(1) if values.ndim else values
+            except (TypeError, ValueError, RuntimeError) as error:
+                raise EnvFailure(
+                    f"returned info[{key!r}] = {brief(info[key])}, which is not a number for each env,"
+                ) from error
+            if f"_{key}" in info:
+                values = library_of(values).where(to_place(info[f"_{key}"], self.place, "bool"), values, math.nan)
+            facts[INFO + key] = values
+        return facts

@@ -1,0 +1,50 @@
+"""Saving and restoring a `VectorEnv`, as far as it allows."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import SyncVectorEnv, VectorEnv
+
+from lightning_rl.envs.batched.simulator import Journaled
+from lightning_rl.envs.layers import Hooks, has_state_hooks
+from lightning_rl.utils.storable import revived, storable
+
+
+class VectorState:
+    """An env with `state_dict` saves itself. The envs inside a `SyncVectorEnv` are replayed, as single ones are."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        self.bare = env.unwrapped
+        self.hooks = Hooks(env)
+        self.inner: list[Journaled] = []
+        if isinstance(self.bare, SyncVectorEnv):
+            self.inner = [Journaled(each.env if isinstance(each, Journaled) else each) for each in self.bare.envs]
+            self.bare.envs = list(self.inner)
+        self.is_whole = has_state_hooks(self.bare) or bool(self.inner) or type(self.bare) is CartPoleVectorEnv
+
+    def follow_run(self, seed: int, episodes: int) -> None:
+        self.hooks.follow_run(seed, episodes)
+        for env in self.inner:
+            env.run = seed, episodes
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "hooks": self.hooks.state(),
+            "journals": [env.journal() for env in self.inner],
+            "inner_observations": [storable(env.latest) for env in self.inner],
+            "is_whole": self.is_whole,
+        }
+
+    def restore(self, state: dict[str, Any], start: Callable[[], None]) -> bool:
+        """Whether the open episodes go on. `start` resets the env, so that state can be loaded into it."""
+        start()
+        repeats: bool = self.is_whole and state["is_whole"]
+        for env, journal, expected in zip(self.inner, state["journals"], state["inner_observations"], strict=False):
+            obs, ended_after, restores_itself = env.replay(journal)
+            # An episode that has just ended may still be waiting for its reset.
+            in_time = ended_after in (None, len(journal["actions"]))
+            repeats &= restores_itself or (in_time and data_equivalence(obs, revived(expected), exact=True))
+        self.hooks.restore(state["hooks"])
+        return repeats

@@ -1,0 +1,200 @@
+"""Holding the observations that an env returns to the space that it declares."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lightning_rl.envs.failures import EnvFailure, brief
+from lightning_rl.envs.spaces.observations import Leaf, Observations
+from lightning_rl.envs.spaces.precision import collapsed_columns
+from lightning_rl.utils.arrays import Array, place_of, to_host, to_place
+
+SAMPLED_STEPS, CYCLES_BETWEEN_SAMPLES = 64, 1000  # for what float32 loses, which shows only before packing
+MOST_BOUNDED_ROWS = 4096
+SLACK = 1e-5  # a bound and a value may have been rounded differently
+
+
+class ObservationCheck:
+    """Shapes, keys and number types are checked at every step, and values once a cycle.
+
+    A fault that would spoil training raises `EnvFailure`. One that may be harmless gets one warning.
+    """
+
+    def __init__(self, observations: Observations, env_name: str) -> None:
+        self.observations, self.env_name = observations, env_name
+        # An array of this type and shape needs no further look. The type is None until one has passed.
+        self.plain_type: np.dtype[Any] | None = None
+        self.plain_shape = observations.leaves[0].shape
+        self._warned: set[str] = set()
+        self._samples: list[np.ndarray] | None = []
+        self._cycles = 0
+        self._is_image = [leaf.image_shape is not None for leaf in observations.leaves]
+        self._is_choice = [bool(leaf.choices) for leaf in observations.leaves]
+        self._has_bounds = bool(np.isfinite(observations.low).any() or np.isfinite(observations.high).any())
+        slack = SLACK * (1 + np.abs(np.nan_to_num([observations.low, observations.high], posinf=0, neginf=0)))
+        self._bounds = observations.low - slack[0], observations.high + slack[1]
+        self._choices = (
+            np.array([(each.start, each.stop) for each in observations.choices], np.float32).reshape(-1, 2).T
+        )
+
+    def single(self, obs: Any) -> list[np.ndarray]:
+        """One array for each leaf."""
+        return self._parts(obs, ())
+
+    def batch(self, obs: Any, count: int) -> list[Array]:
+        parts = self._parts(obs, (count,))
+        if self._samples is not None and getattr(parts[0], "is_cpu", True):
+            self._sample([to_host(part[0]) for part in parts])
+        return parts
+
+    def write(self, obs: Any, index: int, vector: np.ndarray, pixels: np.ndarray) -> None:
+        """Check one env's observation, and pack it into that env's row."""
+        parts, observations = self._parts(obs, ()), self.observations
+        if self._samples is not None and index == 0:
+            self._sample(parts)
+        if not observations.is_flat:
+            vector[index : index + 1], pixels[index : index + 1] = observations.join([part[None] for part in parts], np)
+            return
+        vector[index] = parts[0]
+        if self._samples is None and np.can_cast(parts[0].dtype, observations.leaves[0].space.dtype, "same_kind"):
+            self.plain_type = parts[0].dtype
+
+    def next_cycle(self) -> None:
+        self._cycles += 1
+        if self._cycles % CYCLES_BETWEEN_SAMPLES == 0 and "precision" not in self._warned:
+            self._samples, self.plain_type = [], None
+
+    def wrong_choice(self, vectors: Array) -> tuple[int, EnvFailure] | None:
+        """The first of these packed rows that holds a choice outside its space."""
+        if not self.observations.choices:
+            return None
+        first = len(self.observations.low)
+        values, (start, stop) = vectors[:, first:], to_place(self._choices, place_of(vectors))
+        wrong = (values < start) | (values >= stop) | (values % 1 != 0)
+        if not wrong.any():
+            return None
+        row, column = np.argwhere(to_host(wrong))[0].tolist()
+        leaf, name = self.observations.describe_column(first + column)
+        return row, self._failure(leaf, f"the value {float(values[row, column]):g}", name)
+
+    def warn_of_bounds(self, vectors: Array) -> None:
+        if not self._has_bounds or "bounds" in self._warned:
+            return
+        low, high = self._bounds
+        values = to_host(vectors[:: len(vectors) // MOST_BOUNDED_ROWS | 1, : len(low)])
+        outside = (values < low) | (values > high)
+        if outside.any():
+            row, column = np.argwhere(outside)[0].tolist()
+            low, high = self.observations.low[column], self.observations.high[column]
+            self._warn(
+                "bounds",
+                f"returned {values[row, column]:g} as {self.observations.describe_column(column)[1]}, outside its "
+                f"declared bounds of {low:g} to {high:g}. The value is used as it is.",
+            )
+
+    def _parts(self, obs: Any, batch: tuple[int, ...]) -> list[Array]:
+        parts = []
+        for index, leaf in enumerate(self.observations.leaves):
+            part = self._take(obs, leaf) if leaf.path else obs
+            if isinstance(part, Tensor):
+                kind = "f" if part.is_floating_point() else "i"
+                part = part if batch else to_host(part)
+            else:
+                try:
+                    part = np.asarray(part)
+                except ValueError as error:
+                    raise self._failure(leaf, brief(part)) from error
+                kind = part.dtype.kind
+            if kind not in "biuf":
+                raise self._failure(leaf, brief(part.tolist()))
+            if tuple(part.shape) != batch + leaf.shape:
+                # One number is the same number in any shape.
+                if (
+                    leaf.size != 1
+                    or tuple(part.shape[: len(batch)]) != batch
+                    or any(each != 1 for each in part.shape[len(batch) :])
+                ):
+                    wanted = f", for each of {batch[0]} envs" if batch else ""
+                    raise self._failure(leaf, f"the shape {tuple(part.shape)}", addition=wanted)
+                part = part.reshape(batch + leaf.shape)
+            if self._is_image[index]:
+                self._require_pixels(leaf, part, kind)
+            elif kind == "f" and leaf.space.dtype.kind != "f" and not self._is_choice[index]:
+                self._warn_of_fractions(leaf, part)
+            parts.append(part)
+        if self._samples is not None:
+            self._warn_of_other_keys(obs, self.observations.space, "obs")
+        return parts
+
+    def _take(self, obs: Any, leaf: Leaf) -> Any:
+        try:
+            return leaf.take(obs)
+        except (KeyError, IndexError, TypeError) as error:
+            came = f"the keys {list(obs)}" if isinstance(obs, Mapping) else brief(obs)
+            raise EnvFailure(
+                f"left its observation space ({leaf.name} is missing from {came}, but it declares {leaf.space})"
+            ) from error
+
+    def _require_pixels(self, leaf: Leaf, part: Array, kind: str) -> None:
+        if str(part.dtype).endswith("uint8"):
+            return
+        values = to_host(part)
+        low, high = float(values.min()), float(values.max())
+        is_scaled = kind == "f" and (high == 1 or bool((values % 1).any()))
+        if is_scaled or not 0 <= low <= high <= 255:
+            raise self._failure(
+                leaf,
+                f"{values.dtype} values from {low:g} to {high:g}",
+                remedy="Return whole numbers from 0 to 255 as uint8, or declare a Box of floats",
+            )
+
+    def _warn_of_fractions(self, leaf: Leaf, part: Array) -> None:
+        if "fractions" not in self._warned and getattr(part, "is_cpu", True) and (part % 1).any():
+            self._warn(
+                "fractions", f"returned fractions as {leaf.name}, but declares {leaf.space}. They are used as they are."
+            )
+
+    def _warn_of_other_keys(self, obs: Any, space: Any, name: str) -> None:
+        declared = getattr(space, "spaces", None)
+        if declared is None:
+            return
+        keys = list(declared) if isinstance(declared, Mapping) else list(range(len(declared)))
+        for key in obs if isinstance(obs, Mapping) else range(len(obs) if isinstance(obs, tuple | list) else 0):
+            if key in keys:
+                self._warn_of_other_keys(obs[key], declared[key], f"{name}[{key!r}]")
+            else:
+                self._warn(
+                    "keys",
+                    f"returned {name}[{key!r}], which its observation space lacks, so the agent does not see it.",
+                )
+
+    def _sample(self, parts: list[np.ndarray]) -> None:
+        assert self._samples is not None
+        self._samples.append(self.observations.continuous(parts))
+        if len(self._samples) < SAMPLED_STEPS:
+            return
+        samples, self._samples = np.array(self._samples), None
+        # An env that rounds to float32 itself leaves only a sign: a huge number that stands still or nearly so.
+        size = np.abs(samples).min(axis=0)
+        stands_still = (size > 2**24) & (np.ptp(samples, axis=0) < size * 2**-18)
+        for column in [*collapsed_columns(samples), *np.flatnonzero(stands_still)][:1]:
+            self._warn(
+                "precision",
+                f"returns {self.observations.describe_column(column)[1]} near {samples[-1, column]:g}, where float32, "
+                "which the networks use, cannot tell its values apart. Subtract an offset in the env, such as the "
+                "start time from a clock.",
+            )
+
+    def _failure(self, leaf: Leaf, came: str, name: str = "", addition: str = "", remedy: str = "") -> EnvFailure:
+        return EnvFailure(
+            f"left its observation space ({name or leaf.name} has {came}, but it declares {leaf.space}{addition})",
+            remedy,
+        )
+
+    def _warn(self, kind: str, what: str) -> None:
+        if kind not in self._warned:
+            self._warned.add(kind)
+            warnings.warn(f"The env {self.env_name} {what}", stacklevel=2)

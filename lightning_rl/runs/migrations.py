@@ -1,0 +1,59 @@
+"""Bringing a checkpoint of an earlier format up to the present one, as it is read."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+Section = dict[str, Any]
+
+
+def _from_format_1(section: Section) -> None:
+    """Format 1 held every episode, found a row's successor at a fixed distance, and had rows as tuples."""
+    progress = section["progress"]
+    progress["episodes"] = {"count": len(progress["episodes"]), "newest": progress["episodes"], "is_flag": {}}
+    for rank in section.get("run", {}).get("ranks", ()):
+        stream = rank["stream"]
+        envs = section["data"]["settings"].get("num_envs", 1)
+        if "collector" in stream:
+            stream["collector"] = _collector_from_format_1(stream["collector"])
+        if "buffer" in stream:
+            _link_rows(stream["buffer"], envs, section["settings"]["buffer_size"])
+        if "pending" in stream:
+            stream["pending"] = _pending_from_format_1(stream["pending"])
+
+
+def _collector_from_format_1(old: dict[str, Any]) -> dict[str, Any] | None:
+    if not old["episodes"]:
+        return None
+    starts, actions, returns, running_returns = zip(*old["episodes"], strict=True)
+    journals = [{"start": start, "actions": taken, "hooks": None} for start, taken in zip(starts, actions, strict=True)]
+    observed = {name: old[name] for name in ("vector", "pixels")}
+    return {
+        "envs": {"journals": journals, "returns": returns, "observed": observed},
+        "reward": old["reward"],
+        "spare": None,
+        "recorders": {"RunningReturn": torch.tensor(running_returns, dtype=torch.float64)},
+    }
+
+
+def _link_rows(buffer: dict[str, Any], envs: int, capacity: int) -> None:
+    end, written = buffer["columns"]["end"], buffer["written"]
+    age = (written - 1 - torch.arange(len(end))) % capacity
+    buffer["columns"]["successor"] = torch.where(~end & (age >= envs), envs, 0).int()
+    newest = written - envs + torch.arange(envs)
+    buffer["newest"] = torch.where(end[newest % capacity], -1, newest) if written >= envs else torch.full((envs,), -1)
+
+
+def _pending_from_format_1(pending: list[list[tuple[torch.Tensor, ...]]]) -> list[dict[str, torch.Tensor]]:
+    names = ("vector", "pixels", "action", "reward", "discount", "next_vector", "next_pixels")
+    return [
+        dict(zip(names, part, strict=True))
+        | {"end": torch.zeros(len(part[0]), dtype=torch.bool), "env": torch.full((len(part[0]),), env)}
+        for env, parts in enumerate(pending)
+        for part in parts
+    ]
+
+
+# Each changes a section in place, from the format of its key to the next.
+MIGRATIONS: dict[int, Callable[[Section], None]] = {1: _from_format_1}

@@ -1,0 +1,33 @@
+"""A step of an episode that is played to be judged, watched or recorded."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lightning_rl.runs.episodes import Episode
+
+
+class Step(NamedTuple):
+    episode: int
+    obs: Any
+    action: Any
+    reward: float
+    next_obs: Any
+    terminated: bool
+    truncated: bool
+    info: dict[str, float]
+    memory: np.ndarray  # the policy's, after it chose the action
+    frame: np.ndarray | None  # after the action
+
+
+def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
+    """In the order in which they began. Each one's `step` is its number."""
+    rewards: dict[int, list[float]] = {}
+    finished = []
+    for step in steps:
+        rewards.setdefault(step.episode, []).append(step.reward)
+        if step.terminated or step.truncated:
+            gained = rewards.pop(step.episode)
+            finished.append(Episode(step.episode, sum(gained), len(gained), step.info))
+    return sorted(finished)

@@ -1,0 +1,64 @@
+"""The text of `episodes.csv` and `evaluations.csv`, and reading the first back when a run resumes."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lightning_rl.runs.episodes import Episodes
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.progress import Evaluation, Progress
+
+ALL_LISTED = 1_000_000
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def listed(episodes: Episodes, since: int, *, thinned: bool) -> np.ndarray:
+    """The rows that episodes from this number on add to the table.
+
+    A thinned table lists episode n with the chance (a million / n)², so it never passes two million rows. The choice
+    follows from n alone, and has no period that could fall in step with the envs.
+    """
+    rows = episodes.since(since)
+    if not thinned or len(episodes) <= ALL_LISTED:
+        return rows
+    numbers = np.arange(len(episodes) - len(rows), len(episodes)) + 1
+    return rows[numbers * GOLDEN_RATIO % 1 < (ALL_LISTED / numbers) ** 2]
+
+
+def episode_lines(rows: np.ndarray) -> str:
+    steps, lengths = rows[:, ::2].astype(np.int64).T.tolist()
+    return "".join(map("{},{!r},{}\n".format, steps, rows[:, 1].tolist(), lengths))
+
+
+def evaluation_lines(evaluations: Sequence[Evaluation]) -> str:
+    return "".join(f"{step},{mean!r},{std!r}\n" for step, mean, std in evaluations)
+
+
+def read_episodes(path: Path, progress: Progress, *, thinned: bool) -> np.ndarray | None:
+    """The table's rows up to the run's step; None unless they lead up to the episodes that the run remembers."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        with warnings.catch_warnings(action="ignore"):  # about a table with no rows
+            # A killed run may have left half a line.
+            whole = io.StringIO(text if text.count(",", text.rfind("\n") + 1) == 2 else text[: text.rfind("\n") + 1])
+            rows = np.loadtxt(whole, delimiter=",", skiprows=1, ndmin=2).reshape(-1, 3)
+    except (OSError, ValueError):
+        return None
+    rows, episodes = rows[: np.searchsorted(rows[:, 0], progress.steps, side="right")], progress.episodes
+    newest = listed(episodes, 0, thinned=thinned)
+    shared = min(len(rows), len(newest))
+    fits = np.array_equal(rows[len(rows) - shared :, ::2], newest[len(newest) - shared :, ::2])
+    if not (fits and len(rows)):
+        return None
+    return np.concatenate([rows[: len(rows) - shared], newest])  # whose returns no spreadsheet has rounded
+
+
+def recall_episodes(checkpoint: Path, progress: Progress) -> None:
+    """Give a loaded run the episodes that its checkpoint lacks, if the table beside that has them all."""
+    paths = RunPaths.around(checkpoint)
+    rows = read_episodes(paths.episodes, progress, thinned=False) if paths and progress.episodes.first else None
+    if rows is not None and len(rows) == len(progress.episodes):
+        progress.episodes.recall(rows)
