@@ -1,0 +1,1 @@
+"""What a run counts and stores: its progress, its folder and its checkpoints."""

@@ -1,0 +1,41 @@
+"""The run folder. This is the only place that knows the names of its files."""
+
+import shlex
+from pathlib import Path
+from typing import Self
+
+from lightning_rl.utils.errors import InputError
+
+EPISODE_COLUMNS = ("step", "return", "length")
+EVALUATION_COLUMNS = ("step", "mean", "std")
+
+
+class RunPaths:
+    """Where a run keeps what. With no root, the paths are relative to the folder."""
+
+    def __init__(self, root: str | Path = "") -> None:
+        self.root = root = Path(root)
+        self.config, self.summary = root / "config.yaml", root / "summary.json"
+        self.episodes, self.evaluations = root / "episodes.csv", root / "evaluations.csv"
+        self.checkpoints = root / "checkpoints"
+        self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
+        self.pictures, self.videos = root / "pictures", root / "videos"
+
+    @classmethod
+    def around(cls, checkpoint: str | Path) -> Self | None:
+        """The run folder that a checkpoint file lies in; None for a checkpoint on its own."""
+        folder = Path(checkpoint).resolve().parent
+        paths = cls(folder.parent)
+        return paths if paths.checkpoints == folder else None
+
+    def require_no_run(self) -> None:
+        for path in (self.config, self.summary, self.episodes, self.evaluations, self.last, self.best):
+            if path.exists():
+                raise InputError(
+                    f"{self.root} already holds a run ({path.relative_to(self.root).as_posix()} is there). "
+                    f"Choose another folder, or go on with that run: {self.resume_command}"
+                )
+
+    @property
+    def resume_command(self) -> str:
+        return f"lightning-rl fit --resume {shlex.quote(str(self.root))}"
