@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lightning_rl.cli.main import main
-from lightning_rl.experiments.processes import LocalRunner, start_server
-from lightning_rl.experiments.trial import Method
+from lightning_rl.experiments.runners.processes import LocalRunner, start_server
+from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.locks import lock_folder
 
 if TYPE_CHECKING:
-    from lightning_rl.experiments.scheduling import Runner
+    from lightning_rl.experiments.trials.scheduling import Runner
 
 NOT_FOR_TRIALS = {
     "--seed_everything": "give --seeds",
@@ -61,7 +61,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def checked_method(arguments: list[str], *, build: bool = True) -> Method:
+def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
     """Let `fit` find whatever is wrong before any trial starts. Without `build` it makes no env and reads no data."""
     # Imported late, so that --help does not wait for torch.
     from lightning_rl.cli.fit import Fit
@@ -78,7 +78,7 @@ def checked_method(arguments: list[str], *, build: bool = True) -> Method:
             fit.check()
     config = {"model": config_entry(fit.model), "data": config_entry(fit.datamodule)}
     defaults = {"model": fit.model.default_settings(), "data": fit.datamodule.default_settings()}
-    return Method(fit.arguments[:-1], config | plain(fit.recorded_options()), defaults)
+    return MethodConfig(fit.arguments[:-1], config | plain(fit.recorded_options()), defaults)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def open_runner(options: argparse.Namespace) -> Iterator["Runner"]:
         if options.ray is None:
             yield LocalRunner(main, options.jobs)
         else:
-            from lightning_rl.experiments.ray_cluster import ray_runner
+            from lightning_rl.experiments.runners.ray_cluster import ray_runner
 
             with ray_runner(main, options.ray, options.jobs) as runner:
                 yield runner

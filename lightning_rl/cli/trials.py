@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse
 from lightning_rl.configs import find_config, shipped_configs
-from lightning_rl.experiments.trial import Method
+from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.utils.errors import InputError, RunError
 
 
@@ -21,10 +21,10 @@ def main(arguments: list[str]) -> None:
     options, rest = parse(parser, arguments)
     methods = _methods(options.config, rest)
 
-    from lightning_rl.experiments.ranking import describe_ranking
-    from lightning_rl.experiments.trials import Trials
+    from lightning_rl.experiments.trials.ranking import describe_ranking
+    from lightning_rl.experiments.trials.trial_set import TrialSet
 
-    trials = Trials(methods, options.seeds, options.out)
+    trials = TrialSet(methods, options.seeds, options.out)
     with open_runner(options) as runner:
         print(describe_ranking(options.out, trials.run(runner)))
     print(f"Curves and scores: lightning-rl report {shlex.quote(str(options.out))}")
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
         raise RunError(f"{len(trials.failures)} of {len(trials.trials)} trials failed. The same command retries them.")
 
 
-def _methods(configs: list[str], rest: list[str]) -> dict[str, Method]:
+def _methods(configs: list[str], rest: list[str]) -> dict[str, MethodConfig]:
     if len(configs) < 2:
         return {"": checked_method([*(f"--config={config}" for config in configs), *rest])}
     methods = {}

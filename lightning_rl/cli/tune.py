@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse, positive
-from lightning_rl.experiments.search_space import as_arguments, read_space
-from lightning_rl.experiments.trial import Method
+from lightning_rl.experiments.trials.trial import MethodConfig
+from lightning_rl.experiments.tuning.search_space import as_arguments, read_space
 from lightning_rl.utils.errors import InputError
 
 
@@ -38,13 +38,13 @@ def main(arguments: list[str]) -> None:
     options, rest = parse(parser, arguments)
     space = read_space(options.space)
 
-    from lightning_rl.experiments.search import Search
-    from lightning_rl.experiments.tune import require_tunable, tune
+    from lightning_rl.experiments.tuning.search import Search
+    from lightning_rl.experiments.tuning.tune import require_tunable, tune
 
     base = checked_method(rest)
     require_tunable(base, options.trials, options.seeds, options.out)
 
-    def make_method(values: dict[str, Any]) -> Method:
+    def make_method(values: dict[str, Any]) -> MethodConfig:
         return checked_method([*base.arguments, *as_arguments(values)], build=False)
 
     for dimension in space:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from lightning_rl.experiments.search_space import read_space
+from lightning_rl.experiments.tuning.search_space import read_space
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
 from tests.experiments.helpers import crawling, summary, write_config

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report.curves import task_curves
 from lightning_rl.experiments.report.discovery import find_runs
+from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.grouping import Task, group_runs
 from lightning_rl.experiments.report.output import write_files
 from lightning_rl.experiments.report.page import make_page

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lightning_rl.experiments.report.grouping import Method, Task
-from lightning_rl.experiments.report.runs import Run
+from lightning_rl.experiments.report.grouping import MethodRuns, Task
+from lightning_rl.experiments.report.runs import RecordedRun
 
 GRID_POINTS = 500
 UNFINISHED = ("running", "interrupted", "failed")
 
 
 @dataclass(frozen=True)
-class Trial:
+class RunCurve:
     """One run's curve, up to the step limit."""
 
-    run: Run
+    run: RecordedRun
     steps: np.ndarray
     returns: np.ndarray
     reached_limit: bool
@@ -36,9 +36,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class MethodCurves:
-    method: Method
-    trials: list[Trial]
-    stopped: list[Trial]  # those that ended before their budget or before the others
+    method: MethodRuns
+    trials: list[RunCurve]
+    stopped: list[RunCurve]  # those that ended before their budget or before the others
     lines: pd.DataFrame  # [grid step, trial], NaN outside a trial's own steps
     band: pd.DataFrame  # [grid step, (mean, std, runs)]
 
@@ -72,7 +72,7 @@ def task_curves(task: Task, metric: str, window: int, max_steps: int | None, not
         metric = "training" if has_episodes else "evaluation"
     groups = []
     for method in task.methods:
-        trials = [trial for run in method.runs if (trial := _trial(run, metric, window, max_steps, notes))]
+        trials = [trial for run in method.runs if (trial := _run_curve(run, metric, window, max_steps, notes))]
         if trials:
             groups.append((method, trials))
     if not groups:
@@ -83,7 +83,7 @@ def task_curves(task: Task, metric: str, window: int, max_steps: int | None, not
     return TaskCurves(task, metric, window, [_on_grid(method, trials, grid, metric) for method, trials in groups])
 
 
-def _trial(run: Run, metric: str, window: int, max_steps: int | None, notes: list[str]) -> Trial | None:
+def _run_curve(run: RecordedRun, metric: str, window: int, max_steps: int | None, notes: list[str]) -> RunCurve | None:
     rows, kind = (run.episodes, "episodes") if metric == "training" else (run.evaluations, "evaluations")
     limit = max_steps or np.inf
     reached_limit = bool((rows[:, 0] >= limit).any())
@@ -101,10 +101,10 @@ def _trial(run: Run, metric: str, window: int, max_steps: int | None, notes: lis
             notes.append(f"{run.path}: its score is the mean of only {len(steps)} of {window} episodes.")
         returns = pd.Series(returns).rolling(window, min_periods=1).mean().to_numpy()
     last_at_step = np.append(np.diff(steps) > 0, True)  # several envs can end an episode at one step
-    return Trial(run, steps[last_at_step], returns[last_at_step], reached_limit)
+    return RunCurve(run, steps[last_at_step], returns[last_at_step], reached_limit)
 
 
-def _on_grid(method: Method, trials: list[Trial], grid: np.ndarray, metric: str) -> MethodCurves:
+def _on_grid(method: MethodRuns, trials: list[RunCurve], grid: np.ndarray, metric: str) -> MethodCurves:
     values = [np.interp(grid, trial.steps, trial.returns, left=np.nan, right=np.nan) for trial in trials]
     lines = pd.DataFrame(np.column_stack(values), index=pd.Index(grid, name="step"))
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lightning_rl.experiments.report import monitor
-from lightning_rl.experiments.report.runs import Run, read_run
+from lightning_rl.experiments.report.runs import RecordedRun, read_run
 from lightning_rl.utils.errors import InputError, suggest
 
 
-def find_runs(paths: Sequence[Path], monitor_env: str | None, notes: list[str]) -> list[Run]:
+def find_runs(paths: Sequence[Path], monitor_env: str | None, notes: list[str]) -> list[RecordedRun]:
     sources: dict[Path, Path] = {}
     for path in paths:
         for source in _sources(path, notes):

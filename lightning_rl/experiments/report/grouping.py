@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lightning_rl.experiments.report import monitor
-from lightning_rl.experiments.report.runs import Run, with_later_settings
+from lightning_rl.experiments.report.runs import RecordedRun, with_later_settings
 from lightning_rl.experiments.report.settings import ENV_SETTINGS
 
 LONGEST_SETTINGS_IN_LABEL = 40
@@ -16,12 +16,12 @@ ANONYMOUS = {"<partial>", "<<lambda>>", "<arrays>"}  # all that a config records
 
 
 @dataclass(frozen=True)
-class Method:
+class MethodRuns:
     """Runs that differ only in their seed."""
 
     label: str
     differences: str  # the settings that set it apart from other methods with its algorithm
-    runs: list[Run]
+    runs: list[RecordedRun]
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,11 @@ class Task:
     title: str
     env: str | None
     dataset: str | None
-    methods: list[Method]
+    methods: list[MethodRuns]
 
 
-def group_runs(runs: list[Run], notes: list[str]) -> list[Task]:
-    groups: dict[tuple, dict[tuple, list[Run]]] = defaultdict(lambda: defaultdict(list))
+def group_runs(runs: list[RecordedRun], notes: list[str]) -> list[Task]:
+    groups: dict[tuple, dict[tuple, list[RecordedRun]]] = defaultdict(lambda: defaultdict(list))
     for run in with_later_settings(runs):
         # Nothing says that two unnamed envs are the same, so only runs that were kept together share a plot.
         place = None if _is_named(run.env, run.dataset) else run.settings.get("folder", str(run.path.resolve().parent))
@@ -55,9 +55,9 @@ def _is_named(env: str | None, dataset: str | None) -> bool:
     return bool(env or dataset) and not {env, dataset} & ANONYMOUS
 
 
-def _without_copies(runs: list[Run], notes: list[str]) -> list[Run]:
+def _without_copies(runs: list[RecordedRun], notes: list[str]) -> list[RecordedRun]:
     """A copied folder, or a seed that was run twice, is no new evidence. The one that got furthest stays."""
-    kept: list[Run] = []
+    kept: list[RecordedRun] = []
     for run in sorted(runs, key=lambda run: (-len(run.episodes), -len(run.evaluations))):
         origin = (run.seed, run.started)
         twins = [other for other in kept if (other.seed, other.started) == origin != (None, None)]
@@ -70,12 +70,12 @@ def _without_copies(runs: list[Run], notes: list[str]) -> list[Run]:
     return [run for run in runs if run in kept]
 
 
-def _repeats(run: Run, longer: Run) -> bool:
+def _repeats(run: RecordedRun, longer: RecordedRun) -> bool:
     pairs = [(run.episodes, longer.episodes), (run.evaluations, longer.evaluations)]
     return all(np.array_equal(rows, more_rows[: len(rows)], equal_nan=True) for rows, more_rows in pairs)
 
 
-def _name_methods(groups: list[list[Run]]) -> list[Method]:
+def _name_methods(groups: list[list[RecordedRun]]) -> list[MethodRuns]:
     methods = []
     for runs in groups:
         algorithm = runs[0].algorithm
@@ -87,11 +87,11 @@ def _name_methods(groups: list[list[Run]]) -> list[Method]:
         else:
             detail = _details(rivals, names)[position] if names else ""
         label = f"{algorithm} ({detail})" if detail else algorithm
-        methods.append(Method(label, _describe(runs[0], dict(zip(names, names, strict=True))), runs))
+        methods.append(MethodRuns(label, _describe(runs[0], dict(zip(names, names, strict=True))), runs))
     return methods
 
 
-def _details(rivals: list[list[Run]], names: list[str]) -> list[str]:
+def _details(rivals: list[list[RecordedRun]], names: list[str]) -> list[str]:
     """What tells apart methods of one algorithm: their settings if those are short, else their folders."""
     short_names = {name: name.removeprefix("model.").removeprefix("data.") for name in names}
     details = [_describe(group[0], short_names) for group in rivals]
@@ -113,12 +113,12 @@ def _shortest_names(folders: list[Path]) -> list[str]:
     return [Path(*folder.parts[-depth:]).as_posix() for folder in folders]
 
 
-def _differing(runs: list[Run]) -> list[str]:
+def _differing(runs: list[RecordedRun]) -> list[str]:
     names = {name for run in runs for name in run.settings}
     return sorted(name for name in names if len({run.settings.get(name) for run in runs}) > 1)
 
 
-def _describe(run: Run, names: dict[str, str]) -> str:
+def _describe(run: RecordedRun, names: dict[str, str]) -> str:
     return ", ".join(f"{shown}={run.settings.get(name, 'unset')}" for name, shown in names.items())
 
 

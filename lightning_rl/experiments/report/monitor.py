@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lightning_rl.experiments.report.logs import parse_log, read_text
-from lightning_rl.experiments.report.runs import Run
+from lightning_rl.experiments.report.runs import RecordedRun
 from lightning_rl.utils.errors import InputError
 
 SUFFIX = "monitor.csv"
@@ -23,7 +23,7 @@ def files_of_run(file: Path) -> list[Path]:
     return sorted(path for path in file.parent.iterdir() if _ONE_OF_SEVERAL_ENVS.fullmatch(path.name))
 
 
-def read_monitor_run(files: list[Path], default_env: str | None) -> Run:
+def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
     envs, starts, tables = zip(*map(_read_file, files), strict=True)
     named_envs = sorted({env for env in envs if env})
     if len(named_envs) > 1:
@@ -39,7 +39,7 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> Run:
         place /= first.name.removesuffix(SUFFIX).rstrip("._-")
     name = _TRIAL_NUMBER.sub("", place.name)
     family = place.parent if name.lower() in ("", "seed", "run", "trial", "version") else place.parent / name
-    return Run(
+    return RecordedRun(
         path=first.parent if named_by_folder else first,
         algorithm=ALGORITHM,
         env=named_envs[0] if named_envs else default_env and default_env.rpartition(":")[2],

@@ -4,8 +4,8 @@ import base64
 
 import jinja2
 
-from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report import statistics, text
+from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.scores import Result
 
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from lightning_rl.experiments.escaping import printable
 from lightning_rl.experiments.report.curves import MethodCurves, TaskCurves
+from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.text import INTERVAL, TOO_FEW_SEEDS, lacks_interval
 

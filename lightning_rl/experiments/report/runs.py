@@ -16,7 +16,7 @@ from lightning_rl.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class RecordedRun:
     path: Path
     algorithm: str
     env: str | None
@@ -30,7 +30,7 @@ class Run:
     recorded: frozenset[str] = frozenset()
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path) -> RecordedRun:
     config = _read_config(folder / "config.yaml")
     settings = flatten_settings(config)
     summary = read_summary(folder, strict=False)
@@ -48,7 +48,7 @@ def read_run(folder: Path) -> Run:
     if isinstance(summary.get("steps"), int) and last_step > summary["steps"]:
         status = "running"  # resumed since the summary was written
     seeds = (config.get("seed_everything"), summary.get("seed"))
-    return Run(
+    return RecordedRun(
         path=folder,
         algorithm=settings["model.class_path"].rpartition(".")[2],
         env=env or None,
@@ -62,7 +62,7 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def with_later_settings(runs: list[Run]) -> list[Run]:
+def with_later_settings(runs: list[RecordedRun]) -> list[RecordedRun]:
     """A run that is older than a setting counts as having its default, and so pools with newer ones."""
     known: dict[str | None, set[str]] = defaultdict(set)
     for run in runs:
@@ -70,7 +70,7 @@ def with_later_settings(runs: list[Run]) -> list[Run]:
     return [_with_defaults(run, known[run.settings.get("model.class_path")] - run.recorded) for run in runs]
 
 
-def _with_defaults(run: Run, missing: set[str]) -> Run:
+def _with_defaults(run: RecordedRun, missing: set[str]) -> RecordedRun:
     if not (
         missing
         and run.algorithm in lightning_rl.ALGORITHMS

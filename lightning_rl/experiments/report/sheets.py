@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_rl.experiments.escaping import spreadsheet_cell
+from lightning_rl.experiments.report.escaping import spreadsheet_cell
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.statistics import Estimate
 

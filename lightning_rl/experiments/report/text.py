@@ -2,7 +2,7 @@
 
 import math
 
-from lightning_rl.experiments.escaping import printable
+from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.statistics import CONFIDENCE, MINIMUM_SEEDS, Estimate
 

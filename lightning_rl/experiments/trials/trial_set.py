@@ -3,20 +3,20 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from lightning_rl.experiments.ranking import Row, require_no_other_summary, write_ranking
-from lightning_rl.experiments.scheduling import Runner, report_failure, run_trials
-from lightning_rl.experiments.trial import Method, Trial
+from lightning_rl.experiments.trials.ranking import Row, require_no_other_summary, write_ranking
+from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
+from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial
 from lightning_rl.utils.messages import log
 
 
-class Trials:
+class TrialSet:
     """Refuses at once a folder in which the methods would be mixed with others.
 
     Args:
         methods: By the name of the folder below `out` that their seeds go in, which may be empty.
     """
 
-    def __init__(self, methods: Mapping[str, Method], seeds: Sequence[int], out: Path) -> None:
+    def __init__(self, methods: Mapping[str, MethodConfig], seeds: Sequence[int], out: Path) -> None:
         self.out, self.failures = out, dict[str, str]()
         require_no_other_summary(out)
         for name, method in methods.items():
@@ -24,7 +24,7 @@ class Trials:
                 method.require_same_as(folder)
         # Seed by seed, so that a stopped experiment already compares every method.
         named = [(Path(name, f"seed_{seed}"), method, seed) for seed in seeds for name, method in methods.items()]
-        self.trials = [Trial(path.as_posix(), method, seed, out / path) for path, method, seed in named]
+        self.trials = [PlannedTrial(path.as_posix(), method, seed, out / path) for path, method, seed in named]
         for trial in self.trials:
             trial.require_own_folder()
         self.unfinished = [trial for trial in self.trials if not trial.is_finished]
@@ -39,7 +39,7 @@ class Trials:
             rows = self._rank()
         return rows
 
-    def _note_end(self, trial: Trial, failure: str | None) -> None:
+    def _note_end(self, trial: PlannedTrial, failure: str | None) -> None:
         if failure:
             self.failures[trial.name] = failure
             report_failure(trial, failure)

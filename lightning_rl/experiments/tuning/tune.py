@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.experiments.ranking import Row, write_sheet
-from lightning_rl.experiments.scheduling import Runner
-from lightning_rl.experiments.search import FIRST_SEED, STUDY, Search
-from lightning_rl.experiments.trial import Method
-from lightning_rl.experiments.trials import Trials
+from lightning_rl.experiments.trials.ranking import Row, write_sheet
+from lightning_rl.experiments.trials.scheduling import Runner
+from lightning_rl.experiments.trials.trial import MethodConfig
+from lightning_rl.experiments.trials.trial_set import TrialSet
+from lightning_rl.experiments.tuning.search import FIRST_SEED, STUDY, Search
 from lightning_rl.utils.config_files import dump_yaml, read_yaml
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import write_text
@@ -19,7 +19,7 @@ from lightning_rl.utils.messages import log
 OUTPUTS = ("config.yaml", "best.yaml", "summary.json", "trials.csv", "search", "final")
 
 
-def require_tunable(base: Method, count: int, seeds: Sequence[int], out: Path) -> None:
+def require_tunable(base: MethodConfig, count: int, seeds: Sequence[int], out: Path) -> None:
     data = base.config["data"]["init_args"]
     if data["env"] is None or not data["eval_episodes"]:
         raise InputError("tune goes by evaluation return, so it needs a --data.env and --data.eval_episodes above 0.")
@@ -46,7 +46,7 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
 
     # The best of many scores owes something to luck, so it is not the one to report.
     log.info(f"{best['trial']} is the best. Scoring its settings on fresh seeds.")
-    final = Trials({"": method}, seeds, out / "final" / best["trial"])
+    final = TrialSet({"": method}, seeds, out / "final" / best["trial"])
     finished = final.run(runner)
     if final.failures:
         raise RunError(f"{len(final.failures)} of {len(seeds)} fresh seeds failed. The same command retries them.")

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from lightning_rl.experiments.processes import LocalJob
-from lightning_rl.experiments.trial import CommandLine, Trial
+from lightning_rl.experiments.runners.processes import LocalJob
+from lightning_rl.experiments.trials.trial import CommandLine, PlannedTrial
 from lightning_rl.utils.files import replacing
 
 Files = dict[str, bytes]
@@ -46,7 +46,7 @@ class Worker:
         with suppress(OSError):  # where this machine has it too, relative paths and local env modules work
             os.chdir(working_folder)
 
-    def start(self, trial: Trial, files: Files) -> tuple[None, Files]:
+    def start(self, trial: PlannedTrial, files: Files) -> tuple[None, Files]:
         self._scratch = tempfile.TemporaryDirectory(prefix="lightning_rl_trial_")
         self._folder = Path(self._scratch.name)
         write_files(self._folder, files)

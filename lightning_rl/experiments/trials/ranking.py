@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.experiments.escaping import spreadsheet_cell
+from lightning_rl.experiments.report.escaping import spreadsheet_cell
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import write_text

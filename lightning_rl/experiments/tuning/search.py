@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.experiments.ranking import Row
 from lightning_rl.experiments.report.settings import flatten_settings
-from lightning_rl.experiments.scheduling import Runner, report_failure, run_trials
-from lightning_rl.experiments.search_space import Dimension
-from lightning_rl.experiments.trial import Method, Trial, describe_changes
+from lightning_rl.experiments.trials.ranking import Row
+from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
+from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial, describe_changes
+from lightning_rl.experiments.tuning.search_space import Dimension
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.messages import log
@@ -31,7 +31,7 @@ class Search:
 
     def __init__(
         self,
-        make_method: Callable[[dict[str, Any]], Method],
+        make_method: Callable[[dict[str, Any]], MethodConfig],
         space: list[Dimension],
         out: Path,
         *,
@@ -78,7 +78,7 @@ class Search:
         if changes := describe_changes(saved | stored["space"], given | space):
             raise InputError(f"{self.out} holds another search ({changes}). Repeat it, or choose another --out.")
 
-    def _trials(self, numbers: list[int]) -> Iterator[Trial]:
+    def _trials(self, numbers: list[int]) -> Iterator[PlannedTrial]:
         for number in numbers:
             asked = self._ask(number)
             settings = {dimension.option: dimension.draw(asked) for dimension in self.space}
@@ -89,7 +89,7 @@ class Search:
                 self._fail(asked, str(error))
                 log.warning(f"{_name(number)} failed: {error}")
                 continue
-            trial = Trial(_name(number), method, FIRST_SEED + number, self._folder(number))
+            trial = PlannedTrial(_name(number), method, FIRST_SEED + number, self._folder(number))
             trial.require_own_folder()
             self._open[trial.name] = _Evaluations(asked, trial, self.prune_after)
             if trial.is_finished:
@@ -111,10 +111,10 @@ class Search:
         study_id = self.storage.get_study_id_from_name(self.study.study_name)
         return optuna.Trial(self.study, self.storage.get_trial_id_from_study_id_trial_number(study_id, number))
 
-    def _is_hopeless(self, trial: Trial) -> bool:
+    def _is_hopeless(self, trial: PlannedTrial) -> bool:
         return self._open[trial.name].call_for_pruning()
 
-    def _tell(self, trial: Trial, failure: str | None) -> None:
+    def _tell(self, trial: PlannedTrial, failure: str | None) -> None:
         evaluations = self._open.pop(trial.name)
         if evaluations.call_for_pruning():  # even if it ended before it could be stopped, so timing does not matter
             self.study.tell(evaluations.asked, state=optuna.trial.TrialState.PRUNED)
@@ -135,7 +135,7 @@ class Search:
 class _Evaluations:
     """Passes a running trial's evaluations on to Optuna, each once."""
 
-    def __init__(self, asked: Any, trial: Trial, prune_after: float) -> None:
+    def __init__(self, asked: Any, trial: PlannedTrial, prune_after: float) -> None:
         self.asked, self.path = asked, trial.folder / "evaluations.csv"
         self.budget, self.every = trial.method.budget, trial.method.config["data"]["init_args"]["eval_every"]
         self.first_step = prune_after * self.budget

@@ -10,9 +10,9 @@ from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
-from lightning_rl.experiments.processes import usable_cores
-from lightning_rl.experiments.ray_worker import Worker, file_names, read_files, write_files
-from lightning_rl.experiments.trial import CommandLine, Trial
+from lightning_rl.experiments.runners.processes import usable_cores
+from lightning_rl.experiments.runners.ray_worker import Worker, file_names, read_files, write_files
+from lightning_rl.experiments.trials.trial import CommandLine, PlannedTrial
 from lightning_rl.utils.errors import InputError, RunError, import_extra
 from lightning_rl.utils.messages import log
 
@@ -29,7 +29,7 @@ class RayRunner:
         self.jobs = jobs or max(1, int(ray.cluster_resources().get("CPU", 1)))
         self.idle: list[Any] = []  # a used worker has its imports done
 
-    def start(self, trial: Trial) -> "RayJob":
+    def start(self, trial: PlannedTrial) -> "RayJob":
         return RayJob(self, trial)
 
     def take_worker(self) -> Any:
@@ -39,7 +39,7 @@ class RayRunner:
 
 
 class RayJob:
-    def __init__(self, runner: RayRunner, trial: Trial) -> None:
+    def __init__(self, runner: RayRunner, trial: PlannedTrial) -> None:
         self._runner, self._trial = runner, trial
         self._stopping = self._started = False
         self._answer: Any = None

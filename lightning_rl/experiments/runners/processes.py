@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from lightning_rl.experiments.trial import LOG, CommandLine, Trial
+from lightning_rl.experiments.trials.trial import LOG, CommandLine, PlannedTrial
 from lightning_rl.utils.errors import InputError
 
 # Trials are forked from a server that has only imported these. That spares each trial seconds of imports, and unlike
@@ -35,7 +35,7 @@ def usable_cores() -> int:
 
 
 class LocalJob:
-    def __init__(self, command_line: CommandLine, trial: Trial) -> None:
+    def __init__(self, command_line: CommandLine, trial: PlannedTrial) -> None:
         start_server()
         self._line, theirs = multiprocessing.Pipe()
         self._process = multiprocessing.get_context("forkserver").Process(
@@ -66,7 +66,7 @@ class LocalRunner:
     def __init__(self, command_line: CommandLine, jobs: int | None) -> None:
         self.command_line, self.jobs = command_line, jobs or usable_cores()
 
-    def start(self, trial: Trial) -> LocalJob:
+    def start(self, trial: PlannedTrial) -> LocalJob:
         return LocalJob(self.command_line, trial)
 
 

@@ -15,7 +15,7 @@ CommandLine = Callable[[list[str]], None]  # `lightning-rl` itself, which this l
 
 
 @dataclass(frozen=True)
-class Method:
+class MethodConfig:
     """Arguments that `fit` has accepted, and the config.yaml that they lead to, less the seed."""
 
     arguments: list[str]
@@ -50,9 +50,9 @@ def describe_changes(saved: dict[str, Any], given: dict[str, Any]) -> str:
 
 
 @dataclass(frozen=True)
-class Trial:
+class PlannedTrial:
     name: str
-    method: Method
+    method: MethodConfig
     seed: int
     folder: Path
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from lightning_rl.callbacks.progress_bar import LAYOUT
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
-from lightning_rl.experiments.trial import LOG, Trial
+from lightning_rl.experiments.trials.trial import LOG, PlannedTrial
 from lightning_rl.utils.messages import log
 
 POLL_SECONDS = 0.1
@@ -29,17 +29,17 @@ class Job(Protocol):
 class Runner(Protocol):
     jobs: int
 
-    def start(self, trial: Trial) -> Job: ...
+    def start(self, trial: PlannedTrial) -> Job: ...
 
 
 def run_trials(
-    trials: Iterable[Trial],
+    trials: Iterable[PlannedTrial],
     runner: Runner,
     *,
     count: int,
     steps: int,
-    on_end: Callable[[Trial, str | None], None],
-    is_hopeless: Callable[[Trial], bool] = lambda trial: False,
+    on_end: Callable[[PlannedTrial, str | None], None],
+    is_hopeless: Callable[[PlannedTrial], bool] = lambda trial: False,
 ) -> None:
     """Take a trial from `trials` whenever there is room for one.
 
@@ -50,7 +50,7 @@ def run_trials(
         is_hopeless: Is asked again and again whether to stop a running trial early.
     """
     waiting, signals, display = iter(trials), DeferredSignals(), _Display(count, steps)
-    running: dict[Job, Trial] = {}
+    running: dict[Job, PlannedTrial] = {}
     stopped: set[Job] = set()
     signals.hold()
     try:
@@ -83,7 +83,7 @@ def run_trials(
         raise Interrupted(128 + signals.received)
 
 
-def report_failure(trial: Trial, reason: str) -> None:
+def report_failure(trial: PlannedTrial, reason: str) -> None:
     log.warning(f"{trial.name} failed: {reason} (see {trial.folder / LOG})")
 
 
@@ -104,15 +104,15 @@ class _Display:
             disable=not steps,
         )
 
-    def follow(self, trial: Trial) -> None:
+    def follow(self, trial: PlannedTrial) -> None:
         self._move(trial, min(trial.summary.get("steps", 0), trial.method.budget))
 
-    def finish(self, trial: Trial) -> None:
+    def finish(self, trial: PlannedTrial) -> None:
         self.ended += 1
         self.bar.set_description_str(f"{self.ended}/{self.count} trials", refresh=False)
         self.bar.total = max(1, self.bar.n, self.bar.total - (trial.method.budget - self.seen[trial.name]))
 
-    def _move(self, trial: Trial, steps: int) -> None:
+    def _move(self, trial: PlannedTrial, steps: int) -> None:
         before = self.seen.get(trial.name, steps)
         self.seen[trial.name] = max(before, steps)
         self.bar.update(min(self.seen[trial.name] - before, self.bar.total - self.bar.n))

@@ -1,0 +1,1 @@
+"""Several seeds of several methods: what each trial should be, keeping them going, and ranking them."""
