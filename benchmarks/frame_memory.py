@@ -15,6 +15,7 @@ import torch
 from lightning import Callback, Trainer
 
 from lightning_rl import DQN, EnvData
+from lightning_rl.runs.folder import RunPaths
 
 LIMIT_PER_TRANSITION = 8000  # bytes
 
@@ -56,7 +57,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         quiet = {"enable_progress_bar": False, "enable_model_summary": False}
         Trainer(accelerator="cpu", default_root_dir=folder, callbacks=[meter], **quiet).fit(agent, data)
-        [checkpoint] = Path(folder).rglob("last.ckpt")
+        [checkpoint] = Path(folder).rglob(RunPaths().last.name)
         held, peak = meter.full - meter.empty, resident("VmHWM") - meter.empty
         print("| Transitions | Memory added | Peak, with saving | last.ckpt |")
         print(f"| {size:,} | {held / 1e6:.0f} MB | {peak / 1e6:.0f} MB | {checkpoint.stat().st_size / 1e6:.0f} MB |")

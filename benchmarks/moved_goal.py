@@ -21,6 +21,7 @@ from lightning_rl.callbacks.diagnostics.pictures import new_figure
 from lightning_rl.envs.bundled.four_rooms import CELLS, DOORWAYS
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean
 from lightning_rl.runs.checkpoint import read_checkpoint
+from lightning_rl.runs.folder import RunPaths
 
 MOVE, EPISODES, BIN = 1000, 2000, 20
 BEFORE, RECOVERY, AFTER = slice(900, MOVE), slice(MOVE, 1200), slice(1900, EPISODES)
@@ -43,7 +44,7 @@ COMPARISONS = {
 
 
 def episode_lengths(run: Path) -> np.ndarray:
-    lengths = pd.read_csv(run / "episodes.csv")["length"].to_numpy()
+    lengths = pd.read_csv(RunPaths(run).episodes)["length"].to_numpy()
     if len(lengths) < EPISODES:
         sys.exit(f"error: {run} finished {len(lengths):,} of {EPISODES:,} episodes. Give a larger --data.steps.")
     return lengths[:EPISODES]
@@ -64,7 +65,7 @@ def print_lengths(lengths: dict[str, np.ndarray]) -> None:
 
 def option_use(run: Path) -> tuple[float, float, float]:
     """At the run's end: the busiest option's share, steps between switches, and β at doorways less β elsewhere."""
-    checkpoint = read_checkpoint(run / "checkpoints/last.ckpt")
+    checkpoint = read_checkpoint(RunPaths(run).last)
     usage = checkpoint["callbacks"]["OptionUsage"]["history"][-1]
     termination = measure_maps(Agent.from_checkpoint(checkpoint)).termination
     near = np.abs(CELLS[:, None] - CELLS[list(DOORWAYS.values())]).sum(axis=-1).min(axis=-1) <= 1

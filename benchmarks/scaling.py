@@ -14,6 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 from lightning_rl.cli.main import main as command_line
+from lightning_rl.runs.folder import RunPaths
 
 TARGETS = {"trials": 1.7, "envs": 5.0}
 PPO = ["--model=PPO", "--model.compile=false", "--data.eval_episodes=0"]
@@ -48,7 +49,7 @@ def envs_speedup(folder: Path, steps: int) -> float:
         envs = ["--data.env=CartPole-v1", "--data.wrappers=[__main__:Sleepy]", "--data.num_envs=8"]
         options = ["--model.rollout_steps=128", "--model.batch_size=256", f"--data.subprocesses={subprocesses}"]
         command_line(["fit", *PPO, *envs, *options, f"--data.steps={steps}", f"--out={out}"])
-        summary = json.loads((out / "summary.json").read_text())
+        summary = json.loads(RunPaths(out).summary.read_text())
         return float(summary["steps"] / summary["seconds"])
 
     outside, inside = rate(True), rate(False)

@@ -27,6 +27,7 @@ sys.path.insert(0, str(ROOT))
 
 from benchmarks.solving_parts.tasks import EPISODES, TASKS, choose_seeds, evaluation_seed  # noqa: E402
 from benchmarks.speed import ONE_THREAD  # noqa: E402
+from lightning_rl.runs.folder import RunPaths  # noqa: E402
 from lightning_rl.utils.files import write_text  # noqa: E402
 
 SIDES = ("ours", "sb3")
@@ -55,7 +56,7 @@ def time_run(side: str, name: str, seed: int, core: int) -> dict[str, Any]:
         seconds = time.perf_counter() - started
         if ended.returncode:
             raise RuntimeError(f"{side} failed on {name}, seed {seed}:\n{ended.stderr}")
-        summary = json.loads(Path(folder, "run", "summary.json").read_text())
+        summary = json.loads(RunPaths(Path(folder, "run")).summary.read_text())
     return {"solved": summary["status"] == "solved", "seconds": seconds, "steps": summary["steps"]}
 
 

@@ -9,21 +9,22 @@ from pathlib import Path
 
 from benchmarks.fault_parts.forked import Forked, require
 from benchmarks.fault_parts.runs import fit_arguments, require_same_run
+from lightning_rl.runs.folder import RunPaths
 
 
 def unfinished_saves(run: Path) -> set[tuple[str, int]]:
     """With their times, to tell a new one from what an earlier kill left."""
-    found = set()
-    for name in (".last.ckpt.partial", ".best.ckpt.partial"):
+    paths, found = RunPaths(run), set()
+    for name in (f".{paths.last.name}.partial", f".{paths.best.name}.partial"):
         try:
-            found.add((name, (run / "checkpoints" / name).stat().st_mtime_ns))
+            found.add((name, (paths.checkpoints / name).stat().st_mtime_ns))
         except FileNotFoundError:
             continue
     return found
 
 
 def start_again(arguments: list[str], run: Path) -> Forked:
-    return Forked("fit", "--resume", run) if (run / "config.yaml").is_file() else Forked(*arguments, "--out", run)
+    return Forked("fit", "--resume", run) if RunPaths(run).config.is_file() else Forked(*arguments, "--out", run)
 
 
 def kill_once(arguments: list[str], run: Path, delay: float, *, in_a_save: bool) -> str | None:
@@ -39,7 +40,7 @@ def kill_once(arguments: list[str], run: Path, delay: float, *, in_a_save: bool)
         return None
     if unfinished_saves(run) - earlier:
         return "during a save"
-    return "between saves" if (run / "checkpoints/last.ckpt").is_file() else "before the first save"
+    return "between saves" if RunPaths(run).last.is_file() else "before the first save"
 
 
 def kill_and_resume(family: str, kills: int, chance: random.Random, counts: Counter[str]) -> str:
@@ -68,10 +69,10 @@ def kill_inside_first_save() -> str:
     for _ in range(10):
         run = Path(tempfile.mkdtemp(dir="."))
         command = Forked(*arguments, "--out", run)
-        command.wait_until(lambda run=run: any(run.glob("checkpoints/*.ckpt")))  # type: ignore[misc]
+        command.wait_until(lambda run=run: any(RunPaths(run).checkpoints.glob("*.ckpt")))  # type: ignore[misc]
         command.send(signal.SIGKILL)
         command.end()
-        if len(saved := list(run.glob("checkpoints/*.ckpt"))) == 1:
+        if len(saved := list(RunPaths(run).checkpoints.glob("*.ckpt"))) == 1:
             break
     require(len(saved) == 1, "no kill fell between the two files")
     start_again(arguments, run).succeed()

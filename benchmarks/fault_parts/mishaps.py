@@ -19,8 +19,9 @@ from benchmarks.fault_parts.forked import Ended, Forked, require
 from benchmarks.fault_parts.kills import start_again
 from benchmarks.fault_parts.runs import fit_arguments, require_same_run
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.folder import RunPaths
 
-LAST = "checkpoints/last.ckpt"
+NAMES = RunPaths()
 NO_SPACE = os.strerror(errno.ENOSPC)
 
 
@@ -80,11 +81,11 @@ def fill(disk: Path) -> None:
 def full_from_the_start(*, resume: bool) -> str:
     with small_disk() as disk:
         run = copy_of_run(disk)
-        before = contents(run / "checkpoints")
+        before = contents(RunPaths(run).checkpoints)
         fill(disk)
         arguments = ["fit", "--resume", run] if resume else [*fit_arguments("DQN"), "--out", disk / "new"]
         message = one_message(Forked(*arguments, "--data.steps", 2000).end(), NO_SPACE)
-        require(contents(run / "checkpoints") == before, "the checkpoints changed")
+        require(contents(RunPaths(run).checkpoints) == before, "the checkpoints changed")
     return message
 
 
@@ -101,10 +102,10 @@ def full_on_the_way(victim: str, *options: Any, episode_steps: int = 4) -> str:
     Forked("fit", "--resume", unbroken := copy_of_run(Path(), episode_steps), *options).succeed()
     with small_disk() as disk:
         run = copy_of_run(disk, episode_steps)
-        size, command = (run / "episodes.csv").stat().st_size, Forked("fit", "--resume", run, *options)
-        fill_when(command, disk, lambda: (run / "episodes.csv").stat().st_size > size)
+        size, command = RunPaths(run).episodes.stat().st_size, Forked("fit", "--resume", run, *options)
+        fill_when(command, disk, lambda: RunPaths(run).episodes.stat().st_size > size)
         ended = command.end()
-        read_checkpoint(run / LAST)
+        read_checkpoint(RunPaths(run).last)
         (disk / "filler").unlink()
         Forked("fit", "--resume", run).succeed()
         require_same_run(run, unbroken)
@@ -116,9 +117,9 @@ def full_inside_first_save() -> str:
     arguments = [*fit_arguments("DQN", max_episode_steps=4), "--trainer.logger", "false"]
     with small_disk() as disk:
         fill(disk)
-        room = (finished_run(4) / "checkpoints/best.ckpt").stat().st_size + 5 * 4096  # a page for each small file
+        room = RunPaths(finished_run(4)).best.stat().st_size + 5 * 4096  # a page for each small file
         os.truncate(disk / "filler", (disk / "filler").stat().st_size - room)
-        message = one_message(Forked(*arguments, "--out", run := disk / "run").end(), f"last.ckpt.*{NO_SPACE}")
+        message = one_message(Forked(*arguments, "--out", run := disk / "run").end(), f"{NAMES.last.name}.*{NO_SPACE}")
         (disk / "filler").unlink()
         start_again(arguments, run).succeed()
         require_same_run(run, finished_run(4))
@@ -127,20 +128,20 @@ def full_inside_first_save() -> str:
 
 def read_only(part: str, *, resume: bool) -> str:
     run = copy_of_run()
-    before = contents(run / "checkpoints")
+    before = contents(RunPaths(run).checkpoints)
     for path in (run, *run.rglob("*")):
         path.chmod(0o555 if path.is_relative_to(run / part) else 0o777)
     arguments = ["fit", "--resume", run] if resume else [*fit_arguments("DQN"), "--out", run / "new"]
     ended = Forked(*arguments, "--data.steps", 2000, unprivileged=True).end()
-    require(contents(run / "checkpoints") == before, "the checkpoints changed")
+    require(contents(RunPaths(run).checkpoints) == before, "the checkpoints changed")
     return one_message(ended, f"Cannot write.*{run}.*Permission denied")
 
 
 def env_raises(saved_step: int, at: int = 10**6, **data: Any) -> str:
     arguments = fit_arguments("SAC", env="tests.toy_envs:Faulty-v0", env_kwargs={"fault": "raise", "at": at}, **data)
     message = one_message(Forked(*arguments, "--out", run := new_folder()).end(), "the valve is stuck")
-    steps = read_checkpoint(run / LAST)[SECTION]["progress"]["steps"]
-    require(steps == saved_step, f"last.ckpt is from step {steps}, not {saved_step}")
+    steps = read_checkpoint(RunPaths(run).last)[SECTION]["progress"]["steps"]
+    require(steps == saved_step, f"{NAMES.last.name} is from step {steps}, not {saved_step}")
     return message
 
 
@@ -159,9 +160,9 @@ def add_object(path: Path) -> None:
 
 def bad_checkpoint(spoil: Callable[[Path], None], pattern: str) -> str:
     run = copy_of_run()
-    spoil(run / LAST)
+    spoil(RunPaths(run).last)
     before = contents(run)
-    one_message(Forked("test", "--ckpt_path", run / LAST).end(), pattern)
+    one_message(Forked("test", "--ckpt_path", RunPaths(run).last).end(), pattern)
     message = one_message(Forked("fit", "--resume", run).end(), pattern)
     require(contents(run) == before, "the folder changed")
     require(not Path("sprung").exists(), "the checkpoint ran code")
@@ -189,15 +190,15 @@ MISHAPS: dict[str, Callable[[], str]] = {
     "full disk, first save": full_inside_first_save,
     "full disk, later save": partial(full_on_the_way, "ckpt", "--checkpoint_every", 100, "--trainer.logger", "false"),
     "full disk, summary": partial(full_on_the_way, "summary", "--data.eval_every", 100, "--trainer.logger", "false"),
-    "full disk, table": partial(full_on_the_way, "episodes.csv", "--trainer.logger", "false"),
+    "full disk, table": partial(full_on_the_way, NAMES.episodes.name, "--trainer.logger", "false"),
     "full disk, TensorBoard": partial(full_on_the_way, "(Errno|TensorBoard|tfevents)", episode_steps=500),
     "read-only folder, new run": partial(read_only, "", resume=False),
     "read-only folder, resuming": partial(read_only, "", resume=True),
-    "read-only checkpoints": partial(read_only, "checkpoints", resume=True),
+    "read-only checkpoints": partial(read_only, NAMES.checkpoints.name, resume=True),
     "env raises in training": partial(env_raises, 200, at=250),
     "env raises in a subprocess": partial(env_raises, 200, at=250, subprocesses=True),
     "env raises in evaluation": partial(env_raises, 100, eval_env_kwargs={"fault": "raise", "at": 3}),
-    "truncated checkpoint": partial(bad_checkpoint, truncate, "last.ckpt is damaged"),
+    "truncated checkpoint": partial(bad_checkpoint, truncate, f"{NAMES.last.name} is damaged"),
     "pickled object": partial(bad_checkpoint, add_object, "holds a pickled object"),
     "two new runs at once": partial(two_at_once, resume=False),
     "two resumes at once": partial(two_at_once, resume=True),

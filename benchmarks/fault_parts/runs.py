@@ -9,6 +9,7 @@ import torch
 
 from benchmarks.fault_parts.forked import require
 from lightning_rl.runs.checkpoint import read_checkpoint
+from lightning_rl.runs.folder import RunPaths
 
 REPLAY = {"batch_size": 8, "warmup_steps": 50, "update_every": 20, "updates": 3, "buffer_size": 300}
 ROLLOUT = {"rollout_steps": 20, "batch_size": 20, "passes": 1}
@@ -69,11 +70,12 @@ def write_dataset(rows: int = 300) -> None:
 
 
 def require_same_run(run: Path, unbroken: Path) -> None:
-    for name in ("last.ckpt", "best.ckpt"):
-        ours, theirs = (read_checkpoint(each / "checkpoints" / name)["state_dict"] for each in (run, unbroken))
+    names = RunPaths()
+    for name in (names.last, names.best):
+        ours, theirs = (read_checkpoint(each / name)["state_dict"] for each in (run, unbroken))
         same = ours.keys() == theirs.keys() and all(torch.equal(ours[key], theirs[key]) for key in ours)
-        require(same, f"the weights in {name} differ from the unbroken run's")
-    for name in ("episodes.csv", "evaluations.csv"):
+        require(same, f"the weights in {name.name} differ from the unbroken run's")
+    for name in (names.episodes, names.evaluations):
         require((run / name).read_text() == (unbroken / name).read_text(), f"{name} differs from the unbroken run's")
-    ours, theirs = (json.loads((each / "summary.json").read_text()) | {"seconds": 0} for each in (run, unbroken))
-    require(ours == theirs, f"summary.json holds {ours}, and the unbroken run's {theirs}")
+    ours, theirs = (json.loads((each / names.summary).read_text()) | {"seconds": 0} for each in (run, unbroken))
+    require(ours == theirs, f"{names.summary} holds {ours}, and the unbroken run's {theirs}")

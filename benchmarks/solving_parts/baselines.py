@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks.solving_parts.tasks import EPISODES, TASKS, Task
+from lightning_rl.runs.folder import RunPaths
 
 # Algorithm, envs, budget and settings.
 ZOO: dict[str, tuple[Any, int, int, dict[str, Any]]] = {
@@ -71,7 +71,7 @@ def main(name: str, seed: int, evaluation_seed: int) -> None:
     model = algorithm("MlpPolicy", make_vec_env(stop.task.env, envs, seed=seed), seed=seed, device="cpu", **settings)
     model.learn(budget, stop).save("run/model")
     summary = {"status": "solved" if stop.solved else "finished", "steps": stop.steps}
-    Path("run/summary.json").write_text(json.dumps(summary))
+    RunPaths("run").summary.write_text(json.dumps(summary))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from lightning_rl.cli.saved_agent import open_checkpoint
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.rebuilding import config_entry, rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
@@ -26,15 +27,17 @@ def locate(resume: str | None, ckpt_path: str | None) -> tuple[Path | None, Path
     path = Path(resume or ckpt_path or "")
     if path.is_file() or (ckpt_path and not path.is_dir()):
         # Going on in place from any other checkpoint would rewind the run's tables.
-        is_last = find_checkpoint(path).resolve().parts[-2:] == ("checkpoints", "last.ckpt")
-        return path.resolve().parents[1] if is_last else None, path
-    if not (path / "config.yaml").is_file():
-        raise InputError(f"{path} is not a run folder: it has no config.yaml.")
-    last = path / "checkpoints" / "last.ckpt"
-    if last.is_file():
-        return path, last
-    if read_summary(path, strict=False).get("status") in ("finished", "solved") or last.with_name("best.ckpt").exists():
-        raise InputError(f"{last} is missing, so the run cannot resume. --init_from starts a new one from a best.ckpt.")
+        paths = RunPaths.around(find_checkpoint(path))
+        return paths.root if paths and paths.last == path.resolve() else None, path
+    paths = RunPaths(path)
+    if not paths.config.is_file():
+        raise InputError(f"{path} is not a run folder: it has no {paths.config.name}.")
+    if paths.last.is_file():
+        return path, paths.last
+    if read_summary(path, strict=False).get("status") in ("finished", "solved") or paths.best.exists():
+        raise InputError(
+            f"{paths.last} is missing, so the run cannot resume. --init_from starts a new one from a {paths.best.name}."
+        )
     return path, None  # it ended before its first save
 
 
@@ -43,7 +46,7 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
     folder, checkpoint = locate(option_value(arguments, "--resume"), option_value(arguments, "--ckpt_path"))
     if folder is None and checkpoint is not None:
         folder = checkpoint.resolve().parent.parent
-    if folder is not None and (folder / "config.yaml").is_file():
+    if folder is not None and RunPaths(folder).config.is_file():
         return as_config(_config_to_go_on_with(folder))
     init_from = option_value(arguments, "--init_from")
     if init_from and not option_value(arguments, "--config") and not option_value(arguments, "-c"):
@@ -55,11 +58,11 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
 
 
 def _config_to_go_on_with(folder: Path) -> dict[str, Any]:
-    config = read_yaml(folder / "config.yaml")
+    path = RunPaths(folder).config
+    config = read_yaml(path)
     if is_placeholder(config):
         raise InputError(
-            f"The run was given Python objects (the <...> in {folder / 'config.yaml'}). "
-            "Resume it in Python, with fit(ckpt_path=...)."
+            f"The run was given Python objects (the <...> in {path}). Resume it in Python, with fit(ckpt_path=...)."
         )
     if read_summary(folder, strict=False).get("status") == "finished":
         # Such a limit may be what ended it, and would again at once.

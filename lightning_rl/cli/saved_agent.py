@@ -6,15 +6,15 @@ from typing import Any
 
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.checkpoint import find_checkpoint, read_checkpoint
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError, describe_exception
 
 
 def run_config(path: str | Path) -> dict[str, Any]:
     """The config.yaml of the run that a checkpoint lies in; empty for a checkpoint on its own."""
-    folder = find_checkpoint(path).resolve().parent
-    config = folder.parent / "config.yaml"
-    return read_yaml(config) if folder.name == "checkpoints" and config.is_file() else {}
+    paths = RunPaths.around(find_checkpoint(path))
+    return read_yaml(paths.config) if paths and paths.config.is_file() else {}
 
 
 def open_checkpoint(path: str | Path) -> dict[str, Any]:

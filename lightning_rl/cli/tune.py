@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     space = read_space(options.space)
 
     from lightning_rl.experiments.tuning.search import Search
-    from lightning_rl.experiments.tuning.tune import require_tunable, tune
+    from lightning_rl.experiments.tuning.tune import BEST_CONFIG, require_tunable, tune
 
     base = checked_method(rest)
     require_tunable(base, options.trials, options.seeds, options.out)
@@ -61,7 +61,7 @@ def main(arguments: list[str]) -> None:
     spread = "" if summary["std"] is None else f" ± {summary['std']:.1f}"
     print(f"Best settings, of {summary['best_trial']}: {shlex.join(as_arguments(summary['settings']))}")
     print(f"Return on fresh seeds: {summary['mean']:.1f}{spread} (in the search: {summary['search_score']:.1f})")
-    print(f"Use them: lightning-rl fit --config {shlex.quote(str(options.out / 'best.yaml'))}")
+    print(f"Use them: lightning-rl fit --config {shlex.quote(str(options.out / BEST_CONFIG))}")
 
 
 def share(text: str) -> float:

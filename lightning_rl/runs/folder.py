@@ -20,6 +20,7 @@ class RunPaths:
         self.checkpoints = root / "checkpoints"
         self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
         self.pictures, self.videos = root / "pictures", root / "videos"
+        self.trials = root / "trials.csv"  # only in a folder of trials, whose summary is of them all
 
     @classmethod
     def around(cls, checkpoint: str | Path) -> Self | None:
@@ -28,11 +29,15 @@ class RunPaths:
         paths = cls(folder.parent)
         return paths if paths.checkpoints == folder else None
 
+    def name_of(self, path: Path) -> str:
+        """One of these paths as it is spelled within the folder, such as checkpoints/last.ckpt."""
+        return path.relative_to(self.root).as_posix()
+
     def require_no_run(self) -> None:
         for path in (self.config, self.summary, self.episodes, self.evaluations, self.last, self.best):
             if path.exists():
                 raise InputError(
-                    f"{self.root} already holds a run ({path.relative_to(self.root).as_posix()} is there). "
+                    f"{self.root} already holds a run ({self.name_of(path)} is there). "
                     f"Choose another folder, or go on with that run: {self.resume_command}"
                 )
 

@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError
 
 
 def read_summary(folder: Path, *, strict: bool = True) -> dict[str, Any]:
     """Empty before a run has started. Unless `strict`, so is a damaged one, for callers that can do without it."""
-    path = folder / "summary.json"
+    path = RunPaths(folder).summary
     try:
         summary = json.loads(path.read_bytes())
         if not isinstance(summary, dict):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lightning_rl.experiments.report import monitor
 from lightning_rl.experiments.report.runs import RecordedRun, read_run
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError, suggest
 
 
@@ -31,12 +32,15 @@ def _sources(path: Path, notes: list[str]) -> list[Path]:
         return monitor.files_of_run(path)[:1]
     found = list(_walk(path, notes))
     if not found:
-        raise InputError(f"No runs in {path}: no folder with config.yaml and episodes.csv, and no {monitor.SUFFIX}.")
+        names = RunPaths()
+        raise InputError(
+            f"No runs in {path}: no folder with {names.config} and {names.episodes}, and no {monitor.SUFFIX}."
+        )
     return found
 
 
 def _walk(root: Path, notes: list[str]) -> Iterator[Path]:
-    visited = set()
+    names, visited = RunPaths(), set()
     for name, children, files in os.walk(
         root, followlinks=True, onerror=lambda error: notes.append(f"Could not look in {error.filename}.")
     ):
@@ -46,12 +50,13 @@ def _walk(root: Path, notes: list[str]) -> Iterator[Path]:
             continue
         visited.add(folder.resolve())
         children[:] = sorted((child for child in children if child[0] != "."), key=lambda child: (len(child), child))
-        has_logs = "episodes.csv" in files or "evaluations.csv" in files
+        has_logs = names.episodes.name in files or names.evaluations.name in files
         # A run that failed at its start has only a summary, and should not vanish from the report without a word.
-        if "config.yaml" in files and (has_logs or ("summary.json" in files and "trials.csv" not in files)):
+        has_own_summary = names.summary.name in files and names.trials.name not in files
+        if names.config.name in files and (has_logs or has_own_summary):
             yield folder
         elif has_logs:
-            notes.append(f"Left out {folder}: it has no config.yaml to say what was run.")
+            notes.append(f"Left out {folder}: it has no {names.config} to say what was run.")
         for file in sorted(files):
             if file.endswith(monitor.SUFFIX) and file[0] != ".":
                 yield monitor.files_of_run(folder / file)[0]

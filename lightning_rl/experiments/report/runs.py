@@ -10,6 +10,7 @@ import numpy as np
 import lightning_rl
 from lightning_rl.experiments.report.logs import parse_log, read_text
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
@@ -31,11 +32,12 @@ class RecordedRun:
 
 
 def read_run(folder: Path) -> RecordedRun:
-    config = _read_config(folder / "config.yaml")
+    paths = RunPaths(folder)
+    config = _read_config(paths.config)
     settings = flatten_settings(config)
     summary = read_summary(folder, strict=False)
-    episodes = _read_returns(folder / "episodes.csv", ("step", "return", "length"))
-    evaluations = _read_returns(folder / "evaluations.csv", ("step", "mean", "std"))
+    episodes = _read_returns(paths.episodes, EPISODE_COLUMNS)
+    evaluations = _read_returns(paths.evaluations, EVALUATION_COLUMNS)
 
     # `module:Id` and `Id` share a plot, but two modules may define one id differently, so the module is a setting.
     module, _, env = str(settings.pop("data.env", None) or summary.get("env") or "").rpartition(":")

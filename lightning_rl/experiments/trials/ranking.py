@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.experiments.report.escaping import spreadsheet_cell
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import write_text
@@ -17,9 +18,10 @@ Row = dict[str, Any]
 
 def require_no_other_summary(out: Path) -> None:
     if "trials" not in read_summary(out):
-        for name in ("config.yaml", "summary.json", "trials.csv"):
-            if (out / name).exists():
-                raise InputError(f"{out} holds a {name} that no trials wrote. Choose another --out.")
+        paths = RunPaths(out)
+        for path in (paths.config, paths.summary, paths.trials):
+            if path.exists():
+                raise InputError(f"{out} holds a {path.name} that no trials wrote. Choose another --out.")
 
 
 def write_ranking(out: Path, names: list[str], failures: Mapping[str, str]) -> list[Row]:
@@ -30,8 +32,9 @@ def write_ranking(out: Path, names: list[str], failures: Mapping[str, str]) -> l
         by_env.setdefault(row["env"], []).append(row)
     rows = [row for group in by_env.values() for row in _ranked(group)]
     best = [{key: row[key] for key in ("env", "trial", "score", "checkpoint")} for row in rows if row["rank"] == 1]
-    write_text(out / "summary.json", json.dumps({"best": best, "trials": rows}, indent=2) + "\n")
-    write_sheet(out / "trials.csv", rows)
+    paths = RunPaths(out)
+    write_text(paths.summary, json.dumps({"best": best, "trials": rows}, indent=2) + "\n")
+    write_sheet(paths.trials, rows)
     return rows
 
 
@@ -60,7 +63,7 @@ def describe_ranking(out: Path, rows: list[Row]) -> str:
 
 
 def _row(out: Path, name: str, failure: str | None) -> Row:
-    summary, checkpoint = read_summary(out / name), f"{name}/checkpoints/best.ckpt"
+    summary, checkpoint = read_summary(out / name), RunPaths(name).best.as_posix()
     best = summary.get("best") or {}
     return {
         "rank": None,

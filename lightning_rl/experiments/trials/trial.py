@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
@@ -32,9 +33,10 @@ class MethodConfig:
 
     def require_same_as(self, folder: Path) -> None:
         """Refuse a folder that holds a run with other settings. Its budget may be smaller."""
-        if not (folder / "config.yaml").is_file():
+        config = RunPaths(folder).config
+        if not config.is_file():
             return
-        saved, given = self.flatten_stored(read_yaml(folder / "config.yaml")), flatten_settings(self.config)
+        saved, given = self.flatten_stored(read_yaml(config)), flatten_settings(self.config)
         if int(saved.get("data.steps", 0)) < self.budget:
             saved["data.steps"] = given["data.steps"]
         if changes := describe_changes(saved, given):
@@ -57,6 +59,10 @@ class PlannedTrial:
     folder: Path
 
     @property
+    def paths(self) -> RunPaths:
+        return RunPaths(self.folder)
+
+    @property
     def summary(self) -> dict[str, Any]:
         return read_summary(self.folder)
 
@@ -74,10 +80,10 @@ class PlannedTrial:
     def prepare(self) -> list[str]:
         """Make the folder ready, and return the command that starts or resumes the run."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        if (self.folder / "config.yaml").is_file():
+        if self.paths.config.is_file():
             return ["fit", f"--resume={self.folder}", f"--data.steps={self.method.budget}"]
         if self.summary.get("steps") == 0:  # all that a run leaves when it stops before its first step
-            (self.folder / "summary.json").unlink()
+            self.paths.summary.unlink()
         return ["fit", *self.method.arguments, f"--seed_everything={self.seed}", f"--out={self.folder}"]
 
     def explain_failure(self, status: int) -> str:

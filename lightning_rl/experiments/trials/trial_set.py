@@ -6,6 +6,7 @@ from pathlib import Path
 from lightning_rl.experiments.trials.ranking import Row, require_no_other_summary, write_ranking
 from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.messages import log
 
 
@@ -46,7 +47,7 @@ class TrialSet:
 
     def _rank(self) -> list[Row]:
         """Seeds and methods that earlier commands ran stay in the summary."""
-        folders = [path.parent for path in self.out.rglob("seed_*/summary.json")]
+        folders = [path.parent for path in self.out.rglob(RunPaths("seed_*").summary.as_posix())]
         found = [folder.relative_to(self.out).as_posix() for folder in folders if folder.name[5:].isdecimal()]
         names = {*found, *(trial.name for trial in self.trials)}
         return write_ranking(self.out, sorted(names, key=lambda name: (len(name), name)), self.failures)

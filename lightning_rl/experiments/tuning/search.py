@@ -16,7 +16,7 @@ from lightning_rl.utils.messages import log
 
 optuna = import_extra("optuna", "tune", "tune")
 
-STUDY = "study.log"
+STUDY, SEARCH = "study.log", "search"
 FIRST_SEED = 1_000_000  # each trial has a seed of its own, from here up, so that no setting is fitted to one seed
 
 
@@ -98,7 +98,7 @@ class Search:
                 yield trial
 
     def _folder(self, number: int) -> Path:
-        return self.out / "search" / _name(number)
+        return self.out / SEARCH / _name(number)
 
     def _ask(self, number: int) -> Any:
         # A sampler's random state is not saved. Seeded by the trial, a resumed search goes on as an unbroken one.
@@ -136,7 +136,7 @@ class _Evaluations:
     """Passes a running trial's evaluations on to Optuna, each once."""
 
     def __init__(self, asked: Any, trial: PlannedTrial, prune_after: float) -> None:
-        self.asked, self.path = asked, trial.folder / "evaluations.csv"
+        self.asked, self.path = asked, trial.paths.evaluations
         self.budget, self.every = trial.method.budget, trial.method.config["data"]["init_args"]["eval_every"]
         self.first_step = prune_after * self.budget
         self.reported = set(asked.study.trials[asked.number].intermediate_values)

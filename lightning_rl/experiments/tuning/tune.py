@@ -10,13 +10,14 @@ from lightning_rl.experiments.trials.ranking import Row, write_sheet
 from lightning_rl.experiments.trials.scheduling import Runner
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.trial_set import TrialSet
-from lightning_rl.experiments.tuning.search import FIRST_SEED, STUDY, Search
+from lightning_rl.experiments.tuning.search import FIRST_SEED, SEARCH, STUDY, Search
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.config_files import dump_yaml, read_yaml
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import write_text
 from lightning_rl.utils.messages import log
 
-OUTPUTS = ("config.yaml", "best.yaml", "summary.json", "trials.csv", "search", "final")
+BEST_CONFIG, FINAL = "best.yaml", "final"
 
 
 def require_tunable(base: MethodConfig, count: int, seeds: Sequence[int], out: Path) -> None:
@@ -25,19 +26,21 @@ def require_tunable(base: MethodConfig, count: int, seeds: Sequence[int], out: P
         raise InputError("tune goes by evaluation return, so it needs a --data.env and --data.eval_episodes above 0.")
     if used := [seed for seed in seeds if FIRST_SEED <= seed < FIRST_SEED + count]:
         raise InputError(f"The seed {used[0]} is not fresh: the search uses those from {FIRST_SEED} up.")
-    for name in () if (out / STUDY).exists() else OUTPUTS:
-        if (out / name).exists():
-            raise InputError(f"{out} holds a {name} that no search wrote. Choose another --out.")
+    paths = RunPaths(out)
+    outputs = (paths.config, out / BEST_CONFIG, paths.summary, paths.trials, out / SEARCH, out / FINAL)
+    for path in () if (out / STUDY).exists() else outputs:
+        if path.exists():
+            raise InputError(f"{out} holds a {path.name} that no search wrote. Choose another --out.")
 
 
 def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> dict[str, Any]:
     """Returns what it writes to summary.json."""
-    out = search.out
+    paths = RunPaths(search.out)
     try:
         search.run(count, runner)
     finally:
         if rows := search.rows():
-            write_sheet(out / "trials.csv", [_flat(row, search) for row in rows])
+            write_sheet(paths.trials, [_flat(row, search) for row in rows])
     best = rows[0]
     if best["status"] != "complete":
         raise RunError(f"No trial completed. {best['trial']} failed: {best['error']}")
@@ -46,7 +49,7 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
 
     # The best of many scores owes something to luck, so it is not the one to report.
     log.info(f"{best['trial']} is the best. Scoring its settings on fresh seeds.")
-    final = TrialSet({"": method}, seeds, out / "final" / best["trial"])
+    final = TrialSet({"": method}, seeds, search.out / FINAL / best["trial"])
     finished = final.run(runner)
     if final.failures:
         raise RunError(f"{len(final.failures)} of {len(seeds)} fresh seeds failed. The same command retries them.")
@@ -59,7 +62,7 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
         "mean": statistics.mean(scores.values()),
         "std": statistics.stdev(scores.values()) if len(scores) > 1 else None,
     }
-    write_text(out / "summary.json", json.dumps(summary, indent=2) + "\n")
+    write_text(paths.summary, json.dumps(summary, indent=2) + "\n")
     return summary
 
 
@@ -70,7 +73,7 @@ def _flat(row: Row, search: Search) -> Row:
 
 
 def _write_best(search: Search, config: dict[str, Any]) -> None:
-    path = search.out / "best.yaml"
+    path = search.out / BEST_CONFIG
     if path.exists() and read_yaml(path) not in (config, search.study.user_attrs.get("best.yaml")):
         raise InputError(f"{path} was edited, and would be replaced. Move it, then repeat the command.")
     if not path.exists() or read_yaml(path) != config:
