@@ -9,35 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from lightning_rl.experiments.runners.processes import LocalJob
+from lightning_rl.experiments.runners.transfer import (
+    CONFIG,
+    EVALUATIONS,
+    LAST,
+    SUMMARY,
+    Files,
+    file_names,
+    read_files,
+    write_files,
+)
 from lightning_rl.experiments.trials.trial import CommandLine, PlannedTrial
-from lightning_rl.utils.files import replacing
 
-Files = dict[str, bytes]
-LAST, BEST = "checkpoints/last.ckpt", "checkpoints/best.ckpt"
-# Files are written in the reverse of this order, so that a copy cut short neither looks finished nor fails to resume.
-ORDER = ("summary.json", BEST, LAST)
-WATCHED = ("summary.json", "evaluations.csv", "config.yaml")  # these go back at once; the rest go with a checkpoint
+WATCHED = (SUMMARY, EVALUATIONS, CONFIG)  # these go back at once; the rest go with a checkpoint
 WAIT_SECONDS = 0.5
-
-
-def file_names(folder: Path) -> list[str]:
-    """Without the lock and half-written files, whose names start with a dot."""
-    found = {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*") if path.is_file()}
-    return [name for name in ORDER if name in found] + sorted(found.difference(ORDER))
-
-
-def read_files(folder: Path, names: list[str]) -> Files:
-    files = {}
-    for name in names:
-        with suppress(FileNotFoundError):  # a callback may delete its older files
-            files[name] = (folder / name).read_bytes()
-    return files
-
-
-def write_files(folder: Path, files: Files) -> None:
-    for name in reversed(files):
-        with replacing(folder / name) as file:
-            file.write(files[name])
 
 
 class Worker:
@@ -65,8 +50,8 @@ class Worker:
             changed = [name for name in changed if name in WATCHED]
         self._sent |= {name: stamps[name] for name in changed}
         files = read_files(self._folder, changed)
-        if status is None and json.loads(files.get("summary.json", "{}")).get("status", "running") != "running":
-            del files["summary.json"], self._sent["summary.json"]  # "finished" goes only with the whole folder
+        if status is None and json.loads(files.get(SUMMARY, "{}")).get("status", "running") != "running":
+            del files[SUMMARY], self._sent[SUMMARY]  # "finished" goes only with the whole folder
         if status is not None:
             self._scratch.cleanup()
         return status, files
