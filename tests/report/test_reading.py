@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import load_results
 
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
@@ -127,10 +129,7 @@ def test_a_repeated_seed_counts_only_if_it_went_differently(tmp_path):
 
 
 def test_real_monitor_files_match_their_own_loader(tmp_path):
-    env_util = pytest.importorskip("stable_baselines3.common.env_util")
-    from stable_baselines3.common.monitor import load_results
-
-    envs = env_util.make_vec_env("CartPole-v1", n_envs=3, seed=0, monitor_dir=str(tmp_path))
+    envs = make_vec_env("CartPole-v1", n_envs=3, seed=0, monitor_dir=str(tmp_path))
     envs.reset()
     for step in range(100):
         envs.step([0, 1, step % 2])
