@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pytest
 
 from lightning_rl.experiments.report.curves import task_curves
@@ -47,3 +50,22 @@ def test_what_is_left_out_is_said(tmp_path):
     assert method.scores == [2]
     for phrase in ["left out 2 of 4 episodes", "only 2 of 50 episodes", "no episodes (status: failed)"]:
         assert phrase in notes
+
+
+def test_a_table_that_thins_out_gives_the_curve_of_the_whole_one(tmp_path):
+    """On batched envs many episodes end at one step, and of the later ones only a sample gets a row."""
+    steps = 64 * (np.arange(40_000) // 8 + 1)
+    rows = np.column_stack([steps, steps / steps[-1] * 100, np.full(len(steps), 8)])
+    for seed in range(3):
+        chance = 4_000 / np.arange(1, len(rows) + 1)
+        kept = rows[np.random.default_rng(seed).random(len(rows)) < chance]
+        run = write_run(tmp_path / str(seed), seed=seed)
+        np.savetxt(run / "episodes.csv", kept, fmt="%d,%.6f,%d", header="step,return,length", comments="")
+        (run / "summary.json").write_text(json.dumps({"status": "finished", "steps": int(steps[-1])}))
+    method, notes = curves(tmp_path, window=50)
+    assert (method.stopped, notes) == ([], "")
+    assert method.band.index[-1] == pytest.approx(steps[-1], rel=0.002)
+    assert set(method.band["runs"]) == {3}
+    # The last 50 rows span 500 episodes, so their mean lags by 250, in which the return rises by 0.6.
+    assert method.band["mean"].to_numpy() == pytest.approx(method.band.index / steps[-1] * 100, abs=1)
+    assert method.scores == pytest.approx([99.4] * 3, abs=0.3)

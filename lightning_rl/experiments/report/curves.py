@@ -86,12 +86,14 @@ def task_curves(task: Task, metric: str, window: int, max_steps: int | None, not
 def _run_curve(run: RecordedRun, metric: str, window: int, max_steps: int | None, notes: list[str]) -> RunCurve | None:
     rows, kind = (run.episodes, "episodes") if metric == "training" else (run.evaluations, "evaluations")
     limit = max_steps or np.inf
-    reached_limit = bool((rows[:, 0] >= limit).any())
-    rows = rows[rows[:, 0] <= limit]
-    finite = np.isfinite(rows[:, 1])
+    steps, returns = rows.T  # column by column, since picking millions of whole rows is several times slower
+    reached_limit = bool((steps >= limit).any())
+    if reached_limit:
+        steps, returns = steps[steps <= limit], returns[steps <= limit]
+    finite = np.isfinite(returns)
     if not finite.all():
-        notes.append(f"{run.path}: left out {(~finite).sum()} of {len(rows)} {kind}, whose return is not finite.")
-    steps, returns = rows[finite].T
+        notes.append(f"{run.path}: left out {(~finite).sum()} of {len(steps)} {kind}, whose return is not finite.")
+        steps, returns = steps[finite], returns[finite]
     if not len(steps):
         reason = f"up to step {max_steps:,}" if reached_limit else f"(status: {run.status})"
         notes.append(f"Left out {run.path}: it has no {kind} {reason}.")
@@ -100,7 +102,7 @@ def _run_curve(run: RecordedRun, metric: str, window: int, max_steps: int | None
         if len(steps) < window:
             notes.append(f"{run.path}: its score is the mean of only {len(steps)} of {window} episodes.")
         returns = pd.Series(returns).rolling(window, min_periods=1).mean().to_numpy()
-    last_at_step = np.append(np.diff(steps) > 0, True)  # several envs can end an episode at one step
+    last_at_step = np.append(steps[1:] > steps[:-1], True)  # several envs can end an episode at one step
     return RunCurve(run, steps[last_at_step], returns[last_at_step], reached_limit)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_rl.experiments.report.logs import parse_log, read_text
+from lightning_rl.experiments.report.logs import parse_log, read_log
 from lightning_rl.experiments.report.runs import RecordedRun
 from lightning_rl.utils.errors import InputError
 
@@ -55,13 +55,13 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
 
 def _read_file(path: Path) -> tuple[str | None, float, np.ndarray]:
     """The env, the start time and rows of (return, length, end time)."""
-    text = read_text(path)
+    data = read_log(path)
     try:
-        header = json.loads(text.partition("\n")[0].removeprefix("#"))
+        header = json.loads(data.partition(b"\n")[0].decode().removeprefix("#"))
         started, env = float(header["t_start"]), str(header.get("env_id"))
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f'{path}, line 1: expected a Monitor header, #{{"t_start": ..., "env_id": ...}}.') from error
-    rows = parse_log(text, ("r", "l", "t"), path, skip=1).copy()
+    rows = parse_log(data, ("r", "l", "t"), path, skip=1).copy()
     if not np.isfinite(rows[:, 1:]).all():
         raise InputError(f"{path} has a row without a length or a time.")
     # A file's own order is right even where its times fall: in a cut-off last line, or after a restart that appends.

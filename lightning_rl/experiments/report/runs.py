@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import lightning_rl
-from lightning_rl.experiments.report.logs import parse_log, read_text
+from lightning_rl.experiments.report.logs import parse_log, read_log
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.summary import read_summary
@@ -93,7 +93,8 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _read_returns(path: Path, columns: tuple[str, str, str]) -> np.ndarray:
-    rows = parse_log(read_text(path) if path.exists() else "", columns, path)[:, :2]
+    rows = parse_log(read_log(path) if path.exists() else b"", columns, path)[:, :2]
     if not np.isfinite(rows[:, 0]).all():
         raise InputError(f"{path} has a row without a step.")
-    return rows[np.argsort(rows[:, 0], kind="stable")]
+    is_in_order = (rows[1:, 0] >= rows[:-1, 0]).all()
+    return rows if is_in_order else rows[np.argsort(rows[:, 0], kind="stable")]
