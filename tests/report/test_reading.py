@@ -154,7 +154,7 @@ def test_monitor_runs_pool_only_by_a_final_number(tmp_path):
     assert "--monitor_env" in methods(tmp_path / "a2c")[1]
 
 
-def test_a_surplus_field_is_found_where_pandas_starts_a_new_piece_of_a_long_table(tmp_path):
+def test_a_surplus_field_is_found_deep_in_a_table_that_is_read_in_pieces(tmp_path):
     log, piece = write_run(tmp_path / "run") / "episodes.csv", 2**18
     log.write_text("step,return,length\n" + "1,2,1\n" * piece + "1,2,5,1\n1,2,1\n")
     with pytest.raises(InputError, match=f"line {piece + 2}"):

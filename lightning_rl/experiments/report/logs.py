@@ -44,7 +44,7 @@ def _parse_plain(data: bytes) -> np.ndarray | None:
     except ValueError:
         return None
     rows = table.to_numpy()
-    # pandas overlooks surplus fields in the first line of each piece, so they are counted here.
+    # Counted here, since pandas turns surplus fields into an index without an error.
     has_three_fields = data.count(b",") == 2 * (len(rows) + 1)
     return rows if has_three_fields and not np.isnan(rows[:, [0, 2]]).any() else None
 
