@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.monitor import load_results
 
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
@@ -127,10 +129,7 @@ def test_a_repeated_seed_counts_only_if_it_went_differently(tmp_path):
 
 
 def test_real_monitor_files_match_their_own_loader(tmp_path):
-    env_util = pytest.importorskip("stable_baselines3.common.env_util")
-    from stable_baselines3.common.monitor import load_results
-
-    envs = env_util.make_vec_env("CartPole-v1", n_envs=3, seed=0, monitor_dir=str(tmp_path))
+    envs = make_vec_env("CartPole-v1", n_envs=3, seed=0, monitor_dir=str(tmp_path))
     envs.reset()
     for step in range(100):
         envs.step([0, 1, step % 2])
@@ -153,3 +152,10 @@ def test_monitor_runs_pool_only_by_a_final_number(tmp_path):
     assert found == {("Plant-v0", f"SB3 ({name})"): count for name, count in counts.items()}
     assert "record no settings" in notes
     assert "--monitor_env" in methods(tmp_path / "a2c")[1]
+
+
+def test_a_surplus_field_is_found_deep_in_a_table_that_is_read_in_pieces(tmp_path):
+    log, piece = write_run(tmp_path / "run") / "episodes.csv", 2**18
+    log.write_text("step,return,length\n" + "1,2,1\n" * piece + "1,2,5,1\n1,2,1\n")
+    with pytest.raises(InputError, match=f"line {piece + 2}"):
+        read_run(log.parent)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_rl.experiments.report.logs import parse_log, read_text
-from lightning_rl.experiments.report.runs import Run
+from lightning_rl.experiments.report.logs import parse_log, read_log
+from lightning_rl.experiments.report.runs import RecordedRun
 from lightning_rl.utils.errors import InputError
 
 SUFFIX = "monitor.csv"
@@ -23,7 +23,7 @@ def files_of_run(file: Path) -> list[Path]:
     return sorted(path for path in file.parent.iterdir() if _ONE_OF_SEVERAL_ENVS.fullmatch(path.name))
 
 
-def read_monitor_run(files: list[Path], default_env: str | None) -> Run:
+def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
     envs, starts, tables = zip(*map(_read_file, files), strict=True)
     named_envs = sorted({env for env in envs if env})
     if len(named_envs) > 1:
@@ -39,7 +39,7 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> Run:
         place /= first.name.removesuffix(SUFFIX).rstrip("._-")
     name = _TRIAL_NUMBER.sub("", place.name)
     family = place.parent if name.lower() in ("", "seed", "run", "trial", "version") else place.parent / name
-    return Run(
+    return RecordedRun(
         path=first.parent if named_by_folder else first,
         algorithm=ALGORITHM,
         env=named_envs[0] if named_envs else default_env and default_env.rpartition(":")[2],
@@ -55,13 +55,13 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> Run:
 
 def _read_file(path: Path) -> tuple[str | None, float, np.ndarray]:
     """The env, the start time and rows of (return, length, end time)."""
-    text = read_text(path)
+    data = read_log(path)
     try:
-        header = json.loads(text.partition("\n")[0].removeprefix("#"))
+        header = json.loads(data.partition(b"\n")[0].decode().removeprefix("#"))
         started, env = float(header["t_start"]), str(header.get("env_id"))
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f'{path}, line 1: expected a Monitor header, #{{"t_start": ..., "env_id": ...}}.') from error
-    rows = parse_log(text, ("r", "l", "t"), path, skip=1).copy()
+    rows = parse_log(data, ("r", "l", "t"), path, skip=1).copy()
     if not np.isfinite(rows[:, 1:]).all():
         raise InputError(f"{path} has a row without a length or a time.")
     # A file's own order is right even where its times fall: in a cut-off last line, or after a restart that appends.

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 import lightning_rl
-from lightning_rl.experiments.report.logs import parse_log, read_text
+from lightning_rl.experiments.report.logs import parse_log, read_log
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class RecordedRun:
     path: Path
     algorithm: str
     env: str | None
@@ -30,12 +31,13 @@ class Run:
     recorded: frozenset[str] = frozenset()
 
 
-def read_run(folder: Path) -> Run:
-    config = _read_config(folder / "config.yaml")
+def read_run(folder: Path) -> RecordedRun:
+    paths = RunPaths(folder)
+    config = _read_config(paths.config)
     settings = flatten_settings(config)
     summary = read_summary(folder, strict=False)
-    episodes = _read_returns(folder / "episodes.csv", ("step", "return", "length"))
-    evaluations = _read_returns(folder / "evaluations.csv", ("step", "mean", "std"))
+    episodes = _read_returns(paths.episodes, EPISODE_COLUMNS)
+    evaluations = _read_returns(paths.evaluations, EVALUATION_COLUMNS)
 
     # `module:Id` and `Id` share a plot, but two modules may define one id differently, so the module is a setting.
     module, _, env = str(settings.pop("data.env", None) or summary.get("env") or "").rpartition(":")
@@ -48,7 +50,7 @@ def read_run(folder: Path) -> Run:
     if isinstance(summary.get("steps"), int) and last_step > summary["steps"]:
         status = "running"  # resumed since the summary was written
     seeds = (config.get("seed_everything"), summary.get("seed"))
-    return Run(
+    return RecordedRun(
         path=folder,
         algorithm=settings["model.class_path"].rpartition(".")[2],
         env=env or None,
@@ -62,7 +64,7 @@ def read_run(folder: Path) -> Run:
     )
 
 
-def with_later_settings(runs: list[Run]) -> list[Run]:
+def with_later_settings(runs: list[RecordedRun]) -> list[RecordedRun]:
     """A run that is older than a setting counts as having its default, and so pools with newer ones."""
     known: dict[str | None, set[str]] = defaultdict(set)
     for run in runs:
@@ -70,7 +72,7 @@ def with_later_settings(runs: list[Run]) -> list[Run]:
     return [_with_defaults(run, known[run.settings.get("model.class_path")] - run.recorded) for run in runs]
 
 
-def _with_defaults(run: Run, missing: set[str]) -> Run:
+def _with_defaults(run: RecordedRun, missing: set[str]) -> RecordedRun:
     if not (
         missing
         and run.algorithm in lightning_rl.ALGORITHMS
@@ -91,7 +93,8 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _read_returns(path: Path, columns: tuple[str, str, str]) -> np.ndarray:
-    rows = parse_log(read_text(path) if path.exists() else "", columns, path)[:, :2]
+    rows = parse_log(read_log(path) if path.exists() else b"", columns, path)[:, :2]
     if not np.isfinite(rows[:, 0]).all():
         raise InputError(f"{path} has a row without a step.")
-    return rows[np.argsort(rows[:, 0], kind="stable")]
+    is_in_order = (rows[1:, 0] >= rows[:-1, 0]).all()
+    return rows if is_in_order else rows[np.argsort(rows[:, 0], kind="stable")]
