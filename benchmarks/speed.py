@@ -2,7 +2,9 @@
 
 Each library runs in a process of its own, pinned to one core. They take turns, so a noisy moment hits them alike.
 
-    python benchmarks/speed.py [CASE ...] [--python sbx=/path/to/python] [--device cuda]
+    python benchmarks/speed.py [CASE ...] [--python rejax=/path/to/python] [--device cuda]
+
+Rejax needs a venv of its own: pip install rejax "gymnax<1"
 """
 
 import argparse
@@ -81,22 +83,27 @@ def measure(case: str, options: argparse.Namespace) -> dict[str, Any]:
     return {contestant.name: contestant.result for contestant in contestants}
 
 
+def microseconds(value: float) -> str:
+    """Two digits at least, as a step of a batched env takes a small fraction of one."""
+    return f"{value:.0f} us" if value >= 9.95 else f"{value:.2g} us"
+
+
 def describe(case: str, results: dict[str, Any], ours: list[str]) -> str:
     lines = [case]
     for name, result in results.items():
-        line = f"  {name:9}{statistics.median(result['rates']):8,.0f} steps/s"
+        line = f"  {name:16}{statistics.median(result['rates']):10,.0f} steps/s"
         line += f"   start-up {result['start_up']:4.1f} s   first cycles {result['warming']:5.1f} s"
         for peer, target in CASES[case].targets.items() if name in ours else ():
             if peer in results:
                 ratio = statistics.median(
                     mine / theirs for mine, theirs in zip(result["rates"], results[peer]["rates"], strict=True)
                 )
-                line += f"   {ratio:.2f} x {peer}" + (f" (target {target})" if name == "compiled" else "")
+                line += f"   {ratio:.2f} x {peer}" + (f" (target {target})" if target and name == "compiled" else "")
         lines.append(line)
     if floor := next((result for result in results.values() if "products" in result), None):
         rate = 1e6 / (floor["env"] + floor["products"])
-        parts = f"env {floor['env']:.0f} us + matrix products {floor['products']:.0f} us"
-        lines.append(f"  {'floor':9}{rate:8,.0f} steps/s   {parts}")
+        parts = f"env {microseconds(floor['env'])} + matrix products {microseconds(floor['products'])}"
+        lines.append(f"  {'floor':16}{rate:10,.0f} steps/s   {parts}")
     return "\n".join(lines)
 
 

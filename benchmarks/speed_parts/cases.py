@@ -1,6 +1,7 @@
 """The work that every library is given. Nothing here imports a learning library."""
 
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium as gym
@@ -10,17 +11,33 @@ import numpy as np
 @dataclass(frozen=True)
 class Case:
     algorithm: str
-    env: str  # a Gymnasium id, "frames" or "dataset"
+    env: str  # a Gymnasium id, "envpool:Id", TORCH_ENV, "frames" or "dataset"
     hidden: tuple[int, ...]
     batch_size: int
     cycle: int  # steps from each env between rounds of learning
     updates: int  # in each round; for an on-policy algorithm, passes
     envs: int = 1
-    targets: dict[str, float] = field(default_factory=dict)  # times each peer
+    vectorized: bool = False  # the envs are one batched env
+    targets: dict[str, float | None] = field(default_factory=dict)  # times each peer; None only reports the ratio
 
     @property
     def on_policy(self) -> bool:
         return self.algorithm in ("PPO", "TRPO")
+
+    @property
+    def minibatches(self) -> int:
+        """In each pass of an on-policy algorithm."""
+        return self.cycle * self.envs // self.batch_size
+
+    @property
+    def budget(self) -> int:
+        """More steps than any library takes in its turns, even on a GPU."""
+        return 10**7 * self.envs if self.vectorized else 10**7
+
+    def env_kwargs(self, device: str) -> dict[str, Any]:
+        if self.env == TORCH_ENV:
+            return {"device": device}
+        return {"num_threads": 1} if self.env.startswith(ENVPOOL) else {}
 
     @property
     def warm_steps(self) -> int:
@@ -29,15 +46,37 @@ class Case:
 
 
 WARMUP = 300
+ENVPOOL, TORCH_ENV = "envpool:", "examples.torch_pendulum:TorchPendulum"
 SMALL, LARGE = (64, 64), (256, 256)
 CASES = {
     "ppo-cartpole": Case("PPO", "CartPole-v1", SMALL, 64, 2048, 10, targets={"sb3": 6, "sbx": 4}),
     "ppo-cartpole-8": Case("PPO", "CartPole-v1", SMALL, 64, 256, 10, envs=8, targets={"sb3": 4, "sbx": 2}),
+    "ppo-cartpole-1024": Case(
+        "PPO", "CartPole-v1", SMALL, 4096, 32, 1, envs=1024, vectorized=True, targets={"rejax": 1.0}
+    ),
+    "ppo-cartpole-1024-4": Case(
+        "PPO", "CartPole-v1", SMALL, 4096, 32, 4, envs=1024, vectorized=True, targets={"rejax": 1.0}
+    ),
+    "ppo-torch-4096": Case(
+        "PPO",
+        TORCH_ENV,
+        SMALL,
+        24_576,
+        24,
+        5,
+        envs=4096,
+        vectorized=True,
+        targets={"rsl_rl": 1.5, "rsl_rl-compiled": None},
+    ),
+    "ppo-halfcheetah-envpool": Case(
+        "PPO", "envpool:HalfCheetah-v5", SMALL, 512, 32, 5, envs=64, vectorized=True, targets={"python-envs": None}
+    ),
     "ppo-hopper": Case("PPO", "Hopper-v5", SMALL, 64, 2048, 10, targets={"sb3": 3.5, "sbx": 2.5}),
     "dqn-cartpole": Case("DQN", "CartPole-v1", SMALL, 64, 50, 50, targets={"sb3": 2, "sbx": 1.1}),
     "td3-pendulum": Case("TD3", "Pendulum-v1", SMALL, 256, 50, 50, targets={"sb3": 3, "sbx": 1.5}),
-    "td3-pendulum-alternating": Case("TD3", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 2}),
+    "td3-pendulum-alternating": Case("TD3", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 3, "sbx": 1}),
     "sac-pendulum": Case("SAC", "Pendulum-v1", SMALL, 256, 50, 50, targets={"sb3": 3, "sbx": 1.5}),
+    "sac-pendulum-alternating": Case("SAC", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 3, "sbx": 1}),
     "td3-hopper": Case("TD3", "Hopper-v5", LARGE, 256, 50, 50, targets={"sb3": 1.5, "sbx": 1.05}),
     "sac-hopper": Case("SAC", "Hopper-v5", LARGE, 256, 50, 50, targets={"sb3": 1.5, "sbx": 1.05}),
     "trpo-hopper": Case("TRPO", "Hopper-v5", SMALL, 128, 2048, 10, targets={"sb3": 2}),
@@ -68,6 +107,17 @@ def make_env(name: str) -> gym.Env[Any, Any]:
     if name == "frames":
         return gym.wrappers.TimeLimit(gym.wrappers.FrameStackObservation(Frames(), 4), 500)
     return gym.make(name)
+
+
+def make_batched_env(case: Case, device: str) -> Any:
+    settings = {"num_envs": case.envs, **case.env_kwargs(device)}
+    if case.env == TORCH_ENV:
+        return resolve_name(case.env)(**settings)
+    if case.env.startswith(ENVPOOL):
+        import envpool
+
+        return envpool.make_gymnasium(case.env.removeprefix(ENVPOOL), **settings)
+    return gym.make_vec(case.env, vectorization_mode="vector_entry_point", **settings)
 
 
 def make_dataset(rows: int = 100_000) -> dict[str, np.ndarray]:

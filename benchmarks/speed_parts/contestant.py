@@ -10,6 +10,12 @@ from importlib import import_module
 from benchmarks.speed_parts.cases import CASES, Case
 
 TURN_SECONDS = 1.5
+# Any other contestant is one of ours. Only the module in use is imported, so a peer's venv needs only its library.
+PEER_MODULES = {
+    **dict.fromkeys(("sb3", "sbx", "d3rlpy"), "peers"),
+    **dict.fromkeys(("rsl_rl", "rsl_rl-compiled"), "rsl_rl_peer"),
+    "rejax": "rejax_peer",
+}
 
 
 class Turns:
@@ -43,5 +49,5 @@ class Turns:
 
 if __name__ == "__main__":
     name, case_name, device = sys.argv[1:]
-    module = import_module(f"benchmarks.speed_parts.{'peers' if name in ('sb3', 'sbx', 'd3rlpy') else 'ours'}")
+    module = import_module(f"benchmarks.speed_parts.{PEER_MODULES.get(name, 'ours')}")
     module.train(name, CASES[case_name], device, Turns(CASES[case_name]))

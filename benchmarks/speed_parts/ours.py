@@ -1,22 +1,29 @@
 """lightning_rl through the real Trainer with its default callbacks, and the floor that no library can go under."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import torch
 from lightning import Callback, Trainer, seed_everything
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lightning_rl
-from benchmarks.speed_parts.cases import WARMUP, Case, make_dataset, make_env
+from benchmarks.speed_parts.cases import ENVPOOL, TORCH_ENV, WARMUP, Case, make_batched_env, make_dataset, make_env
 from benchmarks.speed_parts.contestant import Turns
 
 PRODUCTS = ("mm", "addmm", "bmm", "convolution", "convolution_backward")
 
 
 def train(name: str, case: Case, device: str, turns: Turns) -> None:
-    """`name` is compiled, eager, mixed (compiled, in bfloat16) or td3 (compiled TD3, as the peer of ALH)."""
+    """`name` is compiled, eager or mixed (compiled, in bfloat16).
+
+    Or it is a compiled peer: td3, for ALH, or python-envs, which steps Gymnasium's envs in place of EnvPool's.
+    """
+    if name == "python-envs":
+        case = replace(case, env=case.env.removeprefix(ENVPOOL), vectorized=False)
     settings: dict[str, Any] = {"hidden": case.hidden, "batch_size": case.batch_size, "compile": name != "eager"}
     settings |= {"normalize_obs": False, "normalize_reward": False}  # the peers' defaults
     if case.on_policy:
@@ -27,11 +34,7 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
         settings |= {"double_q": False, "epsilon": 0.05}  # the peers' DQN is not double
     if case.env == "frames":
         settings["encoder"] = {"name": "cnn", "features": 512}
-    if case.env == "dataset":
-        data: Any = lightning_rl.OfflineData(make_dataset(), steps=10**7, held_out=0)
-    else:
-        env = partial(make_env, case.env) if case.env == "frames" else case.env
-        data = lightning_rl.EnvData(env, steps=10**7, num_envs=case.envs, eval_episodes=0)  # the peers do not evaluate
+    data = _make_data(case, device)
     agent = getattr(lightning_rl, "TD3" if name == "td3" else case.algorithm)(**settings)
 
     class Clock(Callback):
@@ -47,6 +50,16 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
     Trainer(accelerator=device, devices=1, precision="bf16-mixed" if name == "mixed" else 32, callbacks=[Clock()]).fit(
         agent, data
     )
+
+
+def _make_data(case: Case, device: str) -> Any:
+    if case.env == "dataset":
+        return lightning_rl.OfflineData(make_dataset(), steps=case.budget, held_out=0)
+    env = partial(make_env, case.env) if case.env == "frames" else case.env
+    settings: dict[str, Any] = {"steps": case.budget, "num_envs": case.envs}
+    if case.vectorized:
+        settings |= {"vectorized": True, "env_kwargs": case.env_kwargs(device)}
+    return lightning_rl.EnvData(env, eval_episodes=0, **settings)  # the peers do not evaluate
 
 
 class _Products(TorchDispatchMode):
@@ -88,6 +101,8 @@ def _fastest(call: Any) -> float:
 def _env_step_seconds(case: Case, steps: int = 3000) -> float:
     if case.env == "dataset":
         return 0.0
+    if case.vectorized:
+        return _batched_env_step_seconds(case)
     env = make_env(case.env)
     env.reset(seed=0)
     actions = [env.action_space.sample() for _ in range(steps)]
@@ -96,3 +111,15 @@ def _env_step_seconds(case: Case, steps: int = 3000) -> float:
         if any(env.step(action)[2:4]):
             env.reset()
     return (time.perf_counter() - started) / steps
+
+
+def _batched_env_step_seconds(case: Case, steps: int = 300) -> float:
+    """One env's share of a batched step. These envs reset themselves."""
+    env = make_batched_env(case, "cpu")
+    env.reset()
+    space = gym.vector.utils.batch_space(env.single_action_space, case.envs)
+    actions = [torch.from_numpy(space.sample()) if case.env == TORCH_ENV else space.sample() for _ in range(steps)]
+    started = time.perf_counter()
+    for action in actions:
+        env.step(action)
+    return (time.perf_counter() - started) / (steps * case.envs)

@@ -54,7 +54,7 @@ def _train_baselines(package: str, case: Case, device: str, turns: Turns) -> Non
     envs = make_vec_env(partial(make_env, case.env), case.envs)
     policy = "CnnPolicy" if case.env == "frames" else "MlpPolicy"
     getattr(import_module(package), case.algorithm)(policy, envs, device=device, seed=0, **options).learn(
-        10**7, Clock()
+        case.budget, Clock()
     )
 
 
@@ -71,7 +71,7 @@ def _train_d3rlpy(case: Case, device: str, turns: Turns) -> None:
     turns.started()
     config.create(device="cuda:0" if device == "cuda" else "cpu:0").fit(
         dataset,
-        n_steps=10**7,
+        n_steps=case.budget,
         show_progress=False,
         logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
         callback=lambda _, epoch, step: turns.tick(step),
