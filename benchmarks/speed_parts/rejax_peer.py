@@ -9,7 +9,7 @@ import rejax
 from benchmarks.speed_parts.cases import Case
 from benchmarks.speed_parts.contestant import Turns
 
-CYCLES_A_CALL = 4  # Python's share is then nothing, and a turn still ends near its time
+CYCLES_A_CALL = 16  # so that what a call itself costs is as small as in one long run
 
 
 def train(name: str, case: Case, device: str, turns: Turns) -> None:
