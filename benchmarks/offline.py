@@ -47,6 +47,12 @@ def scores_of(method: str, file: Path, arguments: argparse.Namespace, options: l
     return [tested["test/normalized_score"] for [tested] in results]
 
 
+def cell(scores: list[float]) -> str:
+    """The mean ± the sample standard deviation over seeds. One seed has no deviation."""
+    mean = f"{statistics.fmean(scores):.1f}"
+    return f"{mean} ± {statistics.stdev(scores):.1f}" if len(scores) > 1 else mean
+
+
 def main() -> None:
     parser = make_parser(__doc__, seeds=3)
     parser.add_argument("folder", type=Path)
@@ -58,15 +64,12 @@ def main() -> None:
     scores = {(method, file): scores_of(method, file, arguments, options) for method in methods for file in files}
     print(f"| Dataset | The data | {' | '.join(methods)} |\n|{'---|' * (2 + len(methods))}")
     for file in files:
-        cells = (
-            f"{statistics.fmean(scores[each, file]):.1f} ± {statistics.pstdev(scores[each, file]):.1f}"
-            for each in methods
-        )
+        cells = (cell(scores[each, file]) for each in methods)
         print(f"| {file.stem} | {own_score(file):.1f} | {' | '.join(cells)} |")
     by_seed = [
         [statistics.fmean(row) for row in zip(*(scores[each, file] for file in files), strict=True)] for each in methods
     ]
-    cells = (f"{statistics.fmean(means):.1f} ± {statistics.pstdev(means):.1f}" for means in by_seed)
+    cells = (cell(means) for means in by_seed)
     print(f"| Mean | {statistics.fmean(own_score(file) or 0 for file in files):.1f} | {' | '.join(cells)} |")
 
 
