@@ -24,8 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from lightning_rl import BC, DQN, PPO, TD3, EnvData, OfflineData
 from lightning_rl.callbacks import RunCheckpoint
-from lightning_rl.data.batches import Rows
-from tests.helpers import fit
+from tests.helpers import fit, rows_of
 
 SMALL: dict[str, Any] = {"hidden": [64, 64], "compile": False}
 OBSERVED, ACTED = 11, 3  # as in Hopper
@@ -52,9 +51,9 @@ class FillBuffer(Callback):
     def on_train_start(self, trainer: Any, agent: Any) -> None:
         buffer = agent.run.stream.buffer
         vector, pixels = torch.randn(BLOCK, OBSERVED), torch.empty(BLOCK, 0, dtype=torch.uint8)
-        rows = Rows(vector, pixels, torch.rand(BLOCK, ACTED), torch.rand(BLOCK), torch.rand(BLOCK), vector, pixels)
+        rows = rows_of(vector, pixels, torch.rand(BLOCK, ACTED), torch.rand(BLOCK), torch.rand(BLOCK), vector, pixels)
         while len(buffer) < buffer.capacity:
-            buffer.add(rows, torch.zeros(BLOCK, dtype=torch.bool))
+            buffer.add(rows)
 
 
 class TimedSaves(RunCheckpoint):

@@ -8,12 +8,16 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from gymnasium.spaces import Box
 from lightning import Trainer, seed_everything
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from lightning_rl import DQN, TD3, EnvData
 from lightning_rl.cli.main import main
+from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows
 from lightning_rl.runs.checkpoint import read_checkpoint
 
 ROOT = Path(__file__).parent.parent
@@ -101,3 +105,21 @@ def curves(folder):
     """{tag: [(step, value), ...]} as TensorBoard shows them."""
     events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
     return {tag: [(each.step, each.value) for each in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
+
+
+def rows_of(*columns, envs=1, **more):
+    """Rows from the columns of a transition, in their usual order. The envs take turns."""
+    rows = Rows(zip(TRANSITION_COLUMNS, columns, strict=True), **more)
+    return Rows({"env": torch.arange(rows.count) % envs, "end": torch.zeros(rows.count, dtype=torch.bool)} | rows)
+
+
+def buffer_for(capacity, observation_space, action_space, envs=1, n_step=1):
+    """An empty replay buffer, as an agent would make it."""
+    agent = tiny(TD3 if isinstance(action_space, Box) else DQN, buffer_size=capacity, n_step=n_step, encoder="mlp")
+    agent.build_for(observation_space, action_space)
+    return agent.make_stream(EnvData("CartPole-v1", num_envs=envs)).buffer
+
+
+def sampled(agent, *positions):
+    """These rows of replay, as the agent's sampler puts them together."""
+    return agent.run.stream.sampler.assemble(agent.run.stream.buffer, np.array(positions))

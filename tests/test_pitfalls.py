@@ -12,7 +12,7 @@ from torch import nn
 from lightning_rl import DDPG, DQN, PPO, SAC, TD3, EnvData, InputError, Rollout, Transitions, load
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from tests.helpers import curves, fit, tiny
+from tests.helpers import curves, fit, sampled, tiny
 from tests.toy_envs import Counter
 
 LAST = "run/checkpoints/last.ckpt"
@@ -133,7 +133,7 @@ def test_n_step_returns_stop_at_a_termination_and_at_the_write_position():
 
     env = partial(Rising, limit=2, terminate=True, discrete=True)
     agent = fit(tiny(DQN, n_step=3, gamma=0.5, buffer_size=5, update_every=7), EnvData(env, steps=7, eval_episodes=0))
-    rows = agent.run.stream.buffer.gather(torch.arange(5).numpy())  # steps 6, 7, 3, 4, 5 of the run
+    rows = sampled(agent, *range(5))  # steps 6, 7, 3, 4, 5 of the run
     assert rows.reward.tolist() == [2, 1, 2, 2, 2]
     assert rows.discount.tolist() == [0, 0.5, 0, 0, 0]
 
@@ -143,14 +143,14 @@ def test_the_n_step_bootstrap_is_discounted_once_for_each_step(limit, target):
     env = partial(Counter, limit=limit, reward=0.0, discrete=True)
     agent = fit(tiny(DQN, n_step=3, gamma=0.5), EnvData(env, steps=10, eval_episodes=0))
     agent.target_q.forward = lambda obs: torch.full((len(obs), 2), 8.0)
-    batch: Transitions = agent.transitions(agent.run.stream.buffer.gather(torch.tensor([0]).numpy()))
+    batch: Transitions = agent.transitions(sampled(agent, 0))
     assert agent.td_target(batch).tolist() == [target]
 
 
 @pytest.mark.parametrize("kind", [DDPG, TD3, SAC])
 def test_actor_critics_take_n_step_returns_too(kind):
     agent = fit(tiny(kind, n_step=3, gamma=0.5), EnvData(partial(Counter, limit=9), steps=10, eval_episodes=0))
-    rows = agent.run.stream.buffer.gather(torch.tensor([0]).numpy())
+    rows = sampled(agent, 0)
     assert (rows.reward.item(), rows.discount.item(), rows.next_vector.item()) == (1.75, 0.125, 3)
 
 

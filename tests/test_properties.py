@@ -7,12 +7,12 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.data.replay.samplers import NStep
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space, rebuild_space
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.functional.returns import bootstrapped_returns, generalized_advantages
+from tests.helpers import buffer_for, rows_of
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 seeds = st.integers(0, 2**32 - 1)
@@ -28,20 +28,18 @@ def test_the_buffer_holds_the_newest_rows_and_sums_them_within_episodes(seed, ca
     end = torch.tensor(random.random(total) < 0.3)
     discount = 0.5 * ~(end & torch.tensor(random.random(total) < 0.5))
     no_pixels = torch.zeros(total, 0)
-    rows = Rows(number, no_pixels, -number, reward, discount, number + 0.5, no_pixels)
+    rows = rows_of(number, no_pixels, -number, reward, discount, number + 0.5, no_pixels, envs=envs, end=end)
 
     def new_buffer():
-        return ReplayBuffer(
-            capacity, Observations(spaces.Box(0, 1, (1,))), Actions(spaces.Box(0, 1, (1,))), envs, n_step
-        )
+        return buffer_for(capacity, spaces.Box(0, 1, (1,)), spaces.Box(0, 1, (1,)), envs, n_step)
 
     buffer = new_buffer()
     for chunk in torch.arange(total).split([envs * length for length in chunks]):
-        buffer.add(Rows(*(column[chunk] for column in rows)), end[chunk])
+        buffer.add(rows.select(chunk))
         saved, buffer = buffer.state(), new_buffer()
         buffer.restore(saved)
 
-    got = buffer.gather(np.arange(len(buffer)))
+    got = NStep(n_step).assemble(buffer, np.arange(len(buffer)))
     firsts = got.vector.flatten().long().tolist()
     assert sorted(firsts) == list(range(total))[-capacity:]
     for position, first in enumerate(firsts):

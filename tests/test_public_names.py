@@ -14,7 +14,8 @@ from lightning_rl.configs import shipped_configs
 from lightning_rl.envs.making import OUR_WRAPPERS
 from tests.helpers import run_cli
 
-PINNED = Path(__file__).parent / "released" / "public_names.txt"
+RELEASED = Path(__file__).parent / "released"
+NEWEST = RELEASED / "public_names_2.txt"  # each release adds a file, and leaves those of the earlier ones alone
 # What the manual names, beyond the two modules' `__all__`.
 DOCUMENTED = {
     "lightning_rl:Policy.": "__call__ reset",
@@ -61,9 +62,14 @@ def public_names():
     return names
 
 
+def pinned(files):
+    return {name for path in files for name in path.read_text().splitlines()}
+
+
 def test_no_public_name_has_gone_and_each_new_one_is_pinned():
-    assert sorted(public_names()) == PINNED.read_text().splitlines()
+    assert sorted(public_names()) == sorted(pinned(RELEASED.glob("public_names*.txt")))
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{name}\n" for name in sorted({*PINNED.read_text().splitlines(), *public_names()})))
+    earlier = pinned(set(RELEASED.glob("public_names*.txt")) - {NEWEST})
+    NEWEST.write_text("".join(f"{name}\n" for name in sorted(public_names() - earlier)))

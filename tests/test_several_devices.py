@@ -78,7 +78,9 @@ def test_ranks_end_with_the_same_weights_and_normalisers(runs, algorithm):
 def test_ranks_have_their_own_envs_and_share_the_budget(runs, algorithm):
     folder = runs / algorithm / "whole"
     first, second = read_checkpoint(folder / "checkpoints/last.ckpt")[SECTION]["run"]["ranks"]
-    starts = [str(start[1]) for rank in (first, second) for start, *_ in rank["stream"]["collector"]["episodes"]]
+    starts = [
+        str(each["start"][1]) for rank in (first, second) for each in rank["stream"]["collector"]["envs"]["journals"]
+    ]
     assert len(set(starts)) == 4
     assert first["random"]["acting"] != second["random"]["acting"]
     assert first["random"]["sampling"] != second["random"]["sampling"]

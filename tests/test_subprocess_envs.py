@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 from lightning_rl import PPO, TD3, EnvData, RunError
-from lightning_rl.envs.batched.pool import EnvFailure, ProcessPool
+from lightning_rl.envs.batched.pool import ProcessPool
 from lightning_rl.envs.batched.simulator import Start
+from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.making import EnvRecipe
 from tests.experiments.helpers import have_ended, wait_for
 from tests.helpers import ROOT, assert_same_run, fit, tiny
@@ -100,7 +101,7 @@ def test_envs_that_use_the_global_generator_differ_from_each_other_and_repeat():
         return gym.wrappers.TransformObservation(Counter(), lambda obs: np.random.random(), None)
 
     pool, starts = ProcessPool(EnvRecipe(noisy), 2), {index: Start(index, None, 0, 0) for index in (0, 1)}
-    first, again = ([obs for obs, _ in pool.call("begin", starts)] for _ in range(2))
+    first, again = (pool.call("begin", starts) for _ in range(2))
     pool.close()
     assert first == again
     assert first[0] != first[1]

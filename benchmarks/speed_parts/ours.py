@@ -83,7 +83,7 @@ def floor(agent: Any, case: Case) -> dict[str, float]:
     before = agent.progress.steps
     with _Products() as products:
         for _ in range(1 if case.on_policy or case.cycle > 1 else 2):
-            agent.learn_cycle(agent.run.stream.next_cycle())
+            agent.learn_round(agent.run.stream.next_round())
     with torch.no_grad():
         seconds = sum(count * _fastest(call) for call, count in products.seen.values())
     return {"products": 1e6 * seconds / (agent.progress.steps - before), "env": 1e6 * _env_step_seconds(case)}

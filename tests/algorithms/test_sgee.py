@@ -4,7 +4,7 @@ import torch
 from lightning_rl import SGEE, EnvData
 from lightning_rl.data.batches import Rows
 from tests.algorithms.parts import assert_near, box, built, floats, linear_critics, logged, steps_of
-from tests.helpers import fit, tiny
+from tests.helpers import fit, rows_of, tiny
 from tests.toy_envs import Counter
 
 
@@ -21,7 +21,7 @@ def episode(reward=(1, 0, 2, 4), q=(3, 1, 4, 5), final_q=None):
     states, no_pixels = floats(*q[: len(reward)], final_q or 99)[:, None], torch.zeros(len(reward), 0)
     discount = floats(*[0.5] * (len(reward) - 1), 0.5 if final_q else 0)
     numbers = torch.arange(len(reward)).float()[:, None]
-    return Rows(states[:-1], no_pixels, numbers, floats(*reward), discount, states[1:], no_pixels)
+    return rows_of(states[:-1], no_pixels, numbers, floats(*reward), discount, states[1:], no_pixels)
 
 
 def admitted(agent, rows):
@@ -29,7 +29,7 @@ def admitted(agent, rows):
 
 
 def store(stream, rows):
-    return stream.store(rows, torch.arange(len(rows.reward)) == len(rows.reward) - 1)
+    return stream.store(Rows(rows, end=torch.arange(rows.count) == rows.count - 1))
 
 
 def stored(stream, column="action"):
@@ -96,10 +96,11 @@ def test_the_prefill_is_unfiltered_and_admitted_steps_wrap_around_in_time_order(
 
 def test_episodes_of_several_envs_are_put_together_across_cycles():
     stream = sgee(filter_prob=0).make_stream(EnvData(Counter, num_envs=2))
-    assert stream.store(episode((10, 20, 11, 21)), floats(0, 1, 0, 0).bool()) == 4
-    assert stream.store(episode((12, 22, 13, 23)), floats(1, 0, 0, 1).bool()) == 8
+    env = torch.tensor([0, 1, 0, 1])
+    assert stream.store(Rows(episode((10, 20, 11, 21)), env=env, end=floats(0, 1, 0, 0).bool())) == 4
+    assert stream.store(Rows(episode((12, 22, 13, 23)), env=env, end=floats(1, 0, 0, 1).bool())) == 8
     assert stored(stream, "reward") == [20, 10, 11, 12, 21, 22, 23]
-    assert [[part.reward.tolist() for part in parts] for parts in stream.pending] == [[[13]], []]
+    assert [(rows.env.tolist(), rows.reward.tolist()) for rows in stream.pending] == [([0], [13])]
 
 
 def test_one_episode_earns_200_updates():
@@ -113,4 +114,4 @@ def test_one_episode_earns_200_updates():
     fit(agent, EnvData(lambda: Counter(limit=30), steps=30, eval_episodes=0))
     assert (steps_of(agent.critic_optimizer), steps_of(agent.actor_optimizer)) == (200, 100)
     assert agent.averaged == [0.005] * 2 * 100
-    assert agent.run.stream.pending == [[]]
+    assert [rows.count for rows in agent.run.stream.pending] == [0]

@@ -8,7 +8,7 @@ from lightning_rl.callbacks import MultiNormDiagnostics
 from lightning_rl.callbacks.diagnostics.multi_norm_diagnostics import hypothesis_after, value_sweep
 from lightning_rl.callbacks.diagnostics.multi_norm_pictures import last_states
 from lightning_rl.configs import shipped_configs
-from lightning_rl.envs.batched.pool import EnvPool
+from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.bundled.multi_norm import MultiNorm
 from lightning_rl.utils.config_files import read_yaml
 from tests.algorithms.parts import assert_near, built, fix_output, linear_critics
@@ -50,7 +50,7 @@ def test_alh_is_swept_with_the_hypothesis_that_the_last_step_leaves():
     fix_output(agent.row_encoder, 0, 1)
     agent.prior.data[0] = 1
     linear_critics(agent.critics, (1, 0, 0, 6, 0), (0, 0, 100, 0, 0))  # the state, capped at 100·h[1]
-    *_, last = agent.play(EnvPool(EnvData(HARD, max_episode_steps=2).recipe, 1), 1, seed=0)
+    *_, last = agent.play(EnvData(HARD, max_episode_steps=2).evaluation_envs(1), PlayPlan(1, seed=0))
     with torch.no_grad():
         hypothesis = hypothesis_after(agent, last)
         assert_near(hypothesis, [[0.3827, 0.9239]], 1e-4)

@@ -10,11 +10,9 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_rl.data import frames
-from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay.storage import ReplayBuffer
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.data.replay import frames
+from lightning_rl.data.replay.samplers import NStep
+from tests.helpers import buffer_for, rows_of
 from tests.pixels.envs import image
 
 PLANE = 64
@@ -22,8 +20,7 @@ PLANE = 64
 
 def new_buffer(capacity, envs=1, n_step=1, stack=4):
     """For a stack of frames, and a second camera."""
-    observations = Observations(spaces.Tuple([image(stack, 8, 8), image(8, 8)]))
-    return ReplayBuffer(capacity, observations, Actions(spaces.Discrete(2)), envs, n_step)
+    return buffer_for(capacity, spaces.Tuple([image(stack, 8, 8), image(8, 8)]), spaces.Discrete(2), envs, n_step)
 
 
 def film(random, stack, kinds, ending):
@@ -44,7 +41,7 @@ def film(random, stack, kinds, ending):
 def add(buffer, transitions):
     pixels, next_pixels, end = (torch.from_numpy(np.array(column)) for column in zip(*transitions, strict=True))
     none, ones = torch.zeros(len(end), 0), torch.ones(len(end))
-    buffer.add(Rows(none, pixels, ones.long(), ones, ones, none, next_pixels), end)
+    buffer.add(rows_of(none, pixels, ones.long(), ones, ones, none, next_pixels, envs=len(buffer.newest), end=end))
 
 
 def saved(buffer):
@@ -78,7 +75,7 @@ def test_every_row_comes_back_whole(envs, spare, n_step, stack, kinds, chunk, cy
             last = kept.copy()
             for _ in range(n_step - 1):
                 last += [envs * (not history[row][2] and row + envs < len(history)) for row in last]
-            rows = buffer.gather(kept % capacity)
+            rows = NStep(n_step).assemble(buffer, kept % capacity)
             assert np.array_equal(rows.pixels, [history[row][0] for row in kept])
             assert np.array_equal(rows.next_pixels, [history[row][1] for row in last])
 
@@ -87,14 +84,14 @@ def test_a_stacked_frame_is_stored_once():
     buffer = new_buffer(10_000, envs=2)
     films = [film(np.random.default_rng(env), 4, 10**9, ending=0) for env in range(2)]
     add(buffer, [next(each) for _ in range(100) for each in films])
-    assert [store.count for store in buffer.frames] == [2 * 101, 2]
+    assert [store.count for store in buffer.frames.stores] == [2 * 101, 2]
     assert len(saved(buffer)) < 50_000  # and not a chunk's 4 MB
 
 
 def test_old_frames_are_freed_though_one_channel_never_changes(monkeypatch):
     monkeypatch.setattr(frames, "CHUNK_BYTES", 10 * PLANE)
-    buffer = ReplayBuffer(200, Observations(image(2, 8, 8)), Actions(spaces.Discrete(2)))
+    buffer = buffer_for(200, image(2, 8, 8), spaces.Discrete(2))
     steps = film(np.random.default_rng(0), 1, 10**9, ending=0)
     for _ in range(20):
         add(buffer, [next(steps) for _ in range(100)])
-    assert 10 * len(buffer.frames[0].chunks) < 350
+    assert 10 * len(buffer.frames.stores[0].chunks) < 350
