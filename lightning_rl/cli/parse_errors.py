@@ -1,16 +1,41 @@
-"""Turning the parser's errors into one line that names the cause."""
+"""Turning the parser's errors into one line that names the cause, and finding first the causes that it would hide."""
 
+import pkgutil
+import pydoc
 import re
+import sysconfig
+import traceback
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import lightning_rl
 from lightning_rl import callbacks, exports
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
+from lightning_rl.utils.config_files import parse_yaml, read_yaml, reading
 from lightning_rl.utils.errors import InputError, LightningRLError, suggest
+
+STRUCTURE_MARKS = ("[", "{", "&")
+# The options that take classes, and what to call each in a message.
+ROLES = {
+    "model": "model",
+    "data": "data class",
+    "trainer.callbacks": "callback",
+    "trainer.logger": "logger",
+    "trainer.plugins": "plugin",
+    "trainer.profiler": "profiler",
+    "trainer.strategy": "strategy",
+    "trainer.accelerator": "accelerator",
+}
 
 
 def explain(error: BaseException, arguments: list[str], options: list[str]) -> LightningRLError:
     """jsonargparse wraps an error once for each level of the config. Find the cause, and suggest a spelling."""
+    try:
+        _require_readable(arguments, str(error))
+    except InputError as unreadable:
+        return unreadable
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, LightningRLError):
@@ -41,6 +66,15 @@ def explain(error: BaseException, arguments: list[str], options: list[str]) -> L
     return InputError(text)
 
 
+def _require_readable(arguments: list[str], complaint: str) -> None:
+    """A value that is not YAML is passed on as text, which suits some options. The others complain of its type."""
+    for before, word in pairwise(["", *arguments]):
+        option, value = word.partition("=")[::2] if word.startswith("--") else (before, word)
+        if value.startswith(STRUCTURE_MARKS) and (value in complaint or repr(value) in complaint):
+            with reading(f"the value of {option}"):
+                parse_yaml(value)
+
+
 def _unknown_option(name: str, section: str | None, arguments: list[str], options: list[str]) -> InputError:
     names = re.findall(r"[\w]+", " ".join(arguments))
     chosen = [
@@ -61,3 +95,54 @@ def _unknown_option(name: str, section: str | None, arguments: list[str], option
     return InputError(
         f"There is no option {name!r}.{f' Did you mean {same_ending[0]}?' if same_ending else suggest(name, known)}"
     )
+
+
+def takes_classes(option: str) -> bool:
+    return option == "trainer" or option.removesuffix("+").removesuffix(".class_path") in ROLES
+
+
+def with_classes_imported(value: Any, option: str = "") -> Any:
+    """The value of an option, or a whole config, with each `module:Class` spelled as the parser wants it."""
+    if option and not takes_classes(option):
+        return value
+    if isinstance(value, dict):
+        return {key: with_classes_imported(item, f"{option}.{key}".lstrip(".")) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_classes_imported(item, option) for item in value]
+    if not isinstance(value, str):
+        return value
+    if value.endswith((".yaml", ".yml", ".json")) and Path(value).is_file():  # a section in a file of its own
+        if option in ("model", "data", "trainer"):
+            for key, item in read_yaml(Path(value)).items():
+                with_classes_imported(item, f"{option}.{key}")
+    elif option != "trainer" and re.fullmatch(r"[\w.]+[.:]\w+", value) and not Path(value).is_file():
+        _import_class(value, option.removesuffix("+").removesuffix(".class_path"))
+        return value.replace(":", ".")
+    return value
+
+
+def _import_class(name: str, option: str) -> None:
+    failure = f"Cannot import the {ROLES[option]} {name}"
+    try:
+        # pydoc tells a module that is missing from one that fails; resolve_name takes both for missing.
+        pydoc.locate(name.replace(":", "."))
+        pkgutil.resolve_name(name)
+    except pydoc.ErrorDuringImport as error:
+        cause = error.value
+        assert cause is not None
+        raise InputError(f"{failure}: {type(cause).__name__}: {cause}{_place_of(cause)}") from cause
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{failure}. `{option}` needs a `class_path` whose module is installed or in the current folder: {error}."
+        ) from error
+    except (AttributeError, ValueError) as error:
+        raise InputError(f"{failure}: {type(error).__name__}: {error}") from error
+
+
+def _place_of(error: BaseException) -> str:
+    """The user's own last line, rather than the library's that it called. A SyntaxError names its line itself."""
+    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    own = own or [frame for frame in frames if frame.name == "<module>"][:1]
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""

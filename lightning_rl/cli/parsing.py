@@ -1,31 +1,39 @@
 """The LightningCLI that the commands which need an agent or its data are built on."""
 
 import logging
-import pkgutil
-import re
 import warnings
 from argparse import ArgumentError
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 import yaml
-from jsonargparse import set_loader
+from jsonargparse import Namespace, _loaders_dumpers, set_loader
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lightning_rl.cli.option_help import document_settings
-from lightning_rl.cli.parse_errors import explain
+from lightning_rl.cli.parse_errors import STRUCTURE_MARKS, explain, takes_classes, with_classes_imported
 from lightning_rl.configs import find_config
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
-from lightning_rl.utils.config_files import EXPONENT, dump_yaml, parse_yaml, read_yaml
-from lightning_rl.utils.errors import InputError, describe_exception
+from lightning_rl.utils.config_files import (
+    EXPONENT,
+    ConfigLoader,
+    dump_yaml,
+    parse_config,
+    parse_yaml,
+    read_yaml,
+)
+from lightning_rl.utils.errors import InputError
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+CONFIG_OPTIONS = ("--config", "-c")
+# A name such as 3e-4 or [old] is neither a number nor a list here.
+PATH_OPTIONS = ("out", "resume", "ckpt_path", "init_from", "gif", "data.dataset", "trainer.default_root_dir")
 
 
 def as_config(content: dict[str, Any]) -> list[str]:
@@ -45,34 +53,39 @@ def _split_assignments(arguments: list[str]) -> Iterator[str]:
         yield from argument.split("=", 1) if argument.startswith("--") else [argument]
 
 
-def _with_configs_read(arguments: list[str]) -> Iterator[str]:
-    """Replace each config's name by its content, so that shipped names work and errors name the file."""
-    words = iter(arguments)
-    for word in words:
-        option, _, value = word.partition("=")
-        if option not in ("--config", "-c"):
-            yield word
-        elif value := value or next(words, ""):
-            yield from ["--config", value] if value.startswith("{") else as_config(read_yaml(find_config(value)))
+def _prepared(arguments: list[str]) -> Iterator[str]:
+    """The arguments, with each value spelled so that jsonargparse reads what was meant."""
+    for before, word in pairwise(["", *arguments]):
+        option, equals, value = word.partition("=")
+        if word.startswith("--") or option == "-c":
+            yield f"{option}={_prepared_value(option, value)}" if equals else word
         else:
-            raise InputError("--config needs a file, or the name of a shipped config.")
+            yield _prepared_value(before, word) if before.startswith("-") and "=" not in before else word
+    if arguments and arguments[-1] in CONFIG_OPTIONS:
+        _read_config("")
 
 
-def _plain_number(argument: str) -> str:
-    """jsonargparse would read 1e6 as a float, and refuse it for `--trainer.max_steps`."""
-    option, equals, value = argument.rpartition("=")
-    return f"{option}{equals}{parse_yaml(value)}" if EXPONENT.match(value) else argument
+def _prepared_value(option: str, text: str) -> str:
+    name = option.removeprefix("--")
+    if option in CONFIG_OPTIONS:
+        return as_config(with_classes_imported(_read_config(text)))[1]
+    if name in PATH_OPTIONS:
+        return text
+    if EXPONENT.match(text):  # jsonargparse would read 1e6 as a float, and refuse it for `--trainer.max_steps`
+        return str(parse_yaml(text))
+    if takes_classes(name) or name.startswith("data."):
+        with suppress(yaml.YAMLError):  # then it is passed on as text
+            value = parse_yaml(text, name)  # jsonargparse would not tell the loader which option it reads
+            if text.startswith(STRUCTURE_MARKS) and isinstance(value, list | dict):
+                return dump_yaml(with_classes_imported(value, name), one_line=True).strip()
+    return str(with_classes_imported(text, name))
 
 
-def _checked_class(name: str) -> str:
-    """Import a class of the user's here, where an error in their file can be told plainly."""
-    if not re.fullmatch(r"[\w.]+[.:]\w+", name) or Path(name).is_file():
-        return name
-    try:
-        pkgutil.resolve_name(name)
-    except Exception as error:
-        raise InputError(f"Cannot import the model {name}: {describe_exception(error)}") from error
-    return name.replace(":", ".")
+def _read_config(text: str) -> dict[str, Any]:
+    """Read here, so that shipped names work and errors name the file."""
+    if not text:
+        raise InputError("--config needs a file, or the name of a shipped config.")
+    return parse_config(text, "the value of --config") if text.startswith("{") else read_yaml(find_config(text))
 
 
 class _Parser(LightningArgumentParser):
@@ -89,15 +102,14 @@ class Command(LightningCLI):
     def __init__(self, arguments: list[str]) -> None:
         allow_local_imports()
         set_loader("yaml", parse_yaml, exceptions=(yaml.YAMLError,))
+        # Options typed as int or float bypass that loader, and would read 1:30 as 90.
+        _loaders_dumpers.yaml_default_loader = ConfigLoader  # type: ignore[assignment]
         logging.getLogger("lightning.pytorch").setLevel("WARNING")  # its notes on hardware and epochs bury ours
         logging.getLogger("lightning.fabric").setLevel("WARNING")
         warnings.filterwarnings("ignore", "LightningCLI's args parameter")
         if any(argument.endswith(".help") or ".help=" in argument for argument in arguments):
             document_settings()
-        self.arguments = list(_with_configs_read([_plain_number(argument) for argument in arguments]))
-        self.arguments = [
-            _checked_class(word) if before == "--model" else word for before, word in pairwise(["", *self.arguments])
-        ]
+        self.arguments = list(_prepared(arguments))
         try:
             super().__init__(
                 Agent,
@@ -124,8 +136,13 @@ class Command(LightningCLI):
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({f"trainer.{name}": value for name, value in self.trainer_defaults.items()})
 
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        super().parse_arguments(parser, args)
+        if not isinstance(trainer := self.config.trainer, Namespace):  # a config can put anything there
+            raise InputError(f"`trainer` must hold keys and values, such as `max_steps: 10`, not {trainer!r}.")
+
     def _set_seed(self) -> None:
         seed = self.config.seed_everything
-        if not 0 <= seed < 2**32:
+        if seed is None or not 0 <= seed < 2**32:
             raise InputError(f"seed_everything cannot be {seed}: it should lie between 0 and {2**32 - 1}.")
         super()._set_seed()

@@ -1,6 +1,9 @@
 """Reading YAML as people write it, and writing it so that it reads back the same."""
 
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +12,77 @@ import yaml
 from lightning_rl.utils.errors import InputError
 
 MOST_ALIASED_VALUES = 10_000  # nested aliases can make a few lines expand without end
+DEEPEST_NESTING = 32  # far below Python's recursion limit, which the code that walks a config would meet
+
+# YAML 1.1 reads 1e6, 3e-4 and -.5 as text. Here they are numbers, and whole ones with an exponent are counts.
+EXPONENT = re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
+_SIGNED_FRACTION = re.compile(r"^[-+]\.\d+$")
+_LEADING_ZERO = re.compile(r"^[-+]?0[\d_]+$")
+_PYTHON_WORD = re.compile(r"^(None|-?inf|nan)$")
+_SWITCH_WORDS = ("yes", "no", "on", "off")
+_TEXT, _NULL, _TRUTH, _INTEGER, _FLOAT = (
+    f"tag:yaml.org,2002:{name}" for name in ("str", "null", "bool", "int", "float")
+)
+
+# What a word means depends on the setting that it stands in.
+_NAMES = {"columns", "log_info"}
+_LABELS = "action_choices"
+_UNTYPED = {"env_kwargs", "eval_env_kwargs", "wrappers"}  # passed on as they are, so nothing else would notice
+_SECTIONS = ("model", "data", "trainer")
+_LISTS = ("wrappers", "log_info")
 
 
-class _Loader(yaml.SafeLoader):
+class ConfigLoader(yaml.SafeLoader):
+    """YAML 1.1, less the rules by which a value is read as another, and with limits on its size."""
+
     aliases = 0
+    depth = 0
+    place: tuple[str, ...] = ()  # the keys that the whole text stands under
+
+    def get_single_data(self) -> Any:
+        try:
+            return super().get_single_data()
+        except (ValueError, OverflowError) as error:  # as from the escape of a character that does not exist
+            raise yaml.YAMLError(f"at line {self.line + 1}, {error}.") from error
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            target = self.anchors.get(self.peek_event().anchor)
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent) and (target := self.anchors.get(event.anchor)):
+            if target.end_mark is None:
+                raise _fault(event, f"the alias *{event.anchor} stands inside the value that it names")
             self.aliases += _size(target, MOST_ALIASED_VALUES)
             if self.aliases > MOST_ALIASED_VALUES:
                 raise yaml.YAMLError("its aliases expand to too many values")
-        return super().compose_node(parent, index)
+        self.depth += 1
+        _require_shallow(event, self.depth)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        lines: dict[str, int] = {}
-        for key, _ in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
-            if name in lines:
-                raise yaml.YAMLError(f"the key {name!r} is given twice, on lines {lines[name]} and {line}")
-            lines[name] = line
-        return super().construct_mapping(node, deep)
+    def construct_document(self, node: yaml.Node) -> Any:
+        _settle_meaning(node, self.place, 1)
+        return super().construct_document(node)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, OverflowError) as error:  # PyYAML lets these through
+            kind = node.tag.rpartition(":")[2].replace("timestamp", "date")
+            raise _fault(node, f"{node.value:.40} is not a valid {kind}; if it is text, put it in quotes") from error
 
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+
+def _fault(where: Any, reason: str) -> yaml.YAMLError:
+    return yaml.YAMLError(f"at line {where.start_mark.line + 1}, {reason}.")
+
+
+def _require_shallow(where: Any, depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise _fault(where, f"values are nested more than {DEEPEST_NESTING} deep")
 
 
 def _size(node: Any, limit: int) -> int:
@@ -46,20 +94,74 @@ def _size(node: Any, limit: int) -> int:
     return size
 
 
-def _construct_exponent(loader: _Loader, node: yaml.ScalarNode) -> float:
+def _settle_meaning(node: yaml.Node, place: tuple[str, ...], depth: int) -> None:
+    _require_shallow(node, depth)  # once more, because aliases can stack shallow values
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _settle_meaning(item, (*place, "item"), depth + 1)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _fault(key, "a key must be a name, not a list or a mapping")
+            name, line = key.value, key.start_mark.line + 1
+            if name in lines:
+                raise yaml.YAMLError(f"the key {name!r} is given twice, on lines {lines[name]} and {line}")
+            lines[name] = line
+            if name.lower() in _SWITCH_WORDS:
+                key.tag = _TEXT
+            _settle_scalar(key, ())
+            _settle_meaning(value, (*place, *name.split(".")), depth + 1)
+        node.value = [(key, value) for key, value in node.value if (key.value, value.tag) != ("init_args", _NULL)]
+    elif isinstance(node, yaml.ScalarNode):
+        _settle_scalar(node, place)
+
+
+def _settle_scalar(node: yaml.ScalarNode, place: tuple[str, ...]) -> None:
+    if node.style or node.tag == _NULL:
+        return
+    text, untyped = node.value, bool(_UNTYPED.intersection(place))
+    is_switch = node.tag == _TRUTH and text.lower() in _SWITCH_WORDS
+    is_name = (_NAMES.intersection(place) and not untyped) or (is_switch and _LABELS in place[:-1])
+    is_time = node.tag in (_INTEGER, _FLOAT) and ":" in text  # YAML 1.1 would read 1:30 as 90
+    if is_name or is_time:
+        node.tag = _TEXT
+    elif node.tag == _INTEGER and _LEADING_ZERO.match(text):  # and 0100 as 64
+        node.value = re.sub(r"^([-+]?)[0_]*(?=\d)", r"\1", text)
+        _warn(place, f"{text} is read as the decimal number {node.value}. If it is text, put it in quotes.")
+    elif untyped and _LEADING_ZERO.match(text):  # such as 08, which stored configs hold as text without quotes
+        _warn(place, f"{text} is read as text. If it is a number, leave out the leading zero.")
+    elif untyped and is_switch:
+        meaning = str(text.lower() in ("yes", "on")).lower()
+        _warn(place, f"{text} is read as {meaning}. Write {meaning} if you mean that, or '{text}' for the text.")
+    elif untyped and _PYTHON_WORD.match(text):
+        spelling = "null" if text == "None" else re.sub(r"\b(?=\w)", ".", text)
+        _warn(place, f"{text} is read as text. Write {spelling} for Python's {text}, or '{text}' for the text.")
+
+
+def _warn(place: tuple[str, ...], message: str) -> None:
+    setting = ".".join(key for key in place if key not in ("init_args", "item"))
+    warnings.warn(f"In {setting}, {message}" if setting else message, stacklevel=1)
+
+
+def _construct_exponent(loader: ConfigLoader, node: yaml.ScalarNode) -> float:
     number = float(node.value.replace("_", ""))
     return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
-# YAML 1.1 reads 1e6 and 3e-4 as text. Here they are numbers, and whole ones are counts.
-EXPONENT = re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$")
-_Loader.add_implicit_resolver("!exponent", EXPONENT, list("-+.0123456789"))
-_Dumper.add_implicit_resolver("!exponent", EXPONENT, list("-+.0123456789"))  # so that such text is written in quotes
-_Loader.add_constructor("!exponent", _construct_exponent)
+ConfigLoader.add_constructor("!exponent", _construct_exponent)
+for _kind in (ConfigLoader, _Dumper):  # the dumper puts text in quotes where a resolver would claim it
+    _kind.add_implicit_resolver("!exponent", EXPONENT, list("-+.0123456789"))
+    _kind.add_implicit_resolver(_FLOAT, _SIGNED_FRACTION, list("-+"))
+_Dumper.add_implicit_resolver("!doubtful", _LEADING_ZERO, list("-+0"))
+_Dumper.add_implicit_resolver("!doubtful", _PYTHON_WORD, list("-Nin"))
 
 
-def parse_yaml(text: str | bytes) -> Any:
-    return yaml.load(text, _Loader)
+def parse_yaml(text: str | bytes, option: str = "") -> Any:
+    """`option`, such as `data.columns`, is the setting whose value the text is. Raises only `yaml.YAMLError`."""
+    loader = ConfigLoader(text)
+    loader.place = tuple(option.split(".")) if option else ()
+    return loader.get_single_data()
 
 
 def dump_yaml(content: Any, *, one_line: bool = False) -> str:
@@ -68,18 +170,32 @@ def dump_yaml(content: Any, *, one_line: bool = False) -> str:
     )
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+@contextmanager
+def reading(source: object) -> Iterator[None]:
+    """Turns a failure to read YAML into one line that names its source."""
     try:
-        content = parse_yaml(path.read_bytes())  # from bytes, PyYAML follows a byte-order mark
+        yield
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
     except yaml.YAMLError as error:
-        reason = " ".join(
-            line.strip()
-            for line in str(error).replace('in "<byte string>", ', "at ").splitlines()
-            if line.strip() != "^"
-        )
-        raise InputError(f"Cannot read {path}: {reason}") from error
+        lines = re.sub(r'in "<\w+ string>", ', "at ", str(error)).splitlines()
+        reason = " ".join(line.strip() for line in lines if line.strip() != "^")
+        raise InputError(f"Cannot read {source}: {reason}") from error
+
+
+def parse_config(text: str | bytes, source: object) -> dict[str, Any]:
+    """Keys and values. A section with nothing under it, as when all its lines are commented out, is left out."""
+    with reading(source):
+        content = parse_yaml(text)
     if not isinstance(content, dict):
-        raise InputError(f"{path} must hold keys and values, such as `model:` and `data:`.")
-    return content
+        raise InputError(f"{source} must hold keys and values, such as `model:` and `data:`.")
+    data = content.get("data")
+    for settings in (data, data.get("init_args")) if isinstance(data, dict) else ():
+        if isinstance(settings, dict):
+            settings.update({name: [] for name in _LISTS if settings.get(name, []) is None})
+    return {key: value for key, value in content.items() if value is not None or key not in _SECTIONS}
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return parse_config(path.read_bytes(), path)  # from bytes, PyYAML follows a byte-order mark
