@@ -17,11 +17,15 @@ def main(arguments: list[str]) -> None:
     # Only now, so that --help need not wait for torch.
     from lightning_rl.cli.saved_agent import open_checkpoint
     from lightning_rl.core.agent import Agent
-    from lightning_rl.experiments.export import export_policy, require_format
+    from lightning_rl.experiments.export import export_policy, require_format, text_labels
 
     require_format(options.out)
-    inputs, outputs = export_policy(Agent.from_checkpoint(open_checkpoint(options.ckpt_path)), options.out)
+    agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))
+    inputs, outputs = export_policy(agent, options.out)
     print(f"wrote {options.out}")
     for side, ports in (("input", inputs), ("output", outputs)):
         for name, dtype, shape in ports:
             print(f"  {side:6} {name}: {dtype} [{', '.join(map(str, ('batch', *shape)))}]")
+    if labels := text_labels(agent):
+        meanings = ", ".join(f"{number} = {label!r}" for number, label in enumerate(labels))
+        print(f"  The action is the number of a label: {meanings}")

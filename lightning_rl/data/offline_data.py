@@ -6,13 +6,16 @@ from typing import Annotated, Any
 
 import numpy as np
 from gymnasium import Space
-from pydantic import Field
+from gymnasium.spaces import Discrete
+from pydantic import Field, StrictBool
 
 from lightning_rl.data.datasets import Dataset, read_dataset
+from lightning_rl.data.datasets.choices import warn_of_whole_numbers
+from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_env
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.envs.bundled.d4rl_scores import normalized_score
-from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.actions import Actions, Choices
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Positive, Share, plain
@@ -21,11 +24,11 @@ MOST_HELD_OUT = 10_000
 
 
 class OfflineData(RunData):
-    """Learn from a dataset. An env is optional, and is used only to evaluate."""
+    """Learn from a dataset. An env is optional, and is used only to evaluate; a Minari dataset may name one."""
 
     positional_settings = ("dataset", "steps")
     # The dataset may move; a resumed run checks its contents instead.
-    free_settings = (*RunData.free_settings, "dataset", "columns", "csv")
+    free_settings = (*RunData.free_settings, "dataset", "columns", "csv", "action_choices")
 
     dataset: Any = None
     """An HDF5, .npz or CSV file, a Minari id or folder, or in Python a dict of arrays."""
@@ -35,15 +38,26 @@ class OfflineData(RunData):
     """For a CSV table, how it is written, such as its separator."""
     action_range: tuple[float | list[float], float | list[float]] | None = None
     """`[low, high]`, each one number or one per action. Without it or an env, the range seen in the data."""
+    action_choices: StrictBool | Annotated[list[StrictBool | str | int | float], Field(min_length=1)] | None = None
+    """The actions are choices: a list of them, or `true` for those in the data. Text labels are choices without it."""
     subsample: Annotated[Positive, Field(ge=1)] = 1.0
     """Keep one whole episode in this many. The choice is the same for every seed."""
     held_out: Annotated[Share, Field(lt=1)] | None = None
-    """The last share of the rows, used only for held-out losses. By default none with an env, else a tenth."""
+    """The last share of the rows, used only for held-out losses. By default none if `env` is given, else a tenth."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.env is not None and self.action_range is not None:
             raise InputError("Give action_range or an env, not both: the env's action space is the range.")
+        if self.action_choices and self.action_range is not None:
+            raise InputError("Give action_range or action_choices, not both: choices have no range.")
+        # The env that a dataset names only adds evaluations. It stays out of the settings and of what is learned,
+        # so that a run resumes alike wherever that env is or is not installed.
+        self._env_is_recorded = False
+
+    @property
+    def _env_is_given(self) -> bool:
+        return self.env is not None and not self._env_is_recorded
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -53,27 +67,56 @@ class OfflineData(RunData):
             settings["dataset"] = Path(self.dataset).resolve() if Path(self.dataset).exists() else self.dataset
         elif self.dataset is not None:
             settings["dataset"] = "<arrays>"
-        return plain(settings)
+        return plain(settings | ({} if self._env_is_given else {"env": None}))
 
     @cached_property
     def transitions(self) -> Dataset:
         if self.dataset is None:
             raise InputError("No dataset was given. Name one with --data.dataset.")
-        whole = read_dataset(self.dataset, columns=self.columns, csv=self.csv, max_episode_steps=self.max_episode_steps)
+        whole = read_dataset(
+            self.dataset,
+            columns=self.columns,
+            csv=self.csv,
+            max_episode_steps=self.max_episode_steps,
+            action_choices=self._choices_to_read(),
+        )
         # Before sub-sampling, so that an error names the file's own row.
-        if self.env is not None:
+        if self._env_is_given:
+            warn_of_other_env(whole, self.env)
+            if isinstance(self.action_choices, list):
+                whole = whole.numbered_as(self.spaces()[1])
+            elif isinstance(whole.action_space, Choices):
+                raise InputError(
+                    f"The actions are the labels {list(whole.action_space.labels)}, but the env's are "
+                    f"{self.spaces()[1]}. List the labels in action_choices, in the order of the env's actions."
+                )
             whole.check_against(*self.spaces())
         elif self.action_range is not None:
             whole.infer_spaces(self.action_range)
+        elif whole.action_space is None and self.action_choices is None:
+            warn_of_whole_numbers(whole.actions)
         return whole.subsample(self.subsample, seed=0)
 
+    def _choices_to_read(self) -> bool | list[Any] | None:
+        if self.action_choices is not True or not self._env_is_given:
+            return self.action_choices
+        if not isinstance(space := self.spaces()[1], Discrete):
+            raise InputError(f"action_choices is set, but the env's actions are {space}.")
+        return None  # the env has the choices, of which the log may lack some
+
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
-        return self.transitions.infer_spaces(self.action_range) if self.env is None else self.recipe.spaces()
+        if self._env_is_given:
+            return self.recipe.spaces()
+        spaces = self.transitions.infer_spaces(self.action_range)
+        if self.eval_episodes and not (self.env_kwargs or self.wrappers):
+            self.env = usable_env(self.transitions, spaces)
+            self._env_is_recorded = self.env is not None
+        return spaces
 
     def split(self, gamma: float) -> tuple[LoggedRows, LoggedRows]:
         """The rows to learn from, and the held-out ones."""
         count = len(self.transitions)
-        by_default = 0 if self.env is not None else min(count // 10, MOST_HELD_OUT)
+        by_default = 0 if self._env_is_given else min(count // 10, MOST_HELD_OUT)
         kept = count - (by_default if self.held_out is None else int(self.held_out * count))
         observations, actions = Observations(self.spaces()[0]), Actions(self.spaces()[1])
         parts = np.split(np.arange(count), [kept])

@@ -33,6 +33,7 @@ class ExportedPolicy(nn.Module):
         super().__init__()
         # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
         self.decide, self.observations, self.action_space = agent.decide, agent.observations, agent.actions.space
+        self.numbers = _numeric_labels(agent)
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The observation's parts; then the memory and the reward, for a policy that reads them."""
@@ -50,7 +51,18 @@ class ExportedPolicy(nn.Module):
         action = action.to(getattr(torch, str(space.dtype)))
         if space.dtype == np.float64:  # a bound that was rounded to float32 can lie just outside the space
             action = action.clamp(torch.tensor(space.low), torch.tensor(space.high))
+        if self.numbers is not None:
+            action = torch.tensor(self.numbers)[action]
         return action if memory is None else (action, next_memory)
+
+
+def text_labels(agent: Model) -> list[str]:
+    """A tensor cannot hold text, so for these the exported policy returns a position in the list."""
+    return [label for label in agent.actions.labels if isinstance(label, str)]
+
+
+def _numeric_labels(agent: Model) -> np.ndarray | None:
+    return np.array(agent.actions.labels) if agent.actions.labels and not text_labels(agent) else None
 
 
 def export_policy(agent: Model, path: str | Path) -> tuple[list[Port], list[Port]]:
@@ -60,8 +72,8 @@ def export_policy(agent: Model, path: str | Path) -> tuple[list[Port], list[Port
     agent.policy()  # refuses an agent that has none
     with _acting(agent):
         program, inputs = _capture(agent)
-    space = agent.actions.space
-    outputs = [Port("action", str(space.dtype), space.shape)]
+    space, numbers = agent.actions.space, _numeric_labels(agent)
+    outputs = [Port("action", str(space.dtype if numbers is None else numbers.dtype), space.shape)]
     outputs += [port._replace(name="next_memory") for port in inputs if port.name == "memory"]
     content = _onnx(program, inputs, outputs) if as_onnx else None
     with replacing(path) as file:

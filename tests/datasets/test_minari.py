@@ -1,12 +1,17 @@
 import json
+import sys
+from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
+from lightning_rl import OfflineData, load
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.utils.errors import InputError
 from tests.datasets.logs import pairs
+from tests.helpers import assert_same_weights, run_cli
 
 minari = pytest.importorskip("minari")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
@@ -58,6 +63,7 @@ def test_by_id_or_path_without_building_the_env(record):
         assert dataset.successors is dataset.observations
         assert dataset.observations.dtype == dataset.actions.dtype == dataset.rewards.dtype == np.float32
         assert dataset.reference_scores == (-1, 4)
+        assert dataset.env_id == "Walk-v0"
         assert dataset.infer_spaces() == (LINE, LINE)
 
 
@@ -111,3 +117,74 @@ def test_refusals(record, tmp_path):
             read_dataset(source)
     with pytest.raises(InputError, match="describes itself"):
         read_dataset(folder, columns={"rewards": "gains"})
+
+
+def test_numbers_that_float32_merges_get_a_warning(record):
+    with pytest.warns(UserWarning, match="float32.* in observations, near 1.7e"):
+        read_dataset(record([episode(1.7e9 + walk(0, 1, 2)), episode(1.7e9 + walk(3, 4, 5))]))
+
+
+FIT = ["fit", "--model", "BC", "--model.hidden", "[8]", "--data.dataset", "log", "--data.eval_episodes", 1]
+FIT += ["--data.steps", 100, "--trainer.accelerator", "cpu"]
+
+
+@pytest.fixture
+def claim():
+    """Records CartPole in `log`, and gives a way to change what the dataset says of its env."""
+    assert run_cli("record", "--random", "--data.env", "CartPole-v1", "--episodes", 2, "--out", "log").status == 0
+    path = Path("log/data/metadata.json")
+    metadata = json.loads(path.read_text())
+
+    def claim(**changes):
+        path.write_text(json.dumps(metadata | {"env_spec": json.dumps(json.loads(metadata["env_spec"]) | changes)}))
+
+    return claim
+
+
+def test_the_recorded_env_adds_evaluations_and_changes_nothing_else(claim):
+    assert "Evaluating in CartPole-v1" in run_cli(*FIT, "--data.steps", 200, "--out", "whole").err
+    assert load("whole/checkpoints/last.ckpt").progress.evaluations
+    claim(id="Gone-v0")
+    assert run_cli(*FIT, "--out", "broken").status == 0
+    assert not load("broken/checkpoints/last.ckpt").progress.evaluations
+    claim()
+    outcome = run_cli("fit", "--resume", "broken", "--data.steps", 200)
+    assert outcome.status == 0, outcome.err
+    whole, broken = (load(f"{run}/checkpoints/last.ckpt") for run in ("whole", "broken"))
+    assert_same_weights(whole.state_dict(), broken.state_dict())
+    assert whole.progress.evaluations == broken.progress.evaluations
+    claim(id="Gone-v0")
+    assert run_cli("fit", "--resume", "whole", "--data.steps", 300).status == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "env"),
+    [
+        ({"entry_point": "trap:Env"}, "CartPole-v1"),
+        ({"kwargs": {"render_mode": "human"}}, "CartPole-v1"),
+        ({"id": "trap:CartPole-v1"}, None),
+        ({"id": "Gone-v0", "entry_point": "trap:Env"}, None),
+        ({"id": "Machine-v0"}, None),
+        ({"id": "Acrobot-v1"}, None),
+        ({"id": 3}, None),
+        ({"additional_wrappers": [{"name": "Wrap", "entry_point": "trap:Wrap", "kwargs": {}}]}, None),
+        ({"kwargs": {"sutton_barto_reward": True}}, None),
+        ({"kwargs": "none"}, None),
+        ({"max_episode_steps": 20}, None),
+    ],
+)
+def test_only_the_same_simulator_is_used_and_nothing_named_is_imported(claim, monkeypatch, tmp_path, changes, env):
+    Path("trap.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(gym.registry, "Machine-v0", gym.envs.registration.EnvSpec("Machine-v0", "trap:Env"))
+    claim(**changes)
+    data = OfflineData("log")
+    data.spaces()
+    assert data.env == env
+    assert "trap" not in sys.modules
+
+
+def test_a_given_env_wins_with_a_warning(claim):
+    claim(id="CartPole-v0")
+    with pytest.warns(UserWarning, match="recorded in 'CartPole-v0', but is evaluated in CartPole-v1"):
+        OfflineData("log", env="CartPole-v1").split(0.99)

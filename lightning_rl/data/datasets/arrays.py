@@ -2,55 +2,74 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
+from lightning_rl.data.datasets.choices import Declared, is_label, number_choices, require_one_column
 from lightning_rl.data.datasets.columns import FLAGS, Columns, resolve_columns
+from lightning_rl.data.datasets.rounding import RoundingCheck
 from lightning_rl.data.datasets.transitions import BLOCK_ROWS
 from lightning_rl.utils.errors import InputError, import_extra
 
-# The names found for each role, and one checked array for each role that has any.
-Table = tuple[dict[str, list[str]], dict[str, np.ndarray]]
+
+class Table(NamedTuple):
+    roles: dict[str, list[str]]  # the names found for each role
+    arrays: dict[str, np.ndarray]  # one checked array for each role that has any
+    action_space: Discrete | None  # if the actions are choices
 
 
-def read_hdf5(path: Path, columns: Columns) -> Table:
+def read_hdf5(path: Path, columns: Columns, choices: Declared) -> Table:
     h5py = import_extra("h5py", "offline", "Reading HDF5")
     with h5py.File(path, "r") as file:
         names: list[str] = []
         file.visit_links(names.append)
-        return read_arrays({name: file[name] for name in names if isinstance(file.get(name), h5py.Dataset)}, columns)
+        source = {name: file[name] for name in names if isinstance(file.get(name), h5py.Dataset)}
+        return read_arrays(source, columns, choices)
 
 
-def read_npz(path: Path, columns: Columns) -> Table:
+def read_npz(path: Path, columns: Columns, choices: Declared) -> Table:
     try:
         # Not np.load, whose answer to a file that is no archive is to suggest unpickling it.
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return read_arrays(archive, columns)
+            return read_arrays(archive, columns, choices)
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"This is not an intact .npz archive ({error}).") from error
 
 
-def read_arrays(source: Mapping[str, Any], columns: Columns) -> Table:
+def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared) -> Table:
     """Load only the arrays that have a role, one at a time, so that a float64 original is soon freed."""
     keys = {str(key): key for key in source}
     roles = resolve_columns(columns, list(keys))
-    arrays, length = {}, None
+    arrays, space = {}, None
+    rounding: RoundingCheck | None = None
     for role, names in roles.items():
         parts = []
         for name in names:
-            part = _load(source, keys[name], role)
-            length = length or len(part)
-            if len(part) != length:
-                raise InputError(f"{name} has {len(part)} rows, but {roles['observations'][0]} has {length}.")
+            part = _load(source, keys[name])
+            rounding = rounding or RoundingCheck(len(part))
+            if len(part) != rounding.rows:
+                raise InputError(f"{name} has {len(part)} rows, but {roles['observations'][0]} has {rounding.rows}.")
+            if role == "episode":
+                part = _number_episodes(np.asarray(part), name)
+            elif role == "actions" and (choices or (choices is None and _holds_labels(part))):
+                require_one_column("actions", max(len(names), part.size // len(part)))
+                part, space = number_choices(_exact_values(part, name), choices, name, _locate)
+            else:
+                exact, part = part, to_role(part, role, name, _locate)
+                rounding.see(name, role, exact)
+                del exact
             if len(names) > 1 and part.ndim > 2:
                 raise InputError(f"{name} has shape {part.shape}; only vectors can be joined into {role}.")
             parts.append(part)
         if parts:
             arrays[role] = parts[0] if len(parts) == 1 else np.column_stack(parts)
-    return roles, arrays
+    if rounding:
+        rounding.warn()
+    return Table(roles, arrays, space)
 
 
 def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> np.ndarray:
@@ -99,7 +118,7 @@ def settle_shapes(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return settled
 
 
-def _load(source: Mapping[str, Any], key: str, role: str) -> np.ndarray:
+def _load(source: Mapping[str, Any], key: str) -> Any:
     try:
         values = source[key]
         if not hasattr(values, "read_direct"):  # HDF5 converts to float32 as it reads, which saves a copy
@@ -108,9 +127,29 @@ def _load(source: Mapping[str, Any], key: str, role: str) -> np.ndarray:
         raise InputError(f"{key} is not a plain array with rows of equal size. Nothing is unpickled.") from error
     if not values.ndim or not values.size:
         raise InputError(f"{key} must be an array with one row a step, but has shape {values.shape}.")
-    if role == "episode":
-        return _number_episodes(np.asarray(values), key)
-    return to_role(values, role, key, lambda row: f"row {row} (counting from 0)")
+    return values
+
+
+def _locate(row: int) -> str:
+    return f"row {row} (counting from 0)"
+
+
+def _holds_labels(values: Any) -> bool:
+    return values.dtype.kind in "OSTU" and any(
+        is_label(value.decode(errors="replace") if isinstance(value, bytes) else value)
+        for value in np.ravel(values).tolist()
+    )
+
+
+def _exact_values(values: Any, name: str) -> list[Any]:
+    array = np.ravel(values)
+    if array.dtype.kind == "f":  # by way of text, or the float32 for 0.1 would become 0.10000000149
+        distinct, places = np.unique(array, return_inverse=True)
+        array = distinct.astype(str).astype(np.float64)[places]
+    listed: list[Any] = array.tolist()
+    if not all(isinstance(value, Hashable) for value in listed):
+        raise InputError(f"{name} must hold one number or label a row.")
+    return listed
 
 
 def _number_episodes(ids: np.ndarray, name: str) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 from numpy.typing import ArrayLike
 
+from lightning_rl.envs.spaces.actions import Choices
 from lightning_rl.utils.errors import InputError
 
 _ROUNDING = 1e-3  # share of an action's range by which a logged value may pass a bound
@@ -30,6 +32,12 @@ class Dataset:
     observation_space: Space | None = None
     action_space: Space | None = None
     reference_scores: tuple[float, float] | None = None  # returns of a random policy and of an expert
+    env_spec: dict[str, Any] | None = None  # what a Minari dataset says of its env; never to be trusted with an import
+
+    @property
+    def env_id(self) -> str | None:
+        """The id of the env that the source says it was recorded in."""
+        return self.env_spec["id"] if self.env_spec else None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -112,6 +120,13 @@ class Dataset:
                 self._refuse(key, used, _outside(used, observation_space), f"the env's {observation_space}")
         self._check_actions(action_space, f"the env's {action_space}")
 
+    def numbered_as(self, space: Space) -> "Dataset":
+        """With the first choice as the first action of an env's Discrete space, the second as its second, and so on."""
+        own = self.action_space
+        if not (isinstance(own, Discrete) and isinstance(space, Discrete) and own.n == space.n):
+            raise InputError(f"The dataset's actions ({own}) do not match the env's {space}.")
+        return replace(self, actions=self.actions - int(own.start) + int(space.start), action_space=space)
+
     def fingerprint(self) -> str:
         """A hash of the transitions, to notice that the data has changed."""
         arrays = [self.observations, self.rows, self.successor_rows, self.actions, self.rewards]
@@ -120,6 +135,8 @@ class Dataset:
         for array in arrays:
             digest.update(f"{array.dtype}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array).data)
+        if isinstance(self.action_space, Choices):
+            digest.update(repr(self.action_space.labels).encode())
         return digest.hexdigest()
 
     def _box_from(self, action_range: tuple[ArrayLike, ArrayLike]) -> Box:

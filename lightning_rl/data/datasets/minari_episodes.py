@@ -1,5 +1,6 @@
-"""A Minari dataset on disk. Its env is never built, because that would import whatever the dataset names."""
+"""A Minari dataset on disk. Minari never gets to build its env, which would import whatever the dataset names."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from gymnasium.spaces import Discrete
 
 from lightning_rl.data.datasets.arrays import settle_shapes, to_role
 from lightning_rl.data.datasets.dataset import Dataset
+from lightning_rl.data.datasets.rounding import RoundingCheck
 from lightning_rl.data.datasets.transitions import build_dataset
 from lightning_rl.utils.errors import InputError, import_extra
 
@@ -49,7 +51,17 @@ def read_minari(folder: Path) -> Dataset:
         observation_space=storage.observation_space,
         action_space=storage.action_space,
         reference_scores=references,
+        env_spec=_env_spec(metadata),
     )
+
+
+def _env_spec(metadata: dict[str, Any]) -> dict[str, Any] | None:
+    """As plain values. Learning does not need it, so one that cannot be read counts as absent."""
+    try:
+        spec = json.loads(metadata.get("eval_env_spec") or metadata["env_spec"])
+        return spec if isinstance(spec["id"], str) else None
+    except (KeyError, TypeError, ValueError, RecursionError):
+        return None
 
 
 def _join_episodes(storage: Any) -> dict[str, np.ndarray]:
@@ -62,7 +74,7 @@ def _join_episodes(storage: Any) -> dict[str, np.ndarray]:
         raise InputError("The dataset has no steps.")
     miscount = InputError(f"metadata.json counts {total_steps} steps, but the episodes hold another number.")
     arrays: dict[str, np.ndarray] = {}
-    start = 0
+    rounding, start = RoundingCheck(total_steps + episodes), 0
     for index, episode in enumerate(storage.get_episodes(range(episodes))):
         steps = len(episode["rewards"])
         if start + steps >= total_steps + episodes:
@@ -71,10 +83,13 @@ def _join_episodes(storage: Any) -> dict[str, np.ndarray]:
             if role not in arrays:  # filled in place, so that the episodes are never all in memory twice
                 arrays[role] = np.zeros((total_steps + episodes, *values.shape[1:]), dtype=values.dtype)
             arrays[role][start : start + len(values)] = values
+        for role in ("observations", "actions", "rewards"):
+            rounding.see(role, role, np.asarray(episode[role]), start)
         start += steps + 1
         arrays["timeouts"][start - 2 : start, 0] = (0, 1)  # the last step has a successor; the row after it has none
     if start != total_steps + episodes:
         raise miscount
+    rounding.warn()
     return settle_shapes(arrays)
 
 

@@ -1,5 +1,6 @@
 """The one place that maps between an env's actions and the algorithms', which lie in [-1, 1] or count from 0."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,20 @@ from torch import Tensor, nn
 from lightning_rl.utils.errors import InputError
 
 UNBOUNDED = 1e30  # some envs write the largest float for "no bound"
+
+
+class Choices(spaces.Discrete[np.int64]):
+    """A Discrete space whose actions 0, 1, ... stand for labels, which are all text or all numbers."""
+
+    def __init__(self, labels: Sequence[str | float]) -> None:
+        super().__init__(len(labels))
+        self.labels = tuple(labels)
+
+    def __repr__(self) -> str:
+        return f"Choices({list(self.labels)})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Choices) and self.labels == other.labels
 
 
 class Actions(nn.Module):
@@ -49,7 +64,8 @@ class Actions(nn.Module):
                 f"The action space {space} is not supported. "
                 "Supported: a Box of floats, Discrete, MultiDiscrete and MultiBinary."
             )
-        self.kind = type(space).__name__
+        self.labels = space.labels if isinstance(space, Choices) else ()
+        self.kind = "Discrete" if self.labels else type(space).__name__
         self.size = len(center)
         self.shape = () if isinstance(space, spaces.Discrete) else (self.size,)
         self.dtype = torch.long if self.choices else torch.float32
@@ -77,6 +93,8 @@ class Actions(nn.Module):
 
     def for_caller(self, actions: np.ndarray, *, batched: bool) -> Any:
         """What a policy returns for a batch of cast actions: a copy of all of them, or the only one."""
+        if self.labels:
+            return np.array(self.labels)[actions] if batched else self.labels[actions.item()]
         if batched:
             return actions.copy()
         return actions[0] if self.shape else actions.item()

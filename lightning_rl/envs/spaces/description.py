@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from lightning_rl.envs.spaces.actions import Choices
+
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [describe_space(part) for part in space]}
+    if isinstance(space, Choices):
+        return {"type": "Choices", "labels": list(space.labels)}
     assert space.shape is not None
     described: dict[str, Any] = {"shape": [int(size) for size in space.shape], "dtype": str(space.dtype)}
     if isinstance(space, spaces.Box):
@@ -33,6 +37,8 @@ def rebuild_space(described: dict[str, Any]) -> Space[Any]:
         case "Box":
             low, high = (np.full(described["shape"], described[side], described["dtype"]) for side in ("low", "high"))
             return spaces.Box(low, high, dtype=described["dtype"])
+        case "Choices":
+            return Choices(described["labels"])
         case "Discrete":
             return spaces.Discrete(described["n"], start=described["start"], dtype=described["dtype"])
         case "MultiDiscrete":

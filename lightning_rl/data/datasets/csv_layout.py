@@ -1,0 +1,162 @@
+"""How a CSV file is written: its format, where its header is, and whether its quotes can be trusted."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from itertools import accumulate, chain, islice
+from typing import Any, NamedTuple, TextIO
+
+from lightning_rl.data.datasets.columns import Columns, resolve_columns
+from lightning_rl.utils.errors import InputError, suggest
+
+_SEPARATORS = ",;\t"
+_NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Format:
+    separator: str | None = None  # by default, the commonest of comma, semicolon and tab in the header
+    decimal: str = "."
+    encoding: str = "utf-8"
+    skip_rows: int = 0
+    quotes: bool | None = None  # whether " encloses a value; by default it does, but may not swallow rows
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and not (isinstance(self.separator, str) and len(self.separator) == 1):
+            raise InputError(f"The csv option separator is one character; got {self.separator!r}.")
+        if self.decimal not in (".", ","):
+            raise InputError(f"The csv option decimal is '.' or ','; got {self.decimal!r}.")
+        if not isinstance(self.skip_rows, int) or not 0 <= self.skip_rows < 2**31:
+            raise InputError(f"The csv option skip_rows is a number of lines; got {self.skip_rows!r}.")
+        if not isinstance(self.quotes, bool | None):
+            raise InputError(f"The csv option quotes is true or false; got {self.quotes!r}.")
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, TypeError) as error:
+            raise InputError(f"The csv option encoding is a name such as cp1252; got {self.encoding!r}.") from error
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> "Format":
+        known = [field.name for field in fields(cls)]
+        for name in options:
+            if name not in known:
+                raise InputError(f"There is no csv option {name!r}; they are {', '.join(known)}.{suggest(name, known)}")
+        return cls(**options)
+
+    def dialect(self, separator: str) -> dict[str, Any]:
+        """As both the csv module and pandas take it."""
+        quoting = csv.QUOTE_NONE if self.quotes is False else csv.QUOTE_MINIMAL
+        return {"delimiter": separator, "skipinitialspace": True, "quoting": quoting}
+
+
+class Header(NamedTuple):
+    names: list[str]
+    roles: dict[str, list[str]]
+    dialect: dict[str, Any]
+    row: int  # as a spreadsheet counts, from 1
+    first_line: int  # as a text editor counts, from 1; a quoted value can take several lines
+    last_line: int
+
+
+def find_header(file: TextIO, columns: Columns, form: Format) -> Header:
+    """With a quoted title of several lines, `skip_rows` may count lines or rows. The names show which it does."""
+    try:
+        return _read_header(file, form.skip_rows, columns, form)
+    except InputError:
+        file.seek(0)
+        quotes = accumulate(line.count('"') for line in file)
+        row_ends = (number for number, count in enumerate(chain([0], quotes)) if count % 2 == 0)
+        lines = next(islice(row_ends, form.skip_rows, None), form.skip_rows)
+        if lines == form.skip_rows:
+            raise
+    return _read_header(file, lines, columns, form)
+
+
+def _read_header(file: TextIO, skipped: int, columns: Columns, form: Format) -> Header:
+    file.seek(0)
+    above: list[str] = []
+    for text in file:
+        line = text.removeprefix("\ufeff")
+        if len(above) >= skipped and line.strip(' ,;\t\n"'):
+            break
+        above.append(line)
+    else:
+        raise InputError("The table has no header row.")
+    following = file.readline()
+    sample = line if any(mark in line for mark in _SEPARATORS) else following  # the first name may have two lines
+    try:
+        dialect = form.dialect(form.separator or max(_SEPARATORS, key=sample.count))
+        row = sum(1 for _ in csv.reader(above, **dialect)) + 1
+        reader = csv.reader(chain([line, following], file), **dialect)
+        names = [name.strip().replace("\n", " ") for name in next(reader)]
+    except UnicodeError:
+        raise
+    except (csv.Error, ValueError) as error:
+        raise InputError(f"Line {len(above) + 1} cannot be read as a header ({error}).") from error
+    try:
+        roles = resolve_columns(columns, names)
+    except InputError as error:
+        raise InputError(
+            f"{error} (Row {row} was read as the header; the csv options skip_rows and separator change that.)"
+        ) from None
+    return Header(names, roles, dialect, row, len(above) + 1, len(above) + reader.line_num)
+
+
+def seek_line(file: TextIO, number: int) -> None:
+    file.seek(0)
+    for _ in range(number - 1):
+        file.readline()
+
+
+def count_lines(file: TextIO, header: Header, form: Format) -> int:
+    """The lines below the header. On the way, refuse a quote that would swallow rows or cells, as a ditto mark does."""
+    seek_line(file, header.first_line)
+    number = header.first_line - 1
+    for line in file:
+        lines = [line]
+        if form.quotes is None and '"' in line:
+            cells: list[str] = []
+            with suppress(csv.Error):  # a value that runs on and on; its lines so far show why
+                cells = next(csv.reader(chain([line], _noting(file, lines)), **header.dialect))
+            _refuse_stray_quote(lines, cells, number + 1, header)
+        number += len(lines)
+    return number - header.last_line
+
+
+def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:
+    for line in lines:
+        taken.append(line)
+        yield line
+
+
+def _refuse_stray_quote(lines: list[str], cells: list[str], number: int, header: Header) -> None:
+    if len(lines) > 1:
+        rows = sum(_is_row(line, header) for line in lines) + (number == header.first_line)
+        problem = f"runs on to line {number + len(lines) - 1}, over what look like rows" if rows > 1 else None
+    elif len(cells) < len(header.names):
+        unquoted = [cell.strip() for cell in lines[0].split(header.dialect["delimiter"])]
+        merges = len(unquoted) == len(header.names) and unquoted.count('"') > 1
+        problem = "runs over what look like several cells" if merges else None
+    else:
+        return
+    if problem:
+        raise InputError(
+            f'On line {number}, a quote (") opens a value that {problem}. If it is a ditto mark or a slip, remove it, '
+            "or set the csv option quotes to false. If the value is meant so, set quotes to true."
+        )
+
+
+def _is_row(line: str, header: Header) -> bool:
+    """Whether the line, taken alone, has numbers where the observations and rewards belong."""
+    separator = header.dialect["delimiter"]
+    places = [header.names.index(name) for role in ("observations", "rewards") for name in header.roles[role]]
+    readings = (
+        line.split(separator),
+        re.sub(r'"[^"]*"', lambda cell: cell[0].replace(separator, ""), line).split(separator),
+    )
+    return any(
+        all(place < len(cells) and _NUMBER.fullmatch(cells[place].strip(' \t\n"')) for place in places)
+        for cells in readings
+    )
