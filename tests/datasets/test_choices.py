@@ -118,10 +118,11 @@ def test_labels_carry_across_blocks():
     assert logged(read_dataset("log.csv"))[-3:] == ["b", "c", "a"]
 
 
-def test_labels_that_differ_in_case_get_a_warning():
-    write_log(["low", "Low"])
-    with pytest.warns(UserWarning, match="'Low' and 'low' count as two"):
-        assert read_dataset("log.csv").action_space == Choices(["Low", "low"])
+@pytest.mark.parametrize("labels", [["Low", "low"], ["low", "low."], ["low", "ｌｏｗ"], ["e\u0301te", "\xe9te"]])
+def test_labels_that_look_alike_get_a_warning(labels):
+    write_log(labels)
+    with pytest.warns(UserWarning, match="count as two different choices"):
+        assert read_dataset("log.csv").action_space == Choices(labels)
 
 
 @pytest.mark.parametrize(

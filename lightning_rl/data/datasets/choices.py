@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
@@ -107,6 +108,7 @@ def _found_choices(values: list[Any], rows: int, name: str) -> list[Any]:
         )
     spellings: dict[str, Any] = {}
     for label in labels:
-        if (other := spellings.setdefault(str(label).casefold(), label)) != label:
-            warnings.warn(f"In {name}, {other!r} and {label!r} count as two different choices.", stacklevel=2)
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, label)) != label:
+            warnings.warn(f"{name}: {other!a} and {label!a} count as two different choices.", stacklevel=2)
     return labels
