@@ -1,6 +1,7 @@
 """The run's folder, and its `config.yaml` and `summary.json`."""
 
 import json
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import count
@@ -20,6 +21,8 @@ from lightning_rl.utils.files import write_text
 from lightning_rl.utils.locks import lock_folder
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import plain
+
+SECONDS_BETWEEN_SUMMARIES = 1.0
 
 
 class RunFolder(Callback):
@@ -65,7 +68,9 @@ class RunFolder(Callback):
         self._write_summary(pl_module)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: AgentView) -> None:
-        if self._lock is not None:
+        # With thousands of envs an epoch can be over sooner than the disk has synced.
+        wait = SECONDS_BETWEEN_SUMMARIES if pl_module.run.data.is_batched else 0
+        if self._lock is not None and time.monotonic() >= self._summary_time + wait:
             self._write_summary(pl_module)
 
     def on_fit_end(self, trainer: Trainer, pl_module: AgentView) -> None:
@@ -125,3 +130,4 @@ class RunFolder(Callback):
             "evaluation_seed": progress.seed_for("evaluation"),
         }
         write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n")
+        self._summary_time = time.monotonic()

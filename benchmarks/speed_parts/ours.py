@@ -58,7 +58,7 @@ def _make_data(case: Case, device: str) -> Any:
     env = partial(make_env, case.env) if case.env == "frames" else case.env
     settings: dict[str, Any] = {"steps": case.budget, "num_envs": case.envs}
     if case.vectorized:
-        settings |= {"vectorized": True, "env_kwargs": case.env_kwargs(device)}
+        settings |= {"vectorized": True, "env_kwargs": case.env_kwargs(device), "eval_every": 10**6}
     return lightning_rl.EnvData(env, eval_episodes=0, **settings)  # the peers do not evaluate
 
 

@@ -1,6 +1,7 @@
 """Operations that the CPU compiler would leave as library calls, in forms that it merges with their neighbours."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import torch
@@ -9,6 +10,13 @@ from torch import Tensor
 from lightning_rl.compiler.tracing import Rewrites
 
 aten = torch.ops.aten
+
+MANY_ROWS = 512  # from here on, a pass over a layer's outputs costs more than the call that makes it
+THIN = 8
+# A minimax fit of tanh(x) / x as a ratio of polynomials in x². Past the limit, rounding could carry it above 1.
+TANH_LIMIT = 7.6
+TANH_NUMERATOR = (1.34198259e-08, 2.06612653e-05, 0.00349899624, 0.133839804, 1.0)
+TANH_DENOMINATOR = (7.80473098e-07, 0.000329103864, 0.025890207, 0.467173019, 1.0)
 
 
 def unfused_adam(
@@ -41,12 +49,42 @@ def _thin_product(left: Tensor, right: Tensor) -> Any:
         return left * right
     if right.shape[-1] == 1:
         return (left * right.mT).sum(dim=-1, keepdim=True)
+    if left.ndim == 2 and _has_many_rows(left) and left.shape[1] <= THIN:
+        rows = torch.stack(right.unbind())  # stacking lays them out afresh, where `contiguous` would be merged away
+        return reduce(torch.add, (left[:, index, None] * row for index, row in enumerate(rows)))
+    if left.ndim == 2 and _has_many_rows(left) and right.shape[1] <= THIN // 2:
+        return torch.stack([(left * column).sum(dim=1) for column in right.T], dim=1)
+    if left.ndim == 2 and _has_many_rows(right) and right.shape[1] <= THIN < len(left):
+        return right.T.mm(left.T).T  # a first layer's gradient, which BLAS does faster the other way round
     return NotImplemented
+
+
+def _product_then_bias(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
+    """BLAS would first fill the result with the bias. Added afterwards, it shares the activation's pass."""
+    return left.mm(right) + bias if _has_many_rows(left) and not scales else NotImplemented
+
+
+def rational_tanh(values: Tensor) -> Any:
+    """Within 6e-7 of tanh, relatively, and several times as fast as the compiler's own."""
+    if not _has_many_rows(values):
+        return NotImplemented
+    values = values.clamp(-TANH_LIMIT, TANH_LIMIT)
+    square = values * values
+    numerator, denominator = (
+        reduce(lambda total, term: total * square + term, terms) for terms in (TANH_NUMERATOR, TANH_DENOMINATOR)
+    )
+    return values * numerator / denominator
+
+
+def _has_many_rows(values: Tensor) -> bool:
+    return values.dtype == torch.float32 and values.ndim > 1 and len(values) >= MANY_ROWS
 
 
 CPU_REWRITES: Rewrites = {
     aten._fused_adam_.tensor_lr: unfused_adam,
     aten._foreach_norm.Scalar: _norms,
+    aten.tanh.default: rational_tanh,
+    aten.addmm.default: _product_then_bias,
     aten.mm.default: _thin_product,
     aten.bmm.default: _thin_product,
 }

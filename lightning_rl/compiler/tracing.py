@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 Rewrites = Mapping[Any, Callable[..., Any]]
+Graph = Callable[..., Sequence[Tensor]]
 
 
 class Untraceable(Exception):

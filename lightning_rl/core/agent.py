@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -38,6 +38,7 @@ from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.resuming import require_resumable, require_same_algorithm
 from lightning_rl.runs.steps import Step
 from lightning_rl.runs.tables import recall_episodes
+from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import class_path
@@ -122,6 +123,10 @@ class Agent(Model):
     def make_recorders(self, data: EnvData) -> list[Recorder]:
         return [RunningReturn(data.num_envs, self.gamma)] if self.normalize_reward else []
 
+    def noted_columns(self, data: EnvData) -> dict[str, Column]:
+        """What `act_and_note` adds to each row."""
+        return {}
+
     def extra_columns(self) -> tuple[str, ...]:
         """Collected columns that batches hold too, as fields after their usual ones."""
         return ()
@@ -145,6 +150,7 @@ class Agent(Model):
 
     def make_collector(self, data: EnvData) -> Collector:
         features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": self.make_recorders(data)}
+        features["noted"] = self.noted_columns(data)
         return Collector(data.training_envs, self.observations, self.actions, gamma=self.gamma, **features)
 
     def transitions(self, rows: Rows) -> Transitions:
@@ -155,8 +161,8 @@ class Agent(Model):
         obs, next_obs = preprocessor(rows.vector, rows.pixels), preprocessor(rows.next_vector, rows.next_pixels)
         return Transitions(obs, rows.action, reward, rows.discount, next_obs)
 
-    def with_extra_columns(self, batch: Any, rows: Rows) -> Any:
-        return extended(batch, {name: rows[name].to(self.device) for name in self.extra_columns()})
+    def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
+        return extended(batch, {name: rows[name].to(self.device) for name in (*self.extra_columns(), *noted)})
 
     def batches(self, round: Round) -> Iterator[Transitions]:
         for block in round.blocks:
@@ -294,7 +300,8 @@ class Agent(Model):
         if self.trainer.max_steps > 0:
             steps = min(steps, self.trainer.max_steps * run.stream.round_steps)
         updates = run.stream.planned_updates(steps)
-        compiled, reason = choose_compilation(wanted, self.device, updates=updates, ranks=self.ranks.count)
+        work = {"updates": updates, "batch_size": getattr(self, "batch_size", 1), "ranks": self.ranks.count}
+        compiled, reason = choose_compilation(wanted, self.device, **work)
         if run.compiled is not None and run.compiled != compiled:
             warnings.warn(
                 f"The run changes between compiled and eager updates ({reason}), so it differs from an unbroken one.",
@@ -305,6 +312,7 @@ class Agent(Model):
         self._say(f"Updates are {'compiled' if compiled else 'eager'}: {reason}.")
         run.compiled = compiled
         self.updater.compile(compiled)
+        self.acting.compile(compiled and self.device.type == "cpu")
 
     # One cycle.
 
@@ -338,6 +346,7 @@ class Agent(Model):
     def teardown(self, stage: str) -> None:
         if stage == "fit":
             self.updater.compile(False)
+            self.acting.compile(False)
             self._is_trained |= self.progress.updates > 0
 
     # Evaluation.

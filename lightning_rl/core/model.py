@@ -10,7 +10,7 @@ from gymnasium import Space
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from lightning_rl.core.acting import Acting, Mode
+from lightning_rl.core.acting import Acting, Manner, Mode
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
 from lightning_rl.core.lightning_internals import HOOK_NAME
@@ -97,6 +97,10 @@ class Model(Configurable, LightningModule):
     def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
         """For a policy with state: the action and the next memory, [batch, `memory_size`], which starts as zeros."""
         return self.warm_up(obs) if mode == "warmup" else self.act(obs, explore=mode == "explore"), memory
+
+    def act_and_note(self, obs: Tensor) -> tuple[Tensor, ...]:
+        """An exploring action, then a tensor for each of the agent's `noted_columns`."""
+        raise NotImplementedError
 
     def warm_up(self, obs: Tensor) -> Tensor:
         return self.actions.uniform(len(obs))
@@ -226,9 +230,15 @@ class Model(Configurable, LightningModule):
             )
         return Policy(self.acting, self.observations, self.actions, self.memory_size, explore=explore, seed=seed)
 
-    def decide(self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, ...]:
+    def decide(
+        self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Manner
+    ) -> tuple[Tensor, ...]:
         """The whole acting step: from packed observations to the action, the env's action and the next memory."""
-        action, memory = self.act_with_memory(self.preprocessor(vector, pixels), memory, reward, mode)
+        obs = self.preprocessor(vector, pixels)
+        if mode == "note":
+            action, *notes = self.act_and_note(obs)
+            return action, self.actions(action), memory, *notes
+        action, memory = self.act_with_memory(obs, memory, reward, mode)
         return action, self.actions(action), memory
 
     def prepare_optimizers(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_rl.core.acting import Acting, Mode
+from lightning_rl.core.acting import Acting, Manner
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array
@@ -31,8 +31,9 @@ class Policy:
         seed: int | None,
     ) -> None:
         self._acting, self.observations, self.actions = acting, observations, actions
-        self._mode: Mode = "explore" if explore else "greedy"
+        self.mode: Manner = "explore" if explore else "greedy"
         self.warming_up = False
+        self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
         self.memory = np.zeros((1, memory_size), np.float32)
 
@@ -58,14 +59,17 @@ class Policy:
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
         return self.actions.for_caller(actions, batched=batched)
 
+    def start_noting(self) -> None:
+        self.mode = "note"
+
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
         """For packed observations: the actions as the algorithm sees them, and the envs' own.
 
         Given tensors, and a `memory` on their device, it returns tensors on that device.
         """
         inputs = vector, pixels, self.memory, reward
-        program = self._acting.program("warmup" if self.warming_up else self._mode, inputs)
-        action, mapped, memory = program(*inputs, self.random)
+        program = self._acting.program("warmup" if self.warming_up else self.mode, inputs)
+        action, mapped, memory, *self.notes = program(*inputs, self.random)
         if not isinstance(mapped, np.ndarray):
             self.memory = memory
             return action, mapped

@@ -1,17 +1,20 @@
 """Runs an algorithm's `update`, eagerly or compiled, and keeps what it tracks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lightning_rl.compiler.tracing import Untraceable
-from lightning_rl.compiler.update import CompiledUpdate, Measurements, Update
+from lightning_rl.compiler.tracing import Graph, Untraceable
+from lightning_rl.compiler.update import CompiledUpdate, Measurements, Update, compile_graph
 from lightning_rl.core.model import Model
 from lightning_rl.core.optimizers import Optimizer
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.ranks import Ranks
+
+PIECE_ROWS, FEWEST_PIECES = 2048, 8
 
 
 class Updater:
@@ -21,12 +24,14 @@ class Updater:
         self.start(Ranks())
         self._measured: dict[str, Tensor] | None = None  # while an update runs
         self._learns = True
+        self._graphs: dict[Any, Graph] = {}
 
     def start(self, ranks: Ranks) -> None:
         self.ranks, self.metrics = ranks, Metrics(ranks)
 
     def compile(self, wanted: bool) -> None:
         self.compiled = CompiledUpdate(self.measure, self.learned_tensors, self.model.device) if wanted else None
+        self._graphs.clear()
 
     def run(self, batch: Any, flags: dict[str, bool]) -> None:
         self.metrics.add(*(self.compiled or self.measure)(batch, flags))
@@ -40,6 +45,19 @@ class Updater:
         finally:
             self._measured, self._learns = None, True
         return tuple(measured), torch.stack([value.float() for value in measured.values()])
+
+    def in_pieces(self, function: Graph, columns: Sequence[Tensor]) -> list[Tensor]:
+        """A function of rows, without gradients. On a CPU many rows go in pieces that fit its cache, compiled."""
+        if self.model.device.type != "cpu" or len(columns[0]) < FEWEST_PIECES * PIECE_ROWS:
+            return list(function(*columns))
+        pieces = list(zip(*(column.contiguous().split(PIECE_ROWS) for column in columns), strict=True))
+        if self.compiled and function not in self._graphs:
+            self._graphs[function] = function
+            with suppress(Untraceable):  # the update then says so, if it has the same trouble
+                self._graphs[function] = compile_graph(function, pieces[0], self.learned_tensors(), self.model.device)
+        graph = self._graphs.get(function, function)
+        results = [(graph if len(piece[0]) == PIECE_ROWS else function)(*piece) for piece in pieces]
+        return list(map(torch.cat, zip(*results, strict=True)))
 
     def descend(self, loss: Tensor, optimizer: Optimizer) -> None:
         if not self._learns:

@@ -13,6 +13,7 @@ Batch = TypeVar("Batch", bound=tuple[Tensor, ...])
 
 # What every update is made from, with raw observations and rewards. Each `next_` column describes the successor.
 TRANSITION_COLUMNS = ("vector", "pixels", "action", "reward", "discount", "next_vector", "next_pixels")
+NUMPY_TYPES = (torch.float32, torch.float64, torch.int64, torch.uint8, torch.bool)
 
 
 class Rows(dict[str, Tensor]):
@@ -35,7 +36,7 @@ class Rows(dict[str, Tensor]):
         return Rows({name: self[name] for name in names})
 
     def select(self, index: Tensor) -> "Rows":
-        return self.map(lambda column: column.index_select(0, index))
+        return self.map(lambda column: rows_at(column, index))
 
     @staticmethod
     def joined(parts: Sequence["Rows"]) -> "Rows":
@@ -118,4 +119,25 @@ def merge_time(batch: Batch) -> Batch:
 
 
 def select(batch: Batch, index: Tensor) -> Batch:
-    return like(batch, (column.index_select(0, index) for column in batch))
+    return like(batch, (rows_at(column, index) for column in batch))
+
+
+def rows_at(column: Tensor, index: Tensor) -> Tensor:
+    """torch copies each row by a call of its own, which for rows of a few numbers takes five times as long."""
+    if not column.numel():
+        return column.new_empty(len(index), *column.shape[1:])
+    if column.is_cpu and column.dtype in NUMPY_TYPES and not column.requires_grad:
+        return torch.from_numpy(column.numpy().take(index.numpy(), axis=0))
+    return column.index_select(0, index)
+
+
+def places_of(mask: Tensor) -> Tensor:
+    return torch.from_numpy(mask.numpy().nonzero()[0]) if mask.is_cpu else mask.nonzero()[:, 0]
+
+
+def sort_by_env(env: Tensor) -> tuple[Tensor, Tensor]:
+    """The column `env`, sorted, and the order that does it. Each env's rows stay in time order."""
+    if not env.is_cpu:
+        return env.sort(stable=True)
+    order = torch.from_numpy(env.numpy().astype("uint16").argsort(kind="stable"))  # which counts, for so few bits
+    return rows_at(env, order), order

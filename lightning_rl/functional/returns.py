@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+WIDE = 512  # envs, from which the arithmetic of a step outweighs its calls
+
 
 def require_same_shape(*tensors: Tensor) -> None:
     """[B] against [B, 1] would broadcast silently."""
@@ -13,6 +15,11 @@ def require_same_shape(*tensors: Tensor) -> None:
 def discounted_sum(terms: Tensor, carry: Tensor) -> Tensor:
     """Solve x_t = terms_t + carry_t · x_{t+1}, with x = 0 past the end."""
     require_same_shape(terms, carry)
+    if terms[0].numel() >= WIDE:
+        sums = [terms[-1]]
+        for time in reversed(range(len(terms) - 1)):
+            sums.append(terms[time] + carry[time] * sums[-1])
+        return torch.stack(sums[::-1])
     # Each round doubles the horizon, so a rollout of 2048 steps takes 11 rounds.
     horizon = 1
     while horizon < len(terms):

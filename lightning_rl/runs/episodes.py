@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lightning_rl.runs.metrics import means_of
+from lightning_rl.runs.metrics import NamedMeans
+from lightning_rl.runs.ranks import Ranks
 
 MOST_HELD = 1_000_000
 FEWEST_SAVED = 100
@@ -26,7 +27,7 @@ class Episodes(Sequence[Episode]):
     def __init__(self) -> None:
         self.first, self.saved_count = 0, FEWEST_SAVED
         self.is_flag: dict[str, bool] = {}  # by `info` key: whether it has only ever been 0 or 1
-        self._count = 0
+        self._count, self._means = 0, NamedMeans(Ranks())  # every rank has every episode, so there is nothing to merge
         self._table = np.empty((0, 3))  # step, return, length, then the keys of `is_flag`; NaN where absent
 
     @classmethod
@@ -87,7 +88,11 @@ class Episodes(Sequence[Episode]):
             for (key, is_flag), values in zip(self.is_flag.items(), table.T[3:], strict=False)
         }
         columns |= {"return": table[:, 1], "length": table[:, 2]}
-        return means_of({f"{prefix}/{name}": values for name, values in columns.items() if len(values)})
+        if len(table):
+            self._means.update(
+                {f"{prefix}/{name}": (each.sum(), len(each)) for name, each in columns.items() if len(each)}
+            )
+        return self._means.take()
 
     def partly_absent(self, since: int) -> list[str]:
         """The keys, other than flags, that only some of these episodes had."""

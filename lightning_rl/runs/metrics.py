@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
@@ -55,14 +54,6 @@ class NamedMeans(Metric):
 
     def _has_peers(self) -> bool:
         return self.ranks.count > 1
-
-
-def means_of(columns: Mapping[str, np.ndarray]) -> dict[str, float]:
-    """For values that every rank already has in full."""
-    means = NamedMeans(Ranks())
-    if columns:
-        means.update({name: (float(values.sum()), len(values)) for name, values in columns.items()})
-    return means.take()
 
 
 class Metrics:

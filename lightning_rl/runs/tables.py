@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ def listed(episodes: Episodes, since: int, *, thinned: bool) -> np.ndarray:
 
 def episode_lines(rows: np.ndarray) -> str:
     steps, lengths = rows[:, ::2].astype(np.int64).T.tolist()
-    return "".join(map("{},{!r},{}\n".format, steps, rows[:, 1].tolist(), lengths))
+    values = tuple(chain.from_iterable(zip(steps, rows[:, 1].tolist(), lengths, strict=True)))
+    return "%d,%r,%d\n" * len(rows) % values  # at once, which takes half the time of a line at a time
 
 
 def evaluation_lines(evaluations: Sequence[Evaluation]) -> str:

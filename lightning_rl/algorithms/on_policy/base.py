@@ -1,21 +1,29 @@
 """What on-policy algorithms share: rollouts, and shuffled passes over them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 from lightning_rl.core.agent import Agent
-from lightning_rl.data.batches import TRANSITION_COLUMNS, Batch, Rollout, Round, merge_time, select, split
+from lightning_rl.data.batches import (
+    TRANSITION_COLUMNS,
+    Batch,
+    Rollout,
+    Round,
+    merge_time,
+    places_of,
+    rows_at,
+    select,
+    split,
+)
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.utils.settings import Count, Share, Widths
-
-PIECE_ROWS = 2048
 
 
 class OnPolicyAgent(Agent):
@@ -43,13 +51,6 @@ class OnPolicyAgent(Agent):
         for _ in range(self.passes):
             yield from split(select(rows, torch.randperm(len(rows[0]), device=rows[0].device)), self.batch_size)
 
-    def in_pieces(self, function: Callable[..., Sequence[Tensor]], *columns: Tensor) -> list[Tensor]:
-        """Apply a function of rows to [time, env, ...] tensors. On a CPU, in pieces that stay in its cache."""
-        rows = [column.flatten(0, 1) for column in columns]
-        size = PIECE_ROWS if self.device.type == "cpu" else len(rows[0])
-        pieces = map(function, *(column.split(size) for column in rows))
-        return [torch.cat(parts).unflatten(0, columns[0].shape[:2]) for parts in zip(*pieces, strict=True)]
-
     def advantages(self, rollout: Rollout, value: Tensor, value_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """GAE from each step's `value`, [time, env].
 
@@ -57,8 +58,11 @@ class OnPolicyAgent(Agent):
         """
         stops = rollout.end.clone()
         stops[-1] = True
-        next_value = value.roll(-1, dims=0)
-        next_value[stops] = value_of(rollout.next_obs[stops], rollout.next_memory[stops]).to(value.dtype)
+        places = places_of(stops.flatten())
+        successors = (rows_at(column.flatten(0, 1), places) for column in (rollout.next_obs, rollout.next_memory))
+        next_value = (
+            value.roll(-1, dims=0).flatten().index_put((places,), value_of(*successors).to(value.dtype)).view_as(value)
+        )
         return generalized_advantages(rollout.reward, rollout.discount, rollout.end, value, next_value, self.gae_lambda)
 
     def updates_per_rollout(self, rows: int) -> int:
@@ -67,10 +71,14 @@ class OnPolicyAgent(Agent):
     def make_stream(self, data: EnvData) -> Stream:
         rows = self.rollout_steps * data.num_envs
         self.require_batch_fits(rows, "rollout_steps or num_envs")
-        names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns())
-        return RolloutStream(self.make_collector(data), self.rollout_steps, self.updates_per_rollout(rows), names)
+        collector = self.make_collector(data)
+        names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns(), *collector.noted)
+        return RolloutStream(collector, self.rollout_steps, self.updates_per_rollout(rows), names)
 
     def learn_round(self, round: Round) -> None:
         [rows] = round.blocks
+        assert isinstance(self.run.stream, RolloutStream)
         extras = (rows[name].to(self.device) for name in ("end", "memory", "next_memory"))
-        self.learn(self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows))
+        self.learn(
+            self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows, self.run.stream.collector.noted)
+        )

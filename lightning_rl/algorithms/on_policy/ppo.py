@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
-from lightning_rl.data.batches import Rollout
+from lightning_rl.data.batches import Rollout, merge_time
+from lightning_rl.data.env_data import EnvData
 from lightning_rl.functional.objectives import (
     approximate_kl,
     clipped_surrogate,
@@ -16,6 +17,7 @@ from lightning_rl.functional.objectives import (
 )
 from lightning_rl.networks.distributions import ActionHead, Distribution
 from lightning_rl.networks.mlp import MLP
+from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
 
 
@@ -64,13 +66,25 @@ class PPO(OnPolicyAgent):
         distribution = self.distribution(self.features(obs))
         return distribution.sample() if explore else distribution.mode()
 
-    def judged(self, obs: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def noted_columns(self, data: EnvData) -> dict[str, Column]:
+        """A large batch keeps its log-probabilities, to save a pass. A subclass might act or learn otherwise."""
+        return {"log_prob": Column()} if data.is_batched and data.num_envs >= 512 and type(self) is PPO else {}
+
+    def act_and_note(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        distribution = self.distribution(self.features(obs))
+        action = distribution.sample()
+        return action, distribution.log_prob(action)
+
+    def judged(self, obs: Tensor, *action: Tensor) -> list[Tensor]:
+        """The value, and the log-probability of an action if one is given."""
         features = self.features(obs)
-        return self.value(features), self.distribution(features).log_prob(action)
+        return [self.value(features), *(self.distribution(features).log_prob(each) for each in action)]
 
     @torch.no_grad()
     def samples(self, rollout: Rollout) -> Samples:
-        value, log_prob = self.in_pieces(self.judged, rollout.obs, rollout.action)
+        steps, noted = merge_time(rollout), getattr(rollout, "log_prob", None)
+        judged = self.updater.in_pieces(self.judged, steps[:2] if noted is None else steps[:1])
+        value, log_prob = (column.view_as(rollout.reward) for column in [*judged, noted][:2])
         advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
         self.track("ppo/explained_variance", explained_variance(value, advantage + value))
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from lightning_rl.data.batches import Rows
+from lightning_rl.data.batches import Rows, places_of
 from lightning_rl.data.collection.ledger import Ledger
 from lightning_rl.data.collection.recorders import Recorder
 from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
@@ -31,7 +31,9 @@ class Actor(Protocol):
     memory: Array
     random: np.random.Generator
     warming_up: bool
+    notes: list[Array]
 
+    def start_noting(self) -> None: ...
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]: ...
 
 
@@ -47,16 +49,20 @@ class Collector:
         gamma: float,
         memory_size: int = 0,
         recorders: Sequence[Recorder] = (),
+        noted: dict[str, Column] | None = None,
     ) -> None:
         self.group, self.count, self.gamma = group, group.count, gamma
         self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
+        self.noted = noted or {}
         self._stepped = {
+            **self.noted,
             **observed_columns(observations),
             "action": Column(actions.shape, "int64" if actions.choices else "float32"),
             **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
             **step_columns(observations, group.info_keys),
         }
         self.columns = self._stepped | {"discount": Column(), "env": Column(dtype="int64")}
+        del self.columns["terminated"]  # `discount` says it
         for recorder in recorders:
             self.columns |= recorder.columns
         self.envs: EnvBatch | None = None
@@ -69,6 +75,8 @@ class Collector:
         check = ObservationCheck(policy.observations, self.group.recipe.name)
         self.ledger = Ledger(check, progress, ranks, self.count)
         self.envs = envs = self.group.open(check)
+        if self.noted:
+            policy.start_noting()
         self._is_sound = False
         seed = progress.seed_for("envs", ranks.rank) + progress.steps
         try:
@@ -152,7 +160,7 @@ class Collector:
         parts = [self._spare] if self._spare else []
         while (missing := wanted - sum(part.count for part in parts)) > 0:
             steps = self._steps(math.ceil(missing / self.count))
-            real = steps.pop("real").nonzero()[:, 0]
+            real = places_of(steps.pop("real"))
             parts.append(steps.select(real))
         rows = Rows.joined(parts)
         self._spare = rows.map(lambda column: column[wanted:].clone())
@@ -174,6 +182,8 @@ class Collector:
                 if has_memory:
                     columns["memory"][time] = policy.memory
                 action[time], env_action = policy.step(observed["vector"], observed["pixels"], self._reward)
+                for name, values in zip(self.noted, policy.notes, strict=True):
+                    columns[name][time] = values
                 outcome = envs.step(env_action)
                 for name, values in outcome.items():
                     columns[name][time] = values
@@ -194,7 +204,7 @@ class Collector:
         """Add the columns that follow from the others, and merge time and env."""
         assert self.envs is not None
         place = self.envs.place
-        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns["terminated"]
+        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns.pop("terminated")
         columns["env"] = Column(dtype="int64").allocate(place, length, self.count)
         columns["env"][:] = np.arange(self.count) if place is None else torch.arange(self.count, device=place)
         if self.recorders:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lightning_rl.data.batches import Rows
+from lightning_rl.data.batches import Rows, places_of
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.spaces.checking import ObservationCheck
@@ -76,8 +76,7 @@ class Ledger:
     def _enter_episodes(self, rows: Rows) -> None:
         keys = [name.removeprefix(INFO) for name in rows if name.startswith(INFO)]
         names = ["episode_return", "episode_length", *(INFO + key for key in keys)]
-        ends = quickest(rows.end).nonzero()
-        ends = ends[0] if isinstance(ends, tuple) else ends[:, 0]
+        ends = quickest(places_of(rows.end))
         if not len(ends) and self.ranks.count == 1:
             return
         columns = [self._step_of(to_host(ends)), *(to_host(quickest(rows[name])[ends]) for name in names)]

@@ -2,14 +2,14 @@
 
 import torch
 
-from lightning_rl.data.batches import Rows
+from lightning_rl.data.batches import Rows, places_of, sort_by_env
+from lightning_rl.utils.arrays import library_of, quickest
 
 
 def as_rollout(rows: Rows, envs: int, *, even: bool) -> Rows:
     """`even` says that each env took every step, as it does unless it spends steps on resetting."""
-    return (rows if even else _evened_out(rows, envs)).map(
-        lambda column: column.unflatten(0, (len(column) // envs, envs))
-    )
+    ordered = rows if even else _evened_out(rows, envs)
+    return ordered.map(lambda column: column.unflatten(0, (rows.count // envs, envs)))
 
 
 def _evened_out(rows: Rows, envs: int) -> Rows:
@@ -17,15 +17,14 @@ def _evened_out(rows: Rows, envs: int) -> Rows:
 
     Where a column passes from one env to another it gets an `end`, so values bootstrap there as at a time limit.
     """
-    length, device = rows.count // envs, rows.env.device
-    owner, by_env = rows.env.sort(stable=True)
-    counts = torch.bincount(owner, minlength=envs)
-    firsts = counts.cumsum(0) - counts
-    time = torch.arange(length, device=device)
-    place = firsts[:, None] + time  # [env, time]: each cell's place among the sorted rows
-    surplus = (torch.arange(rows.count, device=device) - firsts[owner] >= length).nonzero()[:, 0]
-    place = place.masked_scatter(time >= counts[:, None], surplus).T
-    follows = (place[1:] == place[:-1] + 1) & (owner[place[1:]] == owner[place[:-1]])
-    evened = rows.select(by_env[place.flatten()])
-    evened.end[:-envs] |= ~follows.flatten()
+    owner, by_env = map(quickest, sort_by_env(rows.env))
+    library, length = library_of(owner), rows.count // envs
+    counts, time = library.bincount(owner, minlength=envs), library.arange(length, device=owner.device)
+    place = (counts.cumsum(0) - counts)[:, None] + time  # [env, time]: each cell's place among the sorted rows
+    is_surplus = owner[length:] == owner[:-length]
+    place[time >= counts[:, None]] = quickest(places_of(torch.as_tensor(is_surplus))) + length
+    place = place.T.flatten()
+    evened = rows.select(torch.as_tensor(by_env[place]))
+    env, end = quickest(evened.env), quickest(evened.end)
+    end[:-envs] |= (place[envs:] != place[:-envs] + 1) | (env[envs:] != env[:-envs])
     return evened

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_rl.data.batches import Rows
+from lightning_rl.data.batches import Rows, sort_by_env
 from lightning_rl.data.replay.frames import Frames
 from lightning_rl.networks.encoders import ImageShape
 from lightning_rl.utils.arrays import Column, without_copy
@@ -139,7 +139,7 @@ class ReplayBuffer:
 
     def _link(self, env: Tensor, end: Tensor) -> None:
         """Masks would make a GPU wait, so what is not to be written goes to a spare place."""
-        env, order = env.sort(stable=True)
+        env, order = sort_by_env(env)
         number, envs = self.written + order, len(self.newest)
         offered = number.masked_fill(end[order], -1)
         is_first = env != env.roll(1)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lightning_rl.data.batches import Rows
+from lightning_rl.data.batches import Rows, places_of, sort_by_env
 from lightning_rl.data.streams.online import ReplayStream
 
 TYPICAL_EPISODE = 200  # steps; only to guess whether compiling pays
@@ -28,7 +28,7 @@ class EpisodeReplayStream(ReplayStream):
         if not rows.end.any():
             return 0
         held, updates = Rows.joined(self.pending), 0
-        owner, order = held.env.sort(stable=True)
+        owner, order = sort_by_env(held.env)
         # Among the rows sorted by env, an episode begins at its env's first row or after an end.
         end, place = held.end[order], torch.arange(held.count, device=owner.device)
         begins = (owner != owner.roll(1)) | end.roll(1)
@@ -37,7 +37,7 @@ class EpisodeReplayStream(ReplayStream):
         for _, first, last in sorted(zip(order[lasts].tolist(), firsts.tolist(), lasts.tolist(), strict=True)):
             is_open[order[first : last + 1]] = False
             updates += self._take_in(held.select(order[first : last + 1]))
-        self.pending = [held.select(is_open.nonzero()[:, 0])]
+        self.pending = [held.select(places_of(is_open))]
         return updates
 
     def planned_updates(self, budget: int) -> int:
@@ -46,7 +46,7 @@ class EpisodeReplayStream(ReplayStream):
     def episodes_begin_anew(self, envs: Tensor) -> None:
         assert self.collector.envs is not None
         device = self.collector.envs.place or "cpu"
-        kept = (rows.select((~envs[rows.env]).nonzero()[:, 0]) for rows in self.pending)
+        kept = (rows.select(places_of(~envs[rows.env])) for rows in self.pending)
         self.pending = [rows.map(lambda column: column.to(device)) for rows in kept]
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
@@ -60,6 +60,6 @@ class EpisodeReplayStream(ReplayStream):
     def _take_in(self, episode: Rows) -> int:
         is_filtered = self.buffer.written >= self.warmup_steps
         self.buffer.add(
-            episode.select(self.admit(episode).nonzero()[:, 0].to(episode.end.device)) if is_filtered else episode
+            episode.select(places_of(self.admit(episode)).to(episode.end.device)) if is_filtered else episode
         )
         return self.updates if is_filtered else 0

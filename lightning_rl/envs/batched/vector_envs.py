@@ -14,7 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from lightning_rl.envs.batched.base import INFO, EnvBatch
 from lightning_rl.envs.batched.vector_state import VectorState
-from lightning_rl.envs.failures import EnvFailure, brief, env_code, first_observation, require_five_values
+from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.given import BorrowedBatch
 from lightning_rl.envs.making import time_limits
 from lightning_rl.envs.spaces.checking import ObservationCheck
@@ -50,6 +50,7 @@ class VectorEnvs(EnvBatch):
         self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
         self.saving = VectorState(env)
         self.parts: list[Array] = []  # of the latest observation, as the env gave them
+        self._no_pixels = np.empty((self.count, 0), np.uint8)
         self._action_type = str(env.single_action_space.dtype)
 
     @property
@@ -78,8 +79,10 @@ class VectorEnvs(EnvBatch):
         self._ended_unseen = Column(dtype="bool").allocate(place, self.count)
 
     def step(self, actions: Array) -> dict[str, Array]:
-        with env_code():
-            result = self.env.step(to_place(actions, self.place, self._action_type))
+        try:
+            result = self.env.step(actions if self.place is None else to_place(actions, self.place, self._action_type))
+        except Exception as error:
+            raise as_failure(error) from error
         require_five_values(result)
         obs, reward, terminated, truncated, info = result
         reward = self._each("reward", reward, "float64")
@@ -154,12 +157,18 @@ class VectorEnvs(EnvBatch):
         self.parts, self.observed = parts, self._packed(parts)
 
     def _packed(self, parts: list[Array]) -> dict[str, Array]:
-        parts = [to_place(part, self.place) for part in parts]
-        vector, pixels = self.observation_check.observations.join(parts, library_of(parts[0]))
+        observations, place = self.observation_check.observations, self.place
+        if place is None and observations.is_flat:
+            vector = np.array(to_host(parts[0]), np.float32, order="C").reshape(self.count, -1)
+            return {"vector": vector, "pixels": self._no_pixels}
+        vector, pixels = observations.join([to_place(part, place) for part in parts], np if place is None else torch)
         return {"vector": vector, "pixels": pixels}
 
     def _each(self, field: str, values: Any, dtype: str) -> Array:
         """One value for each env."""
+        is_plain = self.place is None and type(values) is np.ndarray and values.shape == (self.count,)
+        if is_plain and values.dtype.kind in "bf":
+            return values.astype(dtype, copy=False)
         array = values if isinstance(values, torch.Tensor) else np.asarray(values)
         is_numeric = isinstance(array, torch.Tensor) or array.dtype.kind in "biuf"
         if not is_numeric or tuple(array.shape) not in ((self.count,), (self.count, 1)):

@@ -45,7 +45,10 @@ class ObservationCheck:
         return self._parts(obs, ())
 
     def batch(self, obs: Any, count: int) -> list[Array]:
+        if type(obs) is np.ndarray and obs.dtype is self.plain_type and obs.shape == (count, *self.plain_shape):
+            return [obs]
         parts = self._parts(obs, (count,))
+        self._note_plain_type(parts[0])
         if self._samples is not None and getattr(parts[0], "is_cpu", True):
             self._sample([to_host(part[0]) for part in parts])
         return parts
@@ -59,8 +62,7 @@ class ObservationCheck:
             vector[index : index + 1], pixels[index : index + 1] = observations.join([part[None] for part in parts], np)
             return
         vector[index] = parts[0]
-        if self._samples is None and np.can_cast(parts[0].dtype, observations.leaves[0].space.dtype, "same_kind"):
-            self.plain_type = parts[0].dtype
+        self._note_plain_type(parts[0])
 
     def next_cycle(self) -> None:
         self._cycles += 1
@@ -94,6 +96,11 @@ class ObservationCheck:
                 f"returned {values[row, column]:g} as {self.observations.describe_column(column)[1]}, outside its "
                 f"declared bounds of {low:g} to {high:g}. The value is used as it is.",
             )
+
+    def _note_plain_type(self, part: Array) -> None:
+        if self._samples is None and self.observations.is_flat and isinstance(part, np.ndarray):
+            fits = np.can_cast(part.dtype, self.observations.leaves[0].space.dtype, "same_kind")
+            self.plain_type = part.dtype if fits else None
 
     def _parts(self, obs: Any, batch: tuple[int, ...]) -> list[Array]:
         parts = []

@@ -151,7 +151,8 @@ class Observations:
                 rows.append(part.reshape(-1, leaf.size))
             rows = rows or [parts[0].reshape(-1, self.leaves[0].size)[:, :0]]
             if library is np:
-                return np.concatenate(rows, axis=1, dtype=dtype, casting="unsafe")
+                packed = np.empty((len(rows[0]), sum(row.shape[1] for row in rows)), dtype)  # in rows, whatever came
+                return np.concatenate(rows, axis=1, out=packed, casting="unsafe")
             return library.concatenate([row.to(dtype) for row in rows], axis=1)
 
         return joined(self._vector_parts, library.float32), joined(self._image_parts, library.uint8)
