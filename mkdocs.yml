@@ -1,8 +1,6 @@
 site_name: lightning_rl
 strict: true
 theme: readthedocs
-markdown_extensions:
-  - pymdownx.snippets: {check_paths: true}
 plugins:
   - search
   - mkdocstrings:
@@ -17,6 +15,7 @@ nav:
       - choosing.md
       - from-stable-baselines3.md
       - own-env.md
+      - batched-envs.md
       - own-algorithm.md
       - offline.md
       - pixels.md

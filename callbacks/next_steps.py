@@ -24,7 +24,11 @@ def next_steps(agent: AgentView) -> list[str]:
         meaning = (
             "best.ckpt holds the final weights: nothing was evaluated in an env, so there is no return to rank by."
         )
-    if agent.has_policy and run.data.env is not None and not is_placeholder(run.data.settings["env"]):
+    if (
+        agent.has_policy
+        and run.data.env is not None
+        and not is_placeholder([run.data.stored(name) for name in ("env", "env_kwargs", "wrappers")])
+    ):
         lines.append(f"Test:   lightning-rl test --ckpt_path {shlex.quote(str(paths.best))}")
     elif agent.has_policy:
         lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")

@@ -1,15 +1,22 @@
 """The compiled path. Compiling is slow, so one algorithm stands for all; test_contract.py checks each one's graph."""
 
+import re
 import shutil
+import sys
 from functools import partial
 
 import pytest
 import torch
+from gymnasium import spaces
 
-from lightning_rl import DQN, EnvData
-from lightning_rl.compiler.rewrites import unfused_adam
-from lightning_rl.compiler.update import choose_compilation
+from examples.torch_pendulum import TorchPendulum
+from lightning_rl import DQN, PPO, EnvData
+from lightning_rl.algorithms.on_policy.ppo import Samples
+from lightning_rl.compiler.rewrites import CPU_REWRITES, rational_tanh, unfused_adam
+from lightning_rl.compiler.tracing import trace
+from lightning_rl.compiler.update import choose_compilation, preserved
 from lightning_rl.core.optimizers import Adam
+from tests.algorithms.parts import box, built
 from tests.helpers import assert_same_weights, fit, tiny
 
 needs_compiler = pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")
@@ -70,3 +77,52 @@ def test_auto_compiles_only_where_it_pays():
     assert choose(updates=10**6, ranks=1)[0]
     assert not choose(updates=1000, ranks=1)[0]
     assert not choose(updates=10**6, ranks=2)[0]
+
+
+def test_the_rational_tanh_is_tanh_and_never_reaches_past_one():
+    values = torch.cat([torch.linspace(-12, 12, 2_000_001), torch.tensor([1e-30, 3e38, -torch.inf])])[:, None]
+    ours = rational_tanh(values)
+    torch.testing.assert_close(ours.double(), values.double().tanh(), rtol=6e-7, atol=1e-30)
+    assert ours.abs().max() <= 1
+    assert rational_tanh(torch.full((512, 1), torch.nan)).isnan().all()
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(2), spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (6,))])
+def test_the_rewrites_for_many_rows_keep_an_update_and_its_gradients(actions):
+    agent = built(PPO, box(4), actions, hidden=[64, 64])
+    batch = Samples(torch.randn(600, 4), agent.actions.uniform(600), *torch.randn(3, 600))
+
+    def update(*columns):
+        return [agent.updater.measure(Samples(*columns), {})[1]]
+
+    with preserved(agent.updater.learned_tensors(), CPU):
+        traced = trace(update, batch, CPU_REWRITES)
+    assert not re.search(r"aten\.(tanh|addmm)\.", str(traced.graph))
+    outcomes = []
+    for run in (update, lambda *columns: traced.module()(*columns, *(each.detach() for each in traced.state))):
+        with preserved(agent.updater.learned_tensors(), CPU):
+            outcomes.append([*run(*batch), *(10 * state["exp_avg"] for state in agent.optimizer.state.values())])
+    torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-6)
+
+
+@needs_compiler
+def test_a_large_batch_acts_and_is_judged_in_native_code_as_it_is_eagerly():
+    samples, programs = [], []
+
+    def run(compiled):
+        agent = PPO(hidden=[16], rollout_steps=33, compile=compiled, normalize_obs=False)
+        agent.optimize = lambda batch, **_: programs.append(agent.acting.programs["note", 512].__name__)
+        agent.minibatches = lambda given: samples.append(given) or [given]
+        data = EnvData(TorchPendulum, 512 * 33, num_envs=512, vectorized=True, eval_episodes=0, max_episode_steps=9)
+        return fit(agent, data)
+
+    agent, _ = run(True), run(False)
+    assert programs == ["compiled", "program"]
+    torch.testing.assert_close(*samples, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(samples[0].log_prob, agent.distribution(samples[0].obs).log_prob(samples[0].action))
+
+
+def test_auto_counts_a_large_minibatch_as_several_updates(monkeypatch):
+    monkeypatch.setenv("CXX", sys.executable)
+    choose = partial(choose_compilation, "auto", CPU, updates=10_000, ranks=1)
+    assert (choose(batch_size=256)[0], choose(batch_size=4096)[0]) == (False, True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from examples.torch_pendulum import TorchPendulum
 from lightning_rl import SAC, TD3, EnvData, load
 from lightning_rl.callbacks import DevicePlacement
 from tests.helpers import assert_same_run, fit, tiny
@@ -76,3 +77,21 @@ def test_acting_on_the_host_follows_the_weights_on_the_device():
         fit(tiny(TD3), EnvData("Pendulum-v1", steps=150), "run", ckpt_path="run/checkpoints/last.ckpt").progress.steps
         == 150
     )
+
+
+@pytest.mark.filterwarnings("error:The update runs eagerly", "error:.*differs from an unbroken")
+@pytest.mark.parametrize("name", ["PPO", "DAC", "TD3", "SAC", "ALH"])
+def test_a_batched_env_on_the_gpu_is_stepped_without_waiting_and_resumes_exactly(name, tmp_path):
+    class Strict(TorchPendulum):
+        """From one step to the next of a round, nothing may wait for the GPU."""
+
+        def step(self, actions):
+            self.calls = getattr(self, "calls", 0) + 1
+            torch.cuda.set_sync_debug_mode("error" if self.num_envs == 2 and self.calls % 5 else "default")
+            return super().step(actions)
+
+    options = {"num_envs": 2, "vectorized": True, "env_kwargs": {"device": "cuda"}, "max_episode_steps": 7}
+    make_agent = partial(tiny, KINDS[name])
+    make_data = partial(EnvData, Strict, 1200, eval_episodes=1, eval_every=300, **options)
+    fit(make_agent(), make_data(), tmp_path / "whole", **GPU)
+    assert_same_run(tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (3,), **GPU))

@@ -74,7 +74,7 @@ def test_a_page_runs(page):
         if language == "bash":
             for line in block.replace("\\\n", "").splitlines():
                 run_command(*shlex.split(line, comments=True))
-        elif "--8<--" not in block:
+        else:
             exec(re.sub(r"steps=[\d_]+", "steps=100", block), {})
 
 

@@ -1,12 +1,15 @@
 """What the manual copies from the repository stays equal to its source."""
 
+import pytest
+
 from benchmarks.offline import cell
 from tests.helpers import ROOT
 
 
-def test_the_pasted_algorithm_is_the_example_file():
-    source = (ROOT / "examples/a2c.py").read_text()
-    assert f"```py\n{source}```" in (ROOT / "docs/own-algorithm.md").read_text()
+@pytest.mark.parametrize(("example", "page"), [("a2c", "own-algorithm"), ("plant", "own-env")])
+def test_pasted_code_is_the_example_file(example, page):
+    source = (ROOT / f"examples/{example}.py").read_text()
+    assert f"```py\n{source}```" in (ROOT / f"docs/{page}.md").read_text()
 
 
 def test_the_offline_table_has_the_sample_deviation_that_its_page_names():

@@ -14,6 +14,7 @@ import lightning_rl
 from lightning_rl.utils.errors import InputError, LightningRLError, suggest
 
 COMMANDS = {
+    "check": "Try an env with random actions, and report its faults.",
     "fit": "Train an agent, or resume a run.",
     "test": "Play episodes with a checkpoint or a random policy; make a GIF or watch live.",
     "trials": "Train several seeds and configs in parallel.",

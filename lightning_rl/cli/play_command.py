@@ -34,7 +34,10 @@ class PlayingCommand(Command):
             self.agent = Agent.from_checkpoint(checkpoint)
             self.agent.policy()  # refuses a model that has none
             given_env = option_value(arguments, "--data.env")
-            inherited = as_config({"data": _saved_env(checkpoint[SECTION]["data"], Path(path), given_env)})
+            gives_kwargs = option_value(arguments, "--data.env_kwargs") is not None
+            inherited = as_config(
+                {"data": _saved_env(checkpoint[SECTION]["data"], Path(path), given_env, gives_kwargs)}
+            )
         super().__init__([*inherited, *arguments])
         config = self.config
         if (path is None) != config.random:
@@ -69,7 +72,7 @@ class PlayingCommand(Command):
         return super().instantiate_trainer(**kwargs)
 
 
-def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None) -> dict[str, Any]:
+def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None, gives_kwargs: bool) -> dict[str, Any]:
     """The run's evaluation env. A checkpoint alone may not make us import anything; the run's config.yaml may."""
     saved = saved or {"kind": "", "settings": {}}
     settings = saved["settings"] | {
@@ -77,6 +80,7 @@ def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None) 
         for name in ("env", "env_kwargs")
         if saved["settings"].get(f"eval_{name}") is not None
     }
+    settings["env"] = settings.get("env") or saved.get("env")
     chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name)}
     if settings.get("vectorized") or str(settings.get("env")).startswith(PREFIX):
         # The size of a batch decides its episodes, so an evaluation is repeated only with the same.
@@ -86,6 +90,13 @@ def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None) 
             chosen.pop(name, None)  # they were another env's
     elif given_env is None and "env" not in chosen:
         raise InputError("The run had no env. Name one with --data.env.")
+    if is_placeholder(chosen.get("env_kwargs")) and not is_placeholder(chosen.get("env")):
+        if not gives_kwargs:
+            raise InputError(
+                f"The run's env_kwargs were {chosen['env_kwargs']}, where <...> is an object that was not stored. "
+                "Give others with --data.env_kwargs, or use trainer.test in Python."
+            )
+        del chosen["env_kwargs"]
     trusted = str(run_config(path).get("data"))
     for name, value in list(chosen.items()):
         if is_placeholder(value) or any(repr(each) not in trusted for each in _imports(name, value)):

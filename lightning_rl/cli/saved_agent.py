@@ -20,6 +20,7 @@ def run_config(path: str | Path) -> dict[str, Any]:
 def open_checkpoint(path: str | Path) -> dict[str, Any]:
     """Read it, and import the algorithm and the encoder that its run's config names. A config is trusted input."""
     checkpoint, model = read_checkpoint(path), run_config(path).get("model", {})
+    model = model if isinstance(model, dict) else {"class_path": str(model)}
     encoder = model.get("init_args", {}).get("encoder", "")
     encoder = encoder.get("name", "") if isinstance(encoder, dict) else encoder
     allow_local_imports()

@@ -41,7 +41,6 @@ from lightning_rl.runs.tables import recall_episodes
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
-from lightning_rl.utils.settings import class_path
 from lightning_rl.utils.system_memory import require_memory
 
 
@@ -419,7 +418,7 @@ class Agent(Model):
         progress.budget = data.steps
 
     def _section(self, *, tables: bool) -> dict[str, Any]:
-        data = {"kind": class_path(type(self.run.data)), "settings": self.run.data.settings} if self.run else None
+        data = self.run.data.describe() if self.run else None
         return {
             "format": FORMAT_VERSION,
             **self.describe(),

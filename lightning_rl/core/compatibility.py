@@ -42,7 +42,7 @@ def require_matching_spaces(
         return [(leaf.path, leaf.shape, leaf.image_shape, leaf.choices) for leaf in observations.leaves]
 
     def chosen(actions: Actions) -> object:
-        return actions.kind, actions.space.shape, actions.choices
+        return actions.kind, actions.space.shape, actions.choices, actions.labels
 
     trained_on, acted_in = rebuild_space(description["observation_space"]), rebuild_space(description["action_space"])
     if observed(Observations(trained_on)) != observed(Observations(observation_space)):

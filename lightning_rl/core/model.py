@@ -161,22 +161,23 @@ class Model(Configurable, LightningModule):
 
     # How the backbone drives it.
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        settings = super().settings
-        return settings | ({"encoder": plain(describe_choice(self.encoder))} if "encoder" in settings else {})
+    def stored(self, name: str) -> Any:
+        return plain(describe_choice(self.encoder)) if name == "encoder" else super().stored(name)
+
+    @classmethod
+    def require_usable_spaces(cls, observations: Observations, actions: Actions) -> None:
+        name, action_space = cls.__name__, actions.space
+        if actions.kind not in cls.action_spaces:
+            raise InputError(f"{name} cannot act in {action_space}: it needs {' or '.join(cls.action_spaces)} actions.")
+        if cls.needs_action_bounds and not actions.bounded:
+            raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
+        if observations.images and not cls.takes_images:
+            raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         """Make new networks for these spaces. `fit` calls this."""
         observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
-        if actions.kind not in self.action_spaces:
-            raise InputError(
-                f"{name} cannot act in {action_space}: it needs {' or '.join(self.action_spaces)} actions."
-            )
-        if self.needs_action_bounds and not actions.bounded:
-            raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
-        if observations.images and not self.takes_images:
-            raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
+        self.require_usable_spaces(observations, actions)
         inputs = observations.vector_size + sum(map(len, observations.choices))
         weights = sum(before * after for before, after in pairwise([inputs, *self.hidden]))
         require_memory(48 * weights, f"{name} with hidden={list(self.hidden)}", "Use narrower layers.")

@@ -24,6 +24,7 @@ from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.failures import EnvFailure, env_code
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.random_state import seed_globals
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.arrays import Column, to_host, to_place
 from lightning_rl.utils.errors import RunError
@@ -72,7 +73,8 @@ class Playing:
         def begin(env: int) -> None:
             players.pop(env, None)
             if (number := next(numbers[env], None)) is not None:
-                if number != env:
+                seed_globals((self.seed + number) % 2**32)  # for an env that draws from them
+                if number != env and self.plan.renews_envs:
                     pool.call("renew", {env: None})
                 [obs] = pool.call(
                     "begin", {env: Start(self.seed + number, None, self.run.seed, self.run.episode_count)}

@@ -59,15 +59,13 @@ class OfflineData(RunData):
     def _env_is_given(self) -> bool:
         return self.env is not None and not self._env_is_recorded
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        settings = {name: value for name, value in vars(self).items() if name in self.setting_types}
-        if isinstance(self.dataset, str | Path):
+    def stored(self, name: str) -> Any:
+        if name == "dataset" and isinstance(self.dataset, str | Path):
             # A resumed run may start in another folder.
-            settings["dataset"] = Path(self.dataset).resolve() if Path(self.dataset).exists() else self.dataset
-        elif self.dataset is not None:
-            settings["dataset"] = "<arrays>"
-        return plain(settings | ({} if self._env_is_given else {"env": None}))
+            return plain(Path(self.dataset).resolve() if Path(self.dataset).exists() else self.dataset)
+        if name == "dataset" and self.dataset is not None:
+            return "<arrays>"
+        return None if name == "env" and not self._env_is_given else super().stored(name)
 
     @cached_property
     def transitions(self) -> Dataset:

@@ -15,7 +15,7 @@ from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, Count, CountOrZero
+from lightning_rl.utils.settings import Configurable, Count, CountOrZero, class_path, plain
 
 FEW_ENVS = 16
 EnvChoice = str | Env | VectorEnv | Callable[..., Any]
@@ -31,6 +31,7 @@ class PlayPlan:
     wants_frame: Callable[[int, int], bool] | None = None  # of the episode's number and the step's
     watch: Callable[[Iterator[Any]], Iterator[Any]] = iter
     wants_observations: bool = False  # in its steps; a batched env's are otherwise left out
+    renews_envs: bool = True  # for each episode
 
     @property
     def is_watched(self) -> bool:
@@ -68,6 +69,15 @@ class RunData(Configurable, LightningDataModule):
         self.test_plan: PlayPlan | None = None
         self._given: dict[int, GivenEnv] = {}
         self._spaces: tuple[Space[Any], Space[Any]] | None = None
+
+    def describe(self) -> dict[str, Any]:
+        """For a checkpoint. `env` is also there when a dataset named it, and the settings therefore lack it."""
+        env = self.env if isinstance(self.env, str) else None
+        return {"kind": class_path(type(self)), "settings": self.settings, "env": env}
+
+    def stored(self, name: str) -> Any:
+        # An array could be large, and would come back as a list, which the env might read differently.
+        return plain(getattr(self, name), arrays=not name.endswith("env_kwargs"))
 
     @property
     def recipe(self) -> EnvRecipe:

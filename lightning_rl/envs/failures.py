@@ -35,6 +35,8 @@ def as_failure(error: Exception) -> EnvFailure:
         return error
     if isinstance(error, TypeError) and "reset() got an unexpected keyword argument" in str(error):
         return old_interface("`reset` does not take `seed` and `options`")
+    if isinstance(error, ValueError) and "unpack (expected 5, got 4)" in str(error):  # in a wrapper around it
+        return old_interface("`step` returns four values")
     return EnvFailure(f"raised {describe_exception(error)}")
 
 

@@ -19,6 +19,7 @@ from gymnasium.vector import VectorEnv
 from lightning_rl.envs.failures import CONVERSION
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
+from lightning_rl.envs.wrapper_notes import wrapper_notes
 from lightning_rl.utils.errors import (
     InputError,
     LightningRLError,
@@ -86,10 +87,14 @@ class EnvRecipe:
             raise InputError(f"Cannot make {self.name}: {describe_exception(error)}") from error
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """It also warns of wrappers that would mislead."""
         with closing(self.make()) as env:
-            return self.declared(env, "observation_space"), self.declared(env, "action_space")
+            for note in wrapper_notes(env):
+                warnings.warn(note, stacklevel=1)
+            prefix = "single_" if isinstance(env, VectorEnv) else ""
+            return self._declared(env, f"{prefix}observation_space"), self._declared(env, f"{prefix}action_space")
 
-    def declared(self, env: Any, name: str) -> gym.Space[Any]:
+    def _declared(self, env: Any, name: str) -> gym.Space[Any]:
         space = getattr(env, name, None)
         if not isinstance(space, gym.Space):
             if is_from_old_gym(space):
@@ -144,8 +149,10 @@ class EnvRecipe:
     def _require_single_env(self, env: Any) -> None:
         if isinstance(env, VectorEnv):
             raise InputError(f"{self.name} makes a batched env. Say so with vectorized=True (--data.vectorized true).")
-        if is_from_old_gym(env):
-            raise InputError(f"{self.name} has the old Gym interface. Subclass gymnasium.Env. {CONVERSION}.")
+        if is_from_old_gym(env) or (hasattr(env, "step") and not isinstance(env, gym.Env)):
+            raise InputError(
+                f"{self.name} is not a gymnasium.Env, and may be written for the old Gym. Subclass that. {CONVERSION}."
+            )
         if not isinstance(env, gym.Env):
             raise InputError(f"{self.name} returned a {type(env).__name__}, not a gymnasium.Env.")
 

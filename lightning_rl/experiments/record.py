@@ -49,7 +49,7 @@ def record(
         storage.update_metadata(
             {"dataset_id": dataset_id, "minari_version": minari.__version__, "algorithm_name": type(agent).__name__}
         )
-        plan = PlayPlan(episodes, seed, explore, wants_observations=True)
+        plan = PlayPlan(episodes, seed, explore, wants_observations=True, renews_envs=False)
         with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as played:
             counted = tqdm(islice(played, steps), total=steps, unit="step", disable=None, leave=False)
             storage.update_episodes(

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable
+from lightning_rl.utils.settings import Configurable, is_placeholder
 
 
 def require_resumable(section: dict[str, Any], agent: Any, data: Any) -> list[str]:
@@ -30,11 +30,25 @@ def _changed_settings(saved: dict[str, Any], part: Configurable, free: Collectio
     changes = {
         name: f"{name} from {saved[name]} to {given[name]}"
         for name in given
-        if saved.get(name, given[name]) != given[name]
+        if not _is_same(saved.get(name, given[name]), given[name])
     }
+    for name in (name for name in changes if name not in free and is_placeholder(saved[name])):
+        raise InputError(
+            f"The run's {name} was {saved[name]}, where <...> is a Python object that was not stored, and is now "
+            f"{given[name]}. Pass the same {name} again to resume."
+        )
     if refused := [change for name, change in changes.items() if name not in free]:
         raise InputError(
             f"A resumed run cannot change {', '.join(refused)}. "
             "To go on from its weights with other settings, start a new run with --init_from."
         )
     return list(changes.values())
+
+
+def _is_same(saved: Any, given: Any) -> bool:
+    """Format 1 stored an array among an env's arguments as a list, and it now leaves only its name."""
+    if isinstance(saved, dict) and isinstance(given, dict):
+        return saved.keys() == given.keys() and all(_is_same(saved[key], given[key]) for key in saved)
+    if isinstance(saved, list) and isinstance(given, list):
+        return len(saved) == len(given) and all(map(_is_same, saved, given))
+    return bool(saved == given or (isinstance(saved, list) and is_placeholder(given)))

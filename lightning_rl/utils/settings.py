@@ -66,18 +66,21 @@ def checked(name: str, value: Any, hint: Any) -> Any:
     raise InputError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}{where}.")
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, *, arrays: bool = True) -> Any:
     """What a config file or checkpoint can hold of a setting. A Python object leaves only its name, in <>."""
     if isinstance(value, Mapping):
-        return {plain(key): plain(item) for key, item in value.items()}
+        return {
+            str(key) if isinstance(key, tuple) else plain(key): plain(item, arrays=arrays)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, arrays=arrays) for item in value]
     if isinstance(value, PurePath):
         return str(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
-    if hasattr(value, "tolist"):
-        return value.tolist()
+    if callable(getattr(type(value), "tolist", None)) and (arrays or not getattr(value, "ndim", 1)):
+        return plain(value.tolist())
     return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
 
@@ -162,7 +165,10 @@ class Configurable:
     @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments, as plain values."""
-        return {name: plain(getattr(self, name)) for name in self.setting_types}
+        return {name: self.stored(name) for name in self.setting_types}
+
+    def stored(self, name: str) -> Any:
+        return plain(getattr(self, name))
 
     def config_entry(self) -> dict[str, Any]:
         """As a config file's `model` or `data`."""

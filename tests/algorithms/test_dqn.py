@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 import torch
 from gymnasium.spaces import Discrete
@@ -58,3 +60,22 @@ def test_the_target_is_copied_at_multiples_of_its_period():
 
     fit(tiny(Watched, target_every=25), EnvData(lambda: Counter(discrete=True), steps=100, eval_episodes=0))
     assert copied_at == [20, 30, 50, 80, 100]  # the first update, then the cycles that pass 25, 50, 75 and 100
+
+
+@pytest.mark.parametrize(("updates", "moves"), [(10, [0.005] * 10), (5, [1 - 0.995**2] * 5), (20, [0.005] * 10)])
+def test_the_target_moves_once_for_every_interval_however_long_a_round_is(updates, moves):
+    events = []
+
+    class Noting(DQN):
+        def build(self):
+            super().build()
+            self.target_q.follow = events.append
+
+        def update(self, batch):
+            events.append(None)
+            super().update(batch)
+
+    agent = tiny(Noting, target_every=1, tau=0.005, update_every=10, updates=updates, warmup_steps=0)
+    fit(agent, EnvData("CartPole-v1", steps=10, eval_episodes=0))
+    assert [each for each in events if each] == pytest.approx(moves)
+    assert all(earlier is None or later is None for earlier, later in pairwise(events))  # spread among the updates

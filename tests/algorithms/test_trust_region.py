@@ -5,10 +5,11 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import nn
 
-from lightning_rl import NPG, TRPO
+from lightning_rl import NPG, TRPO, EnvData
 from lightning_rl.functional.trust_region import conjugate_gradient, flatten, hessian_product, natural_step
 from lightning_rl.networks.distributions import Categorical, Gaussian
 from tests.algorithms.parts import assert_near, built, changed, floats, logged, rollout_of, steps_of, weights_of
+from tests.helpers import curves, fit, tiny
 
 
 def matrix_of(product, size):
@@ -104,3 +105,11 @@ def test_the_critic_is_fitted_when_the_actor_stays():
     agent.take_step = lambda *_: False
     agent.learn(rollout)
     assert changed(agent, before) == {"critic"}
+
+
+def test_a_subclass_keeps_the_names_of_its_metrics():
+    class Mine(TRPO):
+        pass
+
+    fit(tiny(Mine), EnvData("CartPole-v1", steps=10, eval_episodes=0), "run")
+    assert {tag.partition("/")[0] for tag in curves("run") if tag.endswith("/kl")} == {"trpo"}

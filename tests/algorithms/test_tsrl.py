@@ -20,7 +20,8 @@ from tests.algorithms.parts import (
     transitions,
     weights_of,
 )
-from tests.helpers import fit, tiny
+from tests.helpers import curves, fit, tiny
+from tests.test_contract import data_for
 
 A, B = floats((1, 0.5), (-0.25, 2)), floats((0.5,), (-1,))
 
@@ -204,3 +205,10 @@ def test_dropout_acts_only_in_the_actors_own_update():
     policy = agent.policy()
     assert np.array_equal(policy(obs.numpy()), policy(obs.numpy()))
     assert_close(torch.tensor(policy(obs.numpy())), agent.target_actor(obs))
+
+
+def test_the_models_learning_rate_follows_its_schedule_through_the_first_stage():
+    agent = tiny(TSRL, tdm_steps=200, tdm_lr={"start": 0.01, "end": 0.002})
+    fit(agent, data_for(TSRL, "vector", "Box"), "run")
+    assert curves("run")["schedule/tdm_lr"] == [(100, pytest.approx(0.006)), (200, pytest.approx(0.002))]
+    assert float(agent.dynamics_optimizer.param_groups[0]["lr"]) == pytest.approx(0.002)

@@ -27,8 +27,8 @@ class EnvGroup:
         return isinstance(self.recipe, BatchRecipe)
 
     def for_plan(self, is_watched: bool, *, render: bool) -> "EnvGroup":
-        """A watcher sees one episode at a time, so ordinary envs then play one by one, in this process."""
-        singly = is_watched and not self.is_batched
+        """Ordinary envs play side by side only in workers, and not for a watcher, which sees one episode at a time."""
+        singly = (is_watched or not self.subprocesses) and not self.is_batched
         return replace(self, count=1, subprocesses=False, render=render) if singly else replace(self, render=render)
 
     def open(self, check: ObservationCheck) -> EnvBatch:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -35,10 +34,6 @@ class BatchRecipe(EnvRecipe):
     def make(self, count: int = 1, *, render: bool = False) -> Any:
         with self.explained():
             return self._make_batch(count, render)
-
-    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        with closing(self.make()) as env:
-            return self.declared(env, "single_observation_space"), self.declared(env, "single_action_space")
 
     def _make_batch(self, count: int, render: bool) -> VectorEnv[Any, Any, Any]:
         prepare_rendering()

@@ -25,7 +25,7 @@ def describe_space(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.MultiDiscrete):
         return {"type": "MultiDiscrete", **described, "n": space.nvec.tolist(), "start": space.start.tolist()}
     assert isinstance(space, spaces.MultiBinary)
-    return {"type": "MultiBinary", **described}
+    return {"type": "MultiBinary", **described, "n": np.asarray(space.n).tolist()}
 
 
 def rebuild_space(described: dict[str, Any]) -> Space[Any]:
@@ -44,4 +44,4 @@ def rebuild_space(described: dict[str, Any]) -> Space[Any]:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(described["n"], described["dtype"], start=described["start"])
         case _:
-            return spaces.MultiBinary(described["shape"])
+            return spaces.MultiBinary(described.get("n", described["shape"]))

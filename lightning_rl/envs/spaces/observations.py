@@ -53,7 +53,9 @@ class Leaf:
         if not isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
             return []
         counts = self.space.n if isinstance(self.space, spaces.Discrete) else self.space.nvec
-        return [range(a, a + n) for a, n in zip(np.ravel(self.space.start), np.ravel(counts), strict=True)]
+        return [
+            range(a, a + n) for a, n in zip(np.ravel(self.space.start).tolist(), np.ravel(counts).tolist(), strict=True)
+        ]
 
     def take(self, obs: Any) -> Any:
         for key in self.path:
@@ -83,6 +85,11 @@ class Observations:
         self.leaves = list(leaves_of(space))
         self.images = [shape for leaf in self.leaves if (shape := leaf.image_shape)]
         self.choices = [choice for leaf in self.leaves for choice in leaf.choices]
+        for choice in (each for each in self.choices if max(-each.start, each.stop) > 2**24):
+            raise InputError(
+                f"An observed choice counts from {choice.start} to {choice.stop - 1}, but float32 tells whole numbers "
+                "apart only up to 2²⁴. Let it start at 0."
+            )
         self._image_parts = [index for index, leaf in enumerate(self.leaves) if leaf.image_shape]
         others = [index for index in range(len(self.leaves)) if index not in self._image_parts]
         self._vector_parts = sorted(others, key=lambda index: bool(self.leaves[index].choices))

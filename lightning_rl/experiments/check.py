@@ -1,0 +1,142 @@
+"""Trying an env with random actions, through the same checks that training makes."""
+
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from gymnasium.utils.env_checker import check_env
+
+from lightning_rl.algorithms.random_baseline import RandomBaseline
+from lightning_rl.core.agent import Agent
+from lightning_rl.data.batches import Rows
+from lightning_rl.data.collection.collector import Collector
+from lightning_rl.data.env_data import EnvData
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.ranks import Ranks
+from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception
+
+CYCLE_STEPS, FEWEST_STEPS, MOST_STEPS, REPEATED_STEPS = 50, 200, 10_000, 200
+# Gymnasium's advice that does not hold here, since spaces are rescaled and our own checks judge the observations.
+IRRELEVANT = re.compile(
+    r"observation space|normalized space|different from the unwrapped|having a spec|observation.*dtype|casting", re.I
+)
+
+
+@dataclass
+class Findings:
+    faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    facts: dict[str, str] = field(default_factory=dict)
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            try:
+                yield
+            except LightningRLError as error:
+                self.faults.append(" ".join(str(error).split()))
+        messages = (re.sub(r"\x1b\[\d+m|WARN: ", "", str(warning.message)) for warning in caught)
+        self.warnings = list(dict.fromkeys([*self.warnings, *messages]))
+
+
+class EnvCheck:
+    """Each step needs those before it to have passed, so the first fault ends the check."""
+
+    def __init__(self, data: EnvData, algorithms: list[type[Agent]], episodes: int, seed: int) -> None:
+        self.data, self.algorithms, self.episodes, self.seed = data, algorithms, episodes, seed
+        self.agent, self.findings = RandomBaseline(), Findings()
+
+    def run(self) -> Findings:
+        steps: list[Callable[[], None]] = [self._read_spaces, self.data.require_usable, self._play, self._repeat]
+        for step in steps if self.data.is_batched else [*steps, self._ask_gymnasium]:
+            with self.findings.noting():
+                step()
+            if self.findings.faults:
+                break
+        return self.findings
+
+    def _read_spaces(self) -> None:
+        observed, acted = self.data.spaces()
+        self.findings.facts |= {"observations": str(observed), "actions": str(acted)}
+        self.agent.build_for(observed, acted)
+        fitting = [
+            kind.__name__ for kind in self.algorithms if _fits(kind, self.agent.observations, self.agent.actions)
+        ]
+        self.findings.facts["algorithms that fit"] = ", ".join(fitting)
+
+    def _play(self) -> None:
+        """Each env's first few episodes count. Those that merely end first would be the short ones."""
+        count = self.data.num_envs
+        share, steps = -(-self.episodes // count), 0
+        played: list[list[tuple[float, int]]] = [[] for _ in range(count)]
+        with self._collector() as collector:
+            started = time.perf_counter()
+            while steps < FEWEST_STEPS or (steps < MOST_STEPS * share and min(map(len, played)) < share):
+                rows = collector.collect(CYCLE_STEPS)
+                collector.settle()
+                steps += CYCLE_STEPS
+                ends = (rows[name][rows.end].tolist() for name in ("env", "episode_return", "episode_length"))
+                for env, total, length in zip(*ends, strict=True):
+                    played[env].append((total, length))
+                if steps >= MOST_STEPS and not any(played):
+                    break
+            rate = steps * count / (time.perf_counter() - started)
+        self.findings.facts["speed"] = f"{rate:,.0f} steps a second, with random actions"
+        if episodes := [episode for own in played for episode in own[:share]]:
+            returns, lengths = np.transpose(episodes)
+            self.findings.facts["random return"] = (
+                f"{returns.mean():.2f} (from {returns.min():.2f} to {returns.max():.2f}) over {len(episodes)} episodes "
+                f"of {lengths.mean():.1f} steps"
+            )
+        else:
+            warnings.warn(f"No episode ended in {steps:,} steps. Give it a limit with max_episode_steps.", stacklevel=1)
+
+    def _repeat(self) -> None:
+        def steps_from_the_seed() -> Rows:
+            with self._collector() as collector:
+                return collector.collect(REPEATED_STEPS).only(("vector", "pixels", "reward", "end"))
+
+        first, second = steps_from_the_seed(), steps_from_the_seed()
+        same = [(first[name] == second[name]).reshape(first.count, first[name][0].numel()).all(dim=1) for name in first]
+        for row in (~torch.stack(same).all(dim=0)).nonzero()[:1]:
+            raise InputError(
+                f"{self.data.recipe.name} does not repeat itself: with the same seed and actions, two new envs differ "
+                f"at step {int(row) // self.data.num_envs + 1}. A run on it cannot be repeated or resumed exactly. "
+                "Call super().reset(seed=seed), and draw all randomness from self.np_random."
+            )
+
+    def _ask_gymnasium(self) -> None:
+        with closing(replace(self.data.recipe, wrappers=()).make()) as env, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT.pattern})")
+            try:
+                check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
+            except Exception as error:
+                message = f"Gymnasium's checker says: {describe_exception(error).removeprefix('AssertionError: ')}"
+                if not IRRELEVANT.search(str(error)):
+                    raise InputError(message) from error
+                warnings.resetwarnings()
+                warnings.warn(f"{message} This library copes with that, but others may not.", stacklevel=1)
+
+    @contextmanager
+    def _collector(self) -> Iterator[Collector]:
+        policy = self.agent.policy(seed=self.seed)
+        policy.memory = np.zeros((self.data.num_envs, 0), np.float32)
+        with closing(self.agent.make_collector(self.data)) as collector:
+            collector.open(policy, Progress(seed=self.seed), Ranks())
+            yield collector
+
+
+def _fits(kind: type[Agent], observations: Observations, actions: Actions) -> bool:
+    try:
+        kind.require_usable_spaces(observations, actions)
+    except InputError:
+        return False
+    return True
