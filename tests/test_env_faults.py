@@ -325,11 +325,11 @@ def test_a_flag_that_is_set_only_on_success_counts_as_false_otherwise():
 
 class Priced(Counter):
     def __init__(self, prices):
-        super().__init__(reward=float(np.sum(np.asarray(getattr(prices, "values", prices)))))
+        super().__init__(reward=float(np.sum(np.asarray(getattr(prices, "quotes", prices)))))
 
 
 class Market:
-    values = (1, 2)
+    quotes = (1, 2)
 
 
 gym.register("Priced-v0", Priced)

@@ -14,7 +14,7 @@ aten = torch.ops.aten
 MANY_ROWS = 512  # from here on, a pass over a layer's outputs costs more than the call that makes it
 THIN = 8
 # A minimax fit of tanh(x) / x as a ratio of polynomials in x². Past the limit, rounding could carry it above 1.
-TANH_LIMIT = 7.6
+TANH_LIMIT = 7.7
 TANH_NUMERATOR = (1.34198259e-08, 2.06612653e-05, 0.00349899624, 0.133839804, 1.0)
 TANH_DENOMINATOR = (7.80473098e-07, 0.000329103864, 0.025890207, 0.467173019, 1.0)
 
@@ -54,7 +54,7 @@ def _thin_product(left: Tensor, right: Tensor) -> Any:
         return reduce(torch.add, (left[:, index, None] * row for index, row in enumerate(rows)))
     if left.ndim == 2 and _has_many_rows(left) and right.shape[1] <= THIN // 2:
         return torch.stack([(left * column).sum(dim=1) for column in right.T], dim=1)
-    if left.ndim == 2 and _has_many_rows(right) and right.shape[1] <= THIN < len(left):
+    if left.ndim == 2 and left.T.is_contiguous() and _has_many_rows(right) and right.shape[1] <= THIN < len(left):
         return right.T.mm(left.T).T  # a first layer's gradient, which BLAS does faster the other way round
     return NotImplemented
 

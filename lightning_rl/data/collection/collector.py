@@ -62,7 +62,7 @@ class Collector:
             **step_columns(observations, group.info_keys),
         }
         self.columns = self._stepped | {"discount": Column(), "env": Column(dtype="int64")}
-        del self.columns["terminated"]  # `discount` says it
+        del self.columns["terminated"], self.columns["exact_reward"]  # `discount` and `reward` stand for them
         for recorder in recorders:
             self.columns |= recorder.columns
         self.envs: EnvBatch | None = None
@@ -211,6 +211,7 @@ class Collector:
             steps = Rows(columns).map(torch.as_tensor)
             for recorder in self.recorders.values():
                 columns |= recorder.record(steps)
+        del columns["exact_reward"]
         rows = length * self.count
         return Rows(
             {name: torch.as_tensor(column.reshape(rows, *column.shape[2:])) for name, column in columns.items()}

@@ -25,7 +25,9 @@ class PythonEnvs(EnvBatch):
             name: each.allocate(None, pool.count) for name, each in step_columns(observations, info_keys).items()
         }
         self._columns |= {f"next_{name}": values for name, values in self.observed.items()}
-        self._without_ends = {name: self._columns[name] for name in ("next_vector", "next_pixels", "reward")}
+        self._columns["reward"] = self._columns["exact_reward"]
+        always = "next_vector", "next_pixels", "reward", "exact_reward"
+        self._without_ends = {name: self._columns[name] for name in always}
         self._info_keys, self._run_seed, self._episodes = info_keys, 0, 0
         self._returns, self._lengths = [0.0] * self.count, [0] * self.count
 

@@ -1,0 +1,43 @@
+seed_everything: 0
+model:
+  class_path: lightning_rl.IQL
+  init_args:
+    hidden:
+    - 8
+    - 8
+    lr: 0.0003
+    gamma: 0.99
+    normalize_obs: true
+    normalize_reward: true
+    encoder: auto
+    compile: auto
+    batch_size: 8
+    actor_lr: null
+    tau: 0.005
+    expectile: 0.7
+    beta: 3.0
+    max_weight: 100.0
+data:
+  class_path: lightning_rl.OfflineData
+  init_args:
+    env: Pendulum-v1
+    steps: 100
+    env_kwargs: null
+    wrappers: []
+    max_episode_steps: 30
+    eval_every: 10000
+    eval_episodes: 1
+    log_info: []
+    dataset: /tmp/tmpl62g_glh/IQL/log.npz
+    columns: null
+    csv: null
+    action_range: null
+    action_choices: null
+    subsample: 1.0
+    held_out: null
+threads: 1
+checkpoint_buffer: true
+window: 50
+trainer:
+  accelerator: cpu
+video: false

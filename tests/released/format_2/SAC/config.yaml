@@ -1,0 +1,46 @@
+seed_everything: 0
+model:
+  class_path: lightning_rl.SAC
+  init_args:
+    hidden:
+    - 8
+    - 8
+    lr: 0.001
+    gamma: 0.99
+    normalize_obs: true
+    normalize_reward: false
+    encoder: auto
+    compile: auto
+    batch_size: 8
+    buffer_size: 1000000
+    warmup_steps: 20
+    warmup_action: uniform
+    update_every: 10
+    updates: 4
+    n_step: 1
+    tau: 0.005
+    temperature: 1.0
+    learn_temperature: true
+    target_entropy: null
+data:
+  class_path: lightning_rl.EnvData
+  init_args:
+    env: Pendulum-v1
+    steps: 100
+    env_kwargs: null
+    wrappers: []
+    max_episode_steps: 30
+    eval_every: 10000
+    eval_episodes: 1
+    log_info: []
+    num_envs: 1
+    vectorized: false
+    subprocesses: false
+    eval_env: null
+    eval_env_kwargs: null
+threads: 1
+checkpoint_buffer: true
+window: 50
+trainer:
+  accelerator: cpu
+video: false
