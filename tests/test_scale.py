@@ -134,3 +134,14 @@ def test_a_run_that_ended_within_a_shared_cycle_goes_on_exactly(stop):
 def test_a_return_reached_within_a_shared_cycle_stops_the_run_at_its_end():
     agent = alternating(153, "run", callbacks=[StopOnReward(-1e9, window=2)])
     assert (agent.progress.steps, agent.run.status, agent.run.best.step) == (50, "solved", 50)
+
+
+def test_an_env_that_follows_the_run_is_told_of_every_episode_within_a_shared_cycle():
+    told = []
+
+    class Following(Counter):
+        def follow_run(self, seed, episodes):
+            told.append(episodes)
+
+    fit(tiny(TD3, update_every=1, updates=1), EnvData(Following, 60, eval_episodes=0))
+    assert told == list(range(21))

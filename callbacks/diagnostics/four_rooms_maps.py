@@ -10,6 +10,8 @@ from lightning.pytorch import Trainer
 from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees
 from lightning_rl.callbacks.diagnostics.option_usage import require_options
 from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours, publish
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.bundled.four_rooms import CELLS, MOVES, WALLS, FourRooms
 
 if TYPE_CHECKING:
@@ -41,10 +43,10 @@ class FourRoomsMaps(Diagnostic):
         every: Evaluations between pictures. The run's last evaluation is always drawn.
     """
 
-    def check(self, data: Any) -> None:
+    def check(self, data: RunData) -> None:
         self._env = self.require_env(data.recipe, FourRooms)
 
-    def check_agent(self, agent: Any) -> None:
+    def check_agent(self, agent: AgentView) -> None:
         require_options(self, agent)
 
     def draw(self, trainer: Trainer, agent: Any) -> None:

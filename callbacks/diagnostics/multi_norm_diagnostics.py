@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees, evaluation_steps
 from lightning_rl.callbacks.diagnostics.multi_norm_pictures import PICTURES
 from lightning_rl.callbacks.diagnostics.pictures import publish
+from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.bundled.multi_norm import MultiNorm
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
@@ -63,7 +64,7 @@ class MultiNormDiagnostics(Diagnostic):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._history = {name: rows.cpu() for name, rows in state_dict.items()}
 
-    def check(self, data: Any) -> None:
+    def check(self, data: RunData) -> None:
         self.require_env(data.recipe, MultiNorm)
         self._env = self.require_env(data.evaluation_recipe, MultiNorm)
 

@@ -10,6 +10,7 @@ from lightning.pytorch import Trainer
 from lightning_rl.callbacks.diagnostics.base import Diagnostic, evaluation_steps
 from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage, require_options
 from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours, publish
+from lightning_rl.callbacks.protocol import AgentView
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,7 +23,7 @@ class OptionPictures(Diagnostic):
         every: Evaluations between pictures. The run's last evaluation is always drawn.
     """
 
-    def check_agent(self, agent: Any) -> None:
+    def check_agent(self, agent: AgentView) -> None:
         require_options(self, agent)
 
     def draw(self, trainer: Trainer, agent: Any) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
 
+from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.batches import Cycle, Rows
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -29,7 +30,7 @@ def close_stretches(begins: np.ndarray, carried: np.ndarray) -> tuple[list[int],
     return lengths[lengths > 0].tolist(), len(begins) - starts[is_last]
 
 
-def require_options(callback: Callback, agent: Any) -> None:
+def require_options(callback: Callback, agent: AgentView) -> None:
     if not hasattr(agent, "option_preferences"):
         raise InputError(
             f"{type(callback).__name__} needs an agent with options (OptionCritic or DAC), not {type(agent).__name__}."
@@ -60,13 +61,13 @@ class OptionUsage(Callback):
         self._open, self._memories = state_dict["open"], state_dict["memories"]
         self.history, self._warned = state_dict.get("history", []), set(state_dict.get("warned", ()))
 
-    def check_agent(self, agent: Any) -> None:
+    def check_agent(self, agent: AgentView) -> None:
         require_options(self, agent)
 
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         self.check_agent(pl_module)
 
-    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+    def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if not pl_module.progress.cycles:  # a new run, perhaps with a callback that saw another
             self.history, self._open, self._memories, self._warned = [], {}, [], set()
 

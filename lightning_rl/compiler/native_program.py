@@ -20,7 +20,7 @@ def native_program(trace: Trace, arguments: Sequence[Tensor]) -> Callable[..., t
     for node in list(trace.graph.nodes):
         if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
             continue
-        name, value = node.target.overloadpacket.__name__, trace.values[node]  # type: ignore[union-attr]
+        name, value = node.target.overloadpacket.__name__, trace.values[node]
         if name not in UNIFORM + NORMAL or value.dtype != torch.float32:
             raise Untraceable(f"{node.target} has no NumPy form")
         with trace.graph.inserting_after(last_argument):

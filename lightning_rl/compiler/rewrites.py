@@ -70,10 +70,12 @@ def rational_tanh(values: Tensor) -> Any:
         return NotImplemented
     values = values.clamp(-TANH_LIMIT, TANH_LIMIT)
     square = values * values
-    numerator, denominator = (
-        reduce(lambda total, term: total * square + term, terms) for terms in (TANH_NUMERATOR, TANH_DENOMINATOR)
-    )
-    return values * numerator / denominator
+    return values * _polynomial(TANH_NUMERATOR, square) / _polynomial(TANH_DENOMINATOR, square)
+
+
+def _polynomial(coefficients: tuple[float, ...], values: Tensor) -> Tensor:
+    first, second, *others = coefficients
+    return reduce(lambda total, term: total * values + term, others, first * values + second)
 
 
 def _has_many_rows(values: Tensor) -> bool:

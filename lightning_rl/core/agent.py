@@ -1,7 +1,6 @@
 """The base of every algorithm: starts, steps, saves and resumes a run under Lightning's Trainer."""
 
 import time
-import warnings
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -13,7 +12,6 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from lightning_rl.callbacks.defaults import missing_callbacks
-from lightning_rl.compiler.update import choose_compilation
 from lightning_rl.core import lightning_internals
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
@@ -32,7 +30,7 @@ from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.runs.checkpoint import FORMAT_VERSION, SECTION, SafeCheckpointIO, find_checkpoint, read_checkpoint
 from lightning_rl.runs.metrics import Metrics
-from lightning_rl.runs.progress import Evaluation, Progress
+from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import choose_seed, isolated, seed_globals
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.resuming import require_resumable, require_same_algorithm
@@ -41,7 +39,6 @@ from lightning_rl.runs.tables import recall_episodes
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
-from lightning_rl.utils.system_memory import require_memory
 
 
 class Agent(Model):
@@ -152,29 +149,12 @@ class Agent(Model):
         features["noted"] = self.noted_columns(data)
         return Collector(data.training_envs, self.observations, self.actions, gamma=self.gamma, **features)
 
-    def transitions(self, rows: Rows) -> Transitions:
-        """Raw rows on the agent's device, normalised by the present statistics."""
-        device, preprocessor = self.device, self.preprocessor
-        rows = rows.map(lambda column: column.to(device))
-        reward = rows.reward if self.reward_scaler is None else self.reward_scaler(rows.reward)
-        obs, next_obs = preprocessor(rows.vector, rows.pixels), preprocessor(rows.next_vector, rows.next_pixels)
-        return Transitions(obs, rows.action, reward, rows.discount, next_obs)
-
     def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
         return extended(batch, {name: rows[name].to(self.device) for name in (*self.extra_columns(), *noted)})
 
     def batches(self, round: Round) -> Iterator[Transitions]:
         for block in round.blocks:
             yield from split(self.with_extra_columns(self.transitions(block), block), round.batch_size)
-
-    @property
-    def row_bytes(self) -> int:
-        """Of one transition's two observations, as `update` gets them."""
-        return 2 * (4 * self.preprocessor.width + self.observations.pixel_size)
-
-    def require_batch_fits(self, rows: int, setting: str) -> None:
-        needed = rows * (4 * self.row_bytes + 32 * sum(self.hidden))  # inputs as floats, and activations
-        require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
     # Loading.
 
@@ -290,28 +270,13 @@ class Agent(Model):
         self._clock = time.perf_counter() - progress.seconds
 
     def _choose_compilation(self) -> None:
-        run = self.run
-        # Compiled arithmetic rounds differently, so a resumed run keeps its first choice.
-        if run.device_type != self.device.type:
-            run.compiled, run.device_type = None, self.device.type
-        wanted = run.compiled if self.compile == "auto" and run.compiled is not None else self.compile
-        steps = self.progress.budget // self.ranks.count
+        run, steps = self.run, self.progress.budget // self.ranks.count
         if self.trainer.max_steps > 0:
             steps = min(steps, self.trainer.max_steps * run.stream.round_steps)
-        updates = run.stream.planned_updates(steps)
-        work = {"updates": updates, "batch_size": getattr(self, "batch_size", 1), "ranks": self.ranks.count}
-        compiled, reason = choose_compilation(wanted, self.device, **work)
-        if run.compiled is not None and run.compiled != compiled:
-            warnings.warn(
-                f"The run changes between compiled and eager updates ({reason}), so it differs from an unbroken one.",
-                stacklevel=2,
-            )
-        elif run.compiled is not None:
-            reason = "as before"
-        self._say(f"Updates are {'compiled' if compiled else 'eager'}: {reason}.")
-        run.compiled = compiled
-        self.updater.compile(compiled)
-        self.acting.compile(compiled and self.device.type == "cpu")
+        reason = run.choose_compilation(self.compile, self.device, steps, getattr(self, "batch_size", 1))
+        self._say(f"Updates are {'compiled' if run.compiled else 'eager'}: {reason}.")
+        self.updater.compile(bool(run.compiled))
+        self.acting.compile(bool(run.compiled) and self.device.type == "cpu")
 
     # One cycle.
 
@@ -360,21 +325,15 @@ class Agent(Model):
     def validation_step(self, batch: int, batch_idx: int) -> dict[str, float]:
         if self.trainer.sanity_checking:
             return {}
-        progress, data, fitting = self.progress, self._data, self.trainer.state.fn == "fit"
-        pretraining = fitting and not progress.steps  # so there is no policy yet
-        results = self.evaluator.results(data, PlayPlan(0 if pretraining else data.eval_episodes), "evaluation", "eval")
-        if results and fitting:
-            progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
-        results |= self.held_out_losses() if fitting else {}
-        recent = progress.episodes.means("train", since=len(progress.episodes) - 50)
+        fitting = self.trainer.state.fn == "fit"
+        results = self.evaluator.evaluate(self._data, fitting=fitting) | (self.held_out_losses() if fitting else {})
+        episodes = self.progress.episodes
+        recent = episodes.means("train", since=len(episodes) - 50)
         self._monitor(results | {tag: recent[tag] for tag in ("train/return", "train/length") if recent})
         return results
 
     def test_step(self, batch: int, batch_idx: int) -> None:
-        data = self._data
-        self._monitor(
-            self.evaluator.results(data, data.test_plan or PlayPlan(data.eval_episodes or 10), "test", "test")
-        )
+        self._monitor(self.evaluator.test(self._data))
 
     def _monitor(self, values: dict[str, float]) -> None:
         """For stock callbacks. Curves go to the loggers another way, since `log` would plot them against batches."""

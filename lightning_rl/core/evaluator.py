@@ -12,7 +12,7 @@ from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.episodes import Episode, Episodes
-from lightning_rl.runs.progress import Progress, Purpose
+from lightning_rl.runs.progress import Evaluation, Progress, Purpose
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.steps import Step, finished_episodes
@@ -33,7 +33,20 @@ class Evaluator:
         with isolated(seed, model.device):
             yield from playing.steps(envs.for_plan(plan.is_watched, render=plan.wants_frame is not None))
 
-    def results(self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str) -> dict[str, float]:
+    def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]:
+        """While fitting, the result also goes into the run's table."""
+        progress = self.progress
+        if fitting and not progress.steps:  # pretraining, so there is no policy yet
+            return {}
+        results = self._results(data, PlayPlan(data.eval_episodes), "evaluation", "eval")
+        if results and fitting:
+            progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
+        return results
+
+    def test(self, data: RunData) -> dict[str, float]:
+        return self._results(data, data.test_plan or PlayPlan(data.eval_episodes or 10), "test", "test")
+
+    def _results(self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str) -> dict[str, float]:
         """The episodes' means, as TensorBoard tags. The first rank plays, and every rank gets the outcome."""
         outcome: list[Episode] | str = []
         cause = None

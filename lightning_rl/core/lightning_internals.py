@@ -33,7 +33,8 @@ def trains_a_copy(trainer: Trainer) -> bool:
 def counts_batches(trainer: Trainer) -> bool:
     """Whether the user set a limit or an interval in batches."""
     intervals = trainer.limit_train_batches, trainer.val_check_interval
-    return trainer.max_steps > 0 or bool(trainer.min_steps) or any(isinstance(each, int) for each in intervals)
+    saves = any(getattr(callback, "_every_n_train_steps", 0) for callback in trainer.checkpoint_callbacks)
+    return saves or trainer.max_steps > 0 or bool(trainer.min_steps) or any(isinstance(each, int) for each in intervals)
 
 
 def lift_default_epoch_limit(trainer: Trainer) -> None:

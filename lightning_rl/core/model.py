@@ -18,6 +18,7 @@ from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
+from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
 from lightning_rl.envs.spaces.observations import Observations
@@ -241,6 +242,23 @@ class Model(Configurable, LightningModule):
             return action, self.actions(action), memory, *notes
         action, memory = self.act_with_memory(obs, memory, reward, mode)
         return action, self.actions(action), memory
+
+    def transitions(self, rows: Rows) -> Transitions:
+        """Raw rows on the agent's device, normalised by the present statistics."""
+        device, preprocessor = self.device, self.preprocessor
+        rows = rows.map(lambda column: column.to(device))
+        reward = rows.reward if self.reward_scaler is None else self.reward_scaler(rows.reward)
+        obs, next_obs = preprocessor(rows.vector, rows.pixels), preprocessor(rows.next_vector, rows.next_pixels)
+        return Transitions(obs, rows.action, reward, rows.discount, next_obs)
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one transition's two observations, as `update` gets them."""
+        return 2 * (4 * self.preprocessor.width + self.observations.pixel_size)
+
+    def require_batch_fits(self, rows: int, setting: str) -> None:
+        needed = rows * (4 * self.row_bytes + 32 * sum(self.hidden))  # inputs as floats, and activations
+        require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
     def prepare_optimizers(self) -> None:
         for optimizer in self._optimizers:

@@ -3,11 +3,12 @@
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
+from lightning_rl.compiler.update import choose_compilation
 from lightning_rl.core.policy import Policy
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
@@ -32,6 +33,23 @@ class Run:
     options: dict[str, Any] = field(default_factory=dict)  # callbacks' settings, as options of `fit`
     _saved: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
+
+    def choose_compilation(
+        self, setting: bool | Literal["auto"], device: torch.device, steps: int, batch_size: int
+    ) -> str:
+        """Set `compiled`, and return the reason. Compiled arithmetic rounds differently, so a run keeps its choice."""
+        before = self.compiled if self.device_type == device.type else None
+        wanted = before if setting == "auto" and before is not None else setting
+        self.device_type, updates = device.type, self.stream.planned_updates(steps)
+        self.compiled, reason = choose_compilation(
+            wanted, device, updates=updates, batch_size=batch_size, ranks=self.ranks.count
+        )
+        if before not in (None, self.compiled):
+            warnings.warn(
+                f"The run changes between compiled and eager updates ({reason}), so it differs from an unbroken one.",
+                stacklevel=2,
+            )
+        return "as before" if before == self.compiled else reason
 
     def open(self, policy: Policy, progress: Progress, device: torch.device, row_bytes: int) -> None:
         """Start the envs, and set every random state: from the seed, or from where the run stopped."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import (
     TRANSITION_COLUMNS,
@@ -23,6 +24,7 @@ from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
+from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import Count, Share, Widths
 
 
@@ -67,6 +69,11 @@ class OnPolicyAgent(Agent):
 
     def updates_per_rollout(self, rows: int) -> int:
         return self.passes * math.ceil(rows / self.batch_size)
+
+    def noted_columns(self, data: EnvData) -> dict[str, Column]:
+        """A large batch keeps its log-probabilities, to save a pass. Not in a subclass, which may act otherwise."""
+        notes = "act_and_note" in vars(type(self)) and data.is_batched and data.num_envs >= MANY_ROWS
+        return {"log_prob": Column()} if notes else {}
 
     def make_stream(self, data: EnvData) -> Stream:
         rows = self.rollout_steps * data.num_envs

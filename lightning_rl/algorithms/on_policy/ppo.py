@@ -7,7 +7,6 @@ from torch import Tensor
 
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
 from lightning_rl.data.batches import Rollout, merge_time
-from lightning_rl.data.env_data import EnvData
 from lightning_rl.functional.objectives import (
     approximate_kl,
     clipped_surrogate,
@@ -17,7 +16,6 @@ from lightning_rl.functional.objectives import (
 )
 from lightning_rl.networks.distributions import ActionHead, Distribution
 from lightning_rl.networks.mlp import MLP
-from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
 
 
@@ -66,10 +64,6 @@ class PPO(OnPolicyAgent):
         distribution = self.distribution(self.features(obs))
         return distribution.sample() if explore else distribution.mode()
 
-    def noted_columns(self, data: EnvData) -> dict[str, Column]:
-        """A large batch keeps its log-probabilities, to save a pass. A subclass might act or learn otherwise."""
-        return {"log_prob": Column()} if data.is_batched and data.num_envs >= 512 and type(self) is PPO else {}
-
     def act_and_note(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         distribution = self.distribution(self.features(obs))
         action = distribution.sample()
@@ -83,8 +77,9 @@ class PPO(OnPolicyAgent):
     @torch.no_grad()
     def samples(self, rollout: Rollout) -> Samples:
         steps, noted = merge_time(rollout), getattr(rollout, "log_prob", None)
-        judged = self.updater.in_pieces(self.judged, steps[:2] if noted is None else steps[:1])
-        value, log_prob = (column.view_as(rollout.reward) for column in [*judged, noted][:2])
+        judged = self.updater.in_pieces(self.judged, [steps.obs, steps.action] if noted is None else [steps.obs])
+        value = judged[0].view_as(rollout.reward)
+        log_prob = judged[1].view_as(value) if noted is None else noted
         advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
         self.track("ppo/explained_variance", explained_variance(value, advantage + value))
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)

@@ -13,7 +13,7 @@ from lightning_rl.networks.distributions import Categorical, pick
 from lightning_rl.utils.settings import Count, NonNegative, Schedule
 
 
-class Samples(NamedTuple):
+class LevelSamples(NamedTuple):
     obs: Tensor
     memory: Tensor
     option: Tensor
@@ -63,7 +63,7 @@ class DAC(OptionAgent):
         return (self.high_policy(features, logits, memory).exp() * values).sum(dim=-1)
 
     @torch.no_grad()
-    def samples(self, rollout: Rollout) -> Samples:
+    def samples(self, rollout: Rollout) -> LevelSamples:
         """Both levels' advantages, taken before either level is updated."""
         steps = merge_time(rollout)
         (option, _), (previous, first) = option_in(steps.next_memory), option_in(steps.memory)
@@ -81,7 +81,7 @@ class DAC(OptionAgent):
             advantage = self.advantages(rollout, value.view_as(rollout.reward), self.high_value).flatten()
             columns += [standardize(advantage), advantage + value]
         self.track_termination(pick(logits, previous).sigmoid(), first)
-        return Samples(*(column.unflatten(0, rollout.reward.shape) for column in columns))
+        return LevelSamples(*(column.unflatten(0, rollout.reward.shape) for column in columns))
 
     def surrogate(self, log_ratio: Tensor, advantage: Tensor, level: str) -> Tensor:
         ratio, clip = log_ratio.exp(), self.current("clip")
@@ -89,7 +89,7 @@ class DAC(OptionAgent):
         self.track(f"dac/{level}_clip_fraction", ((ratio.detach() - 1).abs() > clip).float().mean())
         return clipped_surrogate(ratio, advantage, clip).mean()
 
-    def high_loss(self, batch: Samples) -> Tensor:
+    def high_loss(self, batch: LevelSamples) -> Tensor:
         features, values, logits = self.heads(batch.obs)
         log_probs = self.high_policy(features, logits, batch.memory)
         surrogate = self.surrogate(pick(log_probs - batch.option_log_probs, batch.option), batch.high_advantage, "high")
@@ -98,14 +98,14 @@ class DAC(OptionAgent):
         penalty = self.termination_weight * logits.sigmoid().mean() - self.current("option_entropy_weight") * entropy
         return -surrogate + penalty + 0.5 * value_error
 
-    def low_loss(self, batch: Samples) -> Tensor:
+    def low_loss(self, batch: LevelSamples) -> Tensor:
         features = self.heads.encoder(batch.obs)
         policy = self.policies(features, batch.option)
         surrogate = self.surrogate(policy.log_prob(batch.action) - batch.action_log_prob, batch.low_advantage, "low")
         value_error = squared_error(pick(self.heads.values(features).float(), batch.option), batch.low_target)
         return -surrogate - self.current("entropy_weight") * policy.entropy().mean() + 0.5 * value_error
 
-    def update(self, batch: Samples, *, high: bool) -> None:
+    def update(self, batch: LevelSamples, *, high: bool) -> None:
         # The other level's networks get no gradient, so Adam's momentum leaves them alone too.
         self.minimize(
             self.high_loss(batch) if high else self.low_loss(batch), self.optimizer, name="high" if high else "low"

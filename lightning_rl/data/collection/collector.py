@@ -174,7 +174,8 @@ class Collector:
         action, reward, has_memory = columns["action"], columns["reward"], bool(policy.memory.shape[1])
         self._is_sound, time = False, 0
         try:
-            envs.follow_run(self.progress.seed, self.progress.episode_count)
+            if not self.ledger.unsettled:  # else the run's count is behind the envs' own
+                envs.follow_run(self.progress.seed, self.progress.episode_count)
             for time in range(length):
                 observed = envs.observed
                 for name, values in observed.items():
