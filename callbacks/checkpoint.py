@@ -133,7 +133,7 @@ class RunCheckpoint(Checkpoint):
         # Evaluation comes between cycles and changes nothing, so the training so far is whole. All ranks must save.
         is_on_all_ranks = trainer.world_size == 1 or isinstance(exception, EvaluationError)
         was_evaluating, self._is_evaluating = self._is_evaluating, False
-        if was_evaluating and isinstance(exception, Exception) and is_on_all_ranks:
+        if was_evaluating and not isinstance(exception, Interrupted | KeyboardInterrupt) and is_on_all_ranks:
             with suppress(RunError):  # the first error is the one to show
                 self._save(trainer, pl_module)
                 if trainer.is_global_zero:

@@ -60,6 +60,8 @@ def warnings_of(env, **options):
     [
         (IMAGE, {"obs": np.full(IMAGE.shape, 0.5)}, r"obs has float64 values from 0.5 to 0.5.*declares Box\(0, 255"),
         (IMAGE, {"obs": np.eye(36)[..., None]}, "float64 values from 0 to 1"),
+        (IMAGE, {"obs": np.ones(IMAGE.shape, bool)}, "bool values from 1 to 1"),
+        (PAIR, {"terminated": np.nan}, "nan as `terminated`"),
         (IMAGE, {"obs": np.full(IMAGE.shape, 300)}, "int64 values from 300"),
         (IMAGE, {"obs": np.zeros((1, 36, 36), np.uint8)}, r"the shape \(1, 36, 36\)"),
         (PAIR, {"obs": np.float32(0.5)}, r"the shape \(\)"),
@@ -84,6 +86,8 @@ def test_a_wrong_value_is_named_with_its_step(space, changes, message, at):
 
 
 def test_evaluation_holds_the_env_to_its_space_too():
+    with pytest.raises(RunError, match=r"observation that is NaN.*being evaluated"):
+        train(Scripted, 10, eval_env=partial(Scripted, obs=np.full(2, np.nan)), eval_episodes=1)
     with pytest.raises(RunError, match=r"the value 4.*being evaluated"):
         train(
             partial(Scripted, spaces.Discrete(4)),
@@ -130,6 +134,7 @@ class Clock(Counter):
         (partial(Scripted, spaces.Box(0, 9, (2,), int), obs=np.array([0.5, 1])), "fractions as obs"),
         *((partial(Clock, dtype), r"obs\['time'\]\[0\] near 1.7e\+09") for dtype in (np.float64, np.int64, np.float32)),
         (lambda: wrappers.NormalizeObservation(Counter()), "NormalizeObservation keeps state.*normalize_obs"),
+        (partial(Scripted, IMAGE, obs=np.full(IMAGE.shape, 99.5)), "rounded down"),
         (lambda: wrappers.NormalizeReward(Counter()), "not in the env's own units.*normalize_reward"),
         (lambda: wrappers.ClipReward(Counter(), 0, 0.5), "ClipReward changes rewards"),
     ],
@@ -160,11 +165,11 @@ class OldStep(Counter):
         return obs, reward, terminated or truncated, info
 
 
-@pytest.mark.parametrize("limit", [None, 5])
+@pytest.mark.parametrize("options", [{}, {"max_episode_steps": 5, "wrappers": ["RecordEpisodeStatistics"]}])
 @pytest.mark.parametrize("env", [OldReset, OldSignature, OldStep])
-def test_the_old_gym_interface_is_named_with_its_conversion(env, limit):
+def test_the_old_gym_interface_is_named_with_its_conversion(env, options):
     with pytest.raises(RunError, match=r"old Gym interface.*terminated, truncated, info"):
-        train(env, max_episode_steps=limit)
+        train(env, **options)
 
 
 @pytest.mark.parametrize("options", [{"eval_episodes": 1}, {"num_envs": 2}])
@@ -188,14 +193,25 @@ def test_an_env_object_is_the_one_that_trains_and_is_left_open():
     try:
         train(env, 10, eval_episodes=0)
         assert (env.count, Licensed.is_open) == (1, True)
+        with pytest.warns(UserWarning, match="If it holds a device"):
+            train(env, 10, eval_episodes=2)
+        assert Licensed.is_open
     finally:
         env.close()
+
+
+def test_an_env_object_gets_its_own_time_limit_back():
+    env = gym.make("Pendulum-v1")
+    assert train(env, 300, max_episode_steps=250, eval_episodes=1).progress.episodes[0].length == 250
+    assert env._max_episode_steps == 200
 
 
 def test_an_env_object_that_cannot_be_copied_faithfully_says_what_to_do():
     locked, changed = Counter(), gym.make("Hopper-v5")
     locked.lock, changed.unwrapped.model.opt.gravity[2] = threading.Lock(), -1
-    for env in (locked, changed):
+    inner = Counter()
+    tied = wrappers.TransformObservation(inner, lambda _: inner.observe(), inner.observation_space)
+    for env in (locked, changed, tied):
         with pytest.raises(InputError, match=r"eval_episodes=0.*(cannot be copied|does not behave)"):
             train(env, eval_episodes=1)
         assert train(env).progress.steps == 120
@@ -299,13 +315,15 @@ def test_an_envs_own_state_dict_decides_where_replay_cannot():
     np.testing.assert_allclose(np.diff(agent.run.stream.buffer.columns["vector"][:20, 0]), 1, atol=1e-5)
 
 
-def test_state_that_cannot_be_saved_is_refused_at_the_start():
+def test_state_that_cannot_be_saved_is_named_at_the_start_and_left_out():
     class Unsavable(Unseeded):
         def state_dict(self):
             return {"lock": threading.Lock()}
 
-    with pytest.raises(RunError, match=r"state_dict of Unsavable cannot be saved: it holds a lock.* at step 0"):
-        train(Unsavable)
+    with pytest.warns(UserWarning, match="state of Unsavable is not saved with the run: it holds a lock"):
+        fit(tiny(TD3), EnvData(Unsavable, 10, eval_episodes=0), "run")
+    with pytest.warns(UserWarning, match="did not repeat its open episode"):
+        fit(tiny(TD3), EnvData(Unsavable, 20, eval_episodes=0), "run", ckpt_path=LAST)
 
 
 def test_a_flag_that_is_set_only_on_success_counts_as_false_otherwise():
@@ -348,10 +366,11 @@ def test_rich_arguments_train_and_save_and_resuming_asks_for_them(prices):
     assert fit(tiny(TD3), data(steps=60, env_kwargs={"prices": prices}), "run", ckpt_path=LAST).progress.steps == 60
 
 
-def test_a_worker_that_starts_fresh_knows_an_id_that_the_script_registered(monkeypatch):
+@pytest.mark.parametrize("env", ["OnlyHere-v0", partial(gym.make, "OnlyHere-v0")])
+def test_a_worker_that_starts_fresh_knows_an_id_that_the_script_registered(env, monkeypatch):
     monkeypatch.setitem(gym.registry, "OnlyHere-v0", gym.envs.registration.EnvSpec("OnlyHere-v0", Counter))
     monkeypatch.setattr(multiprocessing, "get_context", lambda _=None, get=multiprocessing.get_context: get("spawn"))
-    assert len(train("OnlyHere-v0", 30, subprocesses=True).progress.episodes) == 10
+    assert len(train(env, 30, subprocesses=True).progress.episodes) == 10
 
 
 class Leaky(Counter):
@@ -392,6 +411,12 @@ class NoSeed(Counter):
         return super().reset()
 
 
+def test_check_passes_on_what_only_gymnasiums_checker_objects_to_as_a_warning():
+    outcome = run_cli("check", "--data.env", "tests.test_env_faults:NoSeed")
+    assert outcome.status == 0
+    assert re.search("warning: Gymnasium's checker fails with .*seed", outcome.out)
+
+
 BeyondItsSpace = partial(Scripted, spaces.Discrete(4), 90, obs=4)
 
 
@@ -403,7 +428,6 @@ BeyondItsSpace = partial(Scripted, spaces.Discrete(4), 90, obs=4)
         ("BeyondItsSpace", "the value 4.* at step 90"),
         ("Unseeded", "does not repeat itself.* at step 1"),
         ("Leaky", "does not repeat itself"),
-        ("NoSeed", "Gymnasium's checker says: .*seed"),
     ],
 )
 def test_check_exits_with_the_fault(env, message):

@@ -63,7 +63,9 @@ def test_a_batched_runs_table_thins_out_and_memory_holds_only_the_newest(monkeyp
         return fit(tiny(PPO, rollout_steps=25, batch_size=1600), data, folder, **options)
 
     played = run(32_000, "whole").progress.episodes
-    assert len(played) > 9000 and len(list(played)) < 4000
+    assert len(played) > 9000 and len(played) - played.first < 4000
+    with pytest.warns(UserWarning, match="are not in memory"):
+        assert played[:5] == []
     rows = np.loadtxt("whole/episodes.csv", delimiter=",", skiprows=1)
     assert 900 < len(rows) <= 1000 and rows[-1, 0] > 28_000
     assert rows[500:, 2].mean() == pytest.approx(played.since(0)[:, 2].mean(), rel=0.1)

@@ -26,7 +26,7 @@ from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import seed_globals
 from lightning_rl.runs.steps import Step
-from lightning_rl.utils.arrays import Column, to_host, to_place
+from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
 from lightning_rl.utils.errors import RunError
 
 LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
@@ -111,7 +111,7 @@ class Playing:
             _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
             taken, outcome = to_host(actions).copy(), envs.step(actions)
             envs.check()
-            self._require_choices(outcome["next_vector"])
+            self._require_usable(outcome["next_vector"])
             reward, memory = to_place(outcome["reward"], envs.place, "float32"), to_host(policy.memory)
             rewards, truncations = outcome["reward"].tolist(), envs.truncated.tolist()
             terminations = outcome["terminated"].tolist() if "end" in outcome else [False] * envs.count
@@ -148,11 +148,15 @@ class Playing:
     def _checked(self, obs: Any) -> Any:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
         observations, parts = self.check.observations, [part.copy() for part in self.check.single(obs)]
-        if observations.choices:
-            self._require_choices(observations.join([part[None] for part in parts], np)[0])
+        if observations.is_flat:
+            self._require_usable(parts[0].reshape(1, -1))
+        elif observations.vector_size:
+            self._require_usable(observations.join([part[None] for part in parts], np)[0])
         return observations.nest(parts)
 
-    def _require_choices(self, vectors: Any) -> None:
+    def _require_usable(self, vectors: Any) -> None:
+        if not library_of(vectors).isfinite(vectors).all():
+            raise EnvFailure("returned an observation that is NaN or infinite")
         if fault := self.check.wrong_choice(vectors):
             raise fault[1]
 

@@ -14,7 +14,9 @@ from lightning_rl.data.datasets.choices import warn_of_whole_numbers
 from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_env
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
+from lightning_rl.envs.batched.recipe import is_vector_class
 from lightning_rl.envs.bundled.d4rl_scores import normalized_score
+from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.spaces.actions import Actions, Choices
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
@@ -58,6 +60,13 @@ class OfflineData(RunData):
     @property
     def _env_is_given(self) -> bool:
         return self.env is not None and not self._env_is_recorded
+
+    @property
+    def recipe(self) -> EnvRecipe:
+        """There is no `vectorized` here, so a batched env is known by its class."""
+        recipe = super().recipe
+        with recipe.explained():
+            return self.recipe_for(recipe.env, self.env_kwargs, batched=is_vector_class(recipe.env))
 
     def stored(self, name: str) -> Any:
         if name == "dataset" and isinstance(self.dataset, str | Path):

@@ -1,7 +1,9 @@
 """What an env can get wrong in the values that `reset` and `step` return, apart from the observation."""
 
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,9 @@ def as_failure(error: Exception) -> EnvFailure:
         return old_interface("`reset` does not take `seed` and `options`")
     if isinstance(error, ValueError) and "unpack (expected 5, got 4)" in str(error):  # in a wrapper around it
         return old_interface("`step` returns four values")
+    raised_in = "".join(frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:])
+    if "unpack" in str(error) and "expected 5" not in str(error) and "gymnasium" in Path(raised_in).parts:
+        return old_interface("`reset` does not return the observation and an info dict")
     return EnvFailure(f"raised {describe_exception(error)}")
 
 
@@ -70,16 +75,22 @@ def require_five_values(result: Any) -> None:
         raise EnvFailure(f"returned {brief(result)} from `step`, not (obs, reward, terminated, truncated, info),")
 
 
-def one_number(field: str, value: Any) -> float:
-    """A reward or a flag. An array or tensor of one element will do."""
+def one_number(field: str, value: Any, wanted: str = "number") -> float:
+    """An array or tensor of one element will do."""
     try:
         array = to_host(value)
         if array.size == 1 and not isinstance(array.item(), str | bytes):
             return float(array.item())
     except (TypeError, ValueError):
         pass
-    wanted = "number" if field == "reward" else "truth value"
     raise EnvFailure(f"returned {brief(value)} as `{field}`, which must be one {wanted},")
+
+
+def one_flag(field: str, value: Any) -> bool:
+    number = one_number(field, value, "truth value")
+    if not number.is_integer():
+        raise EnvFailure(f"returned {brief(value)} as `{field}`, which must be true or false,")
+    return bool(number)
 
 
 def logged_number(key: str, value: Any) -> float:

@@ -1,5 +1,6 @@
 """An env as its stack of wrappers, and the optional hooks that any layer of it may have."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, describe_exception
 from lightning_rl.utils.storable import revived, storable
 
 # Gymnasium's own layers whose state outlives an episode. It all lies in arrays, statistics and a generator.
@@ -29,6 +30,10 @@ def layers_of(env: Any) -> Iterator[Any]:
     yield env
 
 
+def time_limits(env: Any) -> list[Any]:
+    return [layer for layer in layers_of(env) if isinstance(layer, wrappers.TimeLimit)]
+
+
 def has_state_hooks(layer: Any) -> bool:
     return _defines(layer, "state_dict") and _defines(layer, "load_state_dict")
 
@@ -40,7 +45,8 @@ class Hooks:
         layers = list(layers_of(env))[::-1]
         for layer in layers:
             if _defines(layer, "state_dict") != _defines(layer, "load_state_dict"):
-                raise InputError(f"{type(layer).__name__} needs both state_dict and load_state_dict, or neither.")
+                _warn_of_unsaved(layer, "it needs both state_dict and load_state_dict")
+        self.bare = layers[0]
         self.followers = [layer.follow_run for layer in layers if _defines(layer, "follow_run")]
         self.stateful = [layer for layer in layers if has_state_hooks(layer) or isinstance(layer, KNOWN_STATEFUL)]
 
@@ -48,14 +54,29 @@ class Hooks:
         for follow in self.followers:
             follow(seed=seed, episodes=episodes)
 
-    def state(self) -> list[Any]:
-        return [_layer_state(layer) for layer in self.stateful]
+    def state(self, *, quietly: bool = False) -> list[Any]:
+        """None stands for a layer whose state cannot be saved. A run can still be right without it."""
+        states: list[Any] = []
+        for layer in self.stateful:
+            try:
+                states.append([storable(layer.state_dict() if has_state_hooks(layer) else _known_state(layer))])
+            except Exception as error:
+                states.append(None)
+                if not quietly:
+                    _warn_of_unsaved(layer, str(error) if isinstance(error, InputError) else describe_exception(error))
+        return states
+
+    def restores_bare_env(self, states: list[Any] | None) -> bool:
+        """Whether the env inside the wrappers takes its whole state back by itself."""
+        return has_state_hooks(self.bare) and self._fits(states) and states is not None and states[0] is not None
+
+    def _fits(self, states: list[Any] | None) -> bool:
+        return states is not None and len(states) == len(self.stateful)
 
     def restore(self, states: list[Any] | None) -> None:
         """An env that gained or lost hooks since the checkpoint keeps the state that it was made with."""
-        if states is None or len(states) != len(self.stateful):
-            return
-        for layer, state in zip(self.stateful, revived(states), strict=True):
+        saved = zip(self.stateful, revived(states), strict=True) if self._fits(states) else ()
+        for layer, [state] in (pair for pair in saved if pair[1] is not None):
             if has_state_hooks(layer):
                 layer.load_state_dict(state)
                 continue
@@ -69,17 +90,13 @@ def _defines(layer: Any, name: str) -> bool:
     return callable(getattr(type(layer), name, None) or vars(layer).get(name))
 
 
-def _layer_state(layer: Any) -> Any:
-    if not has_state_hooks(layer):
-        parts = vars(layer).items()
-        return storable(
-            {
-                "arrays": {name: part for name, part in parts if isinstance(part, np.ndarray | np.random.Generator)},
-                "statistics": {name: vars(part) for name, part in parts if isinstance(part, RunningMeanStd)},
-            }
-        )
-    state = layer.state_dict()
-    try:
-        return storable(state)
-    except InputError as error:
-        raise InputError(f"the state_dict of {type(layer).__name__} cannot be saved: {error}") from error
+def _known_state(layer: Any) -> dict[str, Any]:
+    parts = vars(layer).items()
+    return {
+        "arrays": {name: part for name, part in parts if isinstance(part, np.ndarray | np.random.Generator)},
+        "statistics": {name: vars(part) for name, part in parts if isinstance(part, RunningMeanStd)},
+    }
+
+
+def _warn_of_unsaved(layer: Any, reason: str) -> None:
+    warnings.warn(f"The state of {type(layer).__name__} is not saved with the run: {reason}.", stacklevel=1)

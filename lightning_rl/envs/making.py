@@ -17,7 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from lightning_rl.envs.failures import CONVERSION
-from lightning_rl.envs.layers import layers_of
+from lightning_rl.envs.layers import time_limits
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
 from lightning_rl.envs.wrapper_notes import wrapper_notes
 from lightning_rl.utils.errors import (
@@ -38,6 +38,7 @@ SELF_REGISTERING = (
     ("ALE/", "ale_py", "atari"),
     ("NoFrameskip-", "ale_py", "atari"),
 )
+SELF_CONTAINED = ("gymnasium.", "ale_py.", "pybullet_envs_gymnasium.")  # entry points that need no script
 OUR_WRAPPERS = {kind.__name__: kind for kind in (RenderedObservation, SelectObservation)}
 EXTRAS_BY_PACKAGE = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "pixels", "cv2": "pixels"}
 
@@ -50,11 +51,12 @@ class EnvRecipe:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[WrapperChoice] = ()
     max_episode_steps: int | None = None
-    spec: EnvSpec | None = None  # for a process that lacks the registration
+    specs: Sequence[EnvSpec] = ()  # for a process that lacks these registrations
 
     @property
     def name(self) -> str:
-        return self.env if isinstance(self.env, str) else getattr(self.env, "__name__", "the env")
+        maker = getattr(self.env, "func", self.env)  # of a `partial`
+        return maker if isinstance(maker, str) else getattr(maker, "__name__", type(maker).__name__)
 
     def make(self, *, render: bool = False) -> Env:
         """With `render`, the env's `render()` returns RGB frames."""
@@ -65,7 +67,11 @@ class EnvRecipe:
         """A worker that starts fresh, as on macOS and Windows, has not run the script that registered the id."""
         with self.explained():
             source = find_env(self.env) if isinstance(self.env, str) else None
-        return replace(self, spec=find_spec(source)) if isinstance(source, str) else self
+        if isinstance(source, str):
+            return replace(self, specs=[find_spec(source)])
+        # A function may make any id.
+        others = [spec for spec in gym.registry.values() if not str(spec.entry_point).startswith(SELF_CONTAINED)]
+        return replace(self, specs=others)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -123,8 +129,8 @@ class EnvRecipe:
         wrappers = [resolve_wrapper(choice) for choice in self.wrappers]
         render = render or any(wrapper is RenderedObservation for wrapper, _ in wrappers)
         kwargs = dict(self.kwargs)
-        if self.spec is not None and self.spec.id not in gym.registry:
-            gym.registry[self.spec.id] = self.spec
+        for spec in self.specs:
+            gym.registry.setdefault(spec.id, spec)
         source = find_env(self.env) if isinstance(self.env, str) else self.env
         if isinstance(source, str):
             if render:
@@ -161,10 +167,6 @@ def prepare_rendering() -> None:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's default backend needs a display
         os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # else SDL prints errors
-
-
-def time_limits(env: Env) -> list[Any]:
-    return [layer for layer in layers_of(env) if isinstance(layer, stock_wrappers.TimeLimit)]
 
 
 def is_from_old_gym(value: Any) -> bool:

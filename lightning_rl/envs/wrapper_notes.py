@@ -1,11 +1,12 @@
 """Wrappers that make logged returns, evaluation or the saved policy other than a user would expect."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import wrappers
-from gymnasium.vector import SyncVectorEnv, VectorObservationWrapper, VectorRewardWrapper
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorObservationWrapper, VectorRewardWrapper
 
 from lightning_rl.envs.layers import has_state_hooks, layers_of
 
@@ -18,6 +19,9 @@ def wrapper_notes(env: Any) -> Iterator[str]:
     layers = list(layers_of(env))
     if isinstance(layers[-1], SyncVectorEnv):
         layers += layers_of(layers[-1].envs[0])
+    elif isinstance(layers[-1], AsyncVectorEnv):
+        with closing(layers[-1].env_fns[0]()) as inner:
+            layers += layers_of(inner)
     for layer in layers:
         name = type(layer).__name__
         learns = isinstance(layer, OBSERVATION_STATISTICS) and layer.update_running_mean

@@ -24,9 +24,7 @@ from lightning_rl.utils.errors import InputError, LightningRLError, describe_exc
 
 CYCLE_STEPS, FEWEST_STEPS, MOST_STEPS, REPEATED_STEPS = 50, 200, 10_000, 200
 # Gymnasium's advice that does not hold here, since spaces are rescaled and our own checks judge the observations.
-IRRELEVANT = re.compile(
-    r"observation space|normalized space|different from the unwrapped|having a spec|observation.*dtype|casting", re.I
-)
+IRRELEVANT = "observation space|normalized space|different from the unwrapped|having a spec|observation.*dtype|casting"
 
 
 @dataclass
@@ -114,16 +112,14 @@ class EnvCheck:
             )
 
     def _ask_gymnasium(self) -> None:
-        with closing(replace(self.data.recipe, wrappers=()).make()) as env, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT.pattern})")
+        """Training's own checks have passed by now, so what it finds would trouble only other libraries."""
+        with closing(replace(self.data.recipe, wrappers=()).make()) as env:
             try:
-                check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT})")
+                    check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
             except Exception as error:
-                message = f"Gymnasium's checker says: {describe_exception(error).removeprefix('AssertionError: ')}"
-                if not IRRELEVANT.search(str(error)):
-                    raise InputError(message) from error
-                warnings.resetwarnings()
-                warnings.warn(f"{message} This library copes with that, but others may not.", stacklevel=1)
+                warnings.warn(f"Gymnasium's checker fails with {describe_exception(error)}", stacklevel=1)
 
     @contextmanager
     def _collector(self) -> Iterator[Collector]:

@@ -1,5 +1,6 @@
 """Finished episodes, held as arrays because a batched env can end thousands in one step."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -46,7 +47,10 @@ class Episodes(Sequence[Episode]):
     def __getitem__(self, index: Any) -> Any:
         numbers = range(self._count)[index]
         if isinstance(numbers, range):
-            return [self[number] for number in numbers if number >= self.first]
+            held = [self[number] for number in numbers if number >= self.first]
+            if len(held) < len(numbers):
+                warnings.warn(f"The first {self.first:,} episodes are not in memory; see episodes.csv.", stacklevel=2)
+            return held
         if numbers < self.first:
             raise IndexError(f"Episode {numbers} is no longer in memory. The run's episodes.csv lists the early ones.")
         step, total, length, *facts = self._table[numbers - self.first].tolist()
@@ -54,7 +58,16 @@ class Episodes(Sequence[Episode]):
         return Episode(int(step), total, int(length), info)
 
     def __iter__(self) -> Iterator[Episode]:
-        return (self[number] for number in range(self.first, self._count))
+        return iter(self[:])
+
+    def __reversed__(self) -> Iterator[Episode]:
+        return iter(self[::-1])
+
+    def __add__(self, other: Sequence[Episode]) -> list[Episode]:
+        return [*self, *other]
+
+    def copy(self) -> list[Episode]:
+        return list(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)

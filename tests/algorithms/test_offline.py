@@ -7,7 +7,7 @@ import pytest
 import torch
 from gymnasium.spaces import Discrete
 
-from lightning_rl import ALHBC, BC, IQL, TD3BC
+from lightning_rl import ALHBC, BC, IQL, SAC, TD3, TD3BC, OfflineAgent
 from lightning_rl.functional.objectives import expectile_loss
 from tests.algorithms.parts import (
     assert_near,
@@ -22,6 +22,8 @@ from tests.algorithms.parts import (
     transitions,
     weights_of,
 )
+from tests.helpers import fit, tiny
+from tests.test_contract import data_for
 
 
 def test_bc_regresses_continuous_actions():
@@ -84,3 +86,11 @@ def test_an_iql_update_moves_every_network():
     before = weights_of(agent)
     agent.optimize(transitions())
     assert changed(agent, before) == {"value", "critics", "target_critics", "actor", "log_std"}
+
+
+@pytest.mark.parametrize("online", [SAC, TD3])
+def test_offline_agent_as_first_parent_makes_an_off_policy_algorithm_learn_from_a_log(online):
+    class Mine(OfflineAgent, online):
+        pass
+
+    assert fit(tiny(Mine), data_for(Mine, "vector", "Box")).progress.updates == 130

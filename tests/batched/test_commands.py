@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lightning_rl import DQN, PPO, SAC, EnvData, InputError, RunError
+from lightning_rl import BC, DQN, PPO, SAC, EnvData, InputError, OfflineData, RunError
 from tests.batched.envs import LIMITS, MODES, Counters, Numbered
-from tests.helpers import assert_same_weights, fit, run_cli, sampled, tiny
+from tests.helpers import assert_same_weights, curves, fit, run_cli, sampled, tiny
 
 SMALL = [
     "--model",
@@ -69,7 +69,11 @@ def test_record_writes_whole_episodes_with_their_true_last_observations(mode):
 
 
 def test_a_batched_model_can_be_judged_in_an_ordinary_env():
-    data = EnvData(Counters, 40, num_envs=4, vectorized=True, eval_env=lambda: Numbered(1), eval_episodes=2)
+    class Plant(Numbered):
+        def __init__(self, **_):
+            super().__init__(1)
+
+    data = EnvData(Counters, 40, num_envs=4, vectorized=True, eval_env=Plant, eval_episodes=2)
     assert fit(tiny(PPO), data).progress.evaluations[-1].mean == 6
 
 
@@ -156,3 +160,47 @@ def test_an_undeclared_mode_is_taken_as_the_default_aloud_and_refused_if_it_show
         pytest.raises(RunError, match="as in autoreset mode SAME_STEP"),
     ):
         fit(tiny(PPO), data)
+
+
+def test_options_that_a_wrapper_gives_to_reset_reach_the_envs_and_the_object_is_left_as_it_was():
+    class Tilted(gym.vector.VectorWrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=seed, options={"low": 0.11, "high": 0.12})
+
+    envs = gym.make_vec("CartPole-v1", 2, "sync")
+    inner = list(envs.envs)
+    first = sampled(fit(tiny(DQN), EnvData(Tilted(envs), 10, eval_episodes=0)), 0, 1).vector
+    assert ((first > 0.1) & (first < 0.13)).all() and envs.envs == inner
+
+
+@pytest.mark.filterwarnings("ignore:The wrapper")
+def test_gymnasiums_wrappers_scale_envpools_rewards_as_they_do_their_own():
+    def mean_reward(env):
+        data = EnvData(
+            env,
+            2560,
+            num_envs=64,
+            vectorized=True,
+            eval_episodes=0,
+            wrappers=["NormalizeObservation", "NormalizeReward"],
+        )
+        return float(sampled(fit(tiny(DQN, warmup_steps=9999), data), *range(1280, 2560)).reward.mean())
+
+    assert mean_reward("envpool:CartPole-v1") == pytest.approx(mean_reward("CartPole-v1"), rel=0.2)
+
+
+def test_one_number_in_info_counts_for_the_whole_batch():
+    class Levelled(Counters):
+        def step(self, actions):
+            return *super().step(actions)[:4], {"level": 0.5}
+
+    fit(tiny(PPO), EnvData(Levelled, 40, num_envs=4, vectorized=True, log_info=["level"]), "run")
+    assert curves("run")["train/level"] == curves("run")["eval/level"] == [(40, 0.5)]
+
+
+def test_an_offline_run_can_be_judged_in_a_batched_env():
+    log = {"observations": np.ones((9, 2)), "actions": np.zeros((9, 1)), "rewards": np.ones(9), "timeouts": np.ones(9)}
+    data = OfflineData(
+        log | {"next_observations": np.ones((9, 2))}, 10, env="tests.batched.envs:Counters", eval_episodes=2
+    )
+    assert fit(tiny(BC), data).progress.evaluations[-1].mean == 1

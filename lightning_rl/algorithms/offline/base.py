@@ -37,6 +37,9 @@ class OfflineAgent(Agent):
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
         return DatasetStream(rows, held_out, self.batch_size, self.make_sampler())
 
+    def rounds_per_cycle(self, stream: Stream) -> int:
+        return 1  # also where an off-policy algorithm is the second parent
+
     def make_stream(self, data: RunData) -> Stream:
         assert isinstance(data, OfflineData)
         self.require_batch_fits(self.batch_size, "batch_size")

@@ -33,7 +33,8 @@ class Ledger:
             return
         rows = self._unsettled_rows()
         self._require_usable(rows)
-        self.check.warn_of_bounds(quickest(rows.next_vector))
+        for name in ("vector", "next_vector"):
+            self.check.warn_of_bounds(quickest(rows[name]))
         self._enter_episodes(rows)
         self.unsettled, self._settled_steps = [], self.progress.steps
 

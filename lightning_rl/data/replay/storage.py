@@ -11,6 +11,7 @@ from lightning_rl.data.batches import Rows, sort_by_env
 from lightning_rl.data.replay.frames import Frames
 from lightning_rl.networks.encoders import ImageShape
 from lightning_rl.utils.arrays import Column, without_copy
+from lightning_rl.utils.errors import RunError
 
 PIXELS = ("pixels", "next_pixels")
 
@@ -118,10 +119,13 @@ class ReplayBuffer:
     def _reserve(self, rows: int) -> None:
         earlier, self.reserved = self.columns, rows
         # Untouched pages take no memory. The spare row takes the links that `_link` must not write.
-        self.columns = {
-            name: torch.empty(rows + 1, *column.shape, dtype=getattr(torch, column.dtype), device=self.device)
-            for name, column in self._stored().items()
-        }
+        try:
+            self.columns = {
+                name: torch.empty(rows + 1, *column.shape, dtype=getattr(torch, column.dtype), device=self.device)
+                for name, column in self._stored().items()
+            }
+        except torch.OutOfMemoryError as error:
+            raise RunError(f"{rows:,} rows of replay do not fit on {self.device}. Lower buffer_size.") from error
         for name, column in earlier.items():
             self.columns[name][: len(self)] = column[: len(self)]
         if self.frames:

@@ -16,7 +16,7 @@ PREFIX = "envpool:"
 class EnvPoolEnvs(VectorEnv[Any, Any, Any]):
     """EnvPool takes its seed only when it is made, and returns only the envs that it was asked to reset."""
 
-    def __init__(self, task: str, num_envs: int, **options: Any) -> None:
+    def __init__(self, task: str, num_envs: int, *, wrapped: bool = False, **options: Any) -> None:
         self.envpool = import_extra("envpool", "envpool", PREFIX + task)
         if task not in self.envpool.list_all_envs():
             raise InputError(f"EnvPool has no env {task!r}.{suggest(task, self.envpool.list_all_envs())}")
@@ -24,7 +24,11 @@ class EnvPoolEnvs(VectorEnv[Any, Any, Any]):
             raise InputError(f"EnvPool's {name} cannot be set: the run seeds the envs, and steps all of them together.")
         self.task, self.num_envs, self.options = task, num_envs, options
         self.render_mode = options.get("render_mode")
-        self.metadata = {"autoreset_mode": AutoresetMode.DISABLED, "render_modes": ["rgb_array"]}
+        # Resetting on request wastes no step, but Gymnasium's wrappers take it for a reset of every env.
+        self.metadata = {
+            "autoreset_mode": AutoresetMode.NEXT_STEP if wrapped else AutoresetMode.DISABLED,
+            "render_modes": ["rgb_array"],
+        }
         self.pool = self._open(1, seed=0)  # for its spaces; `reset` brings the seed
         with warnings.catch_warnings(action="ignore"):  # about the precision of its own bounds
             self.single_observation_space, self.single_action_space = (

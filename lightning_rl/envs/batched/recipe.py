@@ -22,11 +22,20 @@ def is_always_batched(env: Any) -> bool:
     )
 
 
+def is_vector_class(env: Any) -> bool:
+    source = find_env(env) if isinstance(env, str) and ":" in env and not env.startswith(PREFIX) else env
+    return isinstance(source, type) and issubclass(source, VectorEnv)
+
+
 def can_be_batched(env: str | Callable[..., Any]) -> bool:
     if is_always_batched(env) or isinstance(env, GivenEnv):
         return is_always_batched(env)
     source = find_env(env) if isinstance(env, str) else env
-    return find_spec(source).vector_entry_point is not None if isinstance(source, str) else _takes(source, "num_envs")
+    if isinstance(source, str):
+        return find_spec(source).vector_entry_point is not None
+    maker = getattr(source, "func", source)  # of a `partial`
+    is_single = isinstance(maker, type) and issubclass(maker, gym.Env) and not is_vector_class(maker)
+    return not is_single and _takes(source, "num_envs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +70,7 @@ class BatchRecipe(EnvRecipe):
 
     def _factory(self) -> Callable[..., Any]:
         if isinstance(self.env, str) and self.env.startswith(PREFIX):
-            return partial(EnvPoolEnvs, self.env.removeprefix(PREFIX))
+            return partial(EnvPoolEnvs, self.env.removeprefix(PREFIX), wrapped=bool(self.wrappers))
         source = find_env(self.env) if isinstance(self.env, str) else self.env
         if not can_be_batched(source):
             lack = "has no vector_entry_point" if isinstance(source, str) else "takes no argument num_envs"

@@ -1,16 +1,15 @@
 """One Python env, which keeps a journal of its open episode so that a resumed run can play it again."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
 
-from lightning_rl.envs.failures import first_observation, logged_number, one_number, require_five_values
-from lightning_rl.envs.layers import Hooks, has_state_hooks
-from lightning_rl.envs.making import Env, time_limits
+from lightning_rl.envs.failures import first_observation, logged_number, one_flag, one_number, require_five_values
+from lightning_rl.envs.layers import Hooks, time_limits
+from lightning_rl.envs.making import Env
 from lightning_rl.utils.storable import revived, storable
 
 NUMBERS = frozenset({float, int, np.float64, np.float32})
@@ -25,6 +24,7 @@ class Start(NamedTuple):
     run_seed: int
     run_episodes: int
     hooks: list[Any] | None = None  # what the layers' `state_dict` held before `reset`
+    options: dict[str, Any] | None = None
 
 
 class Replayed(NamedTuple):
@@ -41,10 +41,9 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self.hooks = Hooks(env)
         self.run = (0, 0)  # the seed and the finished episodes that `reset` passes to `follow_run`
         self.actions: list[Any] = []
-        self.was_reset = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        return self._reset(Start(seed, None, *self.run))
+        return self._reset(Start(seed, None, *self.run, options=dict(options) if options else None))
 
     def step(self, action: Any) -> Any:
         self.actions.append(action)
@@ -56,7 +55,9 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
     def journal(self, _: None = None) -> dict[str, Any]:
-        start = self.start._replace(random_state=storable(self.start.random_state))
+        start = self.start._replace(
+            random_state=storable(self.start.random_state), options=storable(self.start.options)
+        )
         return {"start": tuple(start), "actions": torch.from_numpy(np.array(self.actions)), "hooks": self.hooks.state()}
 
     def replay(self, journal: dict[str, Any]) -> Replayed:
@@ -65,9 +66,9 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         actions = (
             recorded.tolist() if recorded.ndim == 1 and not recorded.is_floating_point() else list(recorded.numpy())
         )
-        self._reset(start._replace(random_state=revived(start.random_state)))
+        self._reset(start._replace(random_state=revived(start.random_state), options=revived(start.options)))
         ended_after = next((count for count, action in enumerate(actions, 1) if any(self.step(action)[2:4])), None)
-        restores_itself = has_state_hooks(self.env.unwrapped) and journal["hooks"] is not None
+        restores_itself = self.hooks.restores_bare_env(journal["hooks"])
         if restores_itself and ended_after not in (None, len(actions)):
             self.env.reset()
             for limit in time_limits(self.env):
@@ -81,15 +82,14 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         if start.hooks is not None:
             hooks.restore(start.hooks)
         elif hooks.stateful:
-            with suppress(*[] if self.was_reset else [Exception]):  # its state may exist only after a reset
-                start = start._replace(hooks=hooks.state())
+            start = start._replace(hooks=hooks.state(quietly=True))  # it may exist only after the first reset
         hooks.follow_run(start.run_seed, start.run_episodes)
         if start.random_state is not None:
             self.env.np_random.bit_generator.state = start.random_state
         elif start.seed is None and isinstance(self.env.np_random, np.random.Generator):
             start = start._replace(random_state=dict(self.env.np_random.bit_generator.state))
-        self.start, self.actions, self.was_reset = start, [], True
-        result = self.env.reset(seed=start.seed)
+        self.start, self.actions = start, []
+        result = self.env.reset(seed=start.seed, **({"options": start.options} if start.options else {}))
         self.latest = first_observation(result)
         return result
 
@@ -105,7 +105,7 @@ class Simulator(Journaled):
         """Replace the env, because some simulators keep traces of earlier episodes even when they are seeded."""
         self.env.close()
         self.env = self.make()
-        self.hooks, self.was_reset = Hooks(self.env), False
+        self.hooks = Hooks(self.env)
 
     def begin(self, start: Start) -> Any:
         return self._reset(start)[0]
@@ -116,8 +116,8 @@ class Simulator(Journaled):
         number = float(reward) if type(reward) in NUMBERS else one_number("reward", reward)
         if type(terminated) not in FLAGS or type(truncated) not in FLAGS:
             # None has always counted as false.
-            terminated = terminated is not None and one_number("terminated", terminated)
-            truncated = truncated is not None and one_number("truncated", truncated)
+            terminated = terminated is not None and one_flag("terminated", terminated)
+            truncated = truncated is not None and one_flag("truncated", truncated)
         if not (terminated or truncated):
             return obs, number, False, False, None
         facts = {key: logged_number(key, info[key]) for key in self.info_keys if key in (info or ())}

@@ -16,7 +16,7 @@ from lightning_rl.envs.batched.base import INFO, EnvBatch
 from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.given import BorrowedBatch
-from lightning_rl.envs.making import time_limits
+from lightning_rl.envs.layers import time_limits
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
 from lightning_rl.utils.storable import storable
@@ -155,6 +155,7 @@ class VectorEnvs(EnvBatch):
         return np.full(self.count, not restored)
 
     def close(self) -> None:
+        self.saving.release()
         self.env.close()
 
     def _show(self, parts: list[Array]) -> None:
@@ -208,7 +209,11 @@ class VectorEnvs(EnvBatch):
             try:
                 given = info[key] if isinstance(info[key], torch.Tensor) else np.asarray(info[key], float)
                 values = to_place(given, self.place, "float64")
-                values = values.reshape(self.count, -1).mean(1) if values.ndim else values
+                values = (
+                    values.reshape(self.count, -1).mean(1)
+                    if values.ndim
+                    else library_of(values).broadcast_to(values, (self.count,))
+                )
             except (TypeError, ValueError, RuntimeError) as error:
                 raise EnvFailure(
                     f"returned info[{key!r}] = {brief(info[key])}, which is not a number for each env,"

@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from lightning_rl.envs.batched.simulator import Journaled
-from lightning_rl.envs.layers import Hooks, has_state_hooks
+from lightning_rl.envs.layers import Hooks
 from lightning_rl.utils.storable import revived, storable
 
 
@@ -20,9 +20,14 @@ class VectorState:
         self.hooks = Hooks(env)
         self.inner: list[Journaled] = []
         if isinstance(self.bare, SyncVectorEnv):
-            self.inner = [Journaled(each.env if isinstance(each, Journaled) else each) for each in self.bare.envs]
+            self.inner = list(map(Journaled, self.bare.envs))
             self.bare.envs = list(self.inner)
-        self.is_whole = has_state_hooks(self.bare) or bool(self.inner) or type(self.bare) is CartPoleVectorEnv
+        self.is_known = bool(self.inner) or type(self.bare) is CartPoleVectorEnv
+
+    def release(self) -> None:
+        """Leave the env as it came, in case it is the user's own object."""
+        if isinstance(self.bare, SyncVectorEnv):
+            self.bare.envs = [each.env for each in self.inner]
 
     def follow_run(self, seed: int, episodes: int) -> None:
         self.hooks.follow_run(seed, episodes)
@@ -34,13 +39,12 @@ class VectorState:
             "hooks": self.hooks.state(),
             "journals": [env.journal() for env in self.inner],
             "inner_observations": [storable(env.latest) for env in self.inner],
-            "is_whole": self.is_whole,
         }
 
     def restore(self, state: dict[str, Any], start: Callable[[], None]) -> bool:
         """Whether the open episodes go on. `start` resets the env, so that state can be loaded into it."""
         start()
-        repeats: bool = self.is_whole and state["is_whole"]
+        repeats = self.is_known or self.hooks.restores_bare_env(state["hooks"])
         for env, journal, expected in zip(self.inner, state["journals"], state["inner_observations"], strict=False):
             obs, ended_after, restores_itself = env.replay(journal)
             # An episode that has just ended may still be waiting for its reset.

@@ -30,12 +30,13 @@ class ObservationCheck:
         self.plain_shape = observations.leaves[0].shape
         self._warned: set[str] = set()
         self._samples: list[np.ndarray] | None = []
-        self._cycles = 0
+        self._cycles, self._has_bright_floats = 0, False
         self._is_image = [leaf.image_shape is not None for leaf in observations.leaves]
         self._is_choice = [bool(leaf.choices) for leaf in observations.leaves]
         self._has_bounds = bool(np.isfinite(observations.low).any() or np.isfinite(observations.high).any())
         slack = SLACK * (1 + np.abs(np.nan_to_num([observations.low, observations.high], posinf=0, neginf=0)))
-        self._bounds = observations.low - slack[0], observations.high + slack[1]
+        with np.errstate(over="ignore"):  # some envs write the largest float for "no bound"
+            self._bounds = observations.low - slack[0], observations.high + slack[1]
         self._choices = (
             np.array([(each.start, each.stop) for each in observations.choices], np.float32).reshape(-1, 2).T
         )
@@ -128,7 +129,7 @@ class ObservationCheck:
                     raise self._failure(leaf, f"the shape {tuple(part.shape)}", addition=wanted)
                 part = part.reshape(batch + leaf.shape)
             if self._is_image[index]:
-                self._require_pixels(leaf, part, kind)
+                self._require_pixels(leaf, part)
             elif kind == "f" and leaf.space.dtype.kind != "f" and not self._is_choice[index]:
                 self._warn_of_fractions(leaf, part)
             parts.append(part)
@@ -145,17 +146,22 @@ class ObservationCheck:
                 f"left its observation space ({leaf.name} is missing from {came}, but it declares {leaf.space})"
             ) from error
 
-    def _require_pixels(self, leaf: Leaf, part: Array, kind: str) -> None:
+    def _require_pixels(self, leaf: Leaf, part: Array) -> None:
         if str(part.dtype).endswith("uint8"):
             return
         values = to_host(part)
         low, high = float(values.min()), float(values.max())
-        is_scaled = kind == "f" and (high == 1 or bool((values % 1).any()))
+        self._has_bright_floats |= high > 1  # after which a dark frame is just that
+        is_scaled = values.dtype.kind in "fb" and high > 0 and not self._has_bright_floats
         if is_scaled or not 0 <= low <= high <= 255:
             raise self._failure(
                 leaf,
                 f"{values.dtype} values from {low:g} to {high:g}",
                 remedy="Return whole numbers from 0 to 255 as uint8, or declare a Box of floats",
+            )
+        if (values % 1).any():
+            self._warn(
+                "pixels", f"returned fractions as {leaf.name}, but declares {leaf.space}. They are rounded down."
             )
 
     def _warn_of_fractions(self, leaf: Leaf, part: Array) -> None:
@@ -184,10 +190,11 @@ class ObservationCheck:
         if len(self._samples) < SAMPLED_STEPS:
             return
         samples, self._samples = np.array(self._samples), None
-        # An env that rounds to float32 itself leaves only a sign: a huge number that stands still or nearly so.
+        # An env that rounds to float32 itself leaves only a sign: a huge number that mostly stands still.
         size = np.abs(samples).min(axis=0)
-        stands_still = (size > 2**24) & (np.ptp(samples, axis=0) < size * 2**-18)
-        for column in [*collapsed_columns(samples), *np.flatnonzero(stands_still)][:1]:
+        still = np.flatnonzero((size > 2**24) & (np.median(np.abs(np.diff(samples, axis=0)), axis=0) == 0))
+        rounded = [each for each in still if self.observations.describe_column(each)[0].space.dtype == np.float32]
+        for column in [*collapsed_columns(samples), *rounded][:1]:
             self._warn(
                 "precision",
                 f"returns {self.observations.describe_column(column)[1]} near {samples[-1, column]:g}, where float32, "
