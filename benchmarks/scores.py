@@ -16,14 +16,14 @@ from benchmarks.score_parts.commands import make_parser, report, train
 from benchmarks.score_parts.published import PUBLISHED
 from lightning_rl import EnvData, load
 from lightning_rl.configs import shipped_configs
-from lightning_rl.core.playing import episode_means, finished_episodes
+from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import suggest
 from lightning_rl.utils.files import write_text
 
 EPISODES = 20
-ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs")
+ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs", "vectorized")
 
 
 def score(run: Path) -> dict[str, float] | None:
@@ -33,9 +33,9 @@ def score(run: Path) -> dict[str, float] | None:
         settings, agent = read_yaml(run / "config.yaml")["data"]["init_args"], load(run)
         if not (agent.has_policy and settings["env"]):
             return None
-        pool = EnvData(**{name: settings[name] for name in ENV_SETTINGS if name in settings}).evaluation_pool(1)
-        episodes = finished_episodes(agent.play(pool, EPISODES, agent.progress.seed_for("test")))
-        write_text(result, json.dumps(episode_means(episodes, "test") | {"steps": steps}))
+        data = EnvData(**{name: settings[name] for name in ENV_SETTINGS if name in settings})
+        data.test_plan = PlayPlan(EPISODES)
+        write_text(result, json.dumps(agent.evaluator.test(data) | {"steps": steps}))
     return json.loads(result.read_text())
 
 

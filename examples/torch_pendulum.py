@@ -1,6 +1,6 @@
-"""A batched env of your own, in torch: Gymnasium's Pendulum-v1, thousands at a time. From this folder:
+"""A batched env of your own, in torch: Gymnasium's Pendulum-v1, thousands at a time.
 
-lightning-rl fit --model PPO --data.env torch_pendulum:TorchPendulum --data.vectorized true --data.num_envs 64
+docs/batched-envs.md has the command that trains on it.
 """
 
 from math import pi

@@ -1,6 +1,8 @@
 """A batched simulator as an env: balance a pole in MuJoCo Warp. After `pip install mujoco-warp`, from this folder:
 
-lightning-rl fit --model PPO --data.env warp_cartpole:WarpCartPole --data.vectorized true --data.num_envs 256
+lightning-rl fit --model PPO --model.rollout_steps 32 --model.batch_size 1024 --model.passes 5 --model.lr 3e-3 \
+    --data.env warp_cartpole:WarpCartPole --data.vectorized true --data.num_envs 256 \
+    --data.steps 200000 --data.eval_every 50000 --best_by evaluation
 """
 
 from typing import Any

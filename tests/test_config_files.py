@@ -6,9 +6,9 @@ import warnings
 from pathlib import Path
 
 import pytest
-from lightning_rl.experiments.search_space import read_space
 
 from lightning_rl.cli.fit import Fit
+from lightning_rl.experiments.tuning.search_space import read_space
 from lightning_rl.utils.config_files import dump_yaml, parse_yaml
 from tests.test_cli import CONFIG, CPU, POLE, assert_refused
 

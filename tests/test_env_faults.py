@@ -69,6 +69,7 @@ def warnings_of(env, **options):
         (PAIR, {"obs": np.array(["0", "1"])}, r"has \['0', '1'\]"),
         (PAIR, {"obs": None}, "has None"),
         (spaces.Discrete(4), {"obs": 4}, r"the value 4, but it declares Discrete\(4\)"),
+        (spaces.Discrete(2000), {"obs": 2000}, "the value 2000"),
         (spaces.Discrete(4, start=1), {"obs": 0}, "the value 0"),
         (spaces.MultiDiscrete([2, 3]), {"obs": np.array([1, 1.5])}, r"obs\[1\] has the value 1.5"),
         (PARTS, {"obs": {"pair": np.zeros(2)}}, r"obs\['gear'\] is missing from the keys \['pair'\]"),

@@ -46,7 +46,12 @@ class OneHot:
         terms, first = [], 0
         for part, count in self._parts():
             width = count or part.shape[-1]
-            terms.append(matrix[part[..., 0].long() + first] if count else part @ matrix[first : first + width])
+            # An env may return a value outside its space. The check that names it comes only after the cycle.
+            terms.append(
+                matrix[part[..., 0].long().clamp(0, count - 1) + first]
+                if count
+                else part @ matrix[first : first + width]
+            )
             first += width
         return sum(terms[1:], terms[0])
 
