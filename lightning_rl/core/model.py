@@ -18,7 +18,7 @@ from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
-from lightning_rl.data.batches import Rows, Transitions
+from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
 from lightning_rl.envs.spaces.observations import Observations
@@ -246,10 +246,9 @@ class Model(Configurable, LightningModule):
     def transitions(self, rows: Rows) -> Transitions:
         """Raw rows on the agent's device, normalised by the present statistics."""
         device, preprocessor = self.device, self.preprocessor
-        rows = rows.map(lambda column: column.to(device))
-        reward = rows.reward if self.reward_scaler is None else self.reward_scaler(rows.reward)
-        obs, next_obs = preprocessor(rows.vector, rows.pixels), preprocessor(rows.next_vector, rows.next_pixels)
-        return Transitions(obs, rows.action, reward, rows.discount, next_obs)
+        vector, pixels, action, reward, discount, *successor = (rows[name].to(device) for name in TRANSITION_COLUMNS)
+        reward = reward if self.reward_scaler is None else self.reward_scaler(reward)
+        return Transitions(preprocessor(vector, pixels), action, reward, discount, preprocessor(*successor))
 
     @property
     def row_bytes(self) -> int:

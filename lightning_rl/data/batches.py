@@ -27,7 +27,7 @@ class Rows(dict[str, Tensor]):
 
     @property
     def count(self) -> int:
-        return len(next(iter(self.values())))
+        return next(iter(self.values())).shape[0]
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Rows":
         return Rows({name: change(column) for name, column in self.items()})
@@ -108,7 +108,7 @@ def like(batch: Batch, columns: Iterable[Any]) -> Batch:
 
 
 def split(batch: Batch, size: int) -> Iterable[Batch]:
-    if len(batch[0]) <= size:
+    if batch[0].shape[0] <= size:
         return (batch,)
     return (like(batch, columns) for columns in zip(*(column.split(size) for column in batch), strict=True))
 

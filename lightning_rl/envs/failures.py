@@ -11,6 +11,7 @@ import numpy as np
 from lightning_rl.utils.arrays import to_host
 from lightning_rl.utils.errors import describe_exception
 
+SEQUENCES, INFOS = (tuple, list), (dict, list, type(None), Mapping)
 CONVERSION = (
     "Make `reset(*, seed=None, options=None)` return `(obs, info)` and `step` return "
     "`(obs, reward, terminated, truncated, info)`, or wrap it in shimmy.GymV21CompatibilityV0"
@@ -62,13 +63,13 @@ def old_interface(sign: str) -> EnvFailure:
 
 def first_observation(result: Any) -> Any:
     """The observation in what `reset` returned."""
-    if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping | list | None)):
+    if not (isinstance(result, SEQUENCES) and len(result) == 2 and isinstance(result[1], INFOS)):
         raise old_interface("`reset` does not return the observation and an info dict")
     return result[0]
 
 
 def require_five_values(result: Any) -> None:
-    count = len(result) if isinstance(result, tuple | list) else 1
+    count = len(result) if isinstance(result, SEQUENCES) else 1
     if count == 4:
         raise old_interface("`step` returns four values")
     if count != 5:

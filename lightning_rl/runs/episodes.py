@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 
 from lightning_rl.runs.metrics import NamedMeans
 from lightning_rl.runs.ranks import Ranks
@@ -91,7 +90,7 @@ class Episodes(Sequence[Episode]):
     def running_means(self, window: int, seen: int) -> np.ndarray:
         """At each episode after the first `seen`, the mean return of the `window` that end with it."""
         returns = self.since(seen + 1 - window)[:, 1]
-        return sliding_window_view(returns, window).sum(axis=1) / window if len(returns) >= window else returns[:0]
+        return np.convolve(returns, np.ones(window), "valid") / window if len(returns) >= window else returns[:0]
 
     def means(self, prefix: str, since: int = 0) -> dict[str, float]:
         """As TensorBoard tags. A flag that is absent counts as 0, since envs often set one only when it is true."""

@@ -19,27 +19,28 @@ class NamedMeans(Metric):
     sums: Tensor  # [name, (total, count)]
 
     def __init__(self, ranks: Ranks) -> None:
-        super().__init__(dist_sync_fn=self._gather, distributed_available_fn=self._has_peers)
+        super().__init__(dist_sync_fn=self._gather, distributed_available_fn=self._has_peers, compute_with_cache=False)
         self.ranks = ranks
         self.names: list[str] = []
         self.add_state("sums", torch.zeros(0, 2, dtype=torch.float64), dist_reduce_fx="sum")
 
     def update(self, sums: Mapping[str, tuple[float, int]]) -> None:
         self._arrange([*self.names, *sums])
-        self.sums = self.sums + torch.tensor([sums.get(name, (0, 0)) for name in self.names], dtype=torch.float64)
+        self.sums.numpy()[:] += [sums.get(name, (0, 0)) for name in self.names]
 
     def compute(self) -> dict[str, float]:
-        return {name: total / count for name, (total, count) in zip(self.names, self.sums.tolist(), strict=True)}
+        named = zip(self.names, self.sums.tolist(), strict=True)
+        return {name: total / count for name, (total, count) in named if count}
 
     def take(self) -> dict[str, float]:
         """The means over all ranks, which call this together. It then starts afresh."""
         self._arrange(name for names in self.ranks.gather(self.names) for name in names)
         if not self.names:
             return {}
-        self.update({})  # a rank that measured nothing takes part too
+        if not self.update_called:
+            self.update({})  # a rank that measured nothing takes part too
         means: dict[str, float] = self.compute()
-        self.reset()
-        self.names = []
+        self.sums.zero_()  # `reset` would also forget the names, and laying them out again is slow
         return means
 
     def _arrange(self, names: Iterable[str]) -> None:

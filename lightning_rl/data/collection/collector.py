@@ -61,8 +61,8 @@ class Collector:
             **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
             **step_columns(observations, group.info_keys),
         }
-        self.columns = self._stepped | {"discount": Column(), "env": Column(dtype="int64")}
-        del self.columns["terminated"], self.columns["exact_reward"]  # `discount` and `reward` stand for them
+        self.columns = self._stepped | {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
+        del self.columns["terminated"]  # `discount` says it
         for recorder in recorders:
             self.columns |= recorder.columns
         self.envs: EnvBatch | None = None
@@ -88,7 +88,9 @@ class Collector:
         except EnvFailure as failure:
             raise self.ledger.failure(failure) from failure
         self._is_sound, device = True, envs.place or "cpu"
-        self._reward = to_place(np.zeros(self.count, np.float32) if saved is None else saved["reward"], envs.place)
+        self._reward = to_place(
+            np.zeros(self.count, np.float32) if saved is None else saved["reward"].clone(), envs.place
+        )
         self._spare = Rows(saved["spare"]).map(lambda column: column.to(device)) if saved and saved["spare"] else None
         policy.memory = to_place(policy.memory * ~lost[:, None], envs.place)
         if saved is not None and lost.any():
@@ -171,24 +173,25 @@ class Collector:
         assert envs is not None
         layout = self._stepped | ({"real": Column(dtype="bool")} if envs.skips_steps else {})
         columns = {name: column.allocate(envs.place, length, self.count) for name, column in layout.items()}
-        action, reward, has_memory = columns["action"], columns["reward"], bool(policy.memory.shape[1])
+        action, has_memory = columns["action"], bool(policy.memory.shape[1])
+        shown = [(name, columns[name]) for name in envs.observed if layout[name].row_bytes]
         self._is_sound, time = False, 0
         try:
             if not self.ledger.unsettled:  # else the run's count is behind the envs' own
                 envs.follow_run(self.progress.seed, self.progress.episode_count)
             for time in range(length):
                 observed = envs.observed
-                for name, values in observed.items():
-                    columns[name][time] = values
+                for name, column in shown:
+                    column[time] = observed[name]
                 if has_memory:
                     columns["memory"][time] = policy.memory
                 action[time], env_action = policy.step(observed["vector"], observed["pixels"], self._reward)
-                for name, values in zip(self.noted, policy.notes, strict=True):
+                for name, values in zip(self.noted, policy.notes, strict=True) if self.noted else ():
                     columns[name][time] = values
                 outcome = envs.step(env_action)
                 for name, values in outcome.items():
                     columns[name][time] = values
-                self._reward = reward[time]
+                self._reward[:] = outcome["reward"]
                 if has_memory:
                     columns["next_memory"][time] = policy.memory
                     going = ~columns["end"][time] & outcome.get("real", True)
@@ -212,8 +215,6 @@ class Collector:
             steps = Rows(columns).map(torch.as_tensor)
             for recorder in self.recorders.values():
                 columns |= recorder.record(steps)
-        del columns["exact_reward"]
-        rows = length * self.count
-        return Rows(
-            {name: torch.as_tensor(column.reshape(rows, *column.shape[2:])) for name, column in columns.items()}
-        )
+        columns["reward"] = to_place(columns["reward"], place, "float32")
+        rows, as_tensor = length * self.count, torch.from_numpy if place is None else torch.as_tensor
+        return Rows({name: as_tensor(column.reshape(rows, *column.shape[2:])) for name, column in columns.items()})

@@ -48,6 +48,8 @@ class Ledger:
         return RunError(failure.describe(self.check.env_name, f"at step {step}"))
 
     def _unsettled_rows(self) -> Rows:
+        if len(self.unsettled) == 1:
+            return self.unsettled[0]
         names = [name for name in self.unsettled[0] if name in (*CHECKED, "end") or name.startswith(("episode_", INFO))]
         return Rows.joined([rows.only(names) for rows in self.unsettled])
 

@@ -9,7 +9,8 @@ from lightning_rl.utils.arrays import library_of, quickest
 def as_rollout(rows: Rows, envs: int, *, even: bool) -> Rows:
     """`even` says that each env took every step, as it does unless it spends steps on resetting."""
     ordered = rows if even else _evened_out(rows, envs)
-    return ordered.map(lambda column: column.unflatten(0, (rows.count // envs, envs)))
+    length = rows.count // envs
+    return ordered.map(lambda column: column.view(length, envs, *column.shape[1:]))
 
 
 def _evened_out(rows: Rows, envs: int) -> Rows:

@@ -20,8 +20,7 @@ def step_columns(observations: Observations, info_keys: tuple[str, ...]) -> dict
     """All that `EnvBatch.step` may return."""
     return {
         **{f"next_{name}": column for name, column in observed_columns(observations).items()},
-        "reward": Column(),
-        "exact_reward": Column(dtype="float64"),  # for recorders that add rewards up
+        "reward": Column(dtype="float64"),  # for recorders that add rewards up; rows hold it as float32
         "end": Column(dtype="bool"),  # the episode's last step, terminated or truncated
         "terminated": Column(dtype="bool"),
         # These count only at an end.

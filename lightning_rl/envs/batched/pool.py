@@ -6,7 +6,7 @@ import random
 import signal
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from multiprocessing.util import Finalize
@@ -39,6 +39,13 @@ class SimulatorPool:
         """Call a `Simulator` method on the envs with these indexes, each with its own argument."""
         try:
             return [getattr(self.simulators[index], method)(argument) for index, argument in arguments.items()]
+        except Exception as error:
+            raise as_failure(error) from error
+
+    def advance(self, actions: Iterable[Any]) -> list[Any]:
+        """`call("advance", ...)` on every env, without its cost of a dict and a lookup at each step."""
+        try:
+            return list(map(Simulator.advance, self.simulators, actions))
         except Exception as error:
             raise as_failure(error) from error
 
@@ -120,6 +127,9 @@ class ProcessPool(SimulatorPool):
             if isinstance(answer, EnvFailure):
                 raise answer
         return [answer for answer, _ in replies]
+
+    def advance(self, actions: Iterable[Any]) -> list[Any]:
+        return self.call("advance", dict(enumerate(actions)))
 
     def close(self) -> None:
         if not self._in_call and not self.envs.closed:  # else the workers may be stuck, and would never answer

@@ -25,9 +25,8 @@ class PythonEnvs(EnvBatch):
             name: each.allocate(None, pool.count) for name, each in step_columns(observations, info_keys).items()
         }
         self._columns |= {f"next_{name}": values for name, values in self.observed.items()}
-        self._columns["reward"] = self._columns["exact_reward"]
-        always = "next_vector", "next_pixels", "reward", "exact_reward"
-        self._without_ends = {name: self._columns[name] for name in always}
+        always = "next_vector", "next_pixels", "reward"
+        self._without_ends = {name: self._columns[name] for name in always if self._columns[name].size}
         self._info_keys, self._run_seed, self._episodes = info_keys, 0, 0
         self._returns, self._lengths = [0.0] * self.count, [0] * self.count
 
@@ -40,8 +39,8 @@ class PythonEnvs(EnvBatch):
 
     def step(self, actions: Array) -> dict[str, Array]:
         columns, rewards = self._without_ends, self._columns["reward"]
-        each = dict(enumerate(actions.tolist() if actions.ndim == 1 and actions.dtype.kind != "f" else actions))
-        for index, (obs, reward, terminated, _, facts) in enumerate(self.pool.call("advance", each)):
+        outcomes = self.pool.advance(actions.tolist() if actions.ndim == 1 and actions.dtype.kind != "f" else actions)
+        for index, (obs, reward, terminated, _, facts) in enumerate(outcomes):
             self._observe(index, obs)
             rewards[index] = reward
             self._returns[index] += reward
@@ -54,7 +53,7 @@ class PythonEnvs(EnvBatch):
         return columns
 
     def reset(self, mask: Array) -> None:
-        for index in np.flatnonzero(mask).tolist():
+        for index in mask.nonzero()[0].tolist():
             self._begin(index, None)
 
     def check(self) -> None:

@@ -108,11 +108,7 @@ class VectorEnvs(EnvBatch):
                 info = info.get("final_info", info)
             columns |= {"end": end, "terminated": terminated, **self._facts(info)}
             columns |= {"episode_return": episodes["return"], "episode_length": episodes["length"]}
-        return (
-            columns
-            | {"reward": reward, "exact_reward": reward}
-            | {f"next_{name}": values for name, values in successors.items()}
-        )
+        return columns | {"reward": reward} | {f"next_{name}": values for name, values in successors.items()}
 
     def reset(self, mask: Array) -> None:
         where = library_of(mask).where
