@@ -216,5 +216,7 @@ class Collector:
             for recorder in self.recorders.values():
                 columns |= recorder.record(steps)
         columns["reward"] = to_place(columns["reward"], place, "float32")
-        rows, as_tensor = length * self.count, torch.from_numpy if place is None else torch.as_tensor
-        return Rows({name: as_tensor(column.reshape(rows, *column.shape[2:])) for name, column in columns.items()})
+        rows = length * self.count
+        return Rows(
+            {name: torch.as_tensor(column.reshape(rows, *column.shape[2:])) for name, column in columns.items()}
+        )

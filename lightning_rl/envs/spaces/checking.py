@@ -193,8 +193,10 @@ class ObservationCheck:
         # An env that rounds to float32 itself leaves only a sign: a huge number that mostly stands still.
         size = np.abs(samples).min(axis=0)
         still = np.flatnonzero((size > 2**24) & (np.median(np.abs(np.diff(samples, axis=0)), axis=0) == 0))
-        rounded = [each for each in still if self.observations.describe_column(each)[0].space.dtype == np.float32]
-        for column in [*collapsed_columns(samples), *rounded][:1]:
+        rounded = [
+            each for each in still.tolist() if self.observations.describe_column(each)[0].space.dtype == np.float32
+        ]
+        for column in [*collapsed_columns(samples).tolist(), *rounded][:1]:
             self._warn(
                 "precision",
                 f"returns {self.observations.describe_column(column)[1]} near {samples[-1, column]:g}, where float32, "
