@@ -4,21 +4,24 @@ import time
 import warnings
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, Literal
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from lightning_rl.callbacks.loggers import announce_checkpoints
 from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.callbacks.run_folder import RunFolder
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.checkpoint import write_checkpoint
+from lightning_rl.runs.finite_weights import FiniteWeights
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.progress import Best, Progress
 from lightning_rl.utils.errors import EvaluationError, InputError, RunError
 from lightning_rl.utils.messages import log
+from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import Count, CountOrZero, checked
 
 SHORTEST_INTERVAL = 30.0  # seconds
@@ -37,7 +40,9 @@ class RunCheckpoint(Checkpoint):
         buffer: Whether `last.ckpt` holds the replay buffer. Without it, a resumed run refills it and is not exact.
     """
 
-    monitor = "return"  # lets `trainer.test(ckpt_path="best")` use `best_model_path`
+    # What Lightning and its loggers read from a ModelCheckpoint.
+    monitor, mode, save_top_k, save_last = "return", "max", 1, True
+    current_score = None
 
     def __init__(
         self,
@@ -50,11 +55,15 @@ class RunCheckpoint(Checkpoint):
         self.best_by = checked("best_by", best_by, Literal["training", "evaluation"] | None)
         self.window = checked("window", window, Count)
         self.buffer = buffer
-        self.best_model_path = self.last_model_path = ""
+        self.dirpath = self.best_model_path = self.last_model_path = ""
         self._is_evaluating = False
-        self._signals = DeferredSignals()
+        self.signals = DeferredSignals()
         self._best: Best | None = None
         self._snapshot: dict[str, Any] | None = None
+
+    @property
+    def best_model_score(self) -> float | None:
+        return self._best.score if self._best else None
 
     def state_dict(self) -> dict[str, Any]:
         # The best policy travels with the run, so that resuming into another folder loses nothing.
@@ -82,11 +91,13 @@ class RunCheckpoint(Checkpoint):
         run.options |= {"checkpoint_every": self.every} if self.every is not None else {}
         run.options |= {"best_by": wanted} if wanted != "training" and isinstance(run.data, EnvData) else {}
         assert run.folder is not None
-        self._paths = RunPaths(run.folder)
+        self._paths, self._finite = RunPaths(run.folder), FiniteWeights(pl_module.state_dict())
+        self.dirpath = str(self._paths.checkpoints)
+        self.signals.forget()
         for other in trainer.checkpoint_callbacks:
             if (
                 getattr(other, "filename", None) in (self._paths.best.stem, self._paths.last.stem)
-                and Path(getattr(other, "dirpath", "")).resolve() == self._paths.checkpoints.resolve()
+                and as_path(getattr(other, "dirpath", "")).resolve() == self._paths.checkpoints.resolve()
             ):
                 raise InputError(
                     "best.ckpt and last.ckpt are the run's own. Give your ModelCheckpoint another name or folder."
@@ -99,7 +110,7 @@ class RunCheckpoint(Checkpoint):
         self._written: object = None
         self._is_evaluating = False
         progress.episodes.save_at_least(self.window)
-        self._signals.hold()
+        self.signals.hold()
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: AgentView, batch: Any, batch_idx: int) -> None:
         # The cycle's steps are collected and not yet learned from, so these weights earned the returns.
@@ -126,10 +137,10 @@ class RunCheckpoint(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         self._save(trainer, pl_module)
-        self._signals.release()
+        self.signals.release()
 
     def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
-        self._signals.release()
+        self.signals.release()
         # Evaluation comes between cycles and changes nothing, so the training so far is whole. All ranks must save.
         is_on_all_ranks = trainer.world_size == 1 or isinstance(exception, EvaluationError)
         was_evaluating, self._is_evaluating = self._is_evaluating, False
@@ -160,26 +171,31 @@ class RunCheckpoint(Checkpoint):
         else:
             due = bool(self.every) and self._position(agent.progress) // self.every > self._saved_step // self.every
         # A signal or the clock may reach one rank first.
-        due, received = map(max, zip(*agent.ranks.gather((due, self._signals.received)), strict=True))
-        if due or received:
+        wishes = agent.ranks.gather((due, self.signals.received, self.signals.wants_requeue))
+        due, received, wants_requeue = map(max, zip(*wishes, strict=True))
+        if due or received or wants_requeue:
             self._save(trainer, agent)
+        if wants_requeue:
+            self.signals.wants_requeue = False
+            keeper = next(each for each in trainer.callbacks if isinstance(each, RunFolder))  # type: ignore[attr-defined]
+            if agent.ranks.gather(keeper.requeue())[0]:
+                received = self.signals.requeue_on
         if received:
             raise Interrupted(128 + received)
 
     def _save(self, trainer: Trainer, agent: AgentView) -> None:
         started, progress = time.monotonic(), agent.progress
-        for name, value in agent.state_dict().items():
-            if not value.isfinite().all():
-                raise RunError(f"The weights {name} became NaN or infinite by step {progress.steps}.")
+        self._finite.require(agent.state_dict(), progress.steps)
         if self._best is None or self._best.score is None:
             agent.run.best = self._best = Best(None, progress.steps, self._by)
             self._snapshot = agent.snapshot()
         # First, because it holds the best policy too: after a crash in between, resuming writes best.ckpt again.
-        trainer.save_checkpoint(self._paths.last, weights_only=False)
+        trainer.save_checkpoint(str(self._paths.last), weights_only=False)
         if trainer.is_global_zero and self._snapshot is not self._written:
             assert self._snapshot is not None
             write_checkpoint(self._snapshot, self._paths.best)
             self._written = self._snapshot
         self.best_model_path, self.last_model_path = str(self._paths.best), str(self._paths.last)
+        announce_checkpoints(trainer, self)
         self._saved_step, now = self._position(progress), time.monotonic()
         self._next_time = now + max(SHORTEST_INTERVAL, TIME_PER_SAVE_TIME * (now - started))

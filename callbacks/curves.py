@@ -4,13 +4,18 @@ import time
 import warnings
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
+from lightning_rl.callbacks.monitors import monitors
 from lightning_rl.callbacks.protocol import AgentView
-from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.metrics_table import MetricsTable
+from lightning_rl.utils.paths import is_remote
 from lightning_rl.utils.settings import Count, checked
+
+MONITORED_EPISODES = 50
 
 
 def tensorboard_writers(trainer: Trainer) -> list[Any]:
@@ -19,7 +24,7 @@ def tensorboard_writers(trainer: Trainer) -> list[Any]:
 
 
 class Curves(Callback):
-    """Logs the means since the previous point.
+    """Logs the means since the previous point. The latest are in `trainer.callback_metrics`, for callbacks to monitor.
 
     Args:
         every: Steps between points. By default a hundredth of the budget, and at most 1000.
@@ -31,9 +36,14 @@ class Curves(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         progress = pl_module.progress
         self._interval = self.every or max(1, min(1000, progress.budget // 100))
-        self._episodes, self._step, self._time = len(progress.episodes), _step_of(progress), time.perf_counter()
+        self._episodes, self._step, self._time = len(progress.episodes), progress.position, time.perf_counter()
         self._unchecked_keys = pl_module.run.data.log_info
         self._sparse_keys: set[str] = set()
+        self._is_monitored = any(not str(each.monitor).startswith("eval/") for each in monitors(trainer))
+        writers = [each.experiment for each in trainer.loggers if isinstance(each, CSVLogger)]
+        self._tables = [each for each in writers if isinstance(each, MetricsTable)]
+        for table in self._tables:
+            table.go_on_from(progress)
         if self._step:
             # A killed run logged beyond its checkpoint. This event makes TensorBoard drop those points.
             for writer in tensorboard_writers(trainer):
@@ -42,25 +52,35 @@ class Curves(Callback):
                 )
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
-        if _step_of(pl_module.progress) // self._interval != self._step // self._interval or trainer.should_stop:
+        if pl_module.progress.position // self._interval != self._step // self._interval or trainer.should_stop:
+            self._flush(trainer, pl_module)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: AgentView) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self.on_train_epoch_end(trainer, pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: AgentView) -> None:
+        if self._is_monitored:  # the monitors look next, and must not see one point twice
             self._flush(trainer, pl_module)
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
         if trainer.state.fn == "fit":
-            self._write(trainer, outputs, _step_of(pl_module.progress))
+            self._write(trainer, outputs, pl_module.progress.position)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: AgentView, checkpoint: dict[str, Any]) -> None:
         if trainer.state.status == "running" and trainer.state.fn == "fit":  # so that a resumed curve has no gap
             self._flush(trainer, pl_module)
-            for writer in tensorboard_writers(trainer):
-                writer.flush()
+            for logger in trainer.loggers:
+                logger.save()
 
     def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         self._flush(trainer, pl_module)
+        for table in self._tables:
+            table.forget_repeats()
 
     def _flush(self, trainer: Trainer, agent: AgentView) -> None:
         progress, now = agent.progress, time.perf_counter()
-        step = _step_of(progress)
+        step = progress.position
         if step == self._step:
             return
         values = agent.metrics.take() | progress.episodes.means("train", self._episodes)
@@ -77,13 +97,14 @@ class Curves(Callback):
         if progress.steps and step > self._step:
             values["time/steps_per_second"] = (step - self._step) / (now - self._time)
         self._write(trainer, values, step)
+        if len(recent := progress.episodes.since(len(progress.episodes) - MONITORED_EPISODES)):
+            # One point may stand for a single episode, or for none.
+            values = values | dict(zip(("train/return", "train/length"), recent[:, 1:].mean(0).tolist(), strict=True))
+        trainer.callback_metrics.update(zip(values, torch.tensor([*values.values()]), strict=True))
         self._episodes, self._step, self._time = len(progress.episodes), step, now
 
     def _write(self, trainer: Trainer, values: dict[str, float], step: int) -> None:
         for logger in trainer.loggers if values else ():
             logger.log_metrics(values, step=step)
-
-
-def _step_of(progress: Progress) -> int:
-    """Pretraining has tags of its own, and plots them against its own updates."""
-    return int(progress.steps or progress.pretraining_updates)
+            if isinstance(logger, CSVLogger) and not is_remote(logger.save_dir):  # it would wait for a round step
+                logger.save()

@@ -1,8 +1,7 @@
 """`episodes.csv` and `evaluations.csv`."""
 
-import os
 import warnings
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.tables import episode_lines, evaluation_lines, listed, read_episodes
 from lightning_rl.utils.errors import RunError
-from lightning_rl.utils.files import set_aside, write_text
+from lightning_rl.utils.files import set_aside
+from lightning_rl.utils.growing_files import GrowingFile
 
 
 class EpisodeTables(Callback):
@@ -24,6 +24,7 @@ class EpisodeTables(Callback):
         progress, episodes = pl_module.progress, pl_module.progress.episodes
         assert pl_module.run.folder is not None
         paths, self._thinned = RunPaths(pl_module.run.folder), pl_module.run.data.is_batched
+        self._episode_table, self._evaluation_table = GrowingFile(paths.episodes), GrowingFile(paths.evaluations)
         self._paths = paths if trainer.is_global_zero else None
         self._episodes, self._evaluations = len(episodes), len(progress.evaluations)
         rows = listed(episodes, 0, thinned=self._thinned)
@@ -32,8 +33,8 @@ class EpisodeTables(Callback):
             if len(rows) == len(episodes):
                 episodes.recall(rows)
         if self._paths:
-            write_text(paths.episodes, f"{','.join(EPISODE_COLUMNS)}\n{episode_lines(rows)}")
-            write_text(paths.evaluations, f"{','.join(EVALUATION_COLUMNS)}\n{evaluation_lines(progress.evaluations)}")
+            self._episode_table.write(f"{','.join(EPISODE_COLUMNS)}\n{episode_lines(rows)}")
+            self._evaluation_table.write(f"{','.join(EVALUATION_COLUMNS)}\n{evaluation_lines(progress.evaluations)}")
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
         self._append_episodes(pl_module)
@@ -41,21 +42,33 @@ class EpisodeTables(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         evaluations = pl_module.progress.evaluations
         if self._paths and len(evaluations) > self._evaluations:
-            _append(self._paths.evaluations, evaluation_lines(evaluations[self._evaluations :]))
+            self._evaluation_table.append(evaluation_lines(evaluations[self._evaluations :]))
             self._evaluations = len(evaluations)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: AgentView, checkpoint: dict[str, Any]) -> None:
         if self._paths:  # the checkpoint relies on the table, so that must reach the disk first
             self._append_episodes(pl_module)
-            _append(self._paths.episodes, "", sync=True)
+            self._flush(sync=True)
+
+    def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
+        self._flush()
+
+    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
+        with suppress(RunError):  # the disk may be the cause
+            self._flush()
 
     def teardown(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
         self._paths = None
 
+    def _flush(self, *, sync: bool = False) -> None:
+        if self._paths:
+            self._episode_table.flush(sync=sync)
+            self._evaluation_table.flush()
+
     def _append_episodes(self, agent: AgentView) -> None:
         episodes = agent.progress.episodes
         if self._paths and len(episodes) > self._episodes:
-            _append(self._paths.episodes, episode_lines(listed(episodes, self._episodes, thinned=self._thinned)))
+            self._episode_table.append(episode_lines(listed(episodes, self._episodes, thinned=self._thinned)))
             self._episodes = len(episodes)
 
     def _earlier_rows(self, trainer: Trainer, agent: AgentView) -> np.ndarray:
@@ -74,13 +87,3 @@ class EpisodeTables(Callback):
             stacklevel=2,
         )
         return listed(agent.progress.episodes, 0, thinned=self._thinned)
-
-
-def _append(path: Path, text: str, *, sync: bool = False) -> None:
-    try:
-        with path.open("a", newline="") as table:
-            table.write(text)
-            if sync:
-                os.fsync(table.fileno())
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from error

@@ -1,16 +1,15 @@
 """The lines that end a run: what best.ckpt holds, and the commands to try next."""
 
-import shlex
-
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.commands import quoted
 from lightning_rl.utils.settings import is_placeholder
 
 
 def next_steps(agent: AgentView) -> list[str]:
     run, best = agent.run, agent.run.best
     assert run.folder is not None
-    paths, folder = RunPaths(run.folder), shlex.quote(str(run.folder))
+    paths, folder = RunPaths(run.folder), quoted(run.folder)
     lines = [f"Curves: tensorboard --logdir {folder}"]
     if run.status == "finished" and agent.progress.steps < agent.progress.budget:
         lines.append(f"A limit or callback of the Trainer ended it before its budget. Go on: {paths.resume_command}")
@@ -29,7 +28,7 @@ def next_steps(agent: AgentView) -> list[str]:
         and run.data.env is not None
         and not is_placeholder([run.data.stored(name) for name in ("env", "env_kwargs", "wrappers")])
     ):
-        lines.append(f"Test:   lightning-rl test --ckpt_path {shlex.quote(str(paths.best))}")
+        lines.append(f"Test:   lightning-rl test --ckpt_path {quoted(paths.best)}")
     elif agent.has_policy:
         lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")
     return [meaning, *lines]

@@ -4,25 +4,33 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import asdict
-from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
 from lightning_rl.callbacks.next_steps import next_steps
 from lightning_rl.callbacks.protocol import AgentView
-from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.folder import RunPaths, next_version
+from lightning_rl.runs.slurm import Job
 from lightning_rl.utils.config_files import dump_yaml
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import write_text
-from lightning_rl.utils.locks import lock_folder
+from lightning_rl.utils.locks import Lock, lock_folder
 from lightning_rl.utils.messages import log
+from lightning_rl.utils.paths import as_path, is_remote
 from lightning_rl.utils.settings import plain
 
 SECONDS_BETWEEN_SUMMARIES = 1.0
+SECONDS_BETWEEN_REMOTE_SUMMARIES = 30.0
+
+
+def versions_folder(trainer: Trainer) -> Path:
+    """Where a Trainer's runs go, as version_0, version_1 and so on."""
+    if isinstance(trainer.logger, TensorBoardLogger | CSVLogger):
+        return as_path(trainer.logger.root_dir)
+    return as_path(trainer.default_root_dir) / "lightning_logs"
 
 
 class RunFolder(Callback):
@@ -38,27 +46,31 @@ class RunFolder(Callback):
         self, path: str | Path | None = None, config: dict[str, Any] | None = None, reuse: bool = False
     ) -> None:
         self.path, self.config, self.reuse = path, config or {}, reuse
-        self._lock: BaseFileLock | None = None
-        self._claimed: Path | None = None
+        self.folder: Path | None = None  # once a run has it
+        self.job: Job | None = None
+        self._lock: Lock | None = None
 
     def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
-        folder = pl_module.run.folder = self._claimed or pl_module.ranks.gather(self._choose(trainer))[0]
+        folder = pl_module.run.folder = self.folder or pl_module.ranks.gather(self._choose(trainer))[0]
         if not trainer.is_global_zero:
+            self.folder = folder
             return
         lock, self._paths = lock_folder(folder), RunPaths(folder)
-        resumes_here = trainer.ckpt_path is not None and folder.resolve() in Path(trainer.ckpt_path).resolve().parents
-        if not (self.reuse or resumes_here or (self._claimed and pl_module.progress.cycles)):
+        resumes_here = trainer.ckpt_path and folder.resolve() in as_path(trainer.ckpt_path).resolve().parents
+        if not (self.reuse or resumes_here or (self.folder and pl_module.progress.cycles)):
             try:
                 self._paths.require_no_run()
             except InputError:
                 lock.release()
                 raise
-        self._lock, self._claimed, self._has_started = lock, folder, False
+        self._lock, self.folder, self._has_started = lock, folder, False
 
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if self._lock is None:
             return
         data, self._has_started = pl_module.run.data, True
+        if self.job is not None:
+            self.job.mark(self._paths.root)
         config = {
             "seed_everything": pl_module.progress.seed,
             "model": pl_module.config_entry(),
@@ -70,6 +82,8 @@ class RunFolder(Callback):
     def on_train_epoch_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         # With thousands of envs an epoch can be over sooner than the disk has synced.
         wait = SECONDS_BETWEEN_SUMMARIES if pl_module.run.data.is_batched else 0
+        if is_remote(self.folder):
+            wait = SECONDS_BETWEEN_REMOTE_SUMMARIES
         if self._lock is not None and time.monotonic() >= self._summary_time + wait:
             self._write_summary(pl_module)
 
@@ -99,13 +113,16 @@ class RunFolder(Callback):
                 f"{self._paths.resume_command}"
             )
 
+    def requeue(self) -> bool:
+        """Have SLURM start this job again. Only the process that writes the folder asks."""
+        return self._lock is not None and self.job is not None and self.job.requeue(self._paths.root)
+
     def _choose(self, trainer: Trainer) -> Path:
         if self.path is not None:
-            return Path(self.path)
+            return as_path(self.path)
         if isinstance(trainer.logger, TensorBoardLogger | CSVLogger):
-            return Path(trainer.logger.log_dir)
-        versions = (Path(trainer.default_root_dir, "lightning_logs", f"version_{number}") for number in count())
-        return next(folder for folder in versions if not folder.exists())
+            return as_path(trainer.logger.log_dir)
+        return next_version(versions_folder(trainer))
 
     def _release(self) -> None:
         assert self._lock is not None

@@ -10,21 +10,27 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.core.rebuilding import rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.summary import ended_before_saving, read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import latest
+from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import is_placeholder
 
 TRAINER_LIMITS = ("max_time", "max_steps", "max_epochs")
 
 
-def locate(resume: str | None, ckpt_path: str | None) -> tuple[Path | None, Path | None]:
+def locate(resume: str | None, ckpt_path: str | None, out: str | None) -> tuple[Path | None, Path | None]:
     """The folder whose run goes on in place, and the checkpoint to go on from. Each option takes either path."""
     if resume and ckpt_path:
         raise InputError("Give --resume or --ckpt_path, not both.")
+    if ckpt_path == "last" and not Path(ckpt_path).exists():
+        if not out:
+            raise InputError("--ckpt_path last needs --out, to say whose last checkpoint is meant.")
+        resume, ckpt_path = out if RunPaths(out).config.is_file() else None, None
     if not (resume or ckpt_path):
         return None, None
-    path = Path(resume or ckpt_path or "")
+    path = as_path(resume or ckpt_path)
     if path.is_file() or (ckpt_path and not path.is_dir()):
         # Going on in place from any other checkpoint would rewind the run's tables.
         paths = RunPaths.around(find_checkpoint(path))
@@ -34,7 +40,7 @@ def locate(resume: str | None, ckpt_path: str | None) -> tuple[Path | None, Path
         raise InputError(f"{path} is not a run folder: it has no {paths.config.name}.")
     if paths.last.is_file():
         return path, paths.last
-    if read_summary(path, strict=False).get("status") in ("finished", "solved") or paths.best.exists():
+    if not ended_before_saving(path):
         raise InputError(
             f"{paths.last} is missing, so the run cannot resume. --init_from starts a new one from a {paths.best.name}."
         )
@@ -43,7 +49,7 @@ def locate(resume: str | None, ckpt_path: str | None) -> tuple[Path | None, Path
 
 def inherited_arguments(arguments: list[str]) -> list[str]:
     """Settings to put before the user's own, which then override them."""
-    folder, checkpoint = locate(option_value(arguments, "--resume"), option_value(arguments, "--ckpt_path"))
+    folder, checkpoint = locate(*(option_value(arguments, name) for name in ("--resume", "--ckpt_path", "--out")))
     if folder is None and checkpoint is not None:
         folder = checkpoint.resolve().parent.parent
     if folder is not None and RunPaths(folder).config.is_file():
@@ -59,7 +65,7 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
 
 def _config_to_go_on_with(folder: Path) -> dict[str, Any]:
     path = RunPaths(folder).config
-    config = read_yaml(path)
+    config = read_yaml(latest(path))
     if is_placeholder(config):
         raise InputError(
             f"The run was given Python objects (the <...> in {path}). Resume it in Python, with fit(ckpt_path=...)."

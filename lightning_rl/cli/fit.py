@@ -2,7 +2,6 @@
 
 import copy
 import re
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,12 +18,14 @@ from lightning_rl.cli.parsing import Command, option_value
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.compatibility import require_supported_trainer
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
 from lightning_rl.runs.resuming import require_resumable
+from lightning_rl.runs.slurm import Job
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.locks import lock_folder
 from lightning_rl.utils.messages import log
+from lightning_rl.utils.paths import as_path
 
 # Options that say where a run is, not what it is, and so stay out of its config.yaml.
 LOCATIONS = ("out", "resume", "ckpt_path")
@@ -39,7 +40,11 @@ class Fit(Command):
         add = parser.add_argument
         add("--out", type=str | None, help="The run's folder. By default a new one under runs/.")
         add("--resume", type=str | None, help="A run's folder, to go on exactly where it stopped.")
-        add("--ckpt_path", type=str | None, help="A checkpoint to resume from, where it is not the folder's last.ckpt.")
+        add(
+            "--ckpt_path",
+            type=str | None,
+            help="A checkpoint to resume from. `last` resumes the run in --out, if there is one.",
+        )
         add("--init_from", type=str | None, help="A checkpoint or run folder whose weights start a new run.")
         add(
             "--stop_reward",
@@ -80,12 +85,17 @@ class Fit(Command):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config, self.config_init.trainer
-        self.own_folder, self.checkpoint = locate(config.resume, config.ckpt_path)
+        self.own_folder, self.checkpoint = locate(config.resume, config.ckpt_path, config.out)
         if given.fast_dev_run:  # a trial of the code, which leaves nothing behind
             if self.own_folder or self.checkpoint:
                 raise InputError("fast_dev_run cannot resume a run.")
             return super().instantiate_trainer(**kwargs)
-        self.out = Path(config.out) if config.out else self.own_folder or self._new_folder()
+        fixed = as_path(config.out) if config.out else self.own_folder
+        job = Job.current(self.model, self.datamodule)
+        if job and (requeued := job.find_run([fixed] if fixed else numbered_folders(self._versions_folder()))):
+            fixed = self.own_folder = requeued
+            self.checkpoint = RunPaths(requeued).last if RunPaths(requeued).last.is_file() else self.checkpoint
+        self.out = fixed or next_version(self._versions_folder())
         reuse = self.own_folder is not None and self.out.resolve() == self.own_folder.resolve()
         ours: list[Callback] = [RunFolder(self.out, self.recorded_options(), reuse), DevicePlacement(config.threads)]
         if given.enable_checkpointing is not False:
@@ -100,7 +110,7 @@ class Fit(Command):
             *theirs,
         ]
         if given.logger in (None, True):
-            given.logger = TensorBoardLogger(self.out, name="", version="", default_hp_metric=False)
+            given.logger = TensorBoardLogger(str(self.out), name="", version="", default_hp_metric=False)
         if not reuse and _is_first_process():
             RunPaths(self.out).require_no_run()
         return super().instantiate_trainer(**kwargs)
@@ -140,21 +150,18 @@ class Fit(Command):
         # Taken before the logger writes anything; the RunFolder callback shares it.
         lock = lock_folder(self.out) if _is_first_process() and not self.config.trainer.fast_dev_run else None
         try:
-            self.trainer.fit(self.model, self.datamodule, ckpt_path=self.checkpoint)
+            self.trainer.fit(self.model, self.datamodule, ckpt_path=str(self.checkpoint) if self.checkpoint else None)
         except MisconfigurationException as error:
             raise InputError(str(error)) from error
         finally:
             if lock is not None:
                 lock.release()
 
-    def _new_folder(self) -> Path:
+    def _versions_folder(self) -> Path:
         data = self.datamodule
         task = Path(str(getattr(data, "dataset", None))).stem if data.env is None else str(data.env).rpartition("/")[2]
         name = re.sub(r"[^\w.-]", "_", f"{type(self.model).__name__}_{task}".lower())
-        folders = (
-            Path(self.config.trainer.default_root_dir or "runs", name, f"version_{number}") for number in count()
-        )
-        return next(folder for folder in folders if not folder.exists())
+        return as_path(self.config.trainer.default_root_dir or "runs") / name
 
     def recorded_options(self) -> dict[str, Any]:
         """All but the seed, model and data, which the agent records itself; and of the trainer, what is not default."""

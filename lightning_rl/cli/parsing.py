@@ -29,6 +29,7 @@ from lightning_rl.utils.config_files import (
     read_yaml,
 )
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.paths import as_path, is_remote
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 CONFIG_OPTIONS = ("--config", "-c")
@@ -85,7 +86,9 @@ def _read_config(text: str) -> dict[str, Any]:
     """Read here, so that shipped names work and errors name the file."""
     if not text:
         raise InputError("--config needs a file, or the name of a shipped config.")
-    return parse_config(text, "the value of --config") if text.startswith("{") else read_yaml(find_config(text))
+    if text.startswith("{"):
+        return parse_config(text, "the value of --config")
+    return read_yaml(as_path(text) if is_remote(text) else find_config(text))
 
 
 class _Parser(LightningArgumentParser):
@@ -124,6 +127,8 @@ class Command(LightningCLI):
                 auto_configure_optimizers=False,
                 load_from_checkpoint_support=False,
             )
+        except ImportError as error:  # such as a logger's package, or that of a remote store
+            raise InputError(str(error)) from error
         except (ArgumentError, MisconfigurationException, ValueError) as error:
             raise explain(error, self.arguments, [action.dest for action in self.parser._actions]) from error
 
@@ -140,6 +145,7 @@ class Command(LightningCLI):
         super().parse_arguments(parser, args)
         if not isinstance(trainer := self.config.trainer, Namespace):  # a config can put anything there
             raise InputError(f"`trainer` must hold keys and values, such as `max_steps: 10`, not {trainer!r}.")
+        as_path(trainer.default_root_dir or "")  # refuses a store whose package is missing
 
     def _set_seed(self) -> None:
         seed = self.config.seed_everything

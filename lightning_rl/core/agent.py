@@ -7,18 +7,21 @@ from typing import Any, ClassVar, Self
 
 import lightning
 import torch
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
 from lightning_rl.callbacks.defaults import missing_callbacks
+from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.core import lightning_internals
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
 from lightning_rl.core.model import Model
 from lightning_rl.core.optimizers import Optimizer
+from lightning_rl.core.own_checkpoints import own_checkpoint
 from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.run import Run
+from lightning_rl.core.trainer_setup import TrainerSetup, keep_metrics_tables
 from lightning_rl.core.updater import Updater
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
@@ -28,7 +31,14 @@ from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
-from lightning_rl.runs.checkpoint import FORMAT_VERSION, SECTION, SafeCheckpointIO, find_checkpoint, read_checkpoint
+from lightning_rl.runs.checkpoint import (
+    FORMAT_VERSION,
+    SECTION,
+    SafeCheckpointIO,
+    find_checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import choose_seed, isolated, seed_globals
@@ -39,6 +49,7 @@ from lightning_rl.runs.tables import recall_episodes
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
+from lightning_rl.utils.paths import as_path
 
 
 class Agent(Model):
@@ -56,7 +67,7 @@ class Agent(Model):
         self._initial_weights: Path | None = None
         self._run_owner: object = None
         self._weights_left_run = False
-        lightning_internals.silence_irrelevant_warnings()
+        self._loaded_data: dict[str, Any] | None = None  # what a loaded agent was trained on
 
     # What an algorithm learns with.
 
@@ -156,7 +167,14 @@ class Agent(Model):
         for block in round.blocks:
             yield from split(self.with_extra_columns(self.transitions(block), block), round.batch_size)
 
-    # Loading.
+    # Saving and loading.
+
+    def save(self, path: str | Path) -> None:
+        """Write the settings and weights to a file that `load` opens. Resuming a run needs its `last.ckpt` instead."""
+        if not self.is_built:
+            raise InputError(f"This {type(self).__name__} has no networks to save yet. Fit it first.")
+        if self.ranks.rank == 0:
+            write_checkpoint(self.snapshot(), path)
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, map_location: Any = None, **settings: Any) -> Self:  # type: ignore[override]
@@ -171,13 +189,14 @@ class Agent(Model):
     def from_checkpoint(cls, checkpoint: dict[str, Any], **settings: Any) -> Self:
         agent = rebuild(checkpoint[SECTION], cls, **settings)
         agent._take_weights(checkpoint)
+        agent._loaded_data = checkpoint[SECTION]["data"]
         agent._progress = Progress.from_state(checkpoint[SECTION]["progress"])
         agent.schedules.move_to(agent.progress)
         return agent
 
     def init_from(self, path: str | Path) -> Self:
         """Start the next `fit` from a checkpoint's weights, with this agent's settings and a new run."""
-        self._initial_weights = Path(path)
+        self._initial_weights = as_path(path)
         return self
 
     def snapshot(self) -> dict[str, Any]:
@@ -213,12 +232,18 @@ class Agent(Model):
             data.require_usable()
         return stream
 
+    @Model.trainer.setter  # type: ignore[attr-defined,untyped-decorator]
+    def trainer(self, trainer: Trainer | None) -> None:
+        Model.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        if isinstance(trainer, Trainer):
+            lightning_internals.adapt_trainer(trainer, own_checkpoint)
+
     def configure_callbacks(self) -> list[Callback]:
-        return missing_callbacks(self.trainer, self.default_callbacks())
+        keep_metrics_tables(self.trainer)
+        return missing_callbacks(self.trainer, [TrainerSetup(), *self.default_callbacks()])
 
     def setup(self, stage: str) -> None:
         trainer, data = self.trainer, self._data
-        lightning_internals.silence_irrelevant_warnings()
         require_supported_trainer(trainer, self)
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = SafeCheckpointIO()
@@ -247,7 +272,6 @@ class Agent(Model):
         self.progress.budget = data.steps
         if earlier:
             self._resume(earlier)
-        lightning_internals.lift_default_epoch_limit(self.trainer)
 
     def on_fit_start(self) -> None:
         if self._weights_left_run:
@@ -255,6 +279,7 @@ class Agent(Model):
                 "Testing a checkpoint replaced this run's weights. Go on with fit(..., ckpt_path=<its last.ckpt>), "
                 "or start a new run from these weights with a new Trainer."
             )
+        log_settings(self.trainer, self)
 
     def on_train_start(self) -> None:
         progress, run = self.progress, self.run
@@ -336,8 +361,9 @@ class Agent(Model):
         self._monitor(self.evaluator.test(self._data))
 
     def _monitor(self, values: dict[str, float]) -> None:
-        """For stock callbacks. Curves go to the loggers another way, since `log` would plot them against batches."""
-        self.log_dict(values, logger=False if self.trainer.state.fn == "fit" else None, batch_size=1)
+        """For stock callbacks. While fitting, the Curves callback sends them to the loggers."""
+        logger = False if self.trainer.state.fn == "fit" else None
+        self.log_dict(values, logger=logger, batch_size=1, sync_dist=True)
 
     @property
     def _data(self) -> RunData:
@@ -377,7 +403,7 @@ class Agent(Model):
         progress.budget = data.steps
 
     def _section(self, *, tables: bool) -> dict[str, Any]:
-        data = self.run.data.describe() if self.run else None
+        data = self.run.data.describe() if self.run else self._loaded_data
         return {
             "format": FORMAT_VERSION,
             **self.describe(),

@@ -1,29 +1,130 @@
-"""All that touches Lightning's private names or its loop's counters, and the warnings of its that we silence."""
+"""All that touches Lightning's private names or its loop's counters."""
 
-import warnings
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
 
-from lightning.pytorch import Trainer
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.loops import _TrainingEpochLoop
+from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
+from lightning.pytorch.trainer.connectors.logger_connector import _LoggerConnector
 
 HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
+MONITOR_CHECKS = ("_run_early_stopping_check", "_save_topk_checkpoint")
 
-# They assume supervised training, and would only mislead here.
-IRRELEVANT = (
-    "`max_epochs` was not set",  # the budget ends a run
-    "The number of training batches",  # curves are logged by steps, not by batches
-    r"Found \d+ module\(s\) in eval mode",  # target networks
-    "You're resuming from a checkpoint that ended before the epoch ended",  # the stream's state is in our own section
-    r"`isinstance\(treespec, LeafSpec\)` is deprecated",  # between Lightning and torch
-    "It is recommended to use `self.log",  # the monitored values are already equal on all ranks
-    "Experiment logs directory .* exists and is not empty",  # a resumed run's own
-    "Your `IterableDataset` has `__len__` defined",
-)
+CheckpointFinder = Callable[[Trainer, Any], Any]
 
 
-def silence_irrelevant_warnings() -> None:
-    for message in IRRELEVANT:
-        warnings.filterwarnings("ignore", message, module="lightning|copyreg")
+class _StepAxisLoop(_TrainingEpochLoop):
+    """`log` and the stock monitors plot against this counter."""
+
+    @property
+    def _batches_that_stepped(self) -> int:
+        return int(self.trainer.lightning_module.progress.position)  # type: ignore[union-attr,arg-type]
+
+    @_batches_that_stepped.setter
+    def _batches_that_stepped(self, value: int) -> None:
+        pass
+
+
+class _StepAxisLogging(_LoggerConnector):
+    @property
+    def should_update_logs(self) -> bool:
+        """`log_every_n_steps` still counts cycles."""
+        trainer, every = self.trainer, self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if not (trainer.training and every):
+            return super().should_update_logs
+        return (trainer.fit_loop.total_batch_idx + 1) % every == 0 or trainer.should_stop
+
+    def update_eval_step_metrics(self, step: int) -> None:
+        self.log_metrics(self.metrics["log"])
+
+
+class _OwnCheckpoints(_CheckpointConnector):
+    find: CheckpointFinder
+    wants_hpc = False
+
+    @property
+    def _hpc_resume_path(self) -> str | None:
+        """Under SLURM, Lightning would resume whatever hpc_ckpt_N.ckpt lies in the working folder."""
+        return super()._hpc_resume_path if self.wants_hpc else None
+
+    def _parse_ckpt_path(self, state_fn: Any, ckpt_path: Any, *args: Any, **kwargs: Any) -> Any:
+        self.wants_hpc = ckpt_path == "hpc"
+        return super()._parse_ckpt_path(state_fn, self.find(self.trainer, ckpt_path), *args, **kwargs)
+
+
+def adapt_trainer(trainer: Trainer, find_checkpoint: CheckpointFinder) -> None:
+    """Lightning has no hook for any of this, and reads `ckpt_path` and `max_epochs` before it calls the first."""
+    trainer.fit_loop.epoch_loop.__class__ = _StepAxisLoop
+    trainer._logger_connector.__class__ = _StepAxisLogging
+    trainer._checkpoint_connector.__class__ = _OwnCheckpoints
+    trainer._checkpoint_connector.find = find_checkpoint  # type: ignore[attr-defined]
+    if trainer.max_epochs is None:  # it would become 1000, and could end a run before its budget
+        trainer.fit_loop.max_epochs = -1
+
+
+def guard_monitor(monitor: Callback, may_check: Callable[[Trainer, Any], bool] | None) -> None:
+    """Have an EarlyStopping or ModelCheckpoint ask before each check; with None, no longer."""
+    for name in (name for name in MONITOR_CHECKS if hasattr(monitor, name)):
+        vars(monitor).pop(name, None)
+        if may_check is not None:
+            setattr(monitor, name, partial(_check_if_allowed, monitor, getattr(monitor, name), may_check))
+
+
+def _check_if_allowed(monitor: Callback, check: Any, may_check: Any, trainer: Trainer, *more: Any) -> None:
+    if may_check(trainer, monitor):
+        check(trainer, *more)
+
+
+@dataclass
+class _AsIfAutomatic:
+    module: Any
+    automatic_optimization = True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.module, name)
+
+
+def honour_time_intervals(trainer: Trainer) -> None:
+    """ModelCheckpoint looks at its `train_time_interval` only under automatic optimisation."""
+    for saver in trainer.checkpoint_callbacks:
+        if getattr(saver, "_train_time_interval", None) is not None:
+            vars(saver)["on_train_batch_end"] = partial(_end_batch_as_if_automatic, saver)
+
+
+def _end_batch_as_if_automatic(saver: Callback, trainer: Trainer, module: Any, *more: Any) -> None:
+    type(saver).on_train_batch_end(saver, trainer, cast(Any, _AsIfAutomatic(module)), *more)
+
+
+def give_writer(logger: CSVLogger, make: Callable[[str], Any]) -> None:
+    if logger._experiment is None:
+        logger._experiment = make(logger.log_dir)
+
+
+def chosen_version(logger: TensorBoardLogger | CSVLogger) -> int | str | None:
+    """`version` would settle on a new one."""
+    return logger._version
+
+
+def choose_version(logger: TensorBoardLogger | CSVLogger, version: int | str) -> None:
+    logger._version = version
+
+
+def requeue_signal(trainer: Trainer) -> int | None:
+    cluster = trainer._accelerator_connector.cluster_environment
+    return cluster.requeue_signal if isinstance(cluster, SLURMEnvironment) and cluster.auto_requeue else None
+
+
+def handle_requeue_signal(trainer: Trainer, handler: Callable[[int, Any], None] | None) -> None:
+    """In place of Lightning's handler, which saves in the middle of a cycle; with None, that one again."""
+    vars(trainer._signal_connector).pop("_slurm_sigusr_handler_fn", None)
+    if handler is not None:
+        trainer._signal_connector._slurm_sigusr_handler_fn = handler  # type: ignore[method-assign,assignment]
 
 
 def trains_a_copy(trainer: Trainer) -> bool:
@@ -35,12 +136,6 @@ def counts_batches(trainer: Trainer) -> bool:
     intervals = trainer.limit_train_batches, trainer.val_check_interval
     saves = any(getattr(callback, "_every_n_train_steps", 0) for callback in trainer.checkpoint_callbacks)
     return saves or trainer.max_steps > 0 or bool(trainer.min_steps) or any(isinstance(each, int) for each in intervals)
-
-
-def lift_default_epoch_limit(trainer: Trainer) -> None:
-    """Lightning's stand-in for "not set" could end a run before its budget."""
-    if trainer.max_epochs == 1000 and trainer.max_steps == -1:
-        trainer.fit_loop.max_epochs = -1
 
 
 def advance_global_step(trainer: Trainer) -> None:

@@ -1,5 +1,6 @@
 """The checkpoint file: Lightning's layout with one section of ours, holding only tensors and plain values."""
 
+import io
 import pickle
 import re
 import zipfile
@@ -12,7 +13,8 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.migrations import MIGRATIONS
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.files import replacing
+from lightning_rl.utils.files import reason_of, replacing
+from lightning_rl.utils.paths import as_path, is_remote
 
 FORMAT_VERSION = 2
 SECTION = "lightning_rl"
@@ -20,14 +22,17 @@ SECTION = "lightning_rl"
 
 def find_checkpoint(path: str | Path) -> Path:
     """A checkpoint file, or a run folder's best one."""
-    path = Path(path)
+    path = as_path(path)
     found = RunPaths(path).best if path.is_dir() else path
     if not found.is_file():
         raise InputError(f"There is no checkpoint at {found}.")
     return found
 
 
-def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
+def write_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
+    path = as_path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to save to, such as {path / 'agent.ckpt'}.")
     with replacing(path) as file:
         torch.save(checkpoint, file)
 
@@ -35,11 +40,14 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Load onto the CPU. Nothing that the file names is imported or run."""
     path = find_checkpoint(path)
+    source = _downloaded(path) if is_remote(path) else path
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(source) as archive:
             if archive.testzip() is not None:  # torch.load does not look at the checksums
                 raise zipfile.BadZipFile("a checksum is wrong")
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        if isinstance(source, io.BytesIO):
+            source.seek(0)
+        checkpoint = torch.load(source, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         held = f"a pickled object ({named[1]})" if named else "a pickled object"
@@ -61,11 +69,18 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     return checkpoint
 
 
+def _downloaded(path: Path) -> io.BytesIO:
+    try:
+        return io.BytesIO(path.read_bytes())
+    except Exception as error:  # each store's client has errors of its own
+        raise InputError(f"Cannot read {path}: {reason_of(error)}.") from error
+
+
 class SafeCheckpointIO(TorchCheckpointIO):
     """Lightning's own writes through the system's temporary folder, which is neither atomic nor synced."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        write_checkpoint(checkpoint, Path(path))
+        write_checkpoint(checkpoint, path)
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         return read_checkpoint(path)

@@ -1,10 +1,13 @@
 """The run folder. This is the only place that knows the names of its files."""
 
-import shlex
+import re
+from itertools import count
 from pathlib import Path
 from typing import Self
 
+from lightning_rl.utils.commands import quoted
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.paths import as_path
 
 EPISODE_COLUMNS = ("step", "return", "length")
 EVALUATION_COLUMNS = ("step", "mean", "std")
@@ -14,18 +17,19 @@ class RunPaths:
     """Where a run keeps what. With no root, the paths are relative to the folder."""
 
     def __init__(self, root: str | Path = "") -> None:
-        self.root = root = Path(root)
+        self.root = root = as_path(root)
         self.config, self.summary = root / "config.yaml", root / "summary.json"
         self.episodes, self.evaluations = root / "episodes.csv", root / "evaluations.csv"
         self.checkpoints = root / "checkpoints"
         self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
         self.pictures, self.videos = root / "pictures", root / "videos"
+        self.job = root / "slurm_job.json"  # only under SLURM
         self.trials = root / "trials.csv"  # only in a folder of trials, whose summary is of them all
 
     @classmethod
     def around(cls, checkpoint: str | Path) -> Self | None:
         """The run folder that a checkpoint file lies in; None for a checkpoint on its own."""
-        folder = Path(checkpoint).resolve().parent
+        folder = as_path(checkpoint).resolve().parent
         paths = cls(folder.parent)
         return paths if paths.checkpoints == folder else None
 
@@ -43,4 +47,16 @@ class RunPaths:
 
     @property
     def resume_command(self) -> str:
-        return f"lightning-rl fit --resume {shlex.quote(str(self.root))}"
+        return f"lightning-rl fit --resume {quoted(self.root)}"
+
+
+def numbered_folders(parent: Path) -> list[Path]:
+    """Its version_N folders, oldest first."""
+    folders = (
+        [each for each in parent.iterdir() if re.fullmatch(r"version(_\d+)+", each.name)] if parent.is_dir() else []
+    )
+    return sorted(folders, key=lambda folder: list(map(int, folder.name.split("_")[1:])))
+
+
+def next_version(parent: Path) -> Path:
+    return next(folder for folder in (parent / f"version_{number}" for number in count()) if not folder.exists())

@@ -42,6 +42,11 @@ class Progress:
     episodes: Episodes = field(default_factory=Episodes)
     evaluations: list[Evaluation] = field(default_factory=list)
 
+    @property
+    def position(self) -> int:
+        """Where curves are drawn. Pretraining has tags of its own, and plots them against its own updates."""
+        return int(self.steps or self.pretraining_updates)
+
     def seed_for(self, purpose: Purpose, rank: int = 0) -> int:
         """Independent seeds, so that for example evaluating more never changes what is learned."""
         return int(np.random.SeedSequence([self.seed, PURPOSES.index(purpose), rank]).generate_state(1)[0] >> 1)

@@ -11,6 +11,7 @@ import numpy as np
 from lightning_rl.runs.episodes import Episodes
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.progress import Evaluation, Progress
+from lightning_rl.utils.files import latest
 
 ALL_LISTED = 1_000_000
 GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -42,8 +43,9 @@ def evaluation_lines(evaluations: Sequence[Evaluation]) -> str:
 def read_episodes(path: Path, progress: Progress, *, thinned: bool) -> np.ndarray | None:
     """The table's rows up to the run's step; None unless they lead up to the episodes that the run remembers."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        with warnings.catch_warnings(action="ignore"):  # about a table with no rows
+        text = latest(path).read_text(encoding="utf-8-sig")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "loadtxt: input contained no data")
             # A killed run may have left half a line.
             whole = io.StringIO(text if text.count(",", text.rfind("\n") + 1) == 2 else text[: text.rfind("\n") + 1])
             rows = np.loadtxt(whole, delimiter=",", skiprows=1, ndmin=2).reshape(-1, 3)

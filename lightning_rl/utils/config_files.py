@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import reason_of
 
 MOST_ALIASED_VALUES = 10_000  # nested aliases can make a few lines expand without end
 DEEPEST_NESTING = 32  # far below Python's recursion limit, which the code that walks a config would meet
@@ -176,7 +177,7 @@ def reading(source: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {source}: {reason_of(error)}.") from error
     except yaml.YAMLError as error:
         lines = re.sub(r'in "<\w+ string>", ', "at ", str(error)).splitlines()
         reason = " ".join(line.strip() for line in lines if line.strip() != "^")

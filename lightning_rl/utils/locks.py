@@ -5,16 +5,31 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import reason_of
+from lightning_rl.utils.paths import as_path, is_remote
 
 
-def lock_folder(folder: Path) -> BaseFileLock:
+class NoLock:
+    """A remote store has no lock that ends with its process."""
+
+    def release(self) -> None:
+        pass
+
+
+Lock = BaseFileLock | NoLock
+
+
+def lock_folder(folder: Path) -> Lock:
     """The system frees the lock when its process ends, however that happens."""
+    folder = as_path(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if is_remote(folder):
+            return NoLock()
         lock = FileLock(folder / ".lock", blocking=False, is_singleton=True)
         lock.acquire()
     except Timeout as error:
         raise InputError(f"Another run is writing to {folder} right now.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+    except Exception as error:  # each store's client has errors of its own
+        raise InputError(f"Cannot write to {folder}: {reason_of(error)}.") from error
     return lock

@@ -1,0 +1,95 @@
+"""CSVLogger's `metrics.csv`, kept when a run resumes or is tested."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from lightning.pytorch.loggers.csv_logs import ExperimentWriter
+
+from lightning_rl.runs.progress import Progress
+from lightning_rl.utils.files import latest, set_aside
+from lightning_rl.utils.growing_files import GrowingFile
+from lightning_rl.utils.paths import as_path
+
+Row = dict[str, Any]
+
+
+class MetricsTable(ExperimentWriter):
+    """Takes the place of Lightning's writer, whose constructor deletes the table that it finds."""
+
+    def __init__(self, log_dir: str) -> None:
+        self._file = GrowingFile(as_path(log_dir) / self.NAME_METRICS_FILE)
+        self._file.path.parent.mkdir(parents=True, exist_ok=True)
+        self.log_dir, self.metrics_file_path = log_dir, str(self._file.path)
+        self.metrics, self.metrics_keys, self.hparams = [], [], {}
+        self._is_inherited = latest(self._file.path).is_file()
+        self._repeats: set[tuple[int | None, str]] = set()
+
+    def log_metrics(self, metrics_dict: dict[str, float], step: int | None = None) -> None:
+        new = {name: value for name, value in metrics_dict.items() if (step, name) not in self._repeats}
+        if new.keys() - {"epoch"} or new.keys() == metrics_dict.keys():
+            super().log_metrics(new, step)
+
+    def save(self) -> None:
+        if set().union(*self.metrics).difference(self.metrics_keys):
+            self._rewrite([*self._rows(), *self.metrics])
+        elif self.metrics:
+            self._file.append(self._lines(self.metrics))
+        self.metrics = []
+        self._file.flush()
+
+    def go_on_from(self, progress: Progress) -> None:
+        """Drop what a killed run logged beyond its checkpoint. A new run sets another's table aside."""
+        self.save()
+        if progress.cycles and (rows := self._rows()):
+            steps = [int(row["step"]) for row in rows]
+            kept = rows[: _rows_so_far(steps, progress)]
+            self._rewrite(kept)
+            # An epoch's first hooks run again on resume, at the step of the checkpoint.
+            self._repeats = {
+                (progress.position, name)
+                for row in kept
+                if int(row["step"]) == progress.position
+                for name, value in row.items()
+                if value and name != "epoch"
+            }
+        elif self._is_inherited:
+            self._set_aside()
+        self._is_inherited = False
+
+    def forget_repeats(self) -> None:
+        self._repeats = set()
+
+    def _rows(self) -> list[Row]:
+        text = self._file.read()
+        rows = list(csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1])))  # a kill may have left half a line
+        if all(None not in row and (row.get("step") or "").isdecimal() for row in rows):
+            return rows
+        self._set_aside()  # as when a spreadsheet saved it in another layout
+        return []
+
+    def _set_aside(self) -> None:
+        if (path := latest(self._file.path)).is_file():
+            set_aside(path)
+        self._file, self.metrics_keys = GrowingFile(self._file.path), []
+
+    def _rewrite(self, rows: Sequence[Row]) -> None:
+        self.metrics_keys = sorted({"step"}.union(*rows))
+        self._file.write(self._lines([{name: name for name in self.metrics_keys}, *rows]))
+
+    def _lines(self, rows: Sequence[Row]) -> str:
+        text = io.StringIO()
+        csv.DictWriter(text, self.metrics_keys).writerows(rows)
+        return text.getvalue()
+
+
+def _rows_so_far(steps: list[int], progress: Progress) -> int:
+    """Steps count from 0 again after pretraining, so a row's step alone does not say whether it came later."""
+    step = progress.position
+    if not progress.steps:
+        later = (row for row, each in enumerate(steps) if each > step or (row and each < steps[row - 1]))
+        return next(later, len(steps))
+    if step in steps:
+        return len(steps) - steps[::-1].index(step)
+    return next((row for row, each in enumerate(steps) if each > step), len(steps))
