@@ -15,6 +15,7 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.config_files import parse_yaml, read_yaml, reading
 from lightning_rl.utils.errors import InputError, LightningRLError, suggest
+from lightning_rl.utils.paths import as_path
 
 STRUCTURE_MARKS = ("[", "{", "&")
 # The options that take classes, and what to call each in a message.
@@ -42,6 +43,8 @@ def explain(error: BaseException, arguments: list[str], options: list[str]) -> L
             return cause
         cause = cause.__cause__ or cause.__context__
     text = str(error)
+    if unreachable := _unreachable_store(text):
+        return unreachable
     if unknown := re.search(
         r"(?:[Oo]ption|[Kk]ey) '([\w.+-]+)' is not (?:accepted|expected)"
         r"|does not accept (?:option|nested key) '([\w.+-]+)'|[Uu]nrecognized arguments: --([\w.+-]+)",
@@ -73,6 +76,17 @@ def _require_readable(arguments: list[str], complaint: str) -> None:
         if value.startswith(STRUCTURE_MARKS) and (value in complaint or repr(value) in complaint):
             with reading(f"the value of {option}"):
                 parse_yaml(value)
+
+
+def _unreachable_store(complaint: str) -> InputError | None:
+    """A callback or logger that was given a remote path fails as it is made, if the store's package is missing."""
+    for url in re.findall(r"\w+://[^\s'\"]*", complaint):
+        try:
+            as_path(url)
+        except InputError as error:
+            if str(error.__cause__) in complaint:
+                return error
+    return None
 
 
 def _unknown_option(name: str, section: str | None, arguments: list[str], options: list[str]) -> InputError:

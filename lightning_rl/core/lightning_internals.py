@@ -40,6 +40,11 @@ class _StepAxisLogging(_LoggerConnector):
             return super().should_update_logs
         return (trainer.fit_loop.total_batch_idx + 1) % every == 0 or trainer.should_stop
 
+    def on_batch_start(self, batch: Any, dataloader_idx: int | None = None) -> None:
+        """In a mean over an epoch each cycle counts once. Lightning would look in it for a batch size, and fail."""
+        super().on_batch_start(batch, dataloader_idx)
+        self.trainer._results.batch_size = 1  # type: ignore[union-attr]
+
     def update_eval_step_metrics(self, step: int) -> None:
         self.log_metrics(self.metrics["log"])
 

@@ -21,7 +21,7 @@ from lightning_rl.utils.paths import as_path
 
 def own_checkpoint(trainer: Trainer, asked: Any) -> Any:
     """The `ckpt_path` for Lightning to go by. A run that is found and resumed goes on in its own folder."""
-    as_path(trainer.default_root_dir), versions_folder(trainer)  # which refuse a bad path before a logger makes it
+    versions_folder(trainer)  # refuses a bad path, before a logger makes a folder of it
     if trainer.fast_dev_run:  # type: ignore[attr-defined]
         return asked
     if trainer.state.fn == "fit" and (folder := _requeued_run(trainer)):
@@ -41,13 +41,14 @@ def _best(trainer: Trainer) -> Path | str | None:
 
 
 def _last(trainer: Trainer) -> Path | None:
-    theirs, fixed = [each for each in _model_checkpoints(trainer) if each.save_last], _fixed_folder(trainer)
+    theirs = [each for each in _model_checkpoints(trainer) if each.save_last and each.dirpath]
+    fixed = _fixed_folder(trainer)
     # Such a ModelCheckpoint says which run is meant, so none is looked for among the versions.
     ours = _newest(_possible_folders(trainer) if fixed or not theirs else [], "last")
     if trainer.state.fn == "fit" and (folder := fixed or (ours and ours.parent.parent)):
         _go_on_in(trainer, folder)
     found = [ours] if ours else []
-    for each in (each for each in theirs if each.dirpath):
+    for each in () if ours else theirs:  # Lightning's own search drops the protocol of a remote path
         found += as_path(each.dirpath).glob(f"{each.CHECKPOINT_NAME_LAST}*{each.FILE_EXTENSION}")
     return max(found, key=lambda path: path.stat().st_mtime) if len(found) > 1 else next(iter(found), None)
 

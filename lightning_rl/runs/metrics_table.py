@@ -32,11 +32,11 @@ class MetricsTable(ExperimentWriter):
             super().log_metrics(new, step)
 
     def save(self) -> None:
-        if set().union(*self.metrics).difference(self.metrics_keys):
-            self._rewrite([*self._rows(), *self.metrics])
-        elif self.metrics:
-            self._file.append(self._lines(self.metrics))
-        self.metrics = []
+        rows, self.metrics = self.metrics, []
+        if set().union(*rows).difference(self.metrics_keys):
+            self._rewrite([*self._rows(), *rows])
+        elif rows:
+            self._file.append(self._lines(rows))
         self._file.flush()
 
     def go_on_from(self, progress: Progress) -> None:

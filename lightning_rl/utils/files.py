@@ -1,5 +1,6 @@
 """Writing a file so that a crash or a full disk leaves the old one whole."""
 
+import glob
 import os
 import time
 import warnings
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, cast
 
 from lightning_rl.utils.errors import RunError
 from lightning_rl.utils.paths import as_path, is_remote
@@ -41,12 +42,14 @@ def replacing(path: Path, patience: float = 5.0) -> Iterator[BinaryIO]:
         raise RunError(f"Cannot write {path}: {reason_of(cause)}.{kept}") from error
     finally:
         with suppress(Exception):
-            partial.unlink()
+            _remove(partial)
 
 
 def _rename(partial: Path, path: Path, patience: float) -> None:
     if is_remote(path):
-        partial.rename(path)
+        source, target = cast(Any, partial), cast(Any, path)
+        # fsspec's `mv` would read a name such as run[1] as a pattern.
+        (source.fs.cp_file if glob.has_magic(source.path) else source.fs.mv)(source.path, target.path)
         return
     deadline = time.monotonic() + patience
     while True:
@@ -57,6 +60,13 @@ def _rename(partial: Path, path: Path, patience: float) -> None:
             if time.monotonic() >= deadline:
                 raise FileInUse(f"Cannot write {path}: {reason_of(error)}. Is it open in another program?") from error
             time.sleep(0.02)
+
+
+def _remove(path: Any) -> None:
+    if is_remote(path):
+        path.fs.rm_file(path.path)
+    else:
+        path.unlink()
 
 
 def reason_of(error: BaseException) -> str:

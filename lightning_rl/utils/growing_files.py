@@ -55,6 +55,7 @@ class GrowingFile:
         except PermissionError:
             return
         except OSError as error:
+            self._waiting = ""  # some of it may be written, and must not be again
             raise RunError(f"Cannot write {self.path}: {reason_of(error)}.") from error
         self._waiting = ""
 

@@ -51,6 +51,19 @@ def test_last_leaves_other_runs_alone_where_a_model_checkpoint_names_the_folder(
         assert run(ModelCheckpoint("own", save_last=True), ckpt_path="last", max_steps=1)[1] == 0
 
 
+@pytest.mark.filterwarnings("ignore:Checkpoint directory")
+@pytest.mark.parametrize(("dirpath", "place"), [(None, {}), ("own", {"folder": "run"})])
+def test_last_resumes_beside_a_model_checkpoint(dirpath, place):
+    def fit_for(cycles, **options):
+        options |= {"callbacks": [start, ModelCheckpoint(dirpath, save_last=True)], "max_steps": cycles}
+        fit(agent(), data(), place.get("folder", "unused"), **options, **({} if place else {"logger": True}))
+
+    start = At()
+    fit_for(2)
+    fit_for(3, ckpt_path="last")
+    assert start.first == 20
+
+
 def test_one_command_starts_a_run_or_resumes_it():
     assert "needs --out" in run_cli(*COMMAND, "--ckpt_path", "last").err
     command = [*COMMAND, "--ckpt_path", "last", "--out", "run", "--data.steps"]

@@ -28,7 +28,7 @@ class Logging(Callback):
         self.log("cycle", float(pl_module.progress.steps))
 
     def on_validation_batch_end(self, trainer, pl_module, *_):
-        pl_module.log("evaluation", float(pl_module.progress.steps), on_step=True, on_epoch=True, batch_size=1)
+        pl_module.log("evaluation", float(pl_module.progress.steps), on_step=True, on_epoch=True)
 
     def on_train_epoch_end(self, trainer, pl_module):
         self.log("end", float(pl_module.progress.steps))
@@ -44,6 +44,15 @@ def test_everything_is_plotted_against_env_steps():
     for name in ("eval/return", "evaluation_step", "evaluation_epoch", "end"):
         assert steps_of("run/metrics.csv", name) == [20, 40, 60]
     assert all(float(row["cycle"]) == int(row["step"]) for row in rows if row["cycle"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_mean_over_an_epoch_needs_no_batch_size():
+    class Averaging(Callback):
+        def on_train_batch_end(self, trainer, pl_module, *_):
+            self.log("mean", float(pl_module.progress.steps), on_step=False, on_epoch=True)
+
+    assert fit(agent(), data(20), callbacks=[Averaging()]).trainer.callback_metrics["mean"] == 15
 
 
 def test_the_axis_is_exact_beyond_float32_and_the_logging_interval_counts_cycles():

@@ -84,7 +84,9 @@ def test_checkpoints_go_where_they_were_sent():
     assert sorted(path.name for path in as_path("memory://own").iterdir()) == ["epoch=1-step=4.ckpt", "last.ckpt"]
     trained.trainer.save_checkpoint("memory://by/trainer.ckpt")
     trained.save("memory://by/agent.ckpt")
-    for path in ("memory://by/trainer.ckpt", "memory://by/agent.ckpt", "memory://own/last.ckpt"):
+    trained.save("memory://by/agent[1].ckpt")
+    assert len(list(as_path("memory://by").iterdir())) == 3
+    for path in ("memory://by/trainer.ckpt", "memory://by/agent[1].ckpt", "memory://own/last.ckpt"):
         assert_same_weights(load(path).state_dict(), trained.state_dict())
     started = agent().init_from("memory://by/agent.ckpt")
     started.prepare(data())
@@ -115,6 +117,10 @@ def test_the_command_line_trains_resumes_and_tests_there():
         ([*COMMAND, "--out", "absent://run"], "Cannot open absent://run: Install absentfs"),
         ([*COMMAND, "--trainer.default_root_dir", "absent://run"], "Install absentfs"),
         ([*COMMAND, "--trainer.logger", "CSVLogger", "--trainer.logger.save_dir", "absent://run"], "Install absentfs"),
+        (
+            [*COMMAND, "--trainer.callbacks+=ModelCheckpoint", "--trainer.callbacks.dirpath=absent://a"],
+            "error: Cannot open absent://a: Install",
+        ),
         (["fit", "--resume", "unheard://run"], "Protocol not known: unheard"),
         (["test", "--ckpt_path", "memory://nowhere.ckpt"], "no checkpoint at memory://nowhere.ckpt"),
         (["test", "--random", "--gif=memory://a.gif"], "`test --gif` takes only local paths"),
