@@ -7,6 +7,7 @@ from lightning_rl.callbacks.checkpoint import RunCheckpoint
 from lightning_rl.callbacks.curves import Curves
 from lightning_rl.callbacks.device_placement import DevicePlacement
 from lightning_rl.callbacks.episode_tables import EpisodeTables
+from lightning_rl.callbacks.idle_networks import IdleNetworks
 from lightning_rl.callbacks.progress_bar import StepProgressBar
 from lightning_rl.callbacks.run_folder import RunFolder
 
@@ -14,7 +15,7 @@ from lightning_rl.callbacks.run_folder import RunFolder
 def missing_callbacks(trainer: Trainer, diagnostics: list[Callback]) -> list[Callback]:
     """Remove the Trainer's own defaults, and return ours where the user gave none of the same kind."""
     given: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]
-    wanted = [DevicePlacement(), Curves(), *diagnostics]
+    wanted = [DevicePlacement(), Curves(), IdleNetworks(), *diagnostics]
     if not trainer.fast_dev_run:  # type: ignore[attr-defined]
         wanted = [RunFolder(), EpisodeTables(), *wanted]
         if trainer.checkpoint_callbacks:

@@ -1,8 +1,12 @@
 import os
+import sys
 
 import pytest
 import torch
 from tensorboard.summary.writer import event_file_writer
+
+from lightning_rl.compiler import graphs
+from tests.helpers import interpreted_code
 
 torch.set_num_threads(1)
 # Event files are read in the order of their names, which end in a counter. Tests resume within one second, and as
@@ -16,3 +20,10 @@ def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     os.environ.pop("PL_GLOBAL_SEED", None)
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """The whole compiled path but for Inductor, which takes half a minute: the rewritten graph runs as it is."""
+    monkeypatch.setenv("CXX", sys.executable)
+    monkeypatch.setattr(graphs, "native_code", interpreted_code)

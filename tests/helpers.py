@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from lightning import Trainer, seed_everything
+from lightning import Callback, Trainer, seed_everything
 from lightning.pytorch.loggers import TensorBoardLogger
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -123,3 +123,17 @@ def buffer_for(capacity, observation_space, action_space, envs=1, n_step=1):
 def sampled(agent, *positions):
     """These rows of replay, as the agent's sampler puts them together."""
     return agent.run.stream.sampler.assemble(agent.run.stream.buffer, np.array(positions))
+
+
+def interpreted_code(traced, columns):
+    module, state = traced.module(), [tensor.detach() for tensor in traced.state]
+    return lambda *batch: module(*batch, *state)
+
+
+class AtStep(Callback):
+    def __init__(self, step, action):
+        self.step, self.action = step, action
+
+    def on_train_batch_end(self, trainer, agent, *_):
+        if agent.progress.steps == self.step:
+            self.action(agent)

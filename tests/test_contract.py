@@ -14,8 +14,7 @@ import lightning_rl
 from lightning_rl import EnvData, InputError, OfflineData, load
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.cli.option_help import describe_settings
-from lightning_rl.compiler.tracing import trace
-from lightning_rl.compiler.update import preserved
+from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.data.batches import like
 from tests.helpers import assert_same_run, curves, fit, tiny
 from tests.toy_envs import Sampled
@@ -157,25 +156,19 @@ def test_the_recorded_graph_does_what_the_update_does(name):
     kind = KINDS[name]
     agent, calls = tiny(kind, **({"hypothesis_every": 2} if "ALH" in name else {})), {}
 
-    class Watch(Callback):
-        def on_train_start(self, *_):
-            def note(batch, flags):
-                calls.setdefault(tuple(flags.items()), batch)
-                return agent.updater.measure(batch, flags)
+    def note(batch, flags, run=agent.updater.run):
+        calls.setdefault(tuple(flags.items()), batch)
+        run(batch, flags)
 
-            agent.updater.compiled = note
-
-        on_train_epoch_start = on_train_start
-
-    fit(agent, data_for(kind, "stack" if name == "VAE" else "vector", kind.action_spaces[0]), callbacks=[Watch()])
+    agent.updater.run = note
+    fit(agent, data_for(kind, "stack" if name == "VAE" else "vector", kind.action_spaces[0]))
     assert calls
     for flags, batch in calls.items():
 
         def update(*columns, flags=flags, batch=batch):
             return [agent.updater.measure(like(batch, columns), dict(flags))[1]]
 
-        with preserved(agent.updater.learned_tensors(), agent.device):
-            traced = trace(update, batch)
+        traced = trace(update, batch, agent)
         other = [column.flip(0) for column in batch]
         outcomes = []
         for run in (
@@ -212,7 +205,7 @@ def test_acting_in_numpy_equals_acting_in_torch(name, observations, actions):
                 parameter.add_(0.3 * torch.randn_like(parameter))
     for mode in ("explore", "warmup"):
         agent.acting.program(mode, (vector, pixels, policy.memory, reward))
-    assert [getattr(program, "__name__", "torch") for program in agent.acting.programs.values()] == ["program"] * 3
+    assert [each.traced is not None for each in agent.acting.prepared.values()] == [True] * 3
 
 
 @pytest.mark.parametrize("name", KINDS)

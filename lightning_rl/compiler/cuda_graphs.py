@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.torch_internals import copy_each
 from lightning_rl.compiler.tracing import Graph, Trace
 
 
@@ -20,7 +21,7 @@ def cuda_graph(traced: Trace, columns: Sequence[Tensor]) -> Graph:
             results = module(*inputs, *state)
 
     def replay(*batch: Tensor, keep_alive: object = state) -> list[Tensor]:
-        torch._foreach_copy_(inputs, batch)
+        copy_each(inputs, batch)
         graph.replay()
         return [result.clone() for result in results]
 

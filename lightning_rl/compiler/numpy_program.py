@@ -3,90 +3,18 @@
 One env step runs a small network on one row. torch spends about 5 µs on each such operation and NumPy under 1 µs.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, fx
 
-from lightning_rl.compiler.tracing import Trace, Untraceable
+from lightning_rl.compiler.numpy_forms import HELPERS, code_for
+from lightning_rl.compiler.tracing import Mismatch, Trace, Untraceable
 
-
-def _slice(x: str, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> str:
-    return _along(x, dim, f"{start}:{end}:{step}")
-
-
-def _along(x: str, dim: int, index: Any) -> str:
-    return f"{x}[{':, ' * dim}{index}]" if dim >= 0 else f"{x}[..., {index}{', :' * (-1 - dim)}]"
-
-
-def _clamp(x: str, min: Any = None, max: Any = None) -> str:
-    x = x if min is None else f"np.maximum({x}, {min})"
-    return x if max is None else f"np.minimum({x}, {max})"
-
-
-def _reduction(name: str) -> Callable[..., str]:
-    return lambda x, dim=None, keepdim=False: (
-        f"{x}.{name}(axis={tuple(dim) if isinstance(dim, list) else dim}, keepdims={keepdim})"
-    )
-
-
-def _log_softmax(x: np.ndarray, axis: int) -> np.ndarray:
-    shifted = x - x.max(axis=axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
-
-
-# SHAPE stands for the result's shape. A result of another number type than torch's is cast afterwards.
-VIEWS: dict[str, Callable[..., str]] = {
-    "t": lambda x: f"{x}.T",
-    "transpose": lambda x, first, second: f"{x}.swapaxes({first}, {second})",
-    "permute": lambda x, dims: f"{x}.transpose({dims})",
-    "expand": lambda x, *_, **__: f"np.broadcast_to({x}, SHAPE)",
-    "slice": _slice,
-    "select": _along,
-    **dict.fromkeys(("detach", "alias"), lambda x: x),
-    **dict.fromkeys(("view", "_unsafe_view", "squeeze", "unsqueeze"), lambda x, *_: f"{x}.reshape(SHAPE)"),
-}
-INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "bitwise_and": "&", "bitwise_or": "|"}
-INFIX |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-OPERATIONS: dict[str, Callable[..., str]] = {
-    **VIEWS,
-    **{name: f"{{}} {sign} {{}}".format for name, sign in INFIX.items()},
-    **{name: f"np.{name}({{}})".format for name in ("tanh", "exp", "log", "sqrt", "abs", "floor", "reciprocal")},
-    **{name: f"np.{name}({{}}, {{}})".format for name in ("minimum", "maximum")},
-    **{name: _reduction(name) for name in ("sum", "mean", "argmax", "any")},
-    **dict.fromkeys(("clone", "_to_copy"), lambda x, **_: x),
-    **dict.fromkeys(("rand", "rand_like"), lambda *_, **__: "random.random(SHAPE, np.float32)"),
-    **dict.fromkeys(("randn", "randn_like"), lambda *_, **__: "random.standard_normal(SHAPE, np.float32)"),
-    **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), lambda *_, **__: "np.zeros(SHAPE, np.float32)"),
-    **dict.fromkeys(("ones", "ones_like", "new_ones"), lambda *_, **__: "np.ones(SHAPE, np.float32)"),
-    "scalar_tensor": lambda value, **_: f"np.array({value})",
-    "arange": lambda *bounds, **_: f"np.arange{bounds}",
-    "amax": _reduction("max"),
-    "amin": _reduction("min"),
-    "mm": lambda x, weight: f"{x}.dot({weight})",
-    "addmm": lambda bias, x, weight: f"{x}.dot({weight}) + {bias}",
-    "bmm": lambda x, weight: f"{x} @ {weight}",
-    "neg": lambda x: f"-{x}",
-    "bitwise_not": lambda x: f"~{x}",
-    "rsub": lambda x, other: f"{other} - {x}",
-    "relu": lambda x: f"np.maximum({x}, zero)",
-    "sigmoid": lambda x: f"0.5 + 0.5 * np.tanh(0.5 * {x})",  # cannot overflow
-    "softplus": lambda x: f"np.logaddexp({x}, zero)",
-    "_log_softmax": lambda x, dim, _: f"log_softmax({x}, {dim})",
-    "_softmax": lambda x, dim, _: f"np.exp(log_softmax({x}, {dim}))",
-    "clamp": _clamp,
-    "where": lambda condition, x, other: f"np.where({condition}, {x}, {other})",
-    "cat": lambda parts, dim=0: f"np.concatenate({parts}, {dim})",
-    "stack": lambda parts, dim=0: f"np.stack({parts}, {dim})",
-    "split_with_sizes": lambda x, sizes, dim=0: (
-        ", ".join(_slice(x, dim, sum(sizes[:i]), sum(sizes[: i + 1])) for i in range(len(sizes))) + ","
-    ),
-    "index_select": lambda x, dim, index: f"{x}.take({index}, {dim})",
-    "index": lambda x, indexes: f"{x}[{', '.join(':' if each is None else each for each in indexes)}]",
-    "gather": lambda x, dim, index: f"np.take_along_axis({x}, {index}, {dim})",
-}
+Program = Callable[..., tuple[np.ndarray, ...]]
+TOLERANCE = 1e-4  # as a share of the largest number that goes into a step or comes out of it
 
 
 class _Name(str):
@@ -95,16 +23,18 @@ class _Name(str):
     __repr__ = str.__str__
 
 
-def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray]) -> Callable[..., tuple[np.ndarray, ...]]:
+@np.errstate(all="ignore")
+def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray], *, verify: bool = True) -> Program:
     """A function of the traced arguments and a NumPy generator.
 
     It reads the weights through the arrays that `on_host` returns, so it follows them as they are trained.
+    Each line is tried on what torch had at that step, so that a near tie in an earlier one cannot look like a fault.
+    `verify` compares the results, and needs the weights as they were when the trace was made.
     """
-    constants: dict[str, Any] = {"np": np, "log_softmax": _log_softmax, "zero": np.zeros((), np.float32), "inf": np.inf}
-    sample: dict[str, Any] = {"random": np.random.default_rng(0)}  # each line is tried, to learn its number type
+    constants: dict[str, Any] = dict(HELPERS)
+    sample: dict[str, Any] = {"random": np.random.default_rng(0)}
     parameters, lines = [], []
-    trace.graph.eliminate_dead_code()
-    for node in trace.graph.nodes:
+    for node in _needed(trace.graph):
         name = f"_{node.name}"
         value: Any = trace.values.get(node)
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: _Name(f"_{each.name}"))
@@ -116,31 +46,46 @@ def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray]) -> Callable
         elif node.op == "placeholder":
             constants[name] = on_host(value)
         else:
-            code, is_view = _code(node.target, args, kwargs)
+            code, is_view = code_for(node.target, args, kwargs)
+            code = code.replace("SHAPE", str(tuple(getattr(value, "shape", ()))))
+            result = sample[name] = eval(code, constants, sample)
             if isinstance(value, Tensor):
-                code = code.replace("SHAPE", str(tuple(value.shape)))
-                result, expected = eval(code, constants, sample), value.detach().cpu().numpy()
+                expected = sample[name] = value.detach().cpu().numpy()
                 if result.shape != expected.shape:
-                    raise Untraceable(f"NumPy's {node.target} differs from torch's")
+                    raise Untraceable(f"NumPy's {node.target} has another shape than torch's")
+                if verify and not is_random(node):
+                    _require_close(node, result, expected, trace)
                 code = code if result.dtype == expected.dtype else f"({code}).astype(np.{expected.dtype.type.__name__})"
             if is_view and args[0] in constants and np.shares_memory(eval(code, constants), constants[args[0]]):
                 constants[name] = eval(code, constants)
+                del sample[name]
             else:
-                sample[name] = eval(code, constants, sample)
                 lines.append(f"{name} = {code}")
     exec("\n    ".join([f"def program({', '.join(parameters)}, random):", *lines]), constants)
     return constants["program"]
 
 
-def _code(target: Any, args: Any, kwargs: Any) -> tuple[str, bool]:
-    if target is operator.getitem:
-        return f"{args[0]}[{args[1]}]", False
-    name = target.overloadpacket.__name__
-    try:
-        if kwargs and name in INFIX:  # `alpha` or a rounding mode
-            raise TypeError(kwargs)
-        if name == "pow":
-            args = [each if isinstance(each, str) else f"({each})" for each in args]
-        return OPERATIONS[name](*args, **kwargs), name in VIEWS
-    except (KeyError, TypeError) as error:
-        raise Untraceable(f"{target} has no NumPy form") from error
+def is_random(node: fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def _needed(graph: fx.Graph) -> list[fx.Node]:
+    """Without dead code. The graph itself keeps it, to be compared with later recordings."""
+    needed: set[fx.Node] = set()
+    for node in reversed(graph.nodes):
+        if node.is_impure() or needed.intersection(node.users):
+            needed.add(node)
+    return [node for node in graph.nodes if node in needed]
+
+
+def _require_close(node: fx.Node, result: np.ndarray, expected: np.ndarray, trace: Trace) -> None:
+    if np.array_equal(result, expected):
+        return
+    values = [trace.values[each] for each in (node, *node.all_input_nodes)]
+    sizes = [float(each.detach().abs().nan_to_num(0, 0).max()) for each in values if _has_real_numbers(each)]
+    if not np.allclose(result.astype(expected.dtype), expected, 0, TOLERANCE * max([1, *sizes]), equal_nan=True):
+        raise Mismatch(f"in NumPy its step {node.name} differs from plain torch")
+
+
+def _has_real_numbers(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.is_floating_point() and value.numel() > 0

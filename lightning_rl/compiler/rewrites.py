@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.torch_internals import FUSED_ADAM, NORM_OF_EACH
 from lightning_rl.compiler.tracing import Rewrites
 
 aten = torch.ops.aten
@@ -83,8 +84,8 @@ def _has_many_rows(values: Tensor) -> bool:
 
 
 CPU_REWRITES: Rewrites = {
-    aten._fused_adam_.tensor_lr: unfused_adam,
-    aten._foreach_norm.Scalar: _norms,
+    FUSED_ADAM: unfused_adam,
+    NORM_OF_EACH: _norms,
     aten.tanh.default: rational_tanh,
     aten.addmm.default: _product_then_bias,
     aten.mm.default: _thin_product,

@@ -5,23 +5,34 @@ straight-line tensor code, so running it once is enough, and takes milliseconds.
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+
+from lightning_rl.compiler.assumptions import Assumptions, Read
+from lightning_rl.compiler.reachable import refused_attributes
+from lightning_rl.compiler.side_effects import SideEffects
+from lightning_rl.compiler.torch_internals import TorchDispatchMode, tree_map_only
+from lightning_rl.utils.attribute_reads import reporting_reads
 
 aten = torch.ops.aten
 Rewrites = Mapping[Any, Callable[..., Any]]
 Graph = Callable[..., Sequence[Tensor]]
+_is_recording = ContextVar("is_recording", default=False)
 
 
 class Untraceable(Exception):
     """The function does something that a fixed graph would get wrong."""
+
+
+class Mismatch(Untraceable):
+    """A fast path gave another result than plain torch."""
 
 
 @dataclass
@@ -31,9 +42,22 @@ class Trace:
     graph: fx.Graph
     state: list[Tensor]
     values: dict[fx.Node, Any]
+    assumptions: Assumptions
 
     def module(self) -> fx.GraphModule:
         return fx.GraphModule({}, self.graph)
+
+    def equals(self, other: "Trace") -> bool:
+        pairs = zip(self.state, other.state, strict=True)
+        return str(self.graph) == str(other.graph) and all(
+            ours is theirs or _equal(ours, theirs) for ours, theirs in pairs
+        )
+
+
+def refuse_recording(reason: str) -> None:
+    """Call it before doing something that a graph would leave out, and that could not be undone."""
+    if _is_recording.get():
+        raise Untraceable(reason)
 
 
 class _RefuseHostReads(TorchFunctionMode):
@@ -46,26 +70,30 @@ class _RefuseHostReads(TorchFunctionMode):
 class _Recorder(TorchDispatchMode):
     def __init__(self, arguments: Sequence[Tensor], rewrites: Rewrites) -> None:
         super().__init__()
-        self.trace, self.rewrites = Trace(fx.Graph(), [], {}), rewrites
-        self.nodes: dict[int, fx.Node] = {}  # by id(); `trace.values` keeps the tensors alive
+        self.graph, self.rewrites = fx.Graph(), rewrites
+        self.values: dict[fx.Node, Any] = {}
+        self.nodes: dict[int, fx.Node] = {}  # by id(); `values` keeps the tensors alive
+        self.state: list[tuple[Tensor, Tensor]] = []  # each with a copy from before its first use
         for index, argument in enumerate(arguments):
-            self.last_input = self.trace.graph.placeholder(f"argument_{index}")
+            self.last_input = self.graph.placeholder(f"argument_{index}")
             self.bind(argument, self.last_input)
 
     def bind(self, value: Any, node: fx.Node) -> None:
-        self.trace.values[node] = value
+        self.values[node] = value
         if isinstance(value, Tensor):
             self.nodes[id(value)] = node
         elif isinstance(value, list | tuple):
             for index, item in enumerate(value):
                 if item is not None:
-                    self.bind(item, self.trace.graph.call_function(operator.getitem, (node, index)))
+                    self.bind(item, self.graph.call_function(operator.getitem, (node, index)))
 
     def node(self, tensor: Tensor) -> fx.Node:
         if id(tensor) not in self.nodes:
-            with self.trace.graph.inserting_after(self.last_input):
-                self.last_input = self.trace.graph.placeholder(f"state_{len(self.trace.state)}")
-            self.trace.state.append(tensor)
+            if tensor.layout != torch.strided:
+                raise Untraceable("it uses a sparse tensor")
+            with self.graph.inserting_after(self.last_input):
+                self.last_input = self.graph.placeholder(f"state_{len(self.state)}")
+            self.state.append((tensor, tensor.detach().clone()))
             self.bind(tensor, self.last_input)
         return self.nodes[id(tensor)]
 
@@ -79,30 +107,65 @@ class _Recorder(TorchDispatchMode):
         by_position = func is aten.index.Tensor and all(each is None or each.dtype != torch.bool for each in args[1])
         if not by_position and {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags):
             raise Untraceable("it reads a tensor's value, as `item`, `if` and boolean masks do")
+        inputs = tree_map_only(Tensor, self.node, (args, kwargs))
         result = func(*args, **kwargs)
         # A tensor made from Python numbers must be new on every call, since later steps may write to it.
         target = aten.clone.default if func is aten.lift_fresh.default else func
-        self.bind(result, self.trace.graph.call_function(target, *tree_map_only(Tensor, self.node, (args, kwargs))))
+        self.bind(result, self.graph.call_function(target, *inputs))
         return result
 
 
-def trace(
-    function: Callable[..., Sequence[Tensor]], arguments: Sequence[Tensor], rewrites: Rewrites | None = None
-) -> Trace:
-    """Run `function` twice, with its real effects, and return its graph if both runs did the same."""
-    first, second = (_record(function, arguments, rewrites or {}) for _ in range(2))
-    same_state = len(first.state) == len(second.state) and all(
-        ours is theirs or torch.equal(ours, theirs) for ours, theirs in zip(first.state, second.state, strict=True)
-    )
-    if not same_state or str(first.graph) != str(second.graph):
+def trace(function: Graph, arguments: Sequence[Tensor], model: nn.Module, rewrites: Rewrites | None = None) -> Trace:
+    """The graph of a function that uses `model`, if two runs of it do the same. Both are undone."""
+    first, second = (record(function, arguments, model, rewrites) for _ in range(2))
+    if not first.equals(second):
         raise Untraceable("it depends on Python values that change from call to call")
     return first
 
 
-def _record(function: Callable[..., Sequence[Tensor]], arguments: Sequence[Tensor], rewrites: Rewrites) -> Trace:
-    arguments = [argument.clone() for argument in arguments]  # one tensor may have been given twice
-    recorder = _Recorder(arguments, rewrites)
-    with _RefuseHostReads(), recorder:
-        results = function(*arguments)
-    recorder.trace.graph.output(tuple(map(recorder.node, results)))
-    return recorder.trace
+def record(function: Graph, arguments: Sequence[Tensor], model: nn.Module, rewrites: Rewrites | None = None) -> Trace:
+    # Copies, because one tensor may have been given twice.
+    arguments = [argument.clone(memory_format=torch.contiguous_format) for argument in arguments]
+    recorder, effects = _Recorder(arguments, rewrites or {}), SideEffects(model)
+    reads: dict[tuple[int, str], Read] = {}
+
+    def note(module: nn.Module, name: str) -> None:
+        if reason := refused_attributes(module).get(name):
+            raise Untraceable(reason)
+        if not name.startswith("__"):
+            reads[id(module), name] = module, name
+
+    token = _is_recording.set(True)
+    try:
+        with preserved([], arguments[0].device), reporting_reads(note), _RefuseHostReads(), recorder:
+            results = function(*arguments)
+        recorder.graph.output(tuple(map(recorder.node, results)))
+    finally:
+        _is_recording.reset(token)
+        effect = effects.undo()
+        _write_back(recorder.state)
+    if effect:
+        raise Untraceable(effect)
+    state = [tensor for tensor, _ in recorder.state]
+    return Trace(recorder.graph, state, recorder.values, Assumptions(model, reads.values(), state))
+
+
+@contextmanager
+def preserved(tensors: Iterable[Tensor], device: torch.device) -> Iterator[None]:
+    """Undo what happens inside to these tensors and to torch's random state."""
+    copies = [(tensor, tensor.detach().clone()) for tensor in tensors]
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    finally:
+        _write_back(copies)
+
+
+def _write_back(copies: list[tuple[Tensor, Tensor]]) -> None:
+    for tensor, copy in reversed(copies):  # where two share their memory, the earlier copy is the untouched one
+        if not _equal(tensor, copy):  # not every tensor can be written to
+            tensor.detach().copy_(copy)
+
+
+def _equal(ours: Tensor, theirs: Tensor) -> bool:
+    return ours.dtype == theirs.dtype and torch.equal(ours, theirs)

@@ -16,10 +16,9 @@ from lightning_rl.core import lightning_internals
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
 from lightning_rl.core.model import Model
-from lightning_rl.core.optimizers import Optimizer
 from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.run import Run
-from lightning_rl.core.updater import Updater
+from lightning_rl.core.updater import Loss, Updater
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import Recorder, RunningReturn
@@ -33,7 +32,7 @@ from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import choose_seed, isolated, seed_globals
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.runs.resuming import require_resumable, require_same_algorithm
+from lightning_rl.runs.resuming import changes_to_keep, require_resumable, require_same_algorithm
 from lightning_rl.runs.steps import Step
 from lightning_rl.runs.tables import recall_episodes
 from lightning_rl.utils.arrays import Column
@@ -69,10 +68,12 @@ class Agent(Model):
         self._progress.updates += 1
         self.updater.run(batch, self.due(self._progress.updates) | flags)
 
-    def minimize(self, loss: Tensor, optimizer: Optimizer, *, name: str) -> None:
-        """One gradient step on this optimiser's parameters alone. The loss is logged as `loss/<name>`."""
-        self.track(f"loss/{name}", loss)
-        self.updater.descend(loss, optimizer)
+    def minimize(self, loss: Loss, optimizer: torch.optim.Optimizer, *, name: str) -> None:
+        """One gradient step on this optimiser's parameters alone. The loss is logged as `loss/<name>`.
+
+        For an optimiser that works out the loss several times, as LBFGS does, `loss` is a function that returns it.
+        """
+        self.updater.descend(loss, optimizer, f"loss/{name}")
 
     def track(self, tag: str, value: Tensor | float) -> None:
         """Log the running mean of a number, without reading it back from the device."""
@@ -89,7 +90,6 @@ class Agent(Model):
     @property
     def progress(self) -> Progress:
         """Steps, updates, episodes and evaluations so far."""
-        self.updater.refuse_in_graph("it reads `progress`; use `due` or a schedule")
         return self._progress
 
     @property
@@ -97,11 +97,12 @@ class Agent(Model):
         return self.updater.metrics
 
     def moving_settings(self) -> dict[str, float]:
-        """The present values of the settings that follow a schedule in this stage of the run."""
+        """The present values of the settings that follow a schedule in this stage of the run, or were changed."""
         schedules, pretraining = self.schedules, not self.progress.steps
-        return {
-            name: float(schedules[name]) for name in schedules.moving if (name in schedules.pretraining) == pretraining
-        }
+        names = [name for name in schedules.moving if (name in schedules.pretraining) == pretraining]
+        changed = self.setting_changes.originals.keys() - schedules.moving.keys()
+        values = {name: schedules.values.get(name, vars(self)[name]) for name in (*names, *sorted(changed))}
+        return {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
 
     def multiples_passed(self, steps: int) -> int:
         """How many multiples of `steps` env steps the run reached in this round."""
@@ -208,7 +209,8 @@ class Agent(Model):
             weights = self.state_dict()
             self.build_for(*spaces)
             self.load_state_dict(weights)
-        stream = self.make_stream(data)
+        with self.setting_changes.building(self):
+            stream = self.make_stream(data)
         with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
             data.require_usable()
         return stream
@@ -231,16 +233,19 @@ class Agent(Model):
     def _set_up_run(self, data: RunData) -> None:
         # As with any LightningModule, the same Trainer goes on counting, and a new one starts a new run.
         continues = self._run_owner is self.trainer.fit_loop
-        earlier = self._section(tables=True) | {"run": self.run.state(self.device)} if continues else None
+        earlier = self._section(tables=True) | {"run": self._run_state()} if continues else None
         if not continues:
             self._weights_left_run = False
             self._progress = Progress(seed=self.ranks.gather(choose_seed())[0])
             seed_globals(self.progress.seed)
-            for optimizer in self._optimizers:
-                optimizer.state.clear()
+            self.optimizer_set.start_afresh()
+            self.setting_changes.originals.clear()
         stream = self.prepare(data)
+        self.optimizer_set.note_start()
         data.attach(stream, self.ranks.count)
+        data.follow(self)
         stream.cycle_rounds = 1 if lightning_internals.counts_batches(self.trainer) else self.rounds_per_cycle(stream)
+        stream.is_trial = bool(self.trainer.fast_dev_run)  # type: ignore[attr-defined]
         self.run = Run(data, stream, self.ranks, untrained=not self._is_trained)
         self.updater.start(self.ranks)
         self._initial_weights = None
@@ -255,6 +260,9 @@ class Agent(Model):
                 "Testing a checkpoint replaced this run's weights. Go on with fit(..., ckpt_path=<its last.ckpt>), "
                 "or start a new run from these weights with a new Trainer."
             )
+        self.optimizer_set.add(self.trainer.optimizers)  # those of a subclass's own `configure_optimizers`
+        if self.run.saved_optimizers is not None:
+            self.optimizer_set.restore(self.run.saved_optimizers)
 
     def on_train_start(self) -> None:
         progress, run = self.progress, self.run
@@ -283,6 +291,7 @@ class Agent(Model):
     def training_step(self, cycle: Cycle, batch_idx: int) -> None:
         progress = self.progress
         torch.set_autocast_cache_enabled(False)  # or autocast would reuse its copies of the weights across updates
+        self._catch_up()
         for round in cycle.rounds():
             self._take(round)
         self.metrics.settle(progress.steps or progress.pretraining_updates)
@@ -305,7 +314,13 @@ class Agent(Model):
             # Only now, so that an on-policy update sees each observation as the actor did.
             self.preprocessor.observe(self.ranks.join(fresh.vector))
         self.schedules.move_to(self.progress)
-        self.acting.stale = True
+        self.optimizer_set.follow(self.schedules.values)
+        self.acting.catch_up(after_updates=True)
+
+    def _catch_up(self, *, modes: bool = True) -> None:
+        """With whatever callbacks did to the agent."""
+        self.optimizer_set.follow(self.schedules.values)
+        self.updater.graphs.drop_outdated(self.progress.updates, modes=modes)
 
     def teardown(self, stage: str) -> None:
         if stage == "fit":
@@ -351,7 +366,7 @@ class Agent(Model):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[SECTION] = self._section(tables=True)
         if "optimizer_states" in checkpoint and self.run is not None:
-            checkpoint[SECTION]["run"] = self.run.state(self.device)
+            checkpoint[SECTION]["run"] = self._run_state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         section = checkpoint[SECTION]
@@ -370,17 +385,33 @@ class Agent(Model):
         data = self.run.data
         changes = require_resumable(section, self, data)
         self.run.restore(section["run"])
+        for name, value in changes_to_keep(section, self).items():
+            setattr(self, name, value)
+        self.setting_changes.originals = {
+            name: value
+            for name, value in section.get("original_settings", {}).items()
+            if self.stored(name) == section["settings"][name]
+        }
+        if fast_paths := section["run"].get("fast_paths"):
+            self.updater.graphs.restore(fast_paths["updates"])
+            self.acting.is_trusted = fast_paths["acting"]
         self._progress = progress = Progress.from_state(section["progress"])
         self._say(f"Resuming at step {progress.steps:,}" + (f", changing {', '.join(changes)}." if changes else "."))
         if data.steps != progress.budget and (stretched := self.schedules.following_budget()):
             self._say(f"The schedule of {' and '.join(stretched)} now stretches over the new budget.")
         progress.budget = data.steps
 
+    def _run_state(self) -> dict[str, Any]:
+        self._catch_up(modes=False)  # a checkpoint may be taken during evaluation
+        fast_paths = {"updates": self.updater.graphs.state(), "acting": self.acting.is_trusted}
+        return self.run.state(self.device) | {"fast_paths": fast_paths, "optimizers": self.optimizer_set.state()}
+
     def _section(self, *, tables: bool) -> dict[str, Any]:
         data = self.run.data.describe() if self.run else None
         return {
             "format": FORMAT_VERSION,
             **self.describe(),
+            "original_settings": dict(self.setting_changes.originals),
             "data": data,
             "progress": self.progress.state(tables=tables),
         }

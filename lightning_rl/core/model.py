@@ -14,10 +14,12 @@ from lightning_rl.core.acting import Acting, Manner, Mode
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
 from lightning_rl.core.lightning_internals import HOOK_NAME
+from lightning_rl.core.optimizer_set import OptimizerSet, Part, as_groups
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
+from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
@@ -26,8 +28,8 @@ from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP, Activation
 from lightning_rl.networks.normalizers import Preprocessor, RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, Schedule, Share, Widths, checked, class_path, plain
+from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.settings import Configurable, NonNegative, Schedule, Share, Widths, checked, class_path, plain
 from lightning_rl.utils.system_memory import require_memory
 
 
@@ -36,6 +38,11 @@ class Model(Configurable, LightningModule):
     needs_action_bounds: ClassVar[bool] = False
     takes_images: ClassVar[bool] = True
     has_policy: ClassVar[bool] = True
+    _untraceable: ClassVar[dict[str, str]] = {
+        "_trainer": "it uses the Trainer, as `log` does; use `track`",
+        "_progress": "it reads `progress`; use `due` or a schedule",
+        "run": "it reads `run`",
+    }
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -52,9 +59,14 @@ class Model(Configurable, LightningModule):
     compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
     """Run each update as one compiled graph. `auto` does when the run is long enough to repay it."""
 
+    def _finish_construction(self) -> None:
+        self.setting_changes = SettingChanges()
+        with self.setting_changes.building(self):
+            super()._finish_construction()
+
     def __post_init__(self) -> None:
         self.automatic_optimization = False
-        given = {name: getattr(self, name) for name in self.scheduled_settings()}
+        given = {name: vars(self)[name] for name in self.scheduled_settings()}
         self.schedules = Schedules(
             {name: value for name, value in given.items() if value is not None}, self.pretraining_schedules()
         )
@@ -62,7 +74,7 @@ class Model(Configurable, LightningModule):
         self.part_descriptions: dict[str, dict[str, Any]] = {}
         self.is_built = False
         self.memory_size = 0
-        self._optimizers: list[Optimizer] = []
+        self.optimizer_set = OptimizerSet(self)
         self._parts: dict[str, Model] = {}
         self.hparams.update(self.settings)
 
@@ -76,10 +88,9 @@ class Model(Configurable, LightningModule):
             return
         value = checked(name, value, self.setting_types[name])
         is_scheduled = name in self.scheduled_settings() and value is not None
-        if self.is_built and name != "compile" and not (is_scheduled and getattr(self, name) is not None):
-            raise InputError(
-                f"{name} cannot change once the networks exist. Use load(path, {name}=...), or a new agent."
-            )
+        if self.is_built and value != vars(self)[name]:
+            self.setting_changes.require_free(name, had_tensor=name in self.schedules.values, has_tensor=is_scheduled)
+            self.setting_changes.originals.setdefault(name, self.stored(name))
         if is_scheduled:
             self.schedules.set(name, value)
         vars(self)[name] = value
@@ -134,13 +145,15 @@ class Model(Configurable, LightningModule):
         return nn.Sequential(encoder, mlp if output_gain is None else mlp.orthogonal(output_gain))
 
     def adam(
-        self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None, **options: Any
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
-        """An optimiser for these modules and parameters. `lr` names the setting that holds its learning rate."""
+        """An optimiser for these modules, parameters and groups. `lr` is a number, or the name of a setting."""
         return self._add_optimizer(Adam, parts, lr, max_grad_norm, options)
 
-    def rmsprop(self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None) -> Optimizer:
-        return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, {})
+    def rmsprop(
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+    ) -> Optimizer:
+        return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, options)
 
     def pretrained(self, kind: str, path: str | Path) -> Any:
         """A trained TDM or VAE. Our checkpoints describe it, so that they load without its file."""
@@ -162,6 +175,10 @@ class Model(Configurable, LightningModule):
 
     # How the backbone drives it.
 
+    def config_entry(self) -> dict[str, Any]:
+        """With the settings that the run began with, since that is what repeats it."""
+        return super().config_entry() | {"init_args": self.settings | self.setting_changes.originals}
+
     def stored(self, name: str) -> Any:
         return plain(describe_choice(self.encoder)) if name == "encoder" else super().stored(name)
 
@@ -177,6 +194,10 @@ class Model(Configurable, LightningModule):
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         """Make new networks for these spaces. `fit` calls this."""
+        with self.setting_changes.building(self):
+            self._build_for(observation_space, action_space)
+
+    def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
         self.require_usable_spaces(observations, actions)
         inputs = observations.vector_size + sum(map(len, observations.choices))
@@ -186,8 +207,9 @@ class Model(Configurable, LightningModule):
         low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
         self.preprocessor = Preprocessor(low, high, observations.choices, normalize=self.normalize_obs)
         self.reward_scaler = RewardScaler() if self.normalize_reward else None
-        self._optimizers = []
+        self.optimizer_set = OptimizerSet(self)
         self.build()
+        self.optimizer_set.add_held()
         self._parts.clear()
         self.prepare_optimizers()
         self.acting.forget()
@@ -260,11 +282,13 @@ class Model(Configurable, LightningModule):
         require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
     def prepare_optimizers(self) -> None:
-        for optimizer in self._optimizers:
-            optimizer.prepare(self.current(optimizer.rate_name))
+        self.optimizer_set.prepare(self.schedules.values)
 
-    def configure_optimizers(self) -> Sequence[Optimizer]:
-        return self._optimizers
+    def configure_optimizers(self) -> Sequence[torch.optim.Optimizer]:
+        return self.optimizer_set.members
+
+    def unoptimized_parameters(self) -> dict[str, Tensor]:
+        return self.optimizer_set.left_out()
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
         self.acting.forget()
@@ -277,14 +301,21 @@ class Model(Configurable, LightningModule):
     def _add_optimizer(
         self,
         kind: type[Optimizer],
-        parts: Sequence[nn.Module | Tensor],
-        lr: str,
+        parts: Sequence[Part],
+        lr: str | float,
         max_grad_norm: float | None,
         options: dict[str, Any],
     ) -> Optimizer:
-        parameters = [each for part in parts for each in (part.parameters() if isinstance(part, nn.Module) else [part])]
-        optimizer = kind([parameter for parameter in parameters if parameter.requires_grad], **options)
-        optimizer.rate_name = "lr" if getattr(self, lr) is None else lr
-        optimizer.max_grad_norm = max_grad_norm
-        self._optimizers.append(optimizer)
+        if isinstance(lr, str) and lr not in self.schedules.values:
+            if lr not in self.setting_types:
+                raise InputError(
+                    f"lr={lr!r} names no setting of {type(self).__name__}.{suggest(lr, self.setting_types)}"
+                )
+            lr = "lr" if getattr(self, lr) is None else getattr(self, lr)
+        setting, rate = (
+            (lr, self.schedules.values[lr]) if isinstance(lr, str) else (None, checked("lr", lr, NonNegative))
+        )
+        optimizer = kind(as_groups(parts), setting, max_grad_norm, lr=rate, **options)
+        optimizer.prepare(self.schedules.values)
+        self.optimizer_set.add([optimizer])
         return optimizer

@@ -1,55 +1,150 @@
 """Stock optimisers with a step that takes gradients as arguments and reads nothing back to the host."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from lightning_rl.compiler.kernels import adam_step, clip_norm
+from lightning_rl.compiler.torch_internals import adam_step, mark_stepped
+
+Group = dict[str, Any]
+SETTING, FOLLOWED = "rate_setting", "followed_rate"  # in a group: whose value is its rate, and the last value taken
 
 
 class Optimizer(torch.optim.Optimizer):
+    """Each group's rate lives in a tensor of its own, which a compiled update reads."""
+
     moments: tuple[str, ...]
-    rate_name = "lr"  # the agent's setting that gives the learning rate
-    max_grad_norm: float | None = None
+    stock_options: tuple[str, ...]  # with any of these on, torch's own step runs
+
+    def __init__(
+        self, groups: Iterable[Group], setting: str | None = None, max_grad_norm: float | None = None, **options: Any
+    ) -> None:
+        self.setting, self.max_grad_norm = setting, max_grad_norm
+        self.frozen: list[tuple[Tensor, Group]] = []  # left out until they are thawed, each with its group's options
+        self.rates: list[Tensor] = []
+        groups = [group | {"params": _listed(group["params"])} for group in groups]
+        for group in groups:
+            self.frozen += [(each, group | {"params": []}) for each in group["params"] if not each.requires_grad]
+            group["params"] = [each for each in group["params"] if each.requires_grad]
+        super().__init__(groups, **options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {
+            name: vars(self)[name] for name in ("setting", "max_grad_norm", "frozen", "rates")
+        }
 
     @property
     def parameters(self) -> list[Tensor]:
-        return self.param_groups[0]["params"]
+        return [parameter for group in self.param_groups for parameter in group["params"]]
 
-    def prepare(self, rate: Tensor) -> None:
-        """Create the state, or move it to the parameters' device, and follow the scheduled rate."""
-        self.param_groups[0]["lr"] = rate
-        for parameter in self.parameters:
-            state = self.state[parameter] or {
-                "step": torch.zeros(()),
-                **{name: torch.zeros_like(parameter) for name in self.moments},
-            }
-            self.state[parameter] = {name: value.to(parameter.device) for name, value in state.items()}
+    @property
+    def has_own_step(self) -> bool:
+        return not any(group[name] for group in self.param_groups for name in self.stock_options)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Without an `lr` of its own, the group follows the optimiser's setting."""
+        group = {SETTING: None if "lr" in param_group else self.setting, **param_group}
+        group["params"] = _listed(group["params"])
+        added = set(group["params"])
+        self.frozen = [each for each in self.frozen if each[0] not in added]
+        # A resumed run already has the groups that its callbacks added.
+        if not any(added and added == set(each["params"]) for each in self.param_groups):
+            super().add_param_group(group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        settings = [group[SETTING] for group in self.param_groups]
+        super().load_state_dict(state_dict)
+        for group, setting in zip(self.param_groups, settings, strict=True):
+            group.setdefault(SETTING, setting)  # format 1 lacks it
+
+    def prepare(self, settings: Mapping[str, float]) -> None:
+        """Create the state, or move it to the parameters' device."""
+        self.rates = []
+        self.follow(settings)
+        mark_stepped(self)
+
+    def follow(self, settings: Mapping[str, float]) -> None:
+        """Take up the settings' present values, and whatever other code did to the groups."""
+        for parameter, options in [each for each in self.frozen if each[0].requires_grad]:
+            self.add_param_group(options | {"params": [parameter]})
+        for index, group in enumerate(self.param_groups):
+            if index == len(self.rates):
+                self.rates.append(self._prepare_group(group))
+            rate = self.rates[index]
+            if group["lr"] is not rate:
+                group["lr"] = rate.fill_(float(group["lr"]))
+            if group[SETTING] is not None and group[FOLLOWED].item() != settings[group[SETTING]]:
+                rate.fill_(group[FOLLOWED].fill_(settings[group[SETTING]]).item())
 
     @torch.no_grad()
-    def descend(self, parameters: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    def descend(self, gradients: Mapping[Tensor, Tensor]) -> None:
         """Step these parameters. The others keep their values and their momentum."""
-        if self.max_grad_norm is not None:
-            gradients = clip_norm(gradients, self.max_grad_norm)
-        self._descend(list(parameters), list(gradients), [self.state[parameter] for parameter in parameters])
+        for group in self.param_groups:
+            if parameters := [parameter for parameter in group["params"] if parameter in gradients]:
+                states = [self.state[parameter] or self._new_state(parameter) for parameter in parameters]
+                self._descend(parameters, [gradients[parameter] for parameter in parameters], states, group)
 
-    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]) -> None:
+    def _prepare_group(self, group: Group) -> Tensor:
+        # A tensor, because a number that changes would make a compiled update look outdated.
+        group.setdefault(FOLLOWED, torch.tensor(math.nan, dtype=torch.float64, device="cpu"))
+        for parameter in group["params"] if self.has_own_step else ():
+            state = self.state[parameter] or self._new_state(parameter)
+            self.state[parameter] = {name: value.to(parameter.device) for name, value in state.items()}
+        return torch.zeros((), device=group["params"][0].device if group["params"] and self.has_own_step else None)
+
+    def _new_state(self, parameter: Tensor) -> dict[str, Tensor]:
+        self.state[parameter] = {"step": torch.zeros((), device=parameter.device)}
+        self.state[parameter] |= {name: torch.zeros_like(parameter) for name in self.moments}
+        return self.state[parameter]
+
+    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[Group], group: Group) -> None:
         raise NotImplementedError
 
 
 class Adam(Optimizer, torch.optim.Adam):
     moments = ("exp_avg", "exp_avg_sq")
+    stock_options = ("amsgrad", "maximize", "decoupled_weight_decay")
 
-    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]) -> None:
-        adam_step(parameters, gradients, states, self.param_groups[0])
+    @property
+    def has_own_step(self) -> bool:
+        return super().has_own_step and not any(map(Tensor.is_complex, self.parameters))
+
+    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[Group], group: Group) -> None:
+        adam_step(parameters, gradients, states, group)
 
 
 class RMSprop(Optimizer, torch.optim.RMSprop):
     moments = ("square_avg",)
+    stock_options = ("momentum", "centered", "weight_decay", "maximize")
 
-    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]]) -> None:
-        group = self.param_groups[0]
+    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[Group], group: Group) -> None:
         for parameter, gradient, state in zip(parameters, gradients, states, strict=True):
             square = state["square_avg"].lerp_(gradient * gradient, 1 - group["alpha"])
             parameter.sub_(group["lr"] * gradient / (square.sqrt() + group["eps"]))
+
+
+def stock_step(
+    optimizer: torch.optim.Optimizer, evaluate: Callable[[], tuple[Tensor, Mapping[Tensor, Tensor]]]
+) -> None:
+    """`evaluate` gives the loss and its gradients. They pass through `grad`, which is left empty."""
+    parameters: Sequence[Tensor] = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+    @torch.enable_grad()
+    def closure() -> Tensor:
+        loss, gradients = evaluate()
+        for parameter in parameters:
+            gradient = gradients.get(parameter)
+            is_dense = gradient is not None and gradient.layout == torch.strided
+            # As `backward` lays it out, which fused kernels rely on.
+            parameter.grad = torch.empty_like(parameter).copy_(gradient) if is_dense else gradient  # type: ignore[arg-type]
+        return loss.detach()
+
+    optimizer.step(closure)  # type: ignore[arg-type]
+    optimizer.zero_grad()
+
+
+def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    return [parameters] if isinstance(parameters, Tensor) else list(parameters)

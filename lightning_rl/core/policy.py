@@ -36,6 +36,7 @@ class Policy:
         self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
         self.memory = np.zeros((1, memory_size), np.float32)
+        self.catch_up()
 
     def reset(self, mask: ArrayLike | None = None) -> None:
         """Call at the start of each episode. With a batch, `mask` marks the rows whose episodes start."""
@@ -56,8 +57,13 @@ class Policy:
                     f"The batch size changed from {len(self.memory)} to {len(vector)}. Call reset() first."
                 )
             self.memory = np.zeros((len(vector), self.memory.shape[1]), np.float32)
+        self._acting.catch_up()
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
         return self.actions.for_caller(actions, batched=batched)
+
+    def catch_up(self) -> None:
+        """`step` must be told when other code may have changed the agent."""
+        self._acting.catch_up(after_updates=True)
 
     def start_noting(self) -> None:
         self.mode = "note"

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from lightning_rl.compiler.update import choose_compilation
+from lightning_rl.compiler.choice import choose_compilation
 from lightning_rl.core.policy import Policy
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
@@ -31,6 +31,7 @@ class Run:
     keep_buffer: bool = True
     buffer_on_device: bool = True
     options: dict[str, Any] = field(default_factory=dict)  # callbacks' settings, as options of `fit`
+    saved_optimizers: dict[str, Any] | None = field(default=None, repr=False)
     _saved: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
 
@@ -79,6 +80,7 @@ class Run:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.untrained, self.compiled, self.device_type = state["untrained"], state["compiled"], state["device_type"]
+        self.saved_optimizers = state.get("optimizers")
         own = state["ranks"][self.ranks.rank % len(state["ranks"])]
         if len(state["ranks"]) == self.ranks.count:
             self.stream.restore(own["stream"])

@@ -1,5 +1,7 @@
 """Settings that change during a run."""
 
+from typing import ClassVar
+
 from torch import Tensor, nn, tensor
 
 from lightning_rl.runs.progress import Progress
@@ -17,11 +19,15 @@ def value_at(schedule: float | Linear, steps: int, budget: int) -> float:
 class Schedules(nn.Module):
     """Each value lives in a tensor that is overwritten in place, so that a compiled update sees it change."""
 
+    _untraceable: ClassVar[dict[str, str]] = {"_progress": "it sets a schedule"}
+
     def __init__(self, schedules: dict[str, float | Linear], pretraining: dict[str, int]) -> None:
         """`pretraining` names the schedules that run over that stage instead, with its count of updates."""
         super().__init__()
         self.pretraining = pretraining
         self.moving: dict[str, Linear] = {}
+        self.values: dict[str, float] = {}  # the same on the host
+        self._progress = Progress()
         for name, schedule in schedules.items():
             self.set(name, schedule)
 
@@ -33,19 +39,23 @@ class Schedules(nn.Module):
             self.moving[name] = schedule
         if name not in self._buffers:
             self.register_buffer(name, tensor(0.0), persistent=False)
-        self[name].fill_(value_at(schedule, 0, 1))
+        self._move(name, schedule)
 
     def __getitem__(self, name: str) -> Tensor:
         return self._buffers[name]  # type: ignore[return-value]
 
     def move_to(self, progress: Progress) -> None:
+        self._progress = progress
         for name, schedule in self.moving.items():
-            if name in self.pretraining:
-                self[name].fill_(value_at(schedule, progress.pretraining_updates, self.pretraining[name]))
-            else:
-                self[name].fill_(value_at(schedule, progress.steps, progress.budget))
+            self._move(name, schedule)
 
     def following_budget(self) -> list[str]:
         return [
             name for name, schedule in self.moving.items() if "steps" not in schedule and name not in self.pretraining
         ]
+
+    def _move(self, name: str, schedule: float | Linear) -> None:
+        progress = self._progress
+        done = (progress.pretraining_updates, self.pretraining[name]) if name in self.pretraining else None
+        self.values[name] = value_at(schedule, *done or (progress.steps, progress.budget))
+        self[name].fill_(self.values[name])

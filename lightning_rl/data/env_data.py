@@ -1,14 +1,18 @@
 """The DataModule for learning online."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from pydantic import Field
 
-from lightning_rl.data.run_data import EnvChoice, RunData
+from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.online import OnlineStream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import can_be_batched
+from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.utils.errors import InputError
@@ -21,7 +25,7 @@ class EnvData(RunData):
     """Learn by stepping Gymnasium envs."""
 
     positional_settings = ("env", "steps")
-    free_settings = (*RunData.free_settings, "eval_env", "eval_env_kwargs", "subprocesses")
+    free_settings = (*RunData.free_settings, "eval_env", "eval_env_kwargs", "subprocesses", "keep_info")
 
     num_envs: Annotated[Count, Field(le=65_536)] = 1
     """Envs that each device steps side by side."""
@@ -33,6 +37,8 @@ class EnvData(RunData):
     """Another env to evaluate in, with the same spaces."""
     eval_env_kwargs: dict[str, Any] | None = None
     """Replaces `env_kwargs` in evaluation."""
+    keep_info: bool = False
+    """Keep the `info` of each cycle's steps, for callbacks to read as `infos`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,6 +51,52 @@ class EnvData(RunData):
                 f"num_envs cannot be {self.num_envs}: more than {MOST_PYTHON_ENVS} need a batched env, with vectorized."
             )
         self._is_usable = False
+        self._ask: Callable[[Request], Any] | None = None
+        self._waiting: list[Request] = []
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """Call a method of each training env, or read an attribute, and return a tuple of the results.
+
+        It works while `fit` runs, from `on_fit_start` on. An env that is a batch itself is asked once.
+        """
+        if name in ("step", "reset", "close"):
+            raise InputError(f"Only the run may call {name} on its envs.")
+        if self._ask is None:
+            raise InputError("`call` needs the training envs, which exist from on_fit_start until `fit` ends.")
+        return self._ask(Request(name, args, kwargs))
+
+    def set_attr(self, name: str, value: Any) -> None:
+        """Set an attribute of each training env. A list or tuple holds one value for each.
+
+        Outside `fit`, it is set when the next one starts.
+        """
+        request = Request(name, (value,), {}, sets=True)
+        if self._ask is None:
+            self._waiting.append(request)
+        else:
+            self._ask(request)
+
+    @property
+    def infos(self) -> list[Any]:
+        """The `info` of each step of the latest cycle, in order. The envs take turns, or a batch gives one for all."""
+        if not self.keep_info:
+            raise InputError("`infos` needs EnvData(..., keep_info=True). On the command line: --data.keep_info true.")
+        return getattr(self.stream, "infos", None) or []
+
+    def attach(self, stream: Stream, ranks: int) -> None:
+        super().attach(stream, ranks)
+        if isinstance(stream, OnlineStream):
+            stream.collector.waiting = self._waiting
+            stream.infos = [] if self.keep_info else None
+
+    def follow(self, run: RunSoFar) -> None:
+        assert isinstance(self.stream, OnlineStream)
+        collector = self.stream.collector
+        self._ask = lambda request: collector.ask(request, run.progress, run.ranks)
+
+    def teardown(self, stage: str) -> None:
+        self._ask = None
+        super().teardown(stage)
 
     @property
     def recipe(self) -> EnvRecipe:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
@@ -14,6 +14,8 @@ from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.ranks import Ranks
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Configurable, Count, CountOrZero, class_path, plain
 
@@ -41,6 +43,13 @@ class PlayPlan:
     def envs_wanted(self) -> int:
         """Episodes wait in memory for those before them, so few are played at once where that could be many."""
         return min(self.episodes or FEW_ENVS, FEW_ENVS) if self.wants_observations else self.episodes or FEW_ENVS
+
+
+class RunSoFar(Protocol):
+    ranks: Ranks
+
+    @property
+    def progress(self) -> Progress: ...
 
 
 class RunData(Configurable, LightningDataModule):
@@ -129,6 +138,9 @@ class RunData(Configurable, LightningDataModule):
     def attach(self, stream: Stream, ranks: int) -> None:
         stream.epoch_rounds = math.ceil(self.eval_every / (stream.round_steps * ranks))
         self.stream = stream
+
+    def follow(self, run: RunSoFar) -> None:
+        """A `fit` begins."""
 
     def train_dataloader(self) -> Stream:
         # No DataLoader around it: workers would step stale copies of the policy, and it batches by itself.

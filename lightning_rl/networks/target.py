@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.compiler.kernels import lerp_each
+from lightning_rl.compiler.torch_internals import lerp_each
 
 
 class Target(nn.Module):

@@ -14,8 +14,16 @@ def require_resumable(section: dict[str, Any], agent: Any, data: Any) -> list[st
         raise InputError(
             "This checkpoint holds only weights. Resume from last.ckpt, or start a new run from it with --init_from."
         )
-    changes = _changed_settings(section["settings"], agent, ["compile", *agent.scheduled_settings()])
+    free = ["compile", *agent.scheduled_settings(), *section.get("original_settings", ())]
+    kept = {name: agent.stored(name) for name in changes_to_keep(section, agent)}
+    changes = _changed_settings(section["settings"] | kept, agent, free)
     return changes + _changed_settings(section["data"]["settings"], data, data.free_settings)
+
+
+def changes_to_keep(section: dict[str, Any], agent: Configurable) -> dict[str, Any]:
+    """The settings that changed during the run, as by a callback, and that this agent has as the run began."""
+    originals = section.get("original_settings", {})
+    return {name: section["settings"][name] for name, value in originals.items() if agent.stored(name) == value}
 
 
 def require_same_algorithm(section: dict[str, Any], agent: Any) -> None:

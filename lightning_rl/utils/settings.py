@@ -135,7 +135,7 @@ class Configurable:
             for name, hint in cls.setting_types.items():
                 # Straight into __dict__, so that a module given as a setting does not become a submodule.
                 vars(self)[name] = checked(name, bound.arguments[name], hint)
-            self.__post_init__()
+            self._finish_construction()
 
         construct.__signature__ = signature  # type: ignore[attr-defined]
         construct.__annotations__ = {}
@@ -159,6 +159,9 @@ class Configurable:
         default = getattr(cls, name, inspect.Parameter.empty)
         return list(default) if isinstance(default, tuple) else default  # as YAML would give it back
 
+    def _finish_construction(self) -> None:
+        self.__post_init__()
+
     def __post_init__(self) -> None:
         """Check settings against each other, and make state that needs no spaces."""
 
@@ -168,7 +171,7 @@ class Configurable:
         return {name: self.stored(name) for name in self.setting_types}
 
     def stored(self, name: str) -> Any:
-        return plain(getattr(self, name))
+        return plain(vars(self)[name])
 
     def config_entry(self) -> dict[str, Any]:
         """As a config file's `model` or `data`."""

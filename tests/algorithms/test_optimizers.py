@@ -3,6 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from lightning_rl.compiler.rewrites import unfused_adam
+from lightning_rl.compiler.torch_internals import clip_norm
 from lightning_rl.core.optimizers import Adam, RMSprop
 
 
@@ -25,13 +26,13 @@ def test_steps_equal_torchs(kind, stock_kind, options, unfused, max_grad_norm, m
     torch.manual_seed(0)
     ours = [torch.randn(3, 4, requires_grad=True), torch.randn(5, requires_grad=True)]
     theirs = [each.detach().clone().requires_grad_() for each in ours]
-    optimizer, stock, rate = kind(ours, **options), stock_kind(theirs, **options), torch.tensor(0.0)
-    optimizer.max_grad_norm = max_grad_norm
-    optimizer.prepare(rate)
+    optimizer, stock = kind([{"params": ours}], "lr", **options), stock_kind(theirs, **options)
     for step in range(1, 9):
-        stock.param_groups[0]["lr"] = rate.fill_(0.1 / step).item()
+        stock.param_groups[0]["lr"] = 0.1 / step
+        optimizer.follow({"lr": 0.1 / step})
         gradients = [torch.randn(4, 3).T / step**2, torch.randn(5) / step**2][: 1 + step % 2]
-        optimizer.descend(ours[: len(gradients)], gradients)
+        clipped = clip_norm(gradients, max_grad_norm) if max_grad_norm else gradients
+        optimizer.descend(dict(zip(ours, clipped, strict=False)))
         stock.zero_grad()
         for parameter, gradient in zip(theirs, gradients, strict=False):
             parameter.grad = gradient.clone()

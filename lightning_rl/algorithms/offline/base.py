@@ -3,7 +3,7 @@
 import torch
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
-from lightning_rl.compiler.update import preserved
+from lightning_rl.compiler.tracing import preserved
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData

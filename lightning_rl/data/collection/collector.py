@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from lightning_rl.data.collection.ledger import Ledger
 from lightning_rl.data.collection.recorders import Recorder
 from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.checking import ObservationCheck
@@ -33,6 +34,7 @@ class Actor(Protocol):
     warming_up: bool
     notes: list[Array]
 
+    def catch_up(self) -> None: ...
     def start_noting(self) -> None: ...
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]: ...
 
@@ -51,7 +53,7 @@ class Collector:
         recorders: Sequence[Recorder] = (),
         noted: dict[str, Column] | None = None,
     ) -> None:
-        self.group, self.count, self.gamma = group, group.count, gamma
+        self.group, self.count, self.observations, self.gamma = group, group.count, observations, gamma
         self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
         self.noted = noted or {}
         self._stepped = {
@@ -66,28 +68,22 @@ class Collector:
         for recorder in recorders:
             self.columns |= recorder.columns
         self.envs: EnvBatch | None = None
+        self.waiting: list[Request] = []  # for the envs to exist
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
 
     def open(self, policy: Actor, progress: Progress, ranks: Ranks) -> torch.Tensor:
         """Make the envs and bring them to where the run stopped. Returns the mask of those that begin anew instead."""
-        self.policy, self.progress, saved = policy, progress, self._saved
-        check = ObservationCheck(policy.observations, self.group.recipe.name)
-        self.ledger = Ledger(check, progress, ranks, self.count)
-        self.envs = envs = self.group.open(check)
+        self.policy, saved = policy, self._saved
+        envs = self._made_envs(progress, ranks)
         if self.noted:
             policy.start_noting()
-        self._is_sound = False
-        seed = progress.seed_for("envs", ranks.rank) + progress.steps
-        try:
-            envs.follow_run(progress.seed, progress.episode_count)
-            if saved is None:
-                envs.start(seed)
+        if saved is None:
+            with self._explained():
+                envs.start(self._seed)
                 envs.state()  # so that state which cannot be saved shows now, and not at the first checkpoint
-            lost = np.ones(self.count, bool) if saved is None else envs.restore(saved["envs"], seed)
-        except EnvFailure as failure:
-            raise self.ledger.failure(failure) from failure
-        self._is_sound, device = True, envs.place or "cpu"
+        self._is_open = True
+        self._is_sound, device, lost = True, envs.place or "cpu", self._lost
         self._reward = to_place(
             np.zeros(self.count, np.float32) if saved is None else saved["reward"].clone(), envs.place
         )
@@ -97,12 +93,24 @@ class Collector:
             self._give_up(torch.from_numpy(lost))
         return torch.from_numpy(lost)
 
+    def ask(self, request: Request, progress: Progress, ranks: Ranks) -> Any:
+        """Also before `open`: a new run's envs have then not been reset, and a resumed run's are where it stopped."""
+        envs = self._made_envs(progress, ranks)
+        with self._explained():
+            return envs.ask(request)
+
+    def take_infos(self) -> list[Any]:
+        assert self.envs is not None
+        with self._explained():
+            return self.envs.take_infos()
+
     def close(self) -> None:
         if (envs := self.envs) is None:
             return
         try:
             with suppress(EnvFailure):  # the run is over, and may still be saved or taken up by another `fit`
-                self._saved = self._state() if self._is_sound else None
+                if self._is_open:
+                    self._saved = self._state() if self._is_sound else None
         finally:
             self.envs = None
             envs.close()
@@ -121,23 +129,42 @@ class Collector:
         """Check what was collected since the last call, and enter its episodes in the run's progress."""
         assert self.envs is not None
         if self.ledger.unsettled:
-            try:
+            with self._explained():
                 self.envs.check()
-            except EnvFailure as failure:
-                raise self.ledger.failure(failure) from failure
             self.ledger.settle()
 
     def state(self) -> dict[str, Any] | None:
-        try:
-            return self._saved if self.envs is None else self._state()
-        except EnvFailure as failure:
-            raise self.ledger.failure(failure) from failure
+        with self._explained():
+            return self._state() if self.envs is not None and self._is_open else self._saved
 
     def restore(self, state: dict[str, Any] | None) -> None:
+        self.close()  # in case someone asked for the envs already
         self._saved = state
         for name, recorder in self.recorders.items():
             if state is not None and name in state["recorders"]:
                 recorder.restore(state["recorders"][name])
+
+    def _made_envs(self, progress: Progress, ranks: Ranks) -> EnvBatch:
+        if self.envs is None:
+            check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
+            self.progress, self.ledger = progress, Ledger(check, progress, ranks, self.count)
+            self.envs, self._is_sound, self._is_open = self.group.open(check), False, False
+            self._seed = progress.seed_for("envs", ranks.rank) + progress.steps
+            with self._explained():
+                self.envs.follow_run(progress.seed, progress.episode_count)
+                self._lost = (
+                    np.ones(self.count, bool) if saved is None else self.envs.restore(saved["envs"], self._seed)
+                )
+                while self.waiting:
+                    self.envs.ask(self.waiting.pop(0))
+        return self.envs
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except EnvFailure as failure:
+            raise self.ledger.failure(failure) from failure
 
     def _state(self) -> dict[str, Any]:
         assert self.envs is not None

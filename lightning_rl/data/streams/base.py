@@ -35,6 +35,7 @@ class Stream(IterableDataset[Cycle]):
     round_steps: int  # by which one rank's round advances the run
     cycle_rounds = 1
     epoch_rounds = 1
+    is_trial = False  # as for `fast_dev_run`, whose one cycle must reach every kind of update
 
     def __len__(self) -> int:
         return math.ceil(self.epoch_rounds / self.cycle_rounds)
@@ -48,15 +49,23 @@ class Stream(IterableDataset[Cycle]):
     def planned_updates(self, budget: int) -> int:
         raise NotImplementedError
 
+    def begin_cycle(self) -> None:
+        """Callbacks have run since the last round."""
+
+    def trial_rounds(self) -> Iterator[Round]:
+        """Those that a trial needs after its first."""
+        return iter(())
+
     def settle(self) -> None:
         """Bring the run's progress up to date with the rounds so far."""
 
     def next_cycle(self) -> Cycle:
+        self.begin_cycle()
         done = self._epoch_rounds_done(self.context.progress, self.context.ranks)
         rounds = min(self.cycle_rounds - done % self.cycle_rounds, self.epoch_rounds - done)
         first = self.next_round()
         self.settle()
-        return Cycle(first, self._later_rounds(rounds - 1))
+        return Cycle(first, self.trial_rounds() if self.is_trial else self._later_rounds(rounds - 1))
 
     def position(self, progress: Progress, ranks: Ranks) -> int:
         """The cycles of the present epoch that a run has behind it."""

@@ -88,6 +88,13 @@ class DatasetStream(Stream):
         progress.steps += updates
         return self.drawn(self.sampler, self.rows, updates, self.batch_size)
 
+    def trial_rounds(self) -> Iterator[Round]:
+        if self.pretraining:
+            progress = self.context.progress
+            progress.updates = progress.pretraining_updates = self.pretraining[1]
+            progress.steps += CYCLE_UPDATES
+            yield self.drawn(self.sampler, self.rows, CYCLE_UPDATES, self.batch_size)
+
     def planned_updates(self, budget: int) -> int:
         return budget + (self.pretraining[1] if self.pretraining else 0)
 

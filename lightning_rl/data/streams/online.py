@@ -1,6 +1,7 @@
 """Streams that step envs: rollouts to learn from at once, and replay."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor
@@ -12,6 +13,9 @@ from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Context, Stream
 
+TRIAL_UPDATES = 50  # enough for those that are due only now and then
+TRIAL_STEPS = 10_000  # at most, where updates wait for an episode's end
+
 
 class OnlineStream(Stream):
     """Each round collects `length` fresh steps for every env."""
@@ -19,12 +23,20 @@ class OnlineStream(Stream):
     def __init__(self, collector: Collector, length: int, updates: int) -> None:
         self.collector, self.length, self.updates = collector, length, updates
         self.round_steps = length * collector.count
+        self.infos: list[Any] | None = None  # of the latest cycle's steps, if they are kept
 
     def planned_updates(self, budget: int) -> int:
         return math.ceil(budget / self.round_steps) * self.updates
 
+    def begin_cycle(self) -> None:
+        self.context.policy.catch_up()
+        if self.infos is not None:
+            self.infos = self.collector.take_infos()  # none yet; the first call starts the keeping
+
     def settle(self) -> None:
         self.collector.settle()
+        if self.infos is not None:
+            self.infos += self.collector.take_infos()
 
     def open(self, context: Context) -> None:
         super().open(context)
@@ -84,6 +96,14 @@ class ReplayStream(OnlineStream):
         if not len(self.buffer) or self.buffer.written * context.ranks.count < self.warmup_steps:
             return Round(fresh)
         return self.drawn(self.sampler, self.buffer, updates, self.batch_size, fresh)
+
+    def trial_rounds(self) -> Iterator[Round]:
+        progress, wanted = self.context.progress, self.context.progress.updates + TRIAL_UPDATES
+        self.warmup_steps = 0
+        for _ in range(math.ceil(TRIAL_STEPS / self.round_steps)):
+            if progress.updates < wanted:
+                yield self.next_round()
+        self.settle()
 
     def store(self, rows: Rows) -> int:
         """Put a round's rows in the buffer. Returns the number of updates that they earn."""

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, Column, Place
 
@@ -53,6 +54,14 @@ class EnvBatch:
 
     def reset(self, mask: Array) -> None:
         """Call it with `end` whenever `step` returned that."""
+        raise NotImplementedError
+
+    def ask(self, request: Request) -> Any:
+        """A tuple with each env's answer; or the one answer of an env that is a batch itself."""
+        raise NotImplementedError
+
+    def take_infos(self) -> list[Any]:
+        """Those of the steps since the last call, in time order. None are kept before the first call."""
         raise NotImplementedError
 
     def check(self) -> None:

@@ -7,6 +7,7 @@ import torch
 
 from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.pool import SimulatorPool
+from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.simulator import Start
 from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.spaces.checking import ObservationCheck
@@ -55,6 +56,13 @@ class PythonEnvs(EnvBatch):
     def reset(self, mask: Array) -> None:
         for index in mask.nonzero()[0].tolist():
             self._begin(index, None)
+
+    def ask(self, request: Request) -> tuple[Any, ...]:
+        return tuple(self.pool.call("ask", dict(enumerate(request.for_each(self.count)))))
+
+    def take_infos(self) -> list[Any]:
+        taken = self.pool.call("take_infos", dict.fromkeys(range(self.count)))
+        return [info for step in zip(*taken, strict=True) for info in step]
 
     def check(self) -> None:
         self.observation_check.next_cycle()

@@ -1,5 +1,6 @@
 """One Python env, which keeps a journal of its open episode so that a resumed run can play it again."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.failures import first_observation, logged_number, one_flag, one_number, require_five_values
 from lightning_rl.envs.layers import Hooks, time_limits
 from lightning_rl.envs.making import Env
@@ -41,6 +43,7 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self.hooks = Hooks(env)
         self.run = (0, 0)  # the seed and the finished episodes that `reset` passes to `follow_run`
         self.actions: list[Any] = []
+        self.history = History()
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         return self._reset(Start(seed, None, *self.run, options=dict(options) if options else None))
@@ -54,11 +57,18 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self.latest = result[0]
         return result
 
+    def ask(self, request: Request) -> Any:
+        answer = request.answer(self.env)
+        if request.changes_env(answer):
+            self.history.add(request, len(self.actions))
+        return answer
+
     def journal(self, _: None = None) -> dict[str, Any]:
         start = self.start._replace(
             random_state=storable(self.start.random_state), options=storable(self.start.options)
         )
-        return {"start": tuple(start), "actions": torch.from_numpy(np.array(self.actions)), "hooks": self.hooks.state()}
+        actions, requests = torch.from_numpy(np.array(self.actions)), list(self.history.entries)
+        return {"start": tuple(start), "actions": actions, "hooks": self.hooks.state(), "requests": requests}
 
     def replay(self, journal: dict[str, Any]) -> Replayed:
         """On an env that has been reset once, and so has a generator and whatever else state is loaded into."""
@@ -66,16 +76,28 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         actions = (
             recorded.tolist() if recorded.ndim == 1 and not recorded.is_floating_point() else list(recorded.numpy())
         )
+        history = History(journal.get("requests"))
+        requests, ended_after = history.by_steps(), None
+        self._repeat(requests.pop(History.EARLIER, []))
         self._reset(start._replace(random_state=revived(start.random_state), options=revived(start.options)))
-        ended_after = next((count for count, action in enumerate(actions, 1) if any(self.step(action)[2:4])), None)
+        for count, action in enumerate(actions, 1):
+            self._repeat(requests.pop(count - 1, []))
+            if any(self.step(action)[2:4]):
+                ended_after = count
+                break
+        self._repeat([request for later in requests.values() for request in later])
         restores_itself = self.hooks.restores_bare_env(journal["hooks"])
         if restores_itself and ended_after not in (None, len(actions)):
             self.env.reset()
             for limit in time_limits(self.env):
                 limit._elapsed_steps = len(actions)
         self.hooks.restore(journal["hooks"])
-        self.actions = actions
+        self.actions, self.history = actions, history
         return Replayed(self.latest, ended_after, restores_itself)
+
+    def _repeat(self, requests: list[Request]) -> None:
+        for request in requests:
+            request.answer(self.env)
 
     def _reset(self, start: Start) -> Any:
         hooks = self.hooks
@@ -89,6 +111,7 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         elif start.seed is None and isinstance(self.env.np_random, np.random.Generator):
             start = start._replace(random_state=dict(self.env.np_random.bit_generator.state))
         self.start, self.actions = start, []
+        self.history.end_episode()
         result = self.env.reset(seed=start.seed, **({"options": start.options} if start.options else {}))
         self.latest = first_observation(result)
         return result
@@ -100,6 +123,7 @@ class Simulator(Journaled):
     def __init__(self, make: Callable[[], Env], info_keys: tuple[str, ...]) -> None:
         super().__init__(make())
         self.make, self.info_keys = make, info_keys
+        self.infos: list[Any] | None = None
 
     def renew(self, _: None) -> None:
         """Replace the env, because some simulators keep traces of earlier episodes even when they are seeded."""
@@ -113,6 +137,8 @@ class Simulator(Journaled):
     def advance(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, float] | None]:
         """Step. The last item is None until the episode ends, and then holds the chosen numbers from `info`."""
         obs, reward, terminated, truncated, info = self.step(action)
+        if self.infos is not None:
+            self.infos.append(copy.deepcopy(info))  # some envs write each one over the last
         number = float(reward) if type(reward) in NUMBERS else one_number("reward", reward)
         if type(terminated) not in FLAGS or type(truncated) not in FLAGS:
             # None has always counted as false.
@@ -122,6 +148,10 @@ class Simulator(Journaled):
             return obs, number, False, False, None
         facts = {key: logged_number(key, info[key]) for key in self.info_keys if key in (info or ())}
         return obs, number, bool(terminated), bool(truncated), facts
+
+    def take_infos(self, _: None) -> list[Any]:
+        taken, self.infos = self.infos or [], []
+        return taken
 
     def frame(self, _: None) -> Any:
         return self.env.render()

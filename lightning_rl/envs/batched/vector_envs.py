@@ -3,6 +3,7 @@
 Nothing here reads a tensor's value unless it is on the CPU, so a GPU is never waited for.
 """
 
+import copy
 import math
 import warnings
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ import torch
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from lightning_rl.envs.batched.base import INFO, EnvBatch
+from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.given import BorrowedBatch
@@ -50,6 +52,7 @@ class VectorEnvs(EnvBatch):
         self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
         self.saving = VectorState(env)
         self.parts: list[Array] = []  # of the latest observation, as the env gave them
+        self._infos: list[Any] | None = None
         self._no_pixels = np.empty((self.count, 0), np.uint8)
         self._action_type = str(env.single_action_space.dtype)
 
@@ -89,6 +92,8 @@ class VectorEnvs(EnvBatch):
         terminated, truncated = self._each("terminated", terminated, "bool"), self._each("truncated", truncated, "bool")
         if not isinstance(info, Mapping):
             raise EnvFailure(f"returned {brief(info)} as `info`, which must be a dict of batched values,")
+        if self._infos is not None:
+            self._infos.append(copy.deepcopy(info))
         end, episodes, columns = terminated | truncated, self._open, {}
         if self.skips_steps:
             if "final_obs" in info:
@@ -123,6 +128,14 @@ class VectorEnvs(EnvBatch):
         # The others keep the observation of their step, whatever a wrapper makes of it a second time.
         fresh = self._packed(self.observation_check.batch(obs, self.count))
         self.observed = {name: where(mask[:, None], fresh[name], values) for name, values in self.observed.items()}
+
+    def ask(self, request: Request) -> Any:
+        with env_code():
+            return self.saving.ask(request)
+
+    def take_infos(self) -> list[Any]:
+        taken, self._infos = self._infos or [], []
+        return taken
 
     def check(self) -> None:
         self.observation_check.next_cycle()

@@ -5,8 +5,9 @@ from typing import Any
 
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.utils.env_checker import data_equivalence
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.batched.simulator import Journaled
 from lightning_rl.envs.layers import Hooks
 from lightning_rl.utils.storable import revived, storable
@@ -16,7 +17,7 @@ class VectorState:
     """An env with `state_dict` saves itself. The envs inside a `SyncVectorEnv` are replayed, as single ones are."""
 
     def __init__(self, env: VectorEnv) -> None:
-        self.bare = env.unwrapped
+        self.env, self.bare, self.history = env, env.unwrapped, History()
         self.hooks = Hooks(env)
         self.inner: list[Journaled] = []
         if isinstance(self.bare, SyncVectorEnv):
@@ -34,9 +35,21 @@ class VectorState:
         for env in self.inner:
             env.run = seed, episodes
 
+    def ask(self, request: Request) -> Any:
+        if self.inner and request.owner_in(self.env) in (None, self.bare):
+            return tuple(map(Journaled.ask, self.inner, request.for_each(len(self.inner))))
+        answer = self._answer(request)
+        if request.changes_env(
+            answer[0] if isinstance(self.bare, AsyncVectorEnv) and isinstance(answer, tuple) else answer
+        ):
+            self.history.add(request, 0)
+            self.history.end_episode()  # a batch is restored whole, so the step does not matter
+        return answer
+
     def state(self) -> dict[str, Any]:
         return {
             "hooks": self.hooks.state(),
+            "requests": list(self.history.entries),
             "journals": [env.journal() for env in self.inner],
             "inner_observations": [storable(env.latest) for env in self.inner],
         }
@@ -44,6 +57,9 @@ class VectorState:
     def restore(self, state: dict[str, Any], start: Callable[[], None]) -> bool:
         """Whether the open episodes go on. `start` resets the env, so that state can be loaded into it."""
         start()
+        self.history = History(state.get("requests"))
+        for request in self.history.by_steps().get(History.EARLIER, []):
+            self._answer(request)
         repeats = self.is_known or self.hooks.restores_bare_env(state["hooks"])
         for env, journal, expected in zip(self.inner, state["journals"], state["inner_observations"], strict=False):
             obs, ended_after, restores_itself = env.replay(journal)
@@ -52,3 +68,10 @@ class VectorState:
             repeats &= restores_itself or (in_time and data_equivalence(obs, revived(expected), exact=True))
         self.hooks.restore(state["hooks"])
         return repeats
+
+    def _answer(self, request: Request) -> Any:
+        if not isinstance(self.bare, AsyncVectorEnv) or request.owner_in(self.env) not in (None, self.bare):
+            return request.answer(self.env)
+        if request.sets:
+            return self.bare.set_attr(request.name, *request.arguments)
+        return self.bare.call(request.name, *request.arguments, **request.keywords)

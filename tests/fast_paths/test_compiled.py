@@ -1,4 +1,4 @@
-"""The compiled path. Compiling is slow, so one algorithm stands for all; test_contract.py checks each one's graph."""
+"""When a run compiles, and the rewrites. Few tests use Inductor, which is slow. benchmarks/agreement.py does."""
 
 import re
 import shutil
@@ -12,20 +12,19 @@ from gymnasium import spaces
 from examples.torch_pendulum import TorchPendulum
 from lightning_rl import DQN, PPO, EnvData
 from lightning_rl.algorithms.on_policy.ppo import Samples
+from lightning_rl.compiler.choice import choose_compilation
 from lightning_rl.compiler.rewrites import CPU_REWRITES, rational_tanh, unfused_adam
-from lightning_rl.compiler.tracing import trace
-from lightning_rl.compiler.update import choose_compilation, preserved
+from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.core.optimizers import Adam
 from tests.algorithms.parts import box, built
-from tests.helpers import assert_same_weights, fit, tiny
+from tests.helpers import fit, tiny
 
 needs_compiler = pytest.mark.skipif(shutil.which("g++") is None, reason="needs a C++ compiler")
 pole = partial(EnvData, "CartPole-v1", steps=100, eval_episodes=0)
 CPU = torch.device("cpu")
 
 
-@needs_compiler
-def test_compiled_updates_match_eager_ones_and_follow_a_schedule():
+def test_compiled_updates_match_eager_ones_and_follow_a_schedule(interpreted):
     make = partial(tiny, DQN, hidden=[8], lr={"start": 0.01, "end": 0})
     compiled, eager = fit(make(compile=True), pole()), fit(make(compile=False), pole())
     assert compiled.run.compiled
@@ -34,35 +33,16 @@ def test_compiled_updates_match_eager_ones_and_follow_a_schedule():
 
 def test_the_elementwise_adam_step_is_the_fused_one():
     torch.manual_seed(0)
-    parameter = torch.randn(5, 3)
-    ours, mean, square = parameter.clone(), torch.zeros(5, 3), torch.zeros(5, 3)
-    fused = Adam([parameter], weight_decay=0.1)
-    fused.prepare(torch.tensor(0.1))
+    parameter = torch.randn(5, 3, requires_grad=True)
+    ours, mean, square = parameter.detach().clone(), torch.zeros(5, 3), torch.zeros(5, 3)
+    fused = Adam([{"params": parameter}], lr=0.1, weight_decay=0.1)
+    fused.prepare({})
     for step in range(1, 6):
         gradient = torch.randn(5, 3)
-        fused.descend([parameter], [gradient])
+        fused.descend({parameter: gradient})
         steps, options = [torch.tensor(float(step))], {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0.1, "eps": 1e-8}
         unfused_adam([ours], [gradient], [mean], [square], [], steps, lr=torch.tensor(0.1), **options)
     torch.testing.assert_close(ours, parameter)
-
-
-@needs_compiler
-@pytest.mark.parametrize("habit", ["item", "progress", "counter"])
-def test_an_update_that_a_graph_would_get_wrong_runs_eagerly(habit):
-    class Careless(DQN):
-        def update(self, batch):
-            self.calls = getattr(self, "calls", 0) + 1
-            scale = {
-                "item": lambda: float(batch.reward.mean()),
-                "progress": lambda: self.progress.steps,
-                "counter": lambda: self.calls,
-            }
-            self.track("careless/scaled", batch.reward.sum() * scale[habit]())
-            super().update(batch)
-
-    with pytest.warns(UserWarning, match="runs eagerly, because"):
-        agent = fit(tiny(Careless, compile=True), pole())
-    assert_same_weights(agent.state_dict(), fit(tiny(DQN), pole()).state_dict())
 
 
 def test_without_a_compiler_updates_are_eager(monkeypatch, capsys):
@@ -95,8 +75,7 @@ def test_the_rewrites_for_many_rows_keep_an_update_and_its_gradients(actions):
     def update(*columns):
         return [agent.updater.measure(Samples(*columns), {})[1]]
 
-    with preserved(agent.updater.learned_tensors(), CPU):
-        traced = trace(update, batch, CPU_REWRITES)
+    traced = trace(update, batch, agent, CPU_REWRITES)
     assert not re.search(r"aten\.(tanh|addmm)\.", str(traced.graph))
     outcomes = []
     for run in (update, lambda *columns: traced.module()(*columns, *(each.detach() for each in traced.state))):
@@ -111,7 +90,7 @@ def test_a_large_batch_acts_and_is_judged_in_native_code_as_it_is_eagerly():
 
     def run(compiled):
         agent = PPO(hidden=[16], rollout_steps=33, compile=compiled, normalize_obs=False)
-        agent.optimize = lambda batch, **_: programs.append(agent.acting.programs["note", 512].__name__)
+        agent.optimize = lambda batch, **_: programs.append(agent.acting.prepared["note", 512].run.__name__)
         agent.minibatches = lambda given: samples.append(given) or [given]
         data = EnvData(TorchPendulum, 512 * 33, num_envs=512, vectorized=True, eval_episodes=0, max_episode_steps=9)
         return fit(agent, data)

@@ -1,0 +1,109 @@
+"""Runs functions such as `update` as graphs: compiled to C++ on a CPU, replayed as CUDA graphs on a GPU.
+
+A graph is used only while it is known to do what its function would. Otherwise the run goes on eagerly.
+"""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any
+
+from torch import Tensor, nn
+
+from lightning_rl.compiler.cuda_graphs import cuda_graph
+from lightning_rl.compiler.inductor import native_code
+from lightning_rl.compiler.rewrites import CPU_REWRITES
+from lightning_rl.compiler.self_check import Inspections, require_same_results, require_same_trace
+from lightning_rl.compiler.tracing import Graph, Rewrites, Trace, Untraceable, preserved, record, trace
+from lightning_rl.utils.errors import describe_exception
+
+MOST_GRAPHS = 16
+MOST_CHANGES = 3  # each costs a compilation
+_signature = attrgetter("shape", "dtype")  # strides need no key, as every column is made contiguous
+
+
+@dataclass
+class _Compiled:
+    signature: list[Any]
+    traced: Trace
+    run: Graph
+    inspections: Inspections = field(default_factory=Inspections)
+
+
+class Graphs:
+    """Each key has one graph, for the shapes and types that come first. Columns of any others run eagerly."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.model = model
+        self.failure: str | None = None
+        self._changes: set[int] = set()  # the updates before which the graphs were found outdated
+        self._compiled: dict[Hashable, _Compiled] = {}
+        self._has_warned = False
+
+    def run(self, key: Hashable, function: Graph, columns: Sequence[Tensor]) -> Sequence[Tensor]:
+        if self.failure is None:
+            try:
+                dense = [column.contiguous() for column in columns]
+                graph = self._graph(key, function, dense)
+            except Exception as error:
+                self._give_up(_reason(error))
+            else:
+                return graph(*dense) if graph else function(*columns)
+        results = function(*columns)
+        if not self._has_warned:  # only now: if the function itself is at fault, its error says all
+            self._has_warned = True
+            warnings.warn(f"The update runs eagerly, because {self.failure}.", stacklevel=2)
+        return results
+
+    def drop_outdated(self, update: int, *, modes: bool = True) -> None:
+        """Call it whenever other code has run, such as a callback that may have changed the model."""
+        held = (each.traced.assumptions for each in self._compiled.values())
+        if name := next(filter(None, (each.changed(modes=modes) or each.moved() for each in held)), None):
+            self._compiled.clear()
+            self._changes.add(update)
+            if len(self._changes) > MOST_CHANGES:
+                self._give_up(f"{name} keeps changing, and each change would be compiled anew")
+
+    def forget(self) -> None:
+        self._compiled.clear()
+
+    def state(self) -> dict[str, Any]:
+        """Compiled arithmetic rounds differently, so a resumed run must turn eager where an unbroken one does."""
+        return {"failure": self.failure, "changes": sorted(self._changes)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.failure, self._changes = state["failure"], set(state["changes"])
+
+    def _graph(self, key: Hashable, function: Graph, columns: list[Tensor]) -> Graph | None:
+        compiled = self._compiled.get(key) or self._compile(key, function, columns)
+        if list(map(_signature, columns)) != compiled.signature:
+            return None
+        if compiled.inspections.is_due():
+            require_same_trace(compiled.traced, record(function, columns, self.model, _rewrites(columns)), self.model)
+        return compiled.run
+
+    def _compile(self, key: Hashable, function: Graph, columns: list[Tensor]) -> _Compiled:
+        if len(self._compiled) >= MOST_GRAPHS:
+            raise Untraceable(f"its flags take more than {MOST_GRAPHS} combinations")
+        traced, device = trace(function, columns, self.model, _rewrites(columns)), columns[0].device
+        with preserved(traced.state, device):
+            graph = (cuda_graph if device.type == "cuda" else native_code)(traced, columns)
+        require_same_results(graph, function, columns, traced.state, self.model)
+        traced.values.clear()  # every activation of one call
+        self._compiled[key] = _Compiled(list(map(_signature, columns)), traced, graph)
+        return self._compiled[key]
+
+    def _give_up(self, reason: str) -> None:
+        self.failure = reason
+        self._compiled.clear()
+
+
+def _rewrites(columns: list[Tensor]) -> Rewrites:
+    return CPU_REWRITES if columns[0].is_cpu else {}
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Untraceable):
+        return str(error)
+    return f"compiling failed with {describe_exception(error).splitlines()[0]}"

@@ -1,0 +1,77 @@
+"""All that touches torch's private names. A test lists them, and says which one has moved in a newer torch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+__all__ = ["TorchDispatchMode", "tree_map_only"]
+
+FUSED_ADAM, NORM_OF_EACH = torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._foreach_norm.Scalar
+
+
+def members_of(module: nn.Module) -> list[dict[str, Any]]:
+    """Where a module keeps its parameters, buffers and submodules. One that is being made may have none yet."""
+    return [vars(module).get(name, {}) for name in ("_parameters", "_buffers", "_modules")]
+
+
+def writes_to(tensor: Tensor) -> int:
+    """A count that rises when eager code changes the tensor in place."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def mark_stepped(optimizer: torch.optim.Optimizer) -> None:
+    """Or a scheduler would warn that `step` was never called."""
+    optimizer._opt_called = True  # type: ignore[attr-defined]
+
+
+def compile_with_inductor(module: fx.GraphModule, inputs: list[Any], options: dict[str, Any]) -> Callable[..., Any]:
+    import torch._inductor.config
+
+    with torch._inductor.config.patch(options):
+        return torch._inductor.standalone_compile(module, inputs, dynamic_shapes="from_example_inputs")
+
+
+def copy_each(tensors: list[Tensor], sources: Sequence[Tensor]) -> None:
+    torch._foreach_copy_(tensors, list(sources))
+
+
+def lerp_each(tensors: list[Tensor], ends: list[Tensor], weight: float) -> None:
+    torch._foreach_lerp_(tensors, ends, weight)
+
+
+def clip_norm(gradients: Sequence[Tensor], limit: float) -> Sequence[Tensor]:
+    """The gradients, scaled down together if their joint norm is above the limit."""
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(list(gradients))))
+    return torch._foreach_mul(list(gradients), (limit / (norm + 1e-6)).clamp(max=1))
+
+
+def adam_step(
+    parameters: list[Tensor], gradients: list[Tensor], states: list[dict[str, Tensor]], group: dict[str, Any]
+) -> None:
+    """The fused kernel ignores strides, so a tensor in any other layout is stepped as a contiguous copy."""
+    steps = [state["step"] for state in states]
+    torch._foreach_add_(steps, 1)
+    stepped = [*parameters, *(state[name] for name in ("exp_avg", "exp_avg_sq") for state in states)]
+    dense, count = list(map(Tensor.contiguous, stepped)), len(parameters)
+    torch._fused_adam_(
+        dense[:count],
+        list(map(Tensor.contiguous, gradients)),
+        dense[count : 2 * count],
+        dense[2 * count :],
+        [],
+        steps,
+        lr=group["lr"],
+        beta1=group["betas"][0],
+        beta2=group["betas"][1],
+        weight_decay=group["weight_decay"],
+        eps=group["eps"],
+        amsgrad=False,
+        maximize=False,
+    )
+    for tensor, copy in zip(stepped, dense, strict=True):
+        if copy is not tensor:
+            tensor.copy_(copy)
