@@ -6,6 +6,7 @@ Each graph is compiled for real, which takes about a minute. The tests make the 
 """
 
 import sys
+import tempfile
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ def trained_briefly(name: str) -> tuple[Any, dict[Any, Any]]:
     agent.updater.run = note
     seed_everything(0, verbose=False)
     quiet: Any = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
-    Trainer(accelerator="cpu", **quiet).fit(agent, _data_for(kind))
+    with tempfile.TemporaryDirectory() as folder:
+        Trainer(accelerator="cpu", default_root_dir=folder, **quiet).fit(agent, _data_for(kind))
     agent.updater.run = run
     return agent, batches
 

@@ -13,25 +13,27 @@ from torch import Tensor, nn
 from lightning_rl.compiler.reachable import CONTAINERS, dotted, holders_of, is_same, items_of, within
 
 Read = tuple[nn.Module, str]
+NEVER_REPLACED = {name for name in (*vars(nn.Module), *vars(nn.Module())) if name.startswith("_")}
 _is_trained = attrgetter("requires_grad")
 
 
 class Assumptions:
     def __init__(self, model: nn.Module, reads: Iterable[Read], tensors: list[Tensor]) -> None:
         paths = {module: path for path, module in model.named_modules()}
-        reads = sorted(reads, key=lambda read: read[1] == "training")
-        self._keys = [key for _, key in reads]
-        self._names = [dotted(paths.get(module, type(module).__name__), key) for module, key in reads]
-        self._holders = [next((each for each in holders_of(owner) if key in each), vars(owner)) for owner, key in reads]
-        containers: dict[int, tuple[str, Iterable[Any]]] = {}
-        for name, holder, key in zip(self._names, self._holders, self._keys, strict=True):
-            for each in within(holder.get(key)):
-                if isinstance(each, CONTAINERS):
-                    containers.setdefault(id(each), (name, items_of(each)))
+        attributes: list[tuple[str, dict[str, Any], str]] = []
+        containers: dict[int, tuple[str, Any]] = {}
+        for module, key in sorted(reads, key=lambda read: read[1] == "training"):
+            name = dotted(paths.get(module, type(module).__name__), key)
+            holder = next((each for each in holders_of(module) if key in each), vars(module))
+            if key not in NEVER_REPLACED:
+                attributes.append((name, holder, key))
+            containers |= {id(each): (name, each) for each in within(holder.get(key)) if isinstance(each, CONTAINERS)}
+        self._names, self._holders, self._keys = ([each[part] for each in attributes] for part in range(3))
         self._keys_but_modes = [key for key in self._keys if key != "training"]
         self._values = list(map(dict.get, self._holders, self._keys))
-        self._containers = [(name, view, list(view)) for name, view in containers.values()]
-        self._views = [view for _, view in containers.values()]
+        self._containers = [(name, items_of(each), list(items_of(each))) for name, each in containers.values()]
+        self._empty = [each for _, each in containers.values() if not each]  # most are, and are quicker to ask so
+        self._views = [view for _, view, items in self._containers if items]
         self._items = list(chain.from_iterable(self._views))
         self._model, self._tensors = model, tensors
         self._memories, self._trained = [each.detach() for each in tensors], list(map(_is_trained, tensors))
@@ -40,7 +42,8 @@ class Assumptions:
         """The name of an attribute that a new call would read differently. `modes` are train and eval."""
         values = list(map(dict.get, self._holders, self._keys if modes else self._keys_but_modes))
         items = list(chain.from_iterable(self._views))
-        if all(map(is_, values, self._values)) and len(items) == len(self._items) and all(map(is_, items, self._items)):
+        has_same_items = len(items) == len(self._items) and all(map(is_, items, self._items)) and not any(self._empty)
+        if has_same_items and all(map(is_, values, self._values)):
             return None
         for name, now, before in zip(self._names, values, self._values, strict=False):
             if not is_same(now, before):

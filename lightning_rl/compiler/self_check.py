@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lightning_rl.compiler.assumptions import name_of
 from lightning_rl.compiler.tracing import Graph, Mismatch, Trace, preserved
 
-FIRST_INSPECTION, MOST_CALLS_BETWEEN = 16, 16_384
+FIRST_INSPECTION, MOST_CALLS_BETWEEN = 16, 32_768
 SHARE_OF_A_CHANGE = 0.02  # by which a compiled step may differ from the eager one
 SHARE_OF_A_RESULT = 1e-3
 NUDGES = 6

@@ -6,9 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
 
-__all__ = ["TorchDispatchMode", "tree_map_only"]
+__all__ = ["TorchDispatchMode"]
 
 FUSED_ADAM, NORM_OF_EACH = torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._foreach_norm.Scalar
 

@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from lightning_rl.compiler.assumptions import Assumptions, Read
 from lightning_rl.compiler.reachable import refused_attributes
 from lightning_rl.compiler.side_effects import SideEffects
-from lightning_rl.compiler.torch_internals import TorchDispatchMode, tree_map_only
+from lightning_rl.compiler.torch_internals import TorchDispatchMode
 from lightning_rl.utils.attribute_reads import reporting_reads
 
 aten = torch.ops.aten
@@ -97,6 +97,9 @@ class _Recorder(TorchDispatchMode):
             self.bind(tensor, self.last_input)
         return self.nodes[id(tensor)]
 
+    def input(self, value: Any) -> Any:
+        return self.node(value) if isinstance(value, Tensor) else value
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func in self.rewrites:
@@ -107,7 +110,7 @@ class _Recorder(TorchDispatchMode):
         by_position = func is aten.index.Tensor and all(each is None or each.dtype != torch.bool for each in args[1])
         if not by_position and {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags):
             raise Untraceable("it reads a tensor's value, as `item`, `if` and boolean masks do")
-        inputs = tree_map_only(Tensor, self.node, (args, kwargs))
+        inputs = fx.node.map_aggregate((args, kwargs), self.input)
         result = func(*args, **kwargs)
         # A tensor made from Python numbers must be new on every call, since later steps may write to it.
         target = aten.clone.default if func is aten.lift_fresh.default else func

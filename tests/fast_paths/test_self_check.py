@@ -197,7 +197,6 @@ def test_acting_with_state_of_its_own_counts_each_step_once():
 
 PRIVATE_NAMES = [
     "torch.utils._python_dispatch:TorchDispatchMode",
-    "torch.utils._pytree:tree_map_only",
     "torch._inductor:standalone_compile",
     "torch._inductor.config:patch",
     "torch:ops.aten._fused_adam_.tensor_lr",
