@@ -70,12 +70,13 @@ def run_command(program, *arguments):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_runs(page):
     provide_the_readers_files(page.read_text())
+    names = {}
     for language, block in BLOCK.findall(page.read_text()):
         if language == "bash":
             for line in block.replace("\\\n", "").splitlines():
                 run_command(*shlex.split(line, comments=True))
         else:
-            exec(re.sub(r"steps=[\d_]+", "steps=100", block), {})
+            exec(re.sub(r"steps=[\d_]+", "steps=100", block), names)
 
 
 def test_the_readmes_example_runs():
