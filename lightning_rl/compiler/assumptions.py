@@ -28,7 +28,8 @@ class Assumptions:
             if key not in NEVER_REPLACED:
                 attributes.append((name, holder, key))
             containers |= {id(each): (name, each) for each in within(holder.get(key)) if isinstance(each, CONTAINERS)}
-        self._names, self._holders, self._keys = ([each[part] for each in attributes] for part in range(3))
+        self._names = [name for name, _, _ in attributes]
+        self._holders, self._keys = [holder for _, holder, _ in attributes], [key for _, _, key in attributes]
         self._keys_but_modes = [key for key in self._keys if key != "training"]
         self._values = list(map(dict.get, self._holders, self._keys))
         self._containers = [(name, items_of(each), list(items_of(each))) for name, each in containers.values()]

@@ -1,6 +1,7 @@
 """Compiles the trace of an acting step to C++, for batches so large that NumPy's separate passes are the cost."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +34,7 @@ def native_program(trace: Trace, arguments: Sequence[Tensor], reference: Program
         draws.append((draw, tuple(value.shape)))
     code = native_code(trace, [*arguments, *(torch.zeros(shape) for _, shape in draws)])
 
-    def compiled(*inputs: np.ndarray) -> tuple[np.ndarray, ...]:
+    def compiled(*inputs: Any) -> tuple[np.ndarray, ...]:
         *arrays, random = inputs
         arrays += [draw(random, shape, np.float32) for draw, shape in draws]
         return tuple(result.numpy() for result in code(*(torch.from_numpy(each).contiguous() for each in arrays)))

@@ -37,7 +37,8 @@ def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray], *, verify: 
     for node in _needed(trace.graph):
         name = f"_{node.name}"
         value: Any = trace.values.get(node)
-        args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: _Name(f"_{each.name}"))
+        named: Any = fx.node.map_arg((node.args, node.kwargs), lambda each: _Name(f"_{each.name}"))
+        args, kwargs = named
         if node.op == "output":
             lines.append(f"return {args[0]}")
         elif node.name.startswith("argument"):

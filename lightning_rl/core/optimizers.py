@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -83,7 +85,9 @@ class Optimizer(torch.optim.Optimizer):
     def descend(self, gradients: Mapping[Tensor, Tensor]) -> None:
         """Step these parameters. The others keep their values and their momentum."""
         for group in self.param_groups:
-            if parameters := [parameter for parameter in group["params"] if parameter in gradients]:
+            reached = (parameter for parameter in group["params"] if parameter in gradients)
+            for _, alike in groupby(reached, attrgetter("dtype")):  # a GPU's kernel takes one number type
+                parameters = list(alike)
                 states = [self.state[parameter] or self._new_state(parameter) for parameter in parameters]
                 self._descend(parameters, [gradients[parameter] for parameter in parameters], states, group)
 

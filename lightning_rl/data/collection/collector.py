@@ -68,6 +68,8 @@ class Collector:
         for recorder in recorders:
             self.columns |= recorder.columns
         self.envs: EnvBatch | None = None
+        self._is_open = self._is_sound = False  # `open` has run; no step or reset has failed
+        self._seed, self._lost = 0, np.ones(self.count, bool)
         self.waiting: list[Request] = []  # for the envs to exist
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
@@ -82,8 +84,8 @@ class Collector:
             with self._explained():
                 envs.start(self._seed)
                 envs.state()  # so that state which cannot be saved shows now, and not at the first checkpoint
-        self._is_open = True
-        self._is_sound, device, lost = True, envs.place or "cpu", self._lost
+        self._is_open = self._is_sound = True
+        device, lost = envs.place or "cpu", self._lost
         self._reward = to_place(
             np.zeros(self.count, np.float32) if saved is None else saved["reward"].clone(), envs.place
         )
