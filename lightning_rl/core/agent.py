@@ -234,7 +234,7 @@ class Agent(Model):
             data.require_usable()
         return stream
 
-    @Model.trainer.setter  # type: ignore[attr-defined,untyped-decorator]
+    @Model.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
         Model.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if isinstance(trainer, Trainer):
@@ -270,7 +270,7 @@ class Agent(Model):
         data.attach(stream, self.ranks.count)
         data.follow(self)
         stream.cycle_rounds = 1 if lightning_internals.counts_batches(self.trainer) else self.rounds_per_cycle(stream)
-        stream.is_trial = bool(self.trainer.fast_dev_run)  # type: ignore[attr-defined]
+        stream.is_trial = bool(self.trainer.fast_dev_run)
         self.run = Run(data, stream, self.ranks, untrained=not self._is_trained)
         self.updater.start(self.ranks)
         self._initial_weights = None
@@ -382,7 +382,7 @@ class Agent(Model):
 
     @property
     def _data(self) -> RunData:
-        data, kind = self.trainer.datamodule, self.data_kind.__name__  # type: ignore[attr-defined]
+        data, kind = self.trainer.datamodule, self.data_kind.__name__
         if not isinstance(data, RunData):
             raise InputError(f"Give the Trainer an {kind}: trainer.fit(agent, {kind}(...)).")
         return data

@@ -69,7 +69,7 @@ def _requeued_run(trainer: Trainer) -> Path | None:
     if keeper.folder is not None or not isinstance(data, RunData):  # a further `fit` belongs to the same run
         return None
     keeper.job = Job.current(agent, data)
-    return keeper.job and keeper.job.find_run(_possible_folders(trainer))
+    return keeper.job.find_run(_possible_folders(trainer)) if keeper.job else None
 
 
 def _fixed_folder(trainer: Trainer) -> Path | None:

@@ -16,7 +16,7 @@ class GrowingFile:
     """Lines that cannot be appended wait in memory, until `flush` writes the whole file anew."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._waiting = path, ""
         self._note_written()
 
     def read(self) -> str:
