@@ -26,6 +26,7 @@ nav:
       - reports.md
       - tuning.md
       - scaling.md
+      - lightning.md
       - diagnostics.md
   - Algorithms:
       - algorithms/shared.md

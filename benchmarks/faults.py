@@ -8,6 +8,7 @@ the full disk the right to mount a tmpfs.
 """
 
 import argparse
+import codecs
 import contextlib
 import gc
 import random
@@ -33,6 +34,7 @@ def import_everything() -> None:
     outcome = run_cli(*fit_arguments("DQN", steps=100), "--out", "first")
     if outcome.status:
         sys.exit(outcome.err)
+    codecs.lookup("utf-8-sig")  # a fork that runs as another user may be unable to import it
     gc.freeze()  # or each fork's first collection copies the whole heap
 
 

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import lightning_rl
+from lightning_rl.cli.local_options import require_local_paths
 from lightning_rl.utils.errors import InputError, LightningRLError, suggest
 
 COMMANDS = {
@@ -58,6 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _dispatch(arguments: list[str]) -> None:
     if arguments and arguments[0] in COMMANDS:
+        require_local_paths(arguments[0], arguments[1:])
         _import_command(arguments[0]).main(arguments[1:])
         return
     if arguments and not arguments[0].startswith("-"):

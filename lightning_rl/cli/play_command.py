@@ -15,6 +15,7 @@ from lightning_rl.envs.batched.recipe import can_be_batched
 from lightning_rl.envs.making import stock_wrapper_names
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import Count, CountOrZero, checked, is_placeholder
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info")
@@ -36,7 +37,7 @@ class PlayingCommand(Command):
             given_env = option_value(arguments, "--data.env")
             gives_kwargs = option_value(arguments, "--data.env_kwargs") is not None
             inherited = as_config(
-                {"data": _saved_env(checkpoint[SECTION]["data"], Path(path), given_env, gives_kwargs)}
+                {"data": _saved_env(checkpoint[SECTION]["data"], as_path(path), given_env, gives_kwargs)}
             )
         super().__init__([*inherited, *arguments])
         config = self.config

@@ -1,5 +1,6 @@
 """From a checkpoint's description of an agent back to the agent, without importing anything that it names."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar
 
@@ -79,7 +80,9 @@ def without_targets(agent: nn.Module) -> dict[str, Tensor]:
     """A copy of the weights on the CPU. Target networks are left out, as only resuming needs them."""
     prefixes = tuple(_target_prefixes(agent))
     return {
-        key: value.to("cpu", copy=True) for key, value in agent.state_dict().items() if not key.startswith(prefixes)
+        key: value.to("cpu", copy=True) if isinstance(value, Tensor) else copy.deepcopy(value)
+        for key, value in agent.state_dict().items()
+        if not key.startswith(prefixes)
     }
 
 
@@ -89,7 +92,10 @@ def fitted_weights(agent: nn.Module, weights: dict[str, Tensor]) -> dict[str, Te
     for target, source in _target_prefixes(agent).items():
         for key in [key for key in weights if key.startswith(source)]:
             weights.setdefault(target + key.removeprefix(source), weights[key])
-    saved, wanted = ({key: list(value.shape) for key, value in each.items()} for each in (weights, agent.state_dict()))
+    saved, wanted = (
+        {key: "extra state" if key.endswith("_extra_state") else list(value.shape) for key, value in each.items()}
+        for each in (weights, agent.state_dict())
+    )
     for key in wanted | saved:
         if saved.get(key) != wanted.get(key):
             raise InputError(

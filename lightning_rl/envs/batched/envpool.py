@@ -1,6 +1,8 @@
 """EnvPool's envs as a `VectorEnv` that follows Gymnasium's rules."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,13 @@ from lightning_rl.envs.spaces.observations import leaves_of
 from lightning_rl.utils.errors import InputError, import_extra, suggest
 
 PREFIX = "envpool:"
+
+
+@contextmanager
+def _quiet_about_bounds() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Box (low|high)'s precision lowered")  # EnvPool's own
+        yield
 
 
 class EnvPoolEnvs(VectorEnv[Any, Any, Any]):
@@ -30,7 +39,7 @@ class EnvPoolEnvs(VectorEnv[Any, Any, Any]):
             "render_modes": ["rgb_array"],
         }
         self.pool = self._open(1, seed=0)  # for its spaces; `reset` brings the seed
-        with warnings.catch_warnings(action="ignore"):  # about the precision of its own bounds
+        with _quiet_about_bounds():
             self.single_observation_space, self.single_action_space = (
                 self.pool.observation_space,
                 self.pool.action_space,
@@ -51,7 +60,7 @@ class EnvPoolEnvs(VectorEnv[Any, Any, Any]):
             return self._obs, {}
         self.pool.close()
         self.pool = self._open(self.num_envs, (seed or 0) % (2**31 - self.num_envs))
-        with warnings.catch_warnings(action="ignore"):
+        with _quiet_about_bounds():
             self._obs, info = self.pool.reset()
         return self._obs, info
 
