@@ -8,6 +8,7 @@ import pytest
 import torch
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from lightning import Callback, seed_everything
+from lightning.pytorch.callbacks import LearningRateMonitor
 
 from examples.torch_pendulum import TorchPendulum
 from lightning_rl import PPO, TD3, EnvData, InputError, LightningRLError, load
@@ -190,3 +191,9 @@ def test_mistakes_are_named(mistake, message):
         fit(tiny(PPO), data, callbacks=[AtStep(10, lambda _: mistake(data))])
     with pytest.raises(InputError, match="until `fit` ends"):
         data.call("level")
+
+
+def test_a_learning_rate_monitor_keeps_each_rate_that_it_saw(tmp_path):
+    monitor = LearningRateMonitor("step")
+    fit(tiny(PPO, lr={"start": 0.1, "end": 0}), pendulum(), tmp_path, callbacks=[monitor], log_every_n_steps=1)
+    assert monitor.lrs["lr-Adam"] == pytest.approx([0.1 - 0.01 * cycle for cycle in range(10)])

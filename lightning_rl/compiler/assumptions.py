@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_rl.compiler.reachable import CONTAINERS, dotted, holders_of, is_same, items_of, within
+from lightning_rl.compiler.reachable import CONTAINERS, FREE_KEYS, dotted, holders_of, is_same, items_of, within
 
 Read = tuple[nn.Module, str]
 NEVER_REPLACED = {name for name in (*vars(nn.Module), *vars(nn.Module())) if name.startswith("_")}
@@ -22,12 +22,17 @@ class Assumptions:
         paths = {module: path for path, module in model.named_modules()}
         attributes: list[tuple[str, dict[str, Any], str]] = []
         containers: dict[int, tuple[str, Any]] = {}
-        for module, key in sorted(reads, key=lambda read: read[1] == "training"):
+        for module, key in reads:
             name = dotted(paths.get(module, type(module).__name__), key)
             holder = next((each for each in holders_of(module) if key in each), vars(module))
             if key not in NEVER_REPLACED:
                 attributes.append((name, holder, key))
-            containers |= {id(each): (name, each) for each in within(holder.get(key)) if isinstance(each, CONTAINERS)}
+            for each in within(holder.get(key)):
+                if isinstance(each, dict) and FREE_KEYS in each:
+                    attributes += [(name, each, entry) for entry in each if entry not in each[FREE_KEYS]]
+                elif isinstance(each, CONTAINERS):
+                    containers[id(each)] = name, each
+        attributes.sort(key=lambda each: each[2] == "training")
         self._names = [name for name, _, _ in attributes]
         self._holders, self._keys = [holder for _, holder, _ in attributes], [key for _, _, key in attributes]
         self._keys_but_modes = [key for key in self._keys if key != "training"]

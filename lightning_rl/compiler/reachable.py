@@ -10,6 +10,7 @@ from lightning_rl.compiler.torch_internals import members_of
 
 CONTAINERS = (dict, list, deque, set)
 PLAIN_VALUES = (bool, int, float, str, type(None))
+FREE_KEYS = "free_keys"  # under it, a dict lists those of its entries that reach a graph through tensors
 LONGEST_SEARCHED = 1000  # a longer container holds data, and no settings
 
 

@@ -1,7 +1,6 @@
 """All the optimisers of a model, ours and torch's, and what resuming needs beyond their own state."""
 
 import copy
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -70,7 +69,7 @@ class OptimizerSet(Backstage):
             optimizer.state.clear()
             optimizer.state.update({parameter: copy.deepcopy(state) for parameter, state in states.items()})
             for group in (group for group in optimizer.param_groups if FOLLOWED in group):
-                group[FOLLOWED].fill_(math.nan)
+                group[FOLLOWED] = None
 
     def note_start(self) -> None:
         self._trained_at_start = {name: each.requires_grad for name, each in self.model.named_parameters()}

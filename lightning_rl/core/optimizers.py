@@ -1,23 +1,30 @@
 """Stock optimisers with a step that takes gradients as arguments and reads nothing back to the host."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import groupby, zip_longest
 from operator import attrgetter
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.reachable import FREE_KEYS, Backstage
 from lightning_rl.compiler.torch_internals import adam_step, mark_stepped
 
 Group = dict[str, Any]
 SETTING, FOLLOWED = "rate_setting", "followed_rate"  # in a group: whose value is its rate, and the last value taken
 
 
-class Optimizer(torch.optim.Optimizer):
-    """Each group's rate lives in a tensor of its own, which a compiled update reads."""
+@dataclass
+class Rate(Backstage):
+    """A group's `lr` as a tensor, through which a compiled update sees it change."""
 
+    tensor: Tensor
+    value: float | None = None
+
+
+class Optimizer(torch.optim.Optimizer):
     moments: tuple[str, ...]
     stock_options: tuple[str, ...]  # with any of these on, torch's own step runs
 
@@ -26,7 +33,7 @@ class Optimizer(torch.optim.Optimizer):
     ) -> None:
         self.setting, self.max_grad_norm = setting, max_grad_norm
         self.frozen: list[tuple[Tensor, Group]] = []  # left out until they are thawed, each with its group's options
-        self.rates: list[Tensor] = []
+        self.rates: list[Rate] = []
         groups = [group | {"params": _listed(group["params"])} for group in groups]
         for group in groups:
             self.frozen += [(each, group | {"params": []}) for each in group["params"] if not each.requires_grad]
@@ -74,30 +81,32 @@ class Optimizer(torch.optim.Optimizer):
             self.add_param_group(options | {"params": [parameter]})
         for index, group in enumerate(self.param_groups):
             if index == len(self.rates):
-                self.rates.append(self._prepare_group(group))
-            rate = self.rates[index]
-            if group["lr"] is not rate:
-                group["lr"] = rate.fill_(float(group["lr"]))
-            if group[SETTING] is not None and group[FOLLOWED].item() != settings[group[SETTING]]:
-                rate.fill_(group[FOLLOWED].fill_(settings[group[SETTING]]).item())
+                self.rates.append(Rate(self._prepare_group(group)))
+            if group[SETTING] is not None and group[FOLLOWED] != settings[group[SETTING]]:
+                group["lr"] = group[FOLLOWED] = settings[group[SETTING]]
+            rate, group["lr"] = self.rates[index], float(group["lr"])
+            if rate.value != group["lr"]:
+                rate.value = group["lr"]
+                rate.tensor.fill_(rate.value)
 
     @torch.no_grad()
     def descend(self, gradients: Mapping[Tensor, Tensor]) -> None:
         """Step these parameters. The others keep their values and their momentum."""
-        for group in self.param_groups:
+        for group, rate in zip_longest(self.param_groups, self.rates):
+            # `update` itself may have added the group, or changed its rate.
+            options = group | {"lr": rate.tensor} if rate and rate.value == group["lr"] else group
             reached = (parameter for parameter in group["params"] if parameter in gradients)
             for _, alike in groupby(reached, attrgetter("dtype")):  # a GPU's kernel takes one number type
                 parameters = list(alike)
                 states = [self.state[parameter] or self._new_state(parameter) for parameter in parameters]
-                self._descend(parameters, [gradients[parameter] for parameter in parameters], states, group)
+                self._descend(parameters, [gradients[parameter] for parameter in parameters], states, options)
 
     def _prepare_group(self, group: Group) -> Tensor:
-        # A tensor, because a number that changes would make a compiled update look outdated.
-        group.setdefault(FOLLOWED, torch.tensor(math.nan, dtype=torch.float64, device="cpu"))
+        group |= {FOLLOWED: group.get(FOLLOWED), FREE_KEYS: ("lr", FOLLOWED)}
         for parameter in group["params"] if self.has_own_step else ():
             state = self.state[parameter] or self._new_state(parameter)
             self.state[parameter] = {name: value.to(parameter.device) for name, value in state.items()}
-        return torch.zeros((), device=group["params"][0].device if group["params"] and self.has_own_step else None)
+        return torch.zeros((), device=group["params"][0].device if group["params"] else None)
 
     def _new_state(self, parameter: Tensor) -> dict[str, Tensor]:
         self.state[parameter] = {"step": torch.zeros((), device=parameter.device)}
