@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from lightning_rl.core.acting import Acting, Manner, Mode
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
+from lightning_rl.core.env_units import in_env_units
 from lightning_rl.core.lightning_internals import HOOK_NAME
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
@@ -102,6 +103,10 @@ class Model(Configurable, LightningModule):
     def act_and_note(self, obs: Tensor) -> tuple[Tensor, ...]:
         """An exploring action, then a tensor for each of the agent's `noted_columns`."""
         raise NotImplementedError
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        """What `Policy.inspect` shows: tensors with a row for each observation, in the algorithm's own units."""
+        return {"greedy_action": self.act_with_memory(obs, memory, memory.new_zeros(len(obs)), "greedy")[0]}
 
     def warm_up(self, obs: Tensor) -> Tensor:
         return self.actions.uniform(len(obs))
@@ -242,6 +247,9 @@ class Model(Configurable, LightningModule):
             return action, self.actions(action), memory, *notes
         action, memory = self.act_with_memory(obs, memory, reward, mode)
         return action, self.actions(action), memory
+
+    def appraise_packed(self, vector: Tensor, pixels: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        return in_env_units(self.appraise(self.preprocessor(vector, pixels), memory), self.actions, self.reward_scaler)
 
     def transitions(self, rows: Rows) -> Transitions:
         """Raw rows on the agent's device, normalised by the present statistics."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
 from lightning_rl.core.acting import Acting, Manner
@@ -49,15 +50,24 @@ class Policy:
 
         `reward` is the previous step's. Only ALH uses it, and takes a missing one as 0.
         """
-        vector, pixels, batched = self.observations.pack(obs)
-        if len(self.memory) != len(vector):
-            if self.memory.any():
-                raise InputError(
-                    f"The batch size changed from {len(self.memory)} to {len(vector)}. Call reset() first."
-                )
-            self.memory = np.zeros((len(vector), self.memory.shape[1]), np.float32)
+        vector, pixels, batched = self._packed(obs)
+        self.memory = self._memory_for(len(vector))
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
         return self.actions.for_caller(actions, batched=batched)
+
+    def inspect(self, obs: Any) -> dict[str, np.ndarray]:
+        """What the agent thinks of one raw observation or a batch, as named arrays. It changes no state.
+
+        Values are in the units of the env's rewards, and actions in those of its action space. The memory is read as
+        it stands, so call this after `policy(obs)` to see the option or the hypothesis behind that action.
+        """
+        vector, pixels, batched = self._packed(obs)
+        memory = self.memory.repeat(len(vector), axis=0) if len(self.memory) == 1 else self._memory_for(len(vector))
+        agent: Any = self._acting.agent
+        with self._acting._inference(seed=0) as device:
+            found = agent.appraise_packed(*(torch.tensor(array, device=device) for array in (vector, pixels, memory)))
+            arrays = {name: values.detach().cpu().numpy().copy() for name, values in found.items()}
+        return arrays if batched else {name: values[0, ...] for name, values in arrays.items()}
 
     def start_noting(self) -> None:
         self.mode = "note"
@@ -76,3 +86,18 @@ class Policy:
         if memory.size:
             self.memory = memory.copy()  # `reset` writes to it
         return action, self.actions.cast(mapped)
+
+    def _packed(self, obs: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        vector, pixels, batched = self.observations.pack(obs)
+        if not np.isfinite(vector).all():
+            row, column = np.argwhere(~np.isfinite(vector))[0]
+            place = self.observations.describe_column(column)[1] + (f" in row {row} of the batch" if batched else "")
+            raise InputError(f"An observation must be finite in float32, but {place} is {vector[row, column]}.")
+        return vector, pixels, batched
+
+    def _memory_for(self, rows: int) -> np.ndarray:
+        if len(self.memory) == rows:
+            return self.memory
+        if self.memory.any():
+            raise InputError(f"The batch size changed from {len(self.memory)} to {rows}. Call reset() first.")
+        return np.zeros((rows, self.memory.shape[1]), np.float32)

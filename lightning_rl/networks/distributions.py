@@ -19,6 +19,7 @@ class Distribution(Protocol):
     def log_prob(self, action: Tensor) -> Tensor: ...
     def entropy(self) -> Tensor: ...
     def kl(self, other: Self) -> Tensor: ...
+    def summary(self) -> dict[str, Tensor]: ...
 
 
 class Categorical:
@@ -45,6 +46,9 @@ class Categorical:
     def kl(self, other: Self) -> Tensor:
         return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(dim=-1)
 
+    def summary(self) -> dict[str, Tensor]:
+        return {"action_probabilities": self.log_probs.exp()}
+
 
 class MultiCategorical:
     """Several independent choices."""
@@ -66,6 +70,9 @@ class MultiCategorical:
 
     def kl(self, other: Self) -> Tensor:
         return torch.stack([part.kl(theirs) for part, theirs in zip(self.parts, other.parts, strict=True)]).sum(dim=0)
+
+    def summary(self) -> dict[str, Tensor]:
+        return {"action_probabilities": torch.cat([part.log_probs.exp() for part in self.parts], dim=-1)}
 
 
 class Gaussian:
@@ -90,6 +97,9 @@ class Gaussian:
     def kl(self, other: Self) -> Tensor:
         spread = (2 * self.log_std).exp() + (self.mean - other.mean).square()
         return (other.log_std - self.log_std + 0.5 * spread * (-2 * other.log_std).exp() - 0.5).sum(dim=-1)
+
+    def summary(self) -> dict[str, Tensor]:
+        return {"action_mean": self.mean, "action_std": self.log_std.exp().expand_as(self.mean)}
 
 
 def squashed_sample(gaussian: Gaussian) -> tuple[Tensor, Tensor]:

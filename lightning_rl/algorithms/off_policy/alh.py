@@ -86,6 +86,11 @@ class WithHypothesis(ActorCritic):
         action, _ = super().act_with_memory(torch.cat([obs, hypothesis], dim=-1), memory, reward, mode)
         return action, torch.cat([torch.ones_like(obs[:, :1]), hypothesis, obs, action], dim=-1)
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        begun, latest, _ = memory.split(self.memory_parts, dim=-1)
+        hypothesis = torch.where(begun > 0, latest, self.prior)
+        return super().appraise(torch.cat([obs, hypothesis], dim=-1), memory) | {"hypothesis": hypothesis}
+
     def denoising_loss(self, rows: Tensor, hypothesis: Tensor, chosen: Tensor) -> Tensor:
         """L(X, h) over the `chosen` rows. They are a mask, [rows, 1], so that shapes never vary."""
         span = torch.where(chosen, rows, -torch.inf).amax(dim=0) - torch.where(chosen, rows, torch.inf).amin(dim=0)

@@ -44,6 +44,10 @@ class ActorCritic(Agent):
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.actor(obs)
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        action = self.act(obs, explore=False)
+        return {"value": self.critics(obs, action).amin(dim=0), "action_mean": action}
+
     def next_action(self, next_obs: Tensor) -> Tensor:
         return self.target_actor(next_obs)
 

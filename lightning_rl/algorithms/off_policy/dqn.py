@@ -52,6 +52,10 @@ class DQN(OffPolicyAgent):
         values = self.q(obs)
         return epsilon_greedy(values, self.current("epsilon")) if explore else values.argmax(dim=-1)
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        values = self.q(obs)
+        return {"value": values.amax(dim=-1), "q_values": values}
+
     @torch.no_grad()
     def td_target(self, batch: Transitions) -> Tensor:
         next_values = self.target_q(batch.next_obs)

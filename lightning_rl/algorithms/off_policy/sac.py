@@ -46,6 +46,10 @@ class SAC(OffPolicyAgent):
         gaussian = self.gaussian(obs)
         return (gaussian.sample() if explore else gaussian.mode()).tanh()
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        action = self.act(obs, explore=False)
+        return {"value": self.critics(obs, action).amin(dim=0), **self.gaussian(obs).summary(), "action_mean": action}
+
     @torch.no_grad()
     def td_target(self, batch: Transitions) -> Tensor:
         """y = r + discount · (min_i Q'_i(s', a') − α log π(a'|s'))."""

@@ -24,6 +24,11 @@ class BC(OfflineAgent):
             return outputs.tanh()
         return Categorical(outputs).sample() if explore else Categorical(outputs).mode()
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        if self.actions.choices:
+            return Categorical(self.actor(obs)).summary()
+        return {"action_mean": self.act(obs, explore=False)}
+
     def update(self, batch: Transitions) -> None:
         if self.actions.choices:
             loss = -Categorical(self.actor(batch.obs)).log_prob(batch.action).mean()

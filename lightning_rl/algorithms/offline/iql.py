@@ -47,6 +47,9 @@ class IQL(OfflineAgent):
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.gaussian(obs).sample() if explore else self.gaussian(obs).mode()
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        return {"value": self.value(obs), **self.gaussian(obs).summary()}
+
     def update(self, batch: Transitions) -> None:
         with torch.no_grad():
             q = self.target_critics(batch.obs, batch.action).amin(dim=0)

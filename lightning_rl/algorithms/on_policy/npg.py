@@ -54,6 +54,9 @@ class NPG(OnPolicyAgent):
     def value(self, obs: Tensor) -> Tensor:
         return self.critic(obs).squeeze(-1).float()
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        return {"value": self.value(obs), **self.actor(obs).summary()}
+
     def learn(self, rollout: Rollout) -> None:
         obs = rollout.obs.flatten(0, 1)
         with torch.no_grad():

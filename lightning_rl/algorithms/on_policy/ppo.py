@@ -69,6 +69,10 @@ class PPO(OnPolicyAgent):
         action = distribution.sample()
         return action, distribution.log_prob(action)
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        features = self.features(obs)
+        return {"value": self.value(features), **self.distribution(features).summary()}
+
     def judged(self, obs: Tensor, *action: Tensor) -> list[Tensor]:
         """The value, and the log-probability of an action if one is given."""
         features = self.features(obs)

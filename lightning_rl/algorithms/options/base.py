@@ -72,6 +72,19 @@ class OptionAgent(OnPolicyAgent):
         action = distribution.mode() if mode == "greedy" else distribution.sample()
         return action, torch.stack([option.float() + 1, (ends & ~first).float()], dim=-1)
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        """Before an episode's first action no option runs yet, so this shows the one that is preferred."""
+        features, values, logits = self.heads(obs)
+        running, first = option_in(memory)
+        option = torch.where(first, self.option_preferences(features).argmax(dim=-1), running)
+        return {
+            "value": pick(values, option),
+            "option": option,
+            "option_values": values,
+            "termination_probabilities": logits.sigmoid(),
+            **self.policies(features, option).summary(),
+        }
+
     def track_termination(self, termination: Tensor, first: Tensor) -> None:
         """Log the mean β of the previous option, which an episode's first step lacks."""
         self.track("options/termination_probability", (termination * ~first).sum() / (~first).sum().clamp(min=1))

@@ -51,6 +51,10 @@ class DAC(OptionAgent):
     def choose_option(self, features: Tensor, *, explore: bool) -> Tensor:
         return Categorical(self.option_preferences(features)).sample()
 
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        preferences = self.option_preferences(self.heads.encoder(obs))
+        return super().appraise(obs, memory) | {"option_probabilities": preferences.softmax(dim=-1)}
+
     def high_policy(self, features: Tensor, logits: Tensor, memory: Tensor) -> Tensor:
         """log π̂(· | s, w): the chance of each option, over terminating or not."""
         previous, first = option_in(memory)
