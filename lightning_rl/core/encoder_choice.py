@@ -40,15 +40,15 @@ def describe_choice(choice: EncoderChoice) -> Any:
     return f"{choice.__module__}:{choice.__qualname__}" if isinstance(choice, type) else choice
 
 
-def require_imported(choice: Any) -> None:
-    """A checkpoint may name the user's encoder class, but may not cause an import."""
+def require_imported(setting: str, choice: Any) -> None:
+    """A checkpoint may name the user's encoder or extractor class, but may not cause an import."""
     name = choice.get("name") if isinstance(choice, dict) else choice
-    if isinstance(name, str) and name not in NAMES:
+    if isinstance(name, str) and ":" in name:
         module, _, attribute = name.partition(":")
         if attribute not in getattr(sys.modules.get(module), "__dict__", ()):
             raise InputError(
-                f"The checkpoint's encoder is {name}, which has not been imported. "
-                "If it is yours, import it first, or pass it: load(path, encoder=...)."
+                f"The checkpoint's {setting} is {name}, which has not been imported. "
+                f"If it is yours, import it first, or pass it: load(path, {setting}=...)."
             )
 
 
@@ -79,6 +79,21 @@ def make_encoder(
     return _users_encoder(options.pop("name", None), options, vector_size, images)
 
 
+def users_module(setting: str, source: Any, inputs: Any, options: dict[str, Any]) -> nn.Module:
+    """A copy of a module; or a new one from its class or `module:Class`, which is told what its `inputs` are."""
+    if isinstance(source, str):
+        allow_local_imports()
+        try:
+            source = pkgutil.resolve_name(source)
+        except Exception as error:
+            raise InputError(f"The {setting} {source} cannot be imported: {describe_exception(error)}") from error
+    if isinstance(source, nn.Module):
+        return copy.deepcopy(source)
+    if not (isinstance(source, type) and issubclass(source, nn.Module)):
+        raise InputError(f"The {setting} {source!r} is not an nn.Module.")
+    return source(inputs, **options)
+
+
 def _users_encoder(source: Any, options: dict[str, Any], vector_size: int, images: list[ImageShape]) -> Encoder:
     if source is None or (isinstance(source, str) and ":" not in source):
         hint = (
@@ -86,16 +101,8 @@ def _users_encoder(source: Any, options: dict[str, Any], vector_size: int, image
         )
         raise InputError(f"There is no encoder {source!r}.{hint}")
     try:
-        if isinstance(source, str):
-            allow_local_imports()
-            source = pkgutil.resolve_name(source)
-        if not isinstance(source, nn.Module) and not (isinstance(source, type) and issubclass(source, nn.Module)):
-            raise InputError(f"The encoder {source!r} is not an nn.Module.")
-
-        def make(shape: tuple[int, ...]) -> nn.Module:
-            return copy.deepcopy(source) if isinstance(source, nn.Module) else source(shape, **options)
-
-        return Encoder(vector_size, images, list(map(make, images)), None if images else make((vector_size,)))
+        networks = [users_module("encoder", source, shape, options) for shape in images or [(vector_size,)]]
+        return Encoder(vector_size, images, networks) if images else Encoder(vector_size, vector_network=networks[0])
     except LightningRLError:
         raise
     except Exception as error:

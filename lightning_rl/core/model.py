@@ -5,7 +5,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-import torch
 from gymnasium import Space
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
@@ -14,18 +13,22 @@ from lightning_rl.core.acting import Acting, Manner, Mode
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
 from lightning_rl.core.env_units import in_env_units
+from lightning_rl.core.extractor import make_extractor, make_preprocessor
 from lightning_rl.core.lightning_internals import HOOK_NAME
+from lightning_rl.core.network_settings import asked, refusing_unread_settings, watched
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
+from lightning_rl.core.variants import refuse_unused_overrides
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import Encoder
-from lightning_rl.networks.mlp import MLP, Activation
-from lightning_rl.networks.normalizers import Preprocessor, RewardScaler
+from lightning_rl.networks.mlp import MLP, Activation, Critics
+from lightning_rl.networks.modes import needs_several_rows
+from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Configurable, Schedule, Share, Widths, checked, class_path, plain
@@ -37,9 +40,18 @@ class Model(Configurable, LightningModule):
     needs_action_bounds: ClassVar[bool] = False
     takes_images: ClassVar[bool] = True
     has_policy: ClassVar[bool] = True
+    unchosen_activation: ClassVar[Activation | None] = (
+        None  # the value of `activation` that leaves each network its own
+    )
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
+    critic_hidden: Widths | None = watched(None)
+    """Widths of the critics' hidden layers, where they differ from `hidden`."""
+    activation: Activation | None = watched(None)
+    """Between hidden layers: `relu`, `tanh`, `sigmoid`, `gelu`, `elu`, `silu`, `leaky_relu` or `mish`."""
+    layer_norm: bool = watched(False)
+    """Put a LayerNorm before each of those activations."""
     lr: Schedule = 3e-4
     """Learning rate: a number, or a schedule such as `{start: 1e-3, end: 0}`."""
     gamma: Share = 0.99
@@ -50,6 +62,8 @@ class Model(Configurable, LightningModule):
     """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
     encoder: EncoderChoice = "auto"
     """`auto`, `mlp`, `cnn`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, or your own `module:Class`."""
+    extractor: EncoderChoice | None = watched(None)
+    """In the encoder's place, your own `module:Class` that is built from the observation space and reads all of it."""
     compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
     """Run each update as one compiled graph. `auto` does when the run is long enough to repay it."""
 
@@ -122,21 +136,64 @@ class Model(Configurable, LightningModule):
     # What it builds with.
 
     def make_encoder(self) -> Encoder:
-        """A new encoder, as the `encoder` setting asks. For vectors it passes them through."""
+        """A new encoder, as the `encoder` or `extractor` setting asks. By default it passes vectors through."""
+        # An algorithm that cannot take images reconstructs its inputs, and needs every feature.
+        indexes = self.preprocessor.keep_indexes() if self.takes_images else {}
+        if (extractor := asked(self, "extractor")) is not None:
+            if self.encoder != "auto":
+                raise InputError("Give either encoder or extractor: an extractor reads the whole observation itself.")
+            return make_extractor(extractor, self.observations, indexes)
         encoder = make_encoder(
             self.encoder, self.preprocessor.size, self.observations.images, lambda path: self.pretrained("VAE", path)
         )
-        if self.takes_images:  # else the algorithm reconstructs its inputs, and needs every feature
-            encoder.indexes = self.preprocessor.keep_indexes()
+        encoder.indexes = indexes
         return encoder
 
+    def make_mlp(
+        self,
+        inputs: int,
+        outputs: int,
+        activation: Activation = "relu",
+        dropout: float = 0.0,
+        *,
+        hidden: Sequence[int] | None = None,
+    ) -> MLP:
+        """An MLP as the settings shape it. `activation` is the algorithm's own, which that setting replaces."""
+        hidden, activation = self.hidden if hidden is None else hidden, self.activation_or(activation)
+        return MLP(inputs, hidden, outputs, activation, dropout, layer_norm=self.wants_layer_norm)
+
     def make_network(
-        self, outputs: int, activation: Activation = "relu", dropout: float = 0.0, output_gain: float | None = None
+        self,
+        outputs: int,
+        activation: Activation = "relu",
+        dropout: float = 0.0,
+        output_gain: float | None = None,
+        *,
+        hidden: Sequence[int] | None = None,
     ) -> nn.Sequential:
-        """An encoder, then an MLP with the `hidden` widths. With `output_gain` its weights start orthogonal."""
+        """`make_encoder`, then `make_mlp`. With `output_gain` its weights start orthogonal."""
         encoder = self.make_encoder()
-        mlp = MLP(encoder.size, self.hidden, outputs, activation, dropout)
+        mlp = self.make_mlp(encoder.size, outputs, activation, dropout, hidden=hidden)
         return nn.Sequential(encoder, mlp if output_gain is None else mlp.orthogonal(output_gain))
+
+    def make_q_networks(self, count: int, encoder: Encoder | None = None) -> Critics:
+        """So many critics Q(s, a), as the settings shape them, behind one encoder."""
+        encoder = self.make_encoder() if encoder is None else encoder
+        hidden, activation = self.critic_shape.get("hidden", self.hidden), self.activation_or("relu")
+        return Critics(encoder, self.actions.size, hidden, count, activation, layer_norm=self.wants_layer_norm)
+
+    def activation_or(self, own: Activation) -> Activation:
+        activation = asked(self, "activation")
+        return own if activation in (None, self.unchosen_activation) else activation
+
+    @property
+    def wants_layer_norm(self) -> bool:
+        return bool(asked(self, "layer_norm"))
+
+    @property
+    def critic_shape(self) -> dict[str, Any]:
+        """Keywords for making a critic. By default there are none, as a subclass's `make_network` may take none."""
+        return {} if (hidden := asked(self, "critic_hidden")) is None else {"hidden": hidden}
 
     def adam(
         self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None, **options: Any
@@ -168,7 +225,7 @@ class Model(Configurable, LightningModule):
     # How the backbone drives it.
 
     def stored(self, name: str) -> Any:
-        return plain(describe_choice(self.encoder)) if name == "encoder" else super().stored(name)
+        return plain(describe_choice(vars(self)[name])) if name in ("encoder", "extractor") else super().stored(name)
 
     @classmethod
     def require_usable_spaces(cls, observations: Observations, actions: Actions) -> None:
@@ -184,15 +241,19 @@ class Model(Configurable, LightningModule):
         """Make new networks for these spaces. `fit` calls this."""
         observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
         self.require_usable_spaces(observations, actions)
+        refuse_unused_overrides(type(self))
         inputs = observations.vector_size + sum(map(len, observations.choices))
-        weights = sum(before * after for before, after in pairwise([inputs, *self.hidden]))
-        require_memory(48 * weights, f"{name} with hidden={list(self.hidden)}", "Use narrower layers.")
+        for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():
+            weights = sum(before * after for before, after in pairwise([inputs, *widths]))
+            require_memory(48 * weights, f"{name} with {setting}={list(widths)}", "Use narrower layers.")
         self.observations, self.actions = observations, actions
-        low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
-        self.preprocessor = Preprocessor(low, high, observations.choices, normalize=self.normalize_obs)
+        self.preprocessor = make_preprocessor(
+            observations, normalize=self.normalize_obs, for_extractor=asked(self, "extractor") is not None
+        )
         self.reward_scaler = RewardScaler() if self.normalize_reward else None
         self._optimizers = []
-        self.build()
+        with refusing_unread_settings(self):
+            self.build()
         self._parts.clear()
         self.prepare_optimizers()
         self.acting.forget()
@@ -264,7 +325,10 @@ class Model(Configurable, LightningModule):
         return 2 * (4 * self.preprocessor.width + self.observations.pixel_size)
 
     def require_batch_fits(self, rows: int, setting: str) -> None:
-        needed = rows * (4 * self.row_bytes + 32 * sum(self.hidden))  # inputs as floats, and activations
+        if rows == 1 and needs_several_rows(self):
+            raise InputError(f"BatchNorm cannot learn from batches of one row. Raise {setting}.")
+        units = max(sum(self.hidden), sum(asked(self, "critic_hidden") or ()))
+        needed = rows * (4 * self.row_bytes + 32 * units)  # inputs as floats, and activations
         require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
     def prepare_optimizers(self) -> None:

@@ -1,5 +1,6 @@
 """From a checkpoint's description of an agent back to the agent, without importing anything that it names."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar
 
@@ -59,13 +60,25 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
             raise InputError(
                 f"The agent's {name} was the Python object {value}. Pass it again: load(path, {name}=...)."
             )
-    if "encoder" not in overrides:
-        require_imported(description["settings"].get("encoder"))
+    for name in ("encoder", "extractor"):
+        if name not in overrides:
+            require_imported(name, description["settings"].get(name))
     agent = kind(**description["settings"] | overrides)
     agent.part_descriptions = dict(description["parts"])
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
         agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))
     return agent
+
+
+def warn_of_other_activation(description: dict[str, Any], activation: str | None) -> None:
+    """An activation has no weights, so `fitted_weights` cannot notice this difference."""
+    saved, given = (each or "relu" for each in (description["settings"].get("activation"), activation))
+    if saved != given:
+        warnings.warn(
+            f"The initial weights were trained with activation={saved}, but this agent has {given}, so they will "
+            "act differently.",
+            stacklevel=2,
+        )
 
 
 def _target_prefixes(agent: nn.Module) -> dict[str, str]:
@@ -94,6 +107,7 @@ def fitted_weights(agent: nn.Module, weights: dict[str, Tensor]) -> dict[str, Te
         if saved.get(key) != wanted.get(key):
             raise InputError(
                 f"The checkpoint's networks differ from this agent's: {key} is {saved.get(key, 'absent')} there and "
-                f"{wanted.get(key, 'absent')} here. Use the same algorithm, `hidden`, `encoder` and normalisers."
+                f"{wanted.get(key, 'absent')} here. Use the same algorithm, `hidden`, `critic_hidden`, `layer_norm`, "
+                "`encoder`, `extractor` and normalisers."
             )
     return weights

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -46,6 +46,7 @@ class Encoder(nn.Module):
     """Splits a flat observation into its vector and its images, encodes each and joins the results.
 
     With only a size it passes a vector through. `size` is the number of features that come out.
+    Parts that it is given in eval mode, such as a frozen backbone, stay in eval mode.
     """
 
     def __init__(
@@ -61,9 +62,16 @@ class Encoder(nn.Module):
         self.image_networks = nn.ModuleList(image_networks)
         self.vector_network = vector_network
         self.indexes: dict[int, int] = {}  # the columns of its input that stand for one-hot features, and how many
+        self._always_evaluating = [module for module in self.modules() if not module.training]
         with torch.no_grad():
             self.size = int(self.eval()(torch.zeros(1, sum(self.part_sizes))).shape[-1])
         self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._always_evaluating:
+            module.training = False
+        return self
 
     def forward(self, obs: Tensor) -> Tensor:
         if self.indexes:

@@ -11,20 +11,39 @@ from torch import Tensor, nn
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.one_hot import OneHot
 
-Activation = Literal["relu", "tanh", "sigmoid"]
-ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
+Activation = Literal["relu", "tanh", "sigmoid", "gelu", "elu", "silu", "leaky_relu", "mish"]
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "gelu": nn.GELU,
+    "elu": nn.ELU,
+    "silu": nn.SiLU,
+    "leaky_relu": nn.LeakyReLU,
+    "mish": nn.Mish,
+}
 
 
 class MLP(nn.Sequential):
-    """Linear layers with an activation between them, and a linear output."""
+    """Linear layers with an activation between them, and a linear output. LayerNorm goes before each activation."""
 
     def __init__(
-        self, inputs: int, hidden: Sequence[int], outputs: int, activation: Activation = "relu", dropout: float = 0.0
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        outputs: int,
+        activation: Activation = "relu",
+        dropout: float = 0.0,
+        *,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         widths = [inputs, *hidden]
         for before, after in pairwise(widths):
-            self.extend([nn.Linear(before, after), ACTIVATIONS[activation]()])
+            self.append(nn.Linear(before, after))
+            if layer_norm:
+                self.append(nn.LayerNorm(after))
+            self.append(ACTIVATIONS[activation]())
             if dropout:
                 self.append(nn.Dropout(dropout))
         self.append(nn.Linear(widths[-1], outputs))
@@ -38,12 +57,34 @@ class MLP(nn.Sequential):
         return self
 
 
-class Critics(nn.Module):
-    """Independent ReLU networks Q_i(s, a) behind one encoder. Their weights are stacked, so they run as one."""
+class StackedLayerNorm(nn.LayerNorm):
+    """For [critic, batch, width], with a gain and a shift for each critic. It may be given only the first ones."""
 
-    def __init__(self, encoder: Encoder, actions: int, hidden: Sequence[int], count: int) -> None:
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__(width)
+        self.weight, self.bias = nn.Parameter(torch.ones(count, 1, width)), nn.Parameter(torch.zeros(count, 1, width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        normalized, count = nn.functional.layer_norm(features, self.normalized_shape), features.shape[0]
+        return normalized * self.weight[:count] + self.bias[:count]
+
+
+class Critics(nn.Module):
+    """Independent MLPs Q_i(s, a) behind one encoder. Their weights are stacked, so they run as one."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        actions: int,
+        hidden: Sequence[int],
+        count: int,
+        activation: Activation = "relu",
+        *,
+        layer_norm: bool = False,
+    ) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.activation = encoder, ACTIVATIONS[activation]()
+        self.norms = nn.ModuleList(StackedLayerNorm(count, width) for width in hidden) if layer_norm else None
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for before, after in pairwise([encoder.size + actions, *hidden, 1]):
             bound = before**-0.5  # as nn.Linear starts
@@ -67,6 +108,8 @@ class Critics(nn.Module):
             if isinstance(features, OneHot):
                 features = torch.stack([features.times(matrix) for matrix in weight]) + bias
                 continue
-            features = features.relu() if index else features.expand(len(weight), -1, -1)
+            if index and self.norms is not None:
+                features = self.norms[index - 1](features)
+            features = self.activation(features) if index else features.expand(len(weight), -1, -1)
             features = torch.bmm(features, weight) + bias
         return features.squeeze(-1)

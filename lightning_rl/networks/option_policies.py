@@ -9,20 +9,30 @@ from lightning_rl.networks.distributions import Categorical, Distribution, Gauss
 from lightning_rl.networks.mlp import MLP, Activation
 
 
-def option_head(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> MLP:
+def option_head(
+    inputs: int, hidden: Sequence[int], outputs: int, activation: Activation, *, layer_norm: bool = False
+) -> MLP:
     """Outputs start near zero: β is a half, and policies are uniform."""
-    return MLP(inputs, hidden, outputs, activation).orthogonal(output_gain=1e-3, hidden_gain=1.0)
+    return MLP(inputs, hidden, outputs, activation, layer_norm=layer_norm).orthogonal(output_gain=1e-3, hidden_gain=1.0)
 
 
 class OptionPolicies(nn.Module):
     """π_o: logits for discrete actions, or else a Gaussian with a tanh mean and a σ that ignores the state."""
 
     def __init__(
-        self, inputs: int, hidden: Sequence[int], activation: Activation, options: int, size: int, *, discrete: bool
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        activation: Activation,
+        options: int,
+        size: int,
+        *,
+        discrete: bool,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         self.size = size
-        self.network = option_head(inputs, hidden, options * size, activation)
+        self.network = option_head(inputs, hidden, options * size, activation, layer_norm=layer_norm)
         self.raw_std = None if discrete else nn.Parameter(torch.zeros(options, size))
 
     def forward(self, features: Tensor, option: Tensor) -> Distribution:

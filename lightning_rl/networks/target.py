@@ -17,7 +17,14 @@ class Target(nn.Module):
         self.network = copy.deepcopy(source).requires_grad_(False).eval()
         # Kept out of sight of nn.Module, so that the source is not registered a second time.
         vars(self)["source"] = source
-        self._parameter_pairs: tuple[list[Tensor], list[Tensor]] = [*self.network.parameters()], [*source.parameters()]
+        self._averaged: tuple[list[Tensor], list[Tensor]] = [], []
+        self._copied: list[tuple[Tensor, Tensor]] = []  # constants that averaging would refuse, or turn into NaN
+        for ours, theirs in zip(self.network.parameters(), source.parameters(), strict=True):
+            if theirs.requires_grad or (theirs.is_floating_point() and theirs.isfinite().all()):
+                self._averaged[0].append(ours)
+                self._averaged[1].append(theirs)
+            else:
+                self._copied.append((ours, theirs))
         self._buffer_owners = [
             (ours, theirs)
             for ours, theirs in zip(self.network.modules(), source.modules(), strict=True)
@@ -33,7 +40,10 @@ class Target(nn.Module):
     @torch.no_grad()
     def follow(self, tau: float = 1.0) -> None:
         """Move the weights a share `tau` of the way to the source's, and copy its buffers."""
-        lerp_each(*self._parameter_pairs, tau)
+        if self._averaged[0]:
+            lerp_each(*self._averaged, tau)
+        for constant, original in self._copied:
+            constant.copy_(original)
         for ours, theirs in self._buffer_owners:
             for buffer, source in zip(ours.buffers(recurse=False), theirs.buffers(recurse=False), strict=True):
                 buffer.copy_(source)

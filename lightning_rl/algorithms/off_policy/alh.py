@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from lightning_rl.algorithms.off_policy.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.core.acting import Mode
+from lightning_rl.core.extractor import make_extractor
+from lightning_rl.core.network_settings import asked
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.networks.encoders import Encoder
-from lightning_rl.networks.mlp import MLP
 from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths
 
 
@@ -57,9 +58,7 @@ class WithHypothesis(ActorCritic):
     def build(self) -> None:
         super().build()
         row, size = self.preprocessor.size + self.actions.size + 1, self.hypothesis_size
-        hidden = self.hidden if self.hypothesis_hidden is None else self.hypothesis_hidden
-        self.row_encoder = MLP(row, hidden, size, "sigmoid")
-        self.row_decoder = MLP(row + size, hidden, row, "sigmoid")
+        self.row_encoder, self.row_decoder = self.make_row_encoder(row), self.make_row_decoder(row)
         self.prior = nn.Parameter(torch.zeros(size))
         self.model_optimizer = self.adam(self.row_encoder, self.row_decoder)
         self.prior_optimizer = self.adam(self.prior)
@@ -67,7 +66,15 @@ class WithHypothesis(ActorCritic):
         self.memory_size = sum(self.memory_parts)
 
     def make_encoder(self) -> Encoder:
+        if (extractor := asked(self, "extractor")) is not None:
+            return make_extractor(extractor, self.observations, passed=self.hypothesis_size)
         return Encoder(self.preprocessor.size + self.hypothesis_size)
+
+    def make_row_encoder(self, row: int) -> nn.Module:
+        return self.make_mlp(row, self.hypothesis_size, "sigmoid", hidden=self.hypothesis_hidden)
+
+    def make_row_decoder(self, row: int) -> nn.Module:
+        return self.make_mlp(row + self.hypothesis_size, row, "sigmoid", hidden=self.hypothesis_hidden)
 
     def codes(self, rows: Tensor) -> Tensor:
         return unit(self.row_encoder(rows))

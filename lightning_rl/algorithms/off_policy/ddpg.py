@@ -39,7 +39,7 @@ class ActorCritic(Agent):
         return self.make_network(self.actions.size).append(nn.Tanh())
 
     def make_critics(self) -> Critics:
-        return Critics(self.make_encoder(), self.actions.size, self.hidden, self.critic_count)
+        return self.make_q_networks(self.critic_count)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.actor(obs)

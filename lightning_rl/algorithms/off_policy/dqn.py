@@ -24,6 +24,7 @@ class DQN(OffPolicyAgent):
     """Learns the value of each discrete action, and takes the best."""
 
     action_spaces = ("Discrete",)
+    dropped_settings = ("critic_hidden",)  # `hidden` shapes its only network
 
     hidden: Widths = (128, 128)
     lr: Schedule = 5e-4
@@ -42,11 +43,13 @@ class DQN(OffPolicyAgent):
     """Limit on the gradient's norm."""
 
     def build(self) -> None:
-        self.q = self.make_network(self.actions.choices[0] + self.duelling)
-        if self.duelling:
-            self.q.append(Duelling())
+        self.q = self.make_q_network()
         self.target_q = Target(self.q)
         self.optimizer = self.adam(self.q, max_grad_norm=self.max_grad_norm)
+
+    def make_q_network(self) -> nn.Module:
+        network = self.make_network(self.actions.choices[0] + self.duelling)
+        return network.append(Duelling()) if self.duelling else network
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         values = self.q(obs)
@@ -62,10 +65,13 @@ class DQN(OffPolicyAgent):
         next_action = (self.q(batch.next_obs) if self.double_q else next_values).argmax(dim=-1)
         return batch.reward + batch.discount * pick(next_values, next_action)
 
-    def update(self, batch: Transitions) -> None:
+    def q_loss(self, batch: Transitions) -> Tensor:
         value = pick(self.q(batch.obs), batch.action)
-        self.minimize(nn.functional.smooth_l1_loss(value, self.td_target(batch)), self.optimizer, name="q")
         self.track("dqn/q", value.mean())
+        return nn.functional.smooth_l1_loss(value, self.td_target(batch))
+
+    def update(self, batch: Transitions) -> None:
+        self.minimize(self.q_loss(batch), self.optimizer, name="q")
 
     def learn_round(self, round: Round) -> None:
         """The target moves once for every `target_every` steps, spread evenly over the round's updates."""

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
-from lightning_rl.networks.mlp import Critics
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Positive, Rate, Real, Schedule
 
@@ -30,12 +29,17 @@ class SAC(OffPolicyAgent):
     """By default, minus the number of action dimensions."""
 
     def build(self) -> None:
-        self.actor = self.make_network(2 * self.actions.size)
-        self.critics = Critics(self.make_encoder(), self.actions.size, self.hidden, count=2)
+        self.actor, self.critics = self.make_actor(), self.make_critics()
         self.target_critics = Target(self.critics)
         self.log_temperature = nn.Parameter(torch.tensor([math.log(self.temperature)]))
         self.actor_optimizer, self.critic_optimizer = self.adam(self.actor), self.adam(self.critics)
         self.temperature_optimizer = self.adam(self.log_temperature)
+
+    def make_actor(self) -> nn.Module:
+        return self.make_network(2 * self.actions.size)
+
+    def make_critics(self) -> nn.Module:
+        return self.make_q_networks(2)
 
     def gaussian(self, obs: Tensor) -> Gaussian:
         """The policy before tanh squashes it into the action range."""
@@ -57,21 +61,29 @@ class SAC(OffPolicyAgent):
         next_q = self.target_critics(batch.next_obs, next_action).amin(dim=0)
         return batch.reward + batch.discount * (next_q - self.log_temperature.exp() * log_prob)
 
-    def update(self, batch: Transitions) -> None:
+    def critic_loss(self, batch: Transitions) -> Tensor:
         error = self.critics(batch.obs, batch.action) - self.td_target(batch)
-        self.minimize(0.5 * error.square().mean(dim=1).sum(), self.critic_optimizer, name="critic")
+        return 0.5 * error.square().mean(dim=1).sum()
+
+    def actor_loss(self, batch: Transitions, action: Tensor, log_prob: Tensor) -> Tensor:
+        """α log π(a|s) − min_i Q_i(s, a), for an action that was drawn from the policy just now."""
+        q = self.critics(batch.obs, action).amin(dim=0)
+        return (self.log_temperature.detach().exp() * log_prob - q).mean()
+
+    def temperature_loss(self, entropy: Tensor) -> Tensor:
+        wanted = -self.actions.size if self.target_entropy is None else self.target_entropy
+        return self.log_temperature.sum() * (entropy - wanted)
+
+    def update(self, batch: Transitions) -> None:
+        self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
 
         temperature = self.log_temperature.detach().exp()
         action, log_prob = squashed_sample(self.gaussian(batch.obs))
-        q = self.critics(batch.obs, action).amin(dim=0)
-        self.minimize((temperature * log_prob - q).mean(), self.actor_optimizer, name="actor")
+        self.minimize(self.actor_loss(batch, action, log_prob), self.actor_optimizer, name="actor")
 
         entropy = -log_prob.detach().mean()
         if self.learn_temperature:
-            wanted = -self.actions.size if self.target_entropy is None else self.target_entropy
-            self.minimize(
-                self.log_temperature.sum() * (entropy - wanted), self.temperature_optimizer, name="temperature"
-            )
+            self.minimize(self.temperature_loss(entropy), self.temperature_optimizer, name="temperature")
         self.target_critics.follow(self.tau)
         self.track("sac/temperature", temperature.sum())
         self.track("sac/entropy", entropy)

@@ -11,6 +11,7 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.episodes import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import Count, CountOrZero, Share, Widths
 
 
@@ -50,7 +51,8 @@ class SGEE(TD3):
         if torch.rand(()) >= self.filter_prob:
             keep = torch.ones_like(episode.reward, dtype=torch.bool)
         elif self.admission == "advantage":
-            keep = self.beats_critic(self.transitions(episode))
+            with evaluating(self):
+                keep = self.beats_critic(self.transitions(episode))
         else:
             keep = self.beats_episode_mean(episode.reward)
         self.track("sgee/admitted", keep.float().mean())

@@ -1,6 +1,6 @@
 """Behaviour cloning."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.data.batches import Transitions
@@ -12,11 +12,14 @@ class BC(OfflineAgent):
     """Predicts the logged action from the state, and ignores rewards."""
 
     needs_action_bounds = True
-    dropped_settings = ("gamma", "normalize_reward")
+    dropped_settings = ("gamma", "normalize_reward", "critic_hidden")
 
     def build(self) -> None:
-        self.actor = self.make_network(self.actions.choices[0] if self.actions.choices else self.actions.size)
+        self.actor = self.make_actor()
         self.optimizer = self.adam(self.actor)
+
+    def make_actor(self) -> nn.Module:
+        return self.make_network(self.actions.choices[0] if self.actions.choices else self.actions.size)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         outputs = self.actor(obs)
@@ -29,9 +32,10 @@ class BC(OfflineAgent):
             return Categorical(self.actor(obs)).summary()
         return {"action_mean": self.act(obs, explore=False)}
 
-    def update(self, batch: Transitions) -> None:
+    def actor_loss(self, batch: Transitions) -> Tensor:
         if self.actions.choices:
-            loss = -Categorical(self.actor(batch.obs)).log_prob(batch.action).mean()
-        else:
-            loss = squared_error(self.act(batch.obs, explore=False), batch.action)
-        self.minimize(loss, self.optimizer, name="actor")
+            return -Categorical(self.actor(batch.obs)).log_prob(batch.action).mean()
+        return squared_error(self.act(batch.obs, explore=False), batch.action)
+
+    def update(self, batch: Transitions) -> None:
+        self.minimize(self.actor_loss(batch), self.optimizer, name="actor")

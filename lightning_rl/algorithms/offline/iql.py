@@ -10,7 +10,6 @@ from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import expectile_loss
 from lightning_rl.networks.distributions import Gaussian
-from lightning_rl.networks.mlp import Critics
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import NonNegative, Positive, Rate, Schedule
 
@@ -34,12 +33,20 @@ class IQL(OfflineAgent):
     """Limit on those weights."""
 
     def build(self) -> None:
-        self.actor, self.log_std = self.make_network(self.actions.size), nn.Parameter(torch.zeros(self.actions.size))
-        self.value = self.make_network(1).append(nn.Flatten(0))
-        self.critics = Critics(self.make_encoder(), self.actions.size, self.hidden, count=2)
+        self.actor, self.log_std = self.make_actor(), nn.Parameter(torch.zeros(self.actions.size))
+        self.value, self.critics = self.make_value(), self.make_critics()
         self.target_critics = Target(self.critics)
         self.actor_optimizer = self.adam(self.actor, self.log_std, lr="actor_lr")
         self.value_optimizer, self.critic_optimizer = self.adam(self.value), self.adam(self.critics)
+
+    def make_actor(self) -> nn.Module:
+        return self.make_network(self.actions.size)
+
+    def make_value(self) -> nn.Module:
+        return self.make_network(1, **self.critic_shape).append(nn.Flatten(0))
+
+    def make_critics(self) -> nn.Module:
+        return self.make_q_networks(2)
 
     def gaussian(self, obs: Tensor) -> Gaussian:
         return Gaussian(self.actor(obs).tanh(), self.log_std.clamp(-5, 2))
@@ -50,19 +57,27 @@ class IQL(OfflineAgent):
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         return {"value": self.value(obs), **self.gaussian(obs).summary()}
 
+    @torch.no_grad()
+    def td_target(self, batch: Transitions) -> Tensor:
+        return batch.reward + batch.discount * self.value(batch.next_obs)
+
+    def value_loss(self, advantage: Tensor) -> Tensor:
+        return expectile_loss(advantage, self.expectile)
+
+    def critic_loss(self, batch: Transitions, td_target: Tensor) -> Tensor:
+        return (self.critics(batch.obs, batch.action) - td_target).square().mean(dim=1).sum()
+
+    def actor_loss(self, batch: Transitions, advantage: Tensor) -> Tensor:
+        weight = (self.beta * advantage).exp().clamp(max=self.max_weight)
+        self.track("iql/weight", weight.mean())
+        return -(weight * self.gaussian(batch.obs).log_prob(batch.action)).mean()
+
     def update(self, batch: Transitions) -> None:
+        """All three losses see V as it was before its step."""
         with torch.no_grad():
             q = self.target_critics(batch.obs, batch.action).amin(dim=0)
-            td_target = batch.reward + batch.discount * self.value(batch.next_obs)
-        advantage = q - self.value(batch.obs)
-        self.minimize(expectile_loss(advantage, self.expectile), self.value_optimizer, name="value")
-
-        error = self.critics(batch.obs, batch.action) - td_target
-        self.minimize(error.square().mean(dim=1).sum(), self.critic_optimizer, name="critic")
+        td_target, advantage = self.td_target(batch), q - self.value(batch.obs)
+        self.minimize(self.value_loss(advantage), self.value_optimizer, name="value")
+        self.minimize(self.critic_loss(batch, td_target), self.critic_optimizer, name="critic")
         self.target_critics.follow(self.tau)
-
-        weight = (self.beta * advantage.detach()).exp().clamp(max=self.max_weight)
-        self.minimize(
-            -(weight * self.gaussian(batch.obs).log_prob(batch.action)).mean(), self.actor_optimizer, name="actor"
-        )
-        self.track("iql/weight", weight.mean())
+        self.minimize(self.actor_loss(batch, advantage.detach()), self.actor_optimizer, name="actor")

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import Annotated
 
 import torch
+from pydantic import BeforeValidator
 from torch import Tensor
 
 from lightning_rl.compiler.rewrites import MANY_ROWS
@@ -24,6 +27,7 @@ from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import Count, Share, Widths
 
@@ -31,10 +35,11 @@ from lightning_rl.utils.settings import Count, Share, Widths
 class OnPolicyAgent(Agent):
     """Define `build`, `act`, `update` and `learn`, which is given each `Rollout` and calls `optimize`."""
 
+    unchosen_activation = "tanh"
+
     hidden: Widths = (64, 64)
     normalize_reward: bool = True
-    activation: Activation = "tanh"
-    """Between hidden layers."""
+    activation: Annotated[Activation, BeforeValidator(lambda name: "tanh" if name is None else name)] = "tanh"
     rollout_steps: Count = 2048
     """Steps from each env in a cycle."""
     batch_size: Count = 64
@@ -51,7 +56,10 @@ class OnPolicyAgent(Agent):
         """`passes` passes over a named tuple of [time, env, ...] tensors, each in a new order."""
         rows = merge_time(samples)
         for _ in range(self.passes):
-            yield from split(select(rows, torch.randperm(len(rows[0]), device=rows[0].device)), self.batch_size)
+            for batch in split(select(rows, torch.randperm(len(rows[0]), device=rows[0].device)), self.batch_size):
+                # A row that is left over has no statistics of its own for BatchNorm.
+                with evaluating(self) if batch[0].shape[0] == 1 else nullcontext():
+                    yield batch
 
     def advantages(self, rollout: Rollout, value: Tensor, value_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """GAE from each step's `value`, [time, env].
@@ -62,9 +70,9 @@ class OnPolicyAgent(Agent):
         stops[-1] = True
         places = places_of(stops.flatten())
         successors = (rows_at(column.flatten(0, 1), places) for column in (rollout.next_obs, rollout.next_memory))
-        next_value = (
-            value.roll(-1, dims=0).flatten().index_put((places,), value_of(*successors).to(value.dtype)).view_as(value)
-        )
+        with evaluating(self):
+            at_stops = value_of(*successors).to(value.dtype)
+        next_value = value.roll(-1, dims=0).flatten().index_put((places,), at_stops).view_as(value)
         return generalized_advantages(rollout.reward, rollout.discount, rollout.end, value, next_value, self.gae_lambda)
 
     def updates_per_rollout(self, rows: int) -> int:
@@ -78,6 +86,7 @@ class OnPolicyAgent(Agent):
     def make_stream(self, data: EnvData) -> Stream:
         rows = self.rollout_steps * data.num_envs
         self.require_batch_fits(rows, "rollout_steps or num_envs")
+        self.require_batch_fits(min(rows, self.batch_size), "batch_size")
         collector = self.make_collector(data)
         names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns(), *collector.noted)
         return RolloutStream(collector, self.rollout_steps, self.updates_per_rollout(rows), names)

@@ -5,16 +5,25 @@ from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
 from lightning_rl.data.batches import Rollout
 from lightning_rl.functional.objectives import explained_variance, squared_error, standardize
 from lightning_rl.functional.trust_region import assign, flatten, hessian_product, natural_step
-from lightning_rl.networks.distributions import ActionHead
+from lightning_rl.networks.distributions import ActionHead, Distribution
+from lightning_rl.networks.modes import evaluating, keeps_statistics
 from lightning_rl.utils.settings import Count, NonNegative, Positive, Real, Schedule
 
 # The actor's present (surrogate, KL from the policy that acted).
 Measure = Callable[[], tuple[Tensor, Tensor]]
+
+
+class PolicySamples(NamedTuple):
+    obs: Tensor
+    action: Tensor
+    log_prob: Tensor  # under the policy that acted
+    advantage: Tensor
 
 
 class ValueSamples(NamedTuple):
@@ -43,9 +52,14 @@ class NPG(OnPolicyAgent):
 
     def build(self) -> None:
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
-        self.actor = nn.Sequential(self.make_network(self.head.size, self.activation, output_gain=0.01), self.head)
-        self.critic = self.make_network(1, self.activation, output_gain=1.0)
+        self.actor, self.critic = nn.Sequential(self.make_actor(), self.head), self.make_critic()
         self.critic_optimizer = self.adam(self.critic, eps=1e-5)
+
+    def make_actor(self) -> nn.Module:
+        return self.make_network(self.head.size, self.activation, output_gain=0.01)
+
+    def make_critic(self) -> nn.Module:
+        return self.make_network(1, self.activation, output_gain=1.0, **self.critic_shape)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         distribution = self.actor(obs)
@@ -59,30 +73,43 @@ class NPG(OnPolicyAgent):
 
     def learn(self, rollout: Rollout) -> None:
         obs = rollout.obs.flatten(0, 1)
-        with torch.no_grad():
+        with torch.no_grad(), evaluating(self):
             value = self.value(obs).view_as(rollout.reward)
             advantage = self.advantages(rollout, value, lambda next_obs, _: self.value(next_obs))
-        with torch.autocast(obs.device.type, enabled=False):  # curvature needs float32
+        # Curvature needs one fixed function, float32, and the only form of attention that has a second derivative.
+        with evaluating(self), torch.autocast(obs.device.type, enabled=False), sdpa_kernel(SDPBackend.MATH):
             self.improve_actor(obs, rollout.action.flatten(0, 1), standardize(advantage.flatten()))
+        if keeps_statistics(self.actor):
+            with torch.no_grad():
+                self.actor(obs)  # like the observations' statistics, BatchNorm's move once, between rollouts
         for batch in self.minibatches(ValueSamples(rollout.obs, advantage + value)):
             self.optimize(batch)
         self.report("explained_variance", explained_variance(value, advantage + value))
 
+    def critic_loss(self, batch: ValueSamples) -> Tensor:
+        return squared_error(self.value(batch.obs), batch.value_target)
+
     def update(self, batch: ValueSamples) -> None:
-        self.minimize(squared_error(self.value(batch.obs), batch.value_target), self.critic_optimizer, name="critic")
+        self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
+
+    def actor_loss(self, batch: PolicySamples, policy: Distribution) -> Tensor:
+        """Minus the surrogate, mean ρ·A."""
+        return -((policy.log_prob(batch.action) - batch.log_prob).exp() * batch.advantage).mean()
 
     def improve_actor(self, obs: Tensor, action: Tensor, advantage: Tensor) -> None:
-        parameters = [parameter for parameter in self.actor.parameters() if parameter.requires_grad]
         with torch.no_grad():
             old = self.actor(obs)
-            old_log_prob = old.log_prob(action)
+            batch = PolicySamples(obs, action, old.log_prob(action), advantage)
 
         def measure() -> tuple[Tensor, Tensor]:
             new = self.actor(obs)
-            return ((new.log_prob(action) - old_log_prob).exp() * advantage).mean(), old.kl(new).mean()
+            return -self.actor_loss(batch, new), old.kl(new).mean()
 
         surrogate, kl = measure()
-        gradient = self.average(flatten(torch.autograd.grad(surrogate, parameters, retain_graph=True)))
+        trainable = [parameter for parameter in self.actor.parameters() if parameter.requires_grad]
+        slopes = torch.autograd.grad(surrogate, trainable, retain_graph=True, allow_unused=True)
+        parameters = [parameter for parameter, slope in zip(trainable, slopes, strict=True) if slope is not None]
+        gradient = self.average(flatten(slope for slope in slopes if slope is not None))
         fisher = hessian_product(kl, parameters)
         step = natural_step(
             lambda v: self.average(fisher(v)) + self.damping * v, gradient, self.max_kl, self.solver_steps

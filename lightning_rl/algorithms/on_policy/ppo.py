@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
 from lightning_rl.data.batches import Rollout, merge_time
@@ -15,7 +15,7 @@ from lightning_rl.functional.objectives import (
     standardize,
 )
 from lightning_rl.networks.distributions import ActionHead, Distribution
-from lightning_rl.networks.mlp import MLP
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
 
 
@@ -48,11 +48,16 @@ class PPO(OnPolicyAgent):
     def build(self) -> None:
         self.features = self.make_encoder()  # the only part that actor and critic share; vectors pass through it
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
-        self.actor = MLP(self.features.size, self.hidden, self.head.size, self.activation).orthogonal(0.01)
-        self.critic = MLP(self.features.size, self.hidden, 1, self.activation).orthogonal(1.0)
+        self.actor, self.critic = self.make_actor(self.features.size), self.make_critic(self.features.size)
         self.optimizer = self.adam(
             self.features, self.head, self.actor, self.critic, eps=1e-5, max_grad_norm=self.max_grad_norm
         )
+
+    def make_actor(self, inputs: int) -> nn.Module:
+        return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)
+
+    def make_critic(self, inputs: int) -> nn.Module:
+        return self.make_mlp(inputs, 1, self.activation, **self.critic_shape).orthogonal(1.0)
 
     def distribution(self, features: Tensor) -> Distribution:
         return self.head(self.actor(features))
@@ -89,8 +94,10 @@ class PPO(OnPolicyAgent):
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)
 
     def learn(self, rollout: Rollout) -> None:
+        with evaluating(self):  # as the policy was when it acted
+            samples = self.samples(rollout)
         actor_due = True
-        for batch in self.minibatches(self.samples(rollout)):
+        for batch in self.minibatches(samples):
             if actor_due and self.target_kl and self.moved_too_far(batch, self.target_kl):
                 if any(parameter.requires_grad for parameter in self.features.parameters()):
                     break  # the critic's steps would go on moving the actor through their encoder
@@ -101,7 +108,8 @@ class PPO(OnPolicyAgent):
 
     @torch.no_grad()
     def moved_too_far(self, batch: Samples, target_kl: float) -> bool:
-        log_ratio = self.distribution(self.features(batch.obs)).log_prob(batch.action) - batch.log_prob
+        with evaluating(self):
+            log_ratio = self.distribution(self.features(batch.obs)).log_prob(batch.action) - batch.log_prob
         return bool(self.average(approximate_kl(log_ratio)) > 1.5 * target_kl)
 
     def actor_loss(self, batch: Samples, features: Tensor) -> Tensor:
@@ -115,9 +123,12 @@ class PPO(OnPolicyAgent):
         self.track("ppo/clip_fraction", ((ratio.detach() - 1).abs() > clip).float().mean())
         return -surrogate - self.current("entropy_weight") * entropy
 
+    def critic_loss(self, batch: Samples, features: Tensor) -> Tensor:
+        return squared_error(self.value(features), batch.value_target)
+
     def update(self, batch: Samples, *, actor_due: bool = True) -> None:
         features = self.features(batch.obs)
-        value_error = squared_error(self.value(features), batch.value_target)
+        value_error = self.critic_loss(batch, features)
         self.track("loss/critic", value_error)
         loss = self.value_weight * value_error
         if actor_due:

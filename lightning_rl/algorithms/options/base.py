@@ -1,5 +1,6 @@
 """What Option-Critic and DAC share: the heads, and acting with an option that lasts."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import torch
@@ -44,16 +45,34 @@ class OptionAgent(OnPolicyAgent):
     """Limit on the gradient's norm."""
 
     def build(self) -> None:
-        encoder, choices = self.make_encoder(), self.actions.choices
-        self.heads = OptionHeads(encoder, self.make_head(encoder.size), self.make_head(encoder.size))
-        size = choices[0] if choices else self.actions.size
-        self.policies = OptionPolicies(
-            encoder.size, self.hidden, self.activation, self.options, size, discrete=bool(choices)
-        )
+        encoder = self.make_encoder()
+        self.heads = OptionHeads(encoder, self.make_critic(encoder.size), self.make_terminations(encoder.size))
+        self.policies = self.make_actor(encoder.size)
         self.memory_size = 2
 
-    def make_head(self, inputs: int) -> nn.Module:
-        return option_head(inputs, self.hidden, self.options, self.activation)
+    def make_head(self, inputs: int, hidden: Sequence[int] | None = None) -> nn.Module:
+        """A network with one output for each option."""
+        hidden = self.hidden if hidden is None else hidden
+        return option_head(inputs, hidden, self.options, self.activation, layer_norm=self.wants_layer_norm)
+
+    def make_critic(self, inputs: int) -> nn.Module:
+        return self.make_head(inputs, **self.critic_shape)
+
+    def make_terminations(self, inputs: int) -> nn.Module:
+        return self.make_head(inputs)
+
+    def make_actor(self, inputs: int) -> nn.Module:
+        choices = self.actions.choices
+        size = choices[0] if choices else self.actions.size
+        return OptionPolicies(
+            inputs,
+            self.hidden,
+            self.activation,
+            self.options,
+            size,
+            discrete=bool(choices),
+            layer_norm=self.wants_layer_norm,
+        )
 
     def option_preferences(self, features: Tensor) -> Tensor:
         """[batch, options], highest for the option that the policy over options prefers."""

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_rl.algorithms.options.base import OptionAgent, option_in
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import approximate_kl, clipped_surrogate, squared_error, standardize
 from lightning_rl.functional.options import option_log_probs
 from lightning_rl.networks.distributions import Categorical, pick
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import Count, NonNegative, Schedule
 
 
@@ -42,8 +43,11 @@ class DAC(OptionAgent):
 
     def build(self) -> None:
         super().build()
-        self.master = self.make_head(self.heads.encoder.size)
+        self.master = self.make_master(self.heads.encoder.size)
         self.optimizer = self.adam(self.heads, self.policies, self.master, eps=1e-5, max_grad_norm=self.max_grad_norm)
+
+    def make_master(self, inputs: int) -> nn.Module:
+        return self.make_head(inputs)
 
     def option_preferences(self, features: Tensor) -> Tensor:
         return self.master(features)
@@ -58,9 +62,8 @@ class DAC(OptionAgent):
     def high_policy(self, features: Tensor, logits: Tensor, memory: Tensor) -> Tensor:
         """log π̂(· | s, w): the chance of each option, over terminating or not."""
         previous, first = option_in(memory)
-        return option_log_probs(
-            self.master(features).float().log_softmax(dim=-1), pick(logits, previous), previous, first
-        )
+        master = self.option_preferences(features).float().log_softmax(dim=-1)
+        return option_log_probs(master, pick(logits, previous), previous, first)
 
     def high_value(self, obs: Tensor, memory: Tensor) -> Tensor:
         features, values, logits = self.heads(obs)
@@ -102,12 +105,18 @@ class DAC(OptionAgent):
         penalty = self.termination_weight * logits.sigmoid().mean() - self.current("option_entropy_weight") * entropy
         return -surrogate + penalty + 0.5 * value_error
 
-    def low_loss(self, batch: LevelSamples) -> Tensor:
-        features = self.heads.encoder(batch.obs)
+    def actor_loss(self, batch: LevelSamples, features: Tensor) -> Tensor:
+        """PPO's, for the options' own policies."""
         policy = self.policies(features, batch.option)
         surrogate = self.surrogate(policy.log_prob(batch.action) - batch.action_log_prob, batch.low_advantage, "low")
-        value_error = squared_error(pick(self.heads.values(features).float(), batch.option), batch.low_target)
-        return -surrogate - self.current("entropy_weight") * policy.entropy().mean() + 0.5 * value_error
+        return -surrogate - self.current("entropy_weight") * policy.entropy().mean()
+
+    def critic_loss(self, batch: LevelSamples, features: Tensor) -> Tensor:
+        return squared_error(pick(self.heads.values(features).float(), batch.option), batch.low_target)
+
+    def low_loss(self, batch: LevelSamples) -> Tensor:
+        features = self.heads.encoder(batch.obs)
+        return self.actor_loss(batch, features) + 0.5 * self.critic_loss(batch, features)
 
     def update(self, batch: LevelSamples, *, high: bool) -> None:
         # The other level's networks get no gradient, so Adam's momentum leaves them alone too.
@@ -116,7 +125,9 @@ class DAC(OptionAgent):
         )
 
     def learn(self, rollout: Rollout) -> None:
-        samples, high_first = self.samples(rollout), self.coin()
+        with evaluating(self):  # as the policies were when they acted
+            samples = self.samples(rollout)
+        high_first = self.coin()
         for high in (high_first, not high_first):
             for batch in self.minibatches(samples):
                 self.optimize(batch, high=high)

@@ -10,7 +10,7 @@ from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.functional.options import epsilon_greedy_value, value_on_arrival
 from lightning_rl.functional.returns import bootstrapped_returns
-from lightning_rl.networks.distributions import epsilon_greedy, pick
+from lightning_rl.networks.distributions import Distribution, epsilon_greedy, pick
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Count, Positive, Real, Schedule, ShareSchedule
 
@@ -55,6 +55,13 @@ class OptionCritic(OptionAgent):
         arrival = value_on_arrival(pick(values, option), values.amax(dim=-1), pick(logits, option).sigmoid())
         return bootstrapped_returns(rollout.reward, rollout.discount, rollout.end, arrival.view_as(rollout.reward))
 
+    def critic_loss(self, value: Tensor, returns: Tensor) -> Tensor:
+        return 0.5 * squared_error(value, returns)
+
+    def actor_loss(self, policy: Distribution, action: Tensor, advantage: Tensor) -> Tensor:
+        """The intra-option policy gradient, with an entropy bonus."""
+        return -(policy.log_prob(action) * advantage + self.current("entropy_weight") * policy.entropy()).mean()
+
     def termination_loss(self, values: Tensor, logits: Tensor, memory: Tensor) -> Tensor:
         """Lower β where the previous option is still better than choosing anew, and raise it elsewhere."""
         previous, first = option_in(memory)
@@ -68,10 +75,9 @@ class OptionCritic(OptionAgent):
         option, _ = option_in(steps.next_memory)
         features, values, logits = self.heads(steps.obs)
         value, policy = pick(values, option), self.policies(features, option)
-        gain = policy.log_prob(steps.action) * (returns - value).detach()
         losses = {
-            "critic": 0.5 * squared_error(value, returns),
-            "actor": -(gain + self.current("entropy_weight") * policy.entropy()).mean(),
+            "critic": self.critic_loss(value, returns),
+            "actor": self.actor_loss(policy, steps.action, (returns - value).detach()),
             "termination": self.termination_loss(values, logits, steps.memory),
         }
         for name, loss in losses.items():

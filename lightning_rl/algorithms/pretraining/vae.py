@@ -16,6 +16,8 @@ from lightning_rl.callbacks.diagnostics.reconstructions import Reconstructions
 from lightning_rl.data.batches import Transitions
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.networks.encoders import ImageShape, unit_images
+from lightning_rl.networks.mlp import ACTIVATIONS
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Schedule, Share, Width, Widths
 
@@ -46,7 +48,7 @@ class VAE(OfflineAgent):
 
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
     has_policy = False
-    dropped_settings = ("gamma", "normalize_obs", "normalize_reward", "encoder")
+    dropped_settings = ("gamma", "normalize_obs", "normalize_reward", "encoder", "extractor", "critic_hidden")
 
     hidden: Annotated[Widths, Field(min_length=1, max_length=8)] = (32, 64, 64)
     """Channels of the convolutions, each of which halves the image. The decoder mirrors them."""
@@ -62,23 +64,37 @@ class VAE(OfflineAgent):
     def build(self) -> None:
         if len(self.observations.images) != 1 or self.observations.vector_size:
             raise InputError(f"A VAE learns from uint8 images, but the observations are {self.observations.space}.")
-        self.shape = channels, height, width = self.observations.images[0]
-        widths, stride = [channels, *self.hidden], 2 ** len(self.hidden)
-        smallest = (widths[-1], math.ceil(height / stride), math.ceil(width / stride))
-        trunk = nn.Sequential()
+        self.shape = _, height, width = self.observations.images[0]
+        stride = 2 ** len(self.hidden)
+        smallest = (self.hidden[-1], math.ceil(height / stride), math.ceil(width / stride))
         self.decoder = nn.Sequential(nn.Linear(self.latent_size, math.prod(smallest)), nn.Unflatten(1, smallest))
-        for before, after in pairwise(widths):
-            trunk.extend([nn.Conv2d(before, after, 3, stride=2, padding=1), nn.ReLU()])
-        for before, after in pairwise(reversed(widths)):
-            self.decoder.extend([nn.ReLU(), nn.ConvTranspose2d(before, after, 4, stride=2, padding=1)])
-        self.posterior = LatentMean(
-            self.shape, trunk.append(nn.Flatten()), nn.Linear(math.prod(smallest), self.latent_size)
-        )
-        self.log_variance = nn.Linear(math.prod(smallest), self.latent_size)
+        trunk = self.make_trunk()
+        self.decoder.extend(self.make_upsampler())
+        with torch.no_grad(), evaluating(trunk):
+            features = trunk(torch.zeros(1, *self.shape)).shape[-1]
+        self.posterior = LatentMean(self.shape, trunk, nn.Linear(features, self.latent_size))
+        self.log_variance = nn.Linear(features, self.latent_size)
         nn.init.constant_(
             self.log_variance.bias, -6
         )  # with unit noise at first, the decoder learns to ignore the latent
         self.optimizer = self.adam(self.posterior, self.log_variance, self.decoder)
+
+    def make_trunk(self) -> nn.Module:
+        trunk = nn.Sequential()
+        for before, after in pairwise([self.shape[0], *self.hidden]):
+            trunk.extend([nn.Conv2d(before, after, 3, stride=2, padding=1), *self.between_layers(after)])
+        return trunk.append(nn.Flatten())
+
+    def make_upsampler(self) -> nn.Sequential:
+        layers = nn.Sequential()
+        for before, after in pairwise([*reversed(self.hidden), self.shape[0]]):
+            layers.extend([*self.between_layers(before), nn.ConvTranspose2d(before, after, 4, stride=2, padding=1)])
+        return layers
+
+    def between_layers(self, channels: int) -> list[nn.Module]:
+        """One group normalises over the whole layer, as LayerNorm does."""
+        activation = ACTIVATIONS[self.activation_or("relu")]()
+        return [nn.GroupNorm(1, channels), activation] if self.wants_layer_norm else [activation]
 
     def decode(self, latent: Tensor) -> Tensor:
         """Images on the scale of [0, 1]. Sides that the strides rounded up are cropped again."""
@@ -92,7 +108,7 @@ class VAE(OfflineAgent):
         mean = images.mean(dim=(1, 2, 3), keepdim=True)
         return (brightness * (mean + contrast * (images - mean))).clamp(0, 1)
 
-    def update(self, batch: Transitions) -> None:
+    def vae_loss(self, batch: Transitions) -> Tensor:
         images = unit_images(batch.obs, self.shape)
         if self.jitter and self.training:
             images = self.jittered(images)
@@ -103,7 +119,10 @@ class VAE(OfflineAgent):
         kl = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=-1).mean()
         self.track("loss/reconstruction", reconstruction)
         self.track("loss/kl", kl)
-        self.minimize(reconstruction + self.current("beta") * kl, self.optimizer, name="total")
+        return reconstruction + self.current("beta") * kl
+
+    def update(self, batch: Transitions) -> None:
+        self.minimize(self.vae_loss(batch), self.optimizer, name="total")
 
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
         """Model each frame's difference from the mean frame, or a fixed scene would drown small, moving things."""

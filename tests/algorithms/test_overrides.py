@@ -1,0 +1,130 @@
+"""Each algorithm's page lists methods to override. They exist, and overriding them takes effect."""
+
+import inspect
+import re
+
+import pytest
+import torch
+from torch import nn
+
+from lightning_rl import DAC, DQN, PPO, SAC, TD3, InputError, OptionCritic
+from lightning_rl.networks.target import Target
+from tests.algorithms.networks import KINDS, Normed, data_for, spaces_for
+from tests.algorithms.parts import built
+from tests.helpers import ROOT, TINY, fit
+
+PAGES = {"ALHDDPG": "alh", "OptionCritic": "option-critic"}
+QUICK = TINY | {"warmup_steps": 5, "rollout_steps": 15, "batch_size": 15, "hypothesis_every": 2, "filter_prob": 1.0}
+QUICK |= {"tdm_steps": 2, "tdm_warmup_steps": 1}
+
+
+def listed(name):
+    page = (ROOT / f"docs/algorithms/{PAGES.get(name, name.lower())}.md").read_text(encoding="utf-8")
+    section = page.split("\n## Methods to override\n")[1].split("\n## ")[0]
+    methods = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", section, re.MULTILINE))
+    [fields] = re.findall(r"The batch of `update` has the fields ([^.]*)\.", section)
+    return methods, tuple(re.findall(r"`(\w+)`", fields))
+
+
+def trained(kind, **overrides):
+    settings = {name: value for name, value in QUICK.items() if name in kind.setting_types}
+    settings |= {"encoder": Normed} if "make_encoder" in overrides else {}
+    return fit(type("Variant", (kind,), overrides)(**settings), data_for(kind, steps=30), limit_val_batches=0)
+
+
+def otherwise(original):
+    """The method, with another result."""
+
+    def method(self, *args, **kwargs):
+        if original.__name__ == "take_step":
+            return False
+        result = original(self, *args, **kwargs)
+        if result.is_floating_point():
+            return -result
+        return ~result if result.dtype == torch.bool else (result + 1) % self.options
+
+    return method
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_network_has_a_factory_that_optimisers_and_targets_follow(name):
+    kind, made, batches = KINDS[name], {}, []
+    methods, fields = listed(name)
+    for method, arguments in methods.items():
+        assert ", ".join(list(inspect.signature(getattr(kind, method)).parameters)[1:]) == arguments
+
+    def noting(method):
+        def make(self, *args):
+            network = getattr(kind, method)(self, *args)
+            made[method] = [(each, each.detach().clone()) for each in network.parameters()]
+            return network
+
+        return make
+
+    def update(self, batch, **flags):
+        batches.append(batch)
+        kind.update(self, batch, **flags)
+
+    factories = {method: noting(method) for method in methods if method.startswith("make_")}
+    agent = trained(kind, update=update, **factories)
+    assert {batch._fields for batch in batches} == {fields}
+    assert made.keys() == factories.keys()
+    for method, weights in made.items():
+        assert any(not torch.equal(now, before) for now, before in weights), method
+    from_factories, own = {each for weights in made.values() for each, _ in weights}, set(agent.parameters())
+    optimised = [each for one in agent.configure_optimizers() for group in one.param_groups for each in group["params"]]
+    assert len(optimised) == len(set(optimised))
+    assert from_factories | set(optimised) <= own
+    assert all(set(each.source.parameters()) <= from_factories for each in agent.modules() if isinstance(each, Target))
+    if name != "VAE":  # whose linear layers to and from the latent follow from the other two networks
+        layers = [each for each in agent.modules() if isinstance(each, nn.Linear) and each.weight.requires_grad]
+        assert {each.weight for each in layers} <= from_factories
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_overriding_any_other_listed_method_changes_what_is_learned(name):
+    kind = KINDS[name]
+    usual = trained(kind).state_dict()
+    for method in (each for each in listed(name)[0] if not each.startswith("make_")):
+        weights = trained(kind, **{method: otherwise(getattr(kind, method))}).state_dict()
+        assert any(not torch.equal(weights[key], usual[key]) for key in usual), method
+
+
+def test_dac_learns_the_preferences_that_it_acts_on():
+    class Stubborn(DAC):
+        def option_preferences(self, features):
+            return torch.tensor([0.0, 30, 0, 0]).expand(len(features), -1)
+
+    agent = built(Stubborn)
+    features, _, logits = agent.heads(torch.randn(3, 2))
+    assert agent.high_policy(features, logits, torch.zeros(3, 2)).exp()[:, 1].min() > 0.999
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"),
+    [
+        (DQN, "actor_loss"),
+        (DQN, "make_critic"),
+        (TD3, "make_critic"),
+        (SAC, "next_action"),
+        (PPO, "make_critics"),
+        (PPO, "value_loss"),
+        (DAC, "act"),
+        (OptionCritic, "advantages"),
+    ],
+)
+def test_an_override_that_nothing_calls_is_refused(kind, method):
+    with pytest.raises(InputError, match=f"Variant defines {method}, which {kind.__name__} never calls"):
+        built(type("Variant", (kind,), {method: lambda self: None}), *spaces_for(kind))
+
+
+def test_a_variant_may_call_a_method_of_such_a_name_itself():
+    class Variant(PPO):
+        def value_loss(self, features):
+            return self.value(features).abs().mean()
+
+        @torch.enable_grad()
+        def critic_loss(self, batch, features):
+            return sum(self.value_loss(each) for each in [features])
+
+    assert trained(Variant).progress.updates
