@@ -101,8 +101,9 @@ def _users_encoder(source: Any, options: dict[str, Any], vector_size: int, image
         )
         raise InputError(f"There is no encoder {source!r}.{hint}")
     try:
-        networks = [users_module("encoder", source, shape, options) for shape in images or [(vector_size,)]]
-        return Encoder(vector_size, images, networks) if images else Encoder(vector_size, vector_network=networks[0])
+        if not images:
+            return Encoder(vector_size, vector_network=users_module("encoder", source, (vector_size,), options))
+        return Encoder(vector_size, images, [users_module("encoder", source, shape, options) for shape in images])
     except LightningRLError:
         raise
     except Exception as error:

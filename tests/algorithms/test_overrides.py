@@ -22,8 +22,8 @@ def listed(name):
     page = (ROOT / f"docs/algorithms/{PAGES.get(name, name.lower())}.md").read_text(encoding="utf-8")
     section = page.split("\n## Methods to override\n")[1].split("\n## ")[0]
     methods = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", section, re.MULTILINE))
-    [fields] = re.findall(r"The batch of `update` has the fields ([^.]*)\.", section)
-    return methods, tuple(re.findall(r"`(\w+)`", fields))
+    [fields] = re.findall(r"The batch of `update` has the fields ([^.]*\.(?:[^.]*it also has [^.]*)?)", section)
+    return methods, tuple(re.findall(r"`(\w+)`(?! is)", fields))
 
 
 def trained(kind, **overrides):
