@@ -16,6 +16,7 @@ nav:
       - from-stable-baselines3.md
       - own-env.md
       - batched-envs.md
+      - networks.md
       - own-algorithm.md
       - offline.md
       - pixels.md

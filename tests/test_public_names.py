@@ -18,10 +18,11 @@ RELEASED = Path(__file__).parent / "released"
 NEWEST = RELEASED / "public_names_2.txt"  # each release adds a file, and leaves those of the earlier ones alone
 # What the manual names, beyond the two modules' `__all__`.
 DOCUMENTED = {
-    "lightning_rl:Policy.": "__call__ reset",
+    "lightning_rl:Policy.": "__call__ reset inspect",
     "lightning_rl:Agent.": (
         "policy init_from load_from_checkpoint progress build act update due act_with_memory warm_up "
-        "make_encoder make_network adam rmsprop minimize track average coin current optimize"
+        "make_encoder make_network adam rmsprop minimize track average coin current optimize "
+        "appraise make_mlp make_q_networks"
     ),
     "lightning_rl:OnPolicyAgent.": "learn minibatches advantages",
     "lightning_rl.data.datasets:": "read_dataset",
@@ -32,6 +33,7 @@ DOCUMENTED = {
     "lightning_rl.experiments.export:": "export_policy",
     "lightning_rl.experiments.report.statistics:": "interquartile_mean probability_of_improvement",
     "lightning_rl.networks.distributions:": "ActionHead",
+    "lightning_rl.networks.modes:": "evaluating",
     "lightning_rl.networks.target:": "Target Target.follow",
     "lightning_rl.settings:": "Count Share Positive Schedule",
 }

@@ -106,7 +106,9 @@ def test_a_rate_written_into_an_optimiser_holds_for_it_alone(interpreted, tmp_pa
     assert not torch.equal(agent.critics.weights[0], early.critics.weights[0])
 
 
-@pytest.mark.parametrize(("name", "value"), [("gamma", 0.5), ("batch_size", 4), ("critic_lr", 0.1), ("n_step", 2)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("gamma", 0.5), ("batch_size", 4), ("critic_lr", 0.1), ("n_step", 2), ("layer_norm", True)]
+)
 def test_a_setting_that_was_built_in_is_refused(name, value):
     with pytest.raises(InputError, match=f"{name} cannot change"):
         fit(tiny(TD3), pendulum(), callbacks=[AtStep(10, lambda agent: setattr(agent, name, value))])

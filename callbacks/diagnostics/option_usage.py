@@ -10,6 +10,7 @@ from lightning.pytorch import Callback, Trainer
 
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.batches import Cycle, Rows
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, checked
@@ -80,7 +81,8 @@ class OptionUsage(Callback):
         self._memories = []
         values = self._usage(previous, option, terminated.astype(bool), pl_module.options)
         if pl_module.options > 1:
-            values["divergence"] = _divergence(pl_module, rollout)
+            with evaluating(pl_module):
+                values["divergence"] = _divergence(pl_module, rollout)
             # Options start out alike, so only what lasts is worth a warning.
             if trainer.is_global_zero and 2 * pl_module.progress.steps >= pl_module.progress.budget:
                 self._warn_of_collapse(values, pl_module.progress.steps)

@@ -18,10 +18,11 @@ from lightning_rl.core.compatibility import require_matching_spaces, require_sup
 from lightning_rl.core.evaluator import Evaluator
 from lightning_rl.core.model import Model
 from lightning_rl.core.own_checkpoints import own_checkpoint
-from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
+from lightning_rl.core.rebuilding import fitted_weights, rebuild, warn_of_other_activation, without_targets
 from lightning_rl.core.run import Run
 from lightning_rl.core.trainer_setup import TrainerSetup, keep_metrics_tables
 from lightning_rl.core.updater import Loss, Updater
+from lightning_rl.core.variants import warn_of_unused_overrides
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import Recorder, RunningReturn
@@ -215,6 +216,7 @@ class Agent(Model):
         if not isinstance(data, self.data_kind):
             kind = self.data_kind.__name__
             raise InputError(f"{type(self).__name__} learns from an {kind}. On the command line: --data {kind}.")
+        warn_of_unused_overrides(type(self))
         spaces = data.spaces()
         if self._initial_weights is not None:
             checkpoint = read_checkpoint(self._initial_weights)
@@ -222,6 +224,7 @@ class Agent(Model):
             require_matching_spaces(checkpoint[SECTION], *spaces)
             self.build_for(*spaces)
             self._take_weights(checkpoint)
+            warn_of_other_activation(checkpoint[SECTION], self.settings.get("activation"))
         else:
             self.fit_to_spaces(*spaces)
         if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds

@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+import torch
 from gymnasium import Space
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
@@ -15,14 +16,13 @@ from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, mak
 from lightning_rl.core.env_units import in_env_units
 from lightning_rl.core.extractor import make_extractor, make_preprocessor
 from lightning_rl.core.lightning_internals import HOOK_NAME
-from lightning_rl.core.network_settings import asked, refusing_unread_settings, watched
+from lightning_rl.core.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
 from lightning_rl.core.optimizer_set import OptimizerSet, Part, as_groups
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
 from lightning_rl.core.setting_changes import SettingChanges
-from lightning_rl.core.variants import refuse_unused_overrides
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
@@ -95,6 +95,8 @@ class Model(Configurable, LightningModule):
         """Assigning to a setting takes effect, or is refused."""
         if name == HOOK_NAME:  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
             vars(self)[name] = value
+            return
+        if keeps_as_own(self, name, value):
             return
         if name not in self.setting_types:
             super().__setattr__(name, value)
@@ -260,7 +262,6 @@ class Model(Configurable, LightningModule):
     def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
         self.require_usable_spaces(observations, actions)
-        refuse_unused_overrides(type(self))
         inputs = observations.vector_size + sum(map(len, observations.choices))
         for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():
             weights = sum(before * after for before, after in pairwise([inputs, *widths]))

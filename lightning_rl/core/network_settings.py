@@ -14,6 +14,7 @@ from lightning_rl.core.variants import declares_and_uses
 from lightning_rl.utils.errors import InputError
 
 NAMES = ("critic_hidden", "activation", "layer_norm", "extractor")
+OWN = "_own_"  # before the name of such an attribute
 UNREAD = "_unread_settings"  # on a model, while it builds
 
 
@@ -29,6 +30,8 @@ class _Watched:
             return self.default
         if self.name in model._modules:
             return model._modules[self.name]
+        if OWN + self.name in vars(model):
+            return vars(model)[OWN + self.name]
         return _read(model, self.name, self.default)
 
     def __set__(self, model: nn.Module, value: Any) -> None:
@@ -45,11 +48,16 @@ def asked(model: nn.Module, name: str) -> Any:
     return None if declares_and_uses(type(model), name) else _read(model, name, None)
 
 
-def keeps_network(model: nn.Module, name: str, value: Any) -> bool:
-    """Let `build` register a network under the name of one of these settings."""
-    if name not in NAMES or UNREAD not in vars(model) or not isinstance(value, nn.Module):
+def keeps_as_own(model: nn.Module, name: str, value: Any) -> bool:
+    """Let `build` keep a network, or anything else, under the name of one of these settings."""
+    if name not in NAMES or UNREAD not in vars(model):
         return False
-    model._modules[name] = value
+    if isinstance(value, nn.Module):
+        model._modules[name] = value
+    elif isinstance(value, str) and model.unchosen_activation is not None:  # on-policy, it has always been a setting
+        return False
+    else:
+        vars(model)[OWN + name] = value
     return True
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from lightning_rl.compiler.reachable import Backstage
+from lightning_rl.core.network_settings import NAMES
 from lightning_rl.utils.attribute_reads import reporting_reads
 from lightning_rl.utils.errors import InputError
 
@@ -16,7 +17,7 @@ class SettingChanges(Backstage):
     """A setting that went into the networks, the optimisers or the buffer is fixed. All others are read as needed."""
 
     def __init__(self) -> None:
-        self.built_in: set[str] = set()
+        self.built_in = set(NAMES)
         self.originals: dict[str, Any] = {}  # of those that changed during the run, as plain values
 
     @contextmanager

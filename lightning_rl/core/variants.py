@@ -1,10 +1,9 @@
-"""What a user's subclass defines and calls, so that an override without effect is refused."""
+"""What a user's subclass defines and calls, so that an override without effect is told."""
 
 import inspect
+import warnings
 from types import CodeType
 from typing import Any
-
-from lightning_rl.utils.errors import InputError
 
 # Some algorithms call these and others do not, so a variant of the wrong one may well define them.
 USUAL_OVERRIDES = (
@@ -13,7 +12,7 @@ USUAL_OVERRIDES = (
 )
 
 
-def refuse_unused_overrides(kind: type) -> None:
+def warn_of_unused_overrides(kind: type) -> None:
     """For a variant of one of our algorithms."""
     others = _foreign_parents(kind)
     ours = [parent for parent in kind.__mro__ if parent not in others]
@@ -30,9 +29,10 @@ def refuse_unused_overrides(kind: type) -> None:
                 replaced |= {name} - mentioned
     for name in (name for name in overrides if name not in called):
         offered = sorted(each for each in called if each.endswith(("_loss", "_target")) and hasattr(ours[0], each))
-        raise InputError(
+        warnings.warn(
             f"{kind.__name__} defines {name}, which {ours[0].__name__} never calls. Its page in the manual lists the "
-            f"methods to override{''.join(f', such as {each}' for each in offered[:1])}."
+            f"methods to override{''.join(f', such as {each}' for each in offered[:1])}.",
+            stacklevel=2,
         )
 
 

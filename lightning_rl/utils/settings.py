@@ -114,15 +114,16 @@ class Configurable:
         if "__init__" in vars(cls):
             raise TypeError(f"{cls.__name__} must declare its settings as annotated class attributes, not in __init__.")
         hints: dict[str, Any] = {}
-        dropped: set[str] = set()
+        dropped: dict[str, type] = {}  # by whom; a descendant that declares one again takes it back
         for parent in reversed(cls.__mro__):
             if issubclass(parent, Configurable):
-                hints |= inspect.get_annotations(parent, eval_str=True)
-                dropped.update(vars(parent).get("dropped_settings", ()))
+                hints |= (own := inspect.get_annotations(parent, eval_str=True))
+                dropped |= dict.fromkeys(vars(parent).get("dropped_settings", ()), parent)
+                dropped = {name: by for name, by in dropped.items() if not (name in own and issubclass(parent, by))}
         cls.setting_types = {
             name: hint
             for name, hint in hints.items()
-            if typing.get_origin(hint) is not ClassVar and (name not in dropped or name in inspect.get_annotations(cls))
+            if typing.get_origin(hint) is not ClassVar and name not in dropped
         }
         signature = inspect.Signature(cls._constructor_parameters())
 

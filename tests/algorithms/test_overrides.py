@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_rl import DAC, DQN, PPO, SAC, TD3, InputError, OptionCritic
+from lightning_rl import DAC, DQN, PPO, SAC, TD3, OptionCritic
 from lightning_rl.networks.target import Target
 from tests.algorithms.networks import KINDS, Normed, data_for, spaces_for
 from tests.algorithms.parts import built
@@ -113,11 +113,12 @@ def test_dac_learns_the_preferences_that_it_acts_on():
         (OptionCritic, "advantages"),
     ],
 )
-def test_an_override_that_nothing_calls_is_refused(kind, method):
-    with pytest.raises(InputError, match=f"Variant defines {method}, which {kind.__name__} never calls"):
-        built(type("Variant", (kind,), {method: lambda self: None}), *spaces_for(kind))
+def test_an_override_that_nothing_calls_is_named(kind, method):
+    with pytest.warns(UserWarning, match=f"Variant defines {method}, which {kind.__name__} never calls"):
+        type("Variant", (kind,), {method: lambda self: None})(hidden=[4]).prepare(data_for(kind))
 
 
+@pytest.mark.filterwarnings("error:.*never calls")
 def test_a_variant_may_call_a_method_of_such_a_name_itself():
     class Variant(PPO):
         def value_loss(self, features):
@@ -128,3 +129,14 @@ def test_a_variant_may_call_a_method_of_such_a_name_itself():
             return sum(self.value_loss(each) for each in [features])
 
     assert trained(Variant).progress.updates
+
+
+def test_a_variant_may_keep_attributes_of_its_own_under_the_names_of_settings():
+    class Variant(DQN):
+        def build(self):
+            self.activation, self.critic_hidden, self.layer_norm = torch.relu, 7, nn.LayerNorm(2)
+            super().build()
+
+    agent = built(Variant, *spaces_for(DQN))
+    assert (agent.activation, agent.critic_hidden, type(agent.layer_norm)) == (torch.relu, 7, nn.LayerNorm)
+    assert agent.settings == DQN().settings
