@@ -139,4 +139,4 @@ def test_a_variant_may_keep_attributes_of_its_own_under_the_names_of_settings():
 
     agent = built(Variant, *spaces_for(DQN))
     assert (agent.activation, agent.critic_hidden, type(agent.layer_norm)) == (torch.relu, 7, nn.LayerNorm)
-    assert agent.settings == DQN().settings
+    assert agent.settings == built(DQN, *spaces_for(DQN)).settings
