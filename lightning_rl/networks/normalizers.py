@@ -1,9 +1,12 @@
 """Running statistics for observations and rewards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
+
+from lightning_rl.utils.devices import widest_float
 
 LIMIT = 10.0
 MOST_EXPANDED = 1024
@@ -25,17 +28,23 @@ class RunningMoments(nn.Module):
 
     def update(self, rows: Tensor) -> None:
         count, mean, squares = self.moments
-        added_variance, added_mean = torch.var_mean(rows.to(self.moments), dim=0, correction=0)
+        added_variance, added_mean = torch.var_mean(rows.to(mean.device).to(mean.dtype), dim=0, correction=0)
         shift, added = added_mean - mean, len(rows)
         total = count + added
         squares += added * (added_variance + shift.square() * count / total)
         mean += shift * added / total
         count.copy_(total)
-        self.center.copy_(mean)
-        self.scale.copy_((squares / count + 1e-8).rsqrt())
+        self.center.copy_(mean.float())
+        self.scale.copy_((squares / count + 1e-8).rsqrt().float())
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.center) * self.scale).clamp(-LIMIT, LIMIT)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """In a move to a device without float64, the moments stay on the host."""
+        if widest_float(fn(self.center).device) is torch.float64:
+            return super()._apply(fn, recurse)
+        return super()._apply(lambda tensor: tensor.cpu() if tensor is self.moments else fn(tensor), recurse)
 
 
 class RewardScaler(RunningMoments):

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from lightning_rl.utils.devices import generator_states, set_generator_states
+
 
 def choose_seed() -> int:
     """The seed that was just set, as by `seed_everything`; or else one drawn from torch's generator.
@@ -27,20 +29,13 @@ def seed_globals(seed: int) -> None:
 
 def global_state(device: torch.device) -> dict[str, Any]:
     name, keys, *rest = np.random.get_state()
-    state = {
-        "python": random.getstate(),
-        "numpy": (name, np.asarray(keys).tolist(), *rest),
-        "torch": torch.get_rng_state(),
-    }
-    return state | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {})
+    return {"python": random.getstate(), "numpy": (name, np.asarray(keys).tolist(), *rest), **generator_states(device)}
 
 
 def set_global_state(state: dict[str, Any], device: torch.device) -> None:
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])
-    torch.set_rng_state(state["torch"])
-    if device.type == "cuda" and "cuda" in state:
-        torch.cuda.set_rng_state(state["cuda"], device)
+    set_generator_states(state, device)
 
 
 @contextmanager

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_rl.utils.devices import widest_float
+
 Array = Any  # NumPy's or torch's
 Place = torch.device | None  # where tensors live; None stands for NumPy
 
@@ -25,7 +27,8 @@ class Column(NamedTuple):
     def allocate(self, place: Place, *rows: int) -> Array:
         shape = (*rows, *self.shape)
         if place is not None:
-            return torch.full(shape, self.fill, dtype=getattr(torch, self.dtype), device=place)
+            dtype = widest_float(place) if self.dtype == "float64" else getattr(torch, self.dtype)
+            return torch.full(shape, self.fill, dtype=dtype, device=place)
         return np.full(shape, self.fill, self.dtype) if self.fill else np.zeros(shape, self.dtype)
 
 
@@ -42,10 +45,15 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def to_place(array: Array, place: Place, dtype: str | None = None) -> Array:
-    """It copies only where the place or the number type changes."""
+    """It copies only where the place or the number type changes. A device without float64 gets float32 for it."""
     if place is None:
         return np.asarray(to_host(array), dtype)
-    return torch.as_tensor(array, device=place, dtype=getattr(torch, dtype) if dtype else None).detach()
+    wanted = getattr(torch, dtype) if dtype else None
+    if widest_float(place) is torch.float32:
+        array = torch.as_tensor(array)
+        array = array.float() if array.dtype is torch.float64 else array
+        wanted = torch.float32 if wanted is torch.float64 else wanted
+    return torch.as_tensor(array, device=place, dtype=wanted).detach()
 
 
 def quickest(tensor: Tensor) -> Array:
