@@ -12,7 +12,7 @@ from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.utils.settings import Width, checked
 
 Place = Literal["auto", "cpu", "device"]
-
+Wish = Literal["auto", "device"]
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -34,12 +34,16 @@ class DevicePlacement(Callback):
         buffer: Where replay lives. `auto` is the learning device. Frames always stay on the host.
         acting: Where the policy runs while collecting. `auto` is the CPU, except for convolutions on a GPU:
             one small row takes longer to send to a GPU than to compute.
+        learning: `auto` is the Trainer's device, except that on a Mac networks without convolutions stay on the CPU.
     """
 
-    def __init__(self, threads: int = 1, buffer: Place = "auto", acting: Literal["auto", "device"] = "auto") -> None:
+    def __init__(
+        self, threads: int = 1, buffer: Place = "auto", acting: Wish = "auto", learning: Wish = "auto"
+    ) -> None:
         self.threads = checked("threads", threads, Width)
         self.buffer = checked("buffer", buffer, Place)
-        self.acting = checked("acting", acting, Literal["auto", "device"])
+        self.acting = checked("acting", acting, Wish)
+        self.learning = checked("learning", learning, Wish)
         self._before: tuple[int, Any] | None = None
 
     def setup(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:

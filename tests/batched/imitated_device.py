@@ -20,6 +20,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 import lightning_rl
 from lightning_rl.algorithms.off_policy import base as off_policy
 from lightning_rl.runs.checkpoint import read_checkpoint
+from lightning_rl.utils.devices import WITH_FLOAT64
 from tests.batched.envs import MODES, SavedCounters
 from tests.helpers import assert_same_weights, fit, tiny
 
@@ -142,6 +143,7 @@ def train(name, mode, length, cycles, folder, **options):
 
 def main():
     reads = {}
+    WITH_FLOAT64.add(DEVICE.type)  # as on CUDA
     with tempfile.TemporaryDirectory() as scratch, Factories():
         for name, mode in zip(sys.argv[1:], itertools.cycle(MODES[::-1]), strict=False):
             whole, broken = Path(scratch, name, "whole"), Path(scratch, name, "broken")
