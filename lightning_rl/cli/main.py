@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 import threading
@@ -35,6 +36,8 @@ EXAMPLES = """examples:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     threading.excepthook = _report_thread_error
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is; a pipe on Windows has no Greek letters
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -1,32 +1,36 @@
 """Running each trial in a new process on this machine."""
 
-import gc
 import multiprocessing
 import os
 import signal
 import sys
 import threading
 from contextlib import suppress
-from multiprocessing import forkserver
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from lightning_rl.experiments.trials.trial import LOG, CommandLine, PlannedTrial
-from lightning_rl.utils.errors import InputError
 
-# Trials are forked from a server that has only imported these. That spares each trial seconds of imports, and unlike
-# a fork of this process it hands down no threads, CUDA state or OpenGL context.
-PRELOADED = ["lightning_rl.cli.fit", "torch._dynamo"]
+# On Linux, trials are forked from a server that has only done the imports. That spares each trial seconds of imports,
+# and unlike a fork of this process it hands down no threads, CUDA state or OpenGL context.
+PRELOADED = ["lightning_rl.experiments.runners.preload"]
+
+
+def can_fork() -> bool:
+    """Windows cannot, and the system libraries of macOS may crash in a forked process."""
+    return sys.platform == "linux" and "forkserver" in multiprocessing.get_all_start_methods()
 
 
 def start_server() -> None:
     """Returns at once. Called early, the server imports while the caller does."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        raise InputError("Trials need Linux or macOS. Here, run fit once for each seed.")
-    forkserver.set_forkserver_preload(PRELOADED)
-    forkserver.ensure_running()
+    if can_fork():
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload(PRELOADED)
+        forkserver.ensure_running()
 
 
 def usable_cores() -> int:
@@ -38,15 +42,17 @@ class LocalJob:
     def __init__(self, command_line: CommandLine, trial: PlannedTrial) -> None:
         start_server()
         self._line, theirs = multiprocessing.Pipe()
-        self._process = multiprocessing.get_context("forkserver").Process(
+        context: Any = multiprocessing.get_context("forkserver" if can_fork() else "spawn")
+        self._process = context.Process(
             target=_run, args=(command_line, trial.prepare(), trial.folder / LOG, dict(os.environ), theirs)
         )
         with theirs:
             self._process.start()
+        # The line closes when the trial has ended. The server would say so too, but a signal may have ended it first.
+        self._ended = self._line if can_fork() else self._process.sentinel
 
     def poll(self) -> int | None:
-        # The line closes when the trial has ended. The server reports the status, but a signal may have ended it first.
-        if not self._line.poll():
+        if not wait([self._ended], timeout=0):
             return None
         self._process.join()
         return self._process.exitcode
@@ -73,19 +79,20 @@ class LocalRunner:
 def _run(
     command_line: CommandLine, arguments: list[str], log: Path, environment: dict[str, str], line: Connection
 ) -> None:
-    gc.freeze()  # or each collection would walk, and so copy, all that the server imported
     os.environ.clear()
     os.environ.update(environment)  # the server's is as old as the server
-    with log.open("ab") as file:
-        os.dup2(file.fileno(), sys.stdout.fileno())
-        os.dup2(file.fileno(), sys.stderr.fileno())
-    os.register_at_fork(after_in_child=line.close)  # or a process that an env forks would hold it open
+    # New streams too, since those of a Windows console cannot write to a file.
+    sys.stdout = sys.stderr = log.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+    for descriptor in (1, 2):
+        os.dup2(sys.stdout.fileno(), descriptor)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=line.close)  # or a process that an env forks would hold it open
     threading.Thread(target=_stop_when_told, args=(line,), daemon=True).start()
     command_line(arguments)
 
 
 def _stop_when_told(line: Connection) -> None:
     """The line also wakes when its other end is killed, so a trial saves and stops rather than being orphaned."""
-    line.poll(None)
-    os.kill(os.getpid(), signal.SIGTERM)
+    wait([line])
+    signal.raise_signal(signal.SIGTERM)  # on Windows, `os.kill` would end the process without asking its handler
     threading.Event().wait()  # keeps the line open until the process ends
