@@ -12,7 +12,8 @@ from lightning_rl.utils.errors import InputError
 from tests.experiments.helpers import crawling, summary, write_config
 from tests.helpers import ROOT, assert_same_run, run_cli
 
-pytest.importorskip("optuna")
+optuna = pytest.importorskip("optuna")
+open_journal = pytest.importorskip("lightning_rl.experiments.tuning.journal").open_journal
 
 RATES = "model.lr: {log_uniform: [1e-4, 1e-2]}\n"
 
@@ -46,6 +47,7 @@ def test_it_prunes_a_poor_trial_and_scores_the_best_config_on_fresh_seeds():
     assert_same_run("alone", "out/final/trial_2/seed_5")
 
 
+@pytest.mark.posix
 def test_a_stopped_search_goes_on_as_an_unbroken_one_and_refuses_another():
     def terminate():
         crawling(1)
@@ -57,6 +59,10 @@ def test_a_stopped_search_goes_on_as_an_unbroken_one_and_refuses_another():
         assert tune(RATES, "--trials", 2).status == 143
     assert [row["status"] for row in rows()] == ["running"]
     Path("slow").unlink()
+    # What a kill in the middle of a write leaves.
+    with Path("out/study.log").open("ab") as journal:
+        journal.write(b'{"op_code":7,"worker_id":"')
+    Path("out/study.log.lock").symlink_to("out/study.log")
     assert tune(RATES, "--trials", 2).status == 0
     assert "Resuming" in Path("out/search/trial_0/output.log").read_text()
     assert tune(RATES, "--trials", 2, out="unbroken").status == 0
@@ -67,6 +73,35 @@ def test_a_stopped_search_goes_on_as_an_unbroken_one_and_refuses_another():
     assert "model.gamma was" in refusal
     Path("out/best.yaml").write_text("mine: 1")
     assert "was edited" in tune(RATES, "--trials", 2).err
+
+
+@pytest.mark.parametrize("retries", [0, 1, 2])
+def test_a_journal_that_was_cut_anywhere_in_its_last_line_opens_without_that_line(retries, monkeypatch):
+    """An earlier release, tried on such a journal, added a line each time before it failed."""
+    monkeypatch.delattr(os, "symlink")  # which Windows allows only with a privilege
+    path = Path("study.log")
+
+    def opened():
+        return optuna.create_study(storage=open_journal(path), study_name="tune", load_if_exists=True)
+
+    study = opened()
+    study.tell(study.ask(), 1.5)
+    study.set_user_attr("last", "line")
+    opening, *middle, last = path.read_bytes().splitlines(keepends=True)
+    for length in (1, len(last) // 2, len(last) - 1):
+        path.write_bytes(b"".join([opening, *middle, last[:length], opening * retries]))
+        study = opened()
+        study.tell(study.ask(), 2.5)
+        assert ([trial.value for trial in opened().trials], study.user_attrs) == ([1.5, 2.5], {})
+
+
+def test_a_journal_that_is_damaged_before_its_end_is_refused_and_kept():
+    path = Path("study.log")
+    optuna.create_study(storage=open_journal(path)).ask()
+    path.write_bytes(damaged := b"?" + path.read_bytes())
+    with pytest.raises(InputError, match=r"Line 1 of study\.log is damaged"):
+        open_journal(path)
+    assert path.read_bytes() == damaged
 
 
 def test_a_search_in_which_every_trial_fails_says_why():

@@ -9,12 +9,11 @@ from lightning_rl.experiments.report.settings import flatten_settings
 from lightning_rl.experiments.trials.ranking import Row
 from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial, describe_changes
+from lightning_rl.experiments.tuning.journal import open_journal, optuna
 from lightning_rl.experiments.tuning.search_space import Dimension
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
-
-optuna = import_extra("optuna", "tune", "tune")
 
 STUDY, SEARCH = "study.log", "search"
 FIRST_SEED = 1_000_000  # each trial has a seed of its own, from here up, so that no setting is fitted to one seed
@@ -42,8 +41,7 @@ class Search:
         self.startup_trials, self.prune_after = startup_trials, prune_after
         self.base = make_method({})
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        journal = optuna.storages.journal
-        self.storage = journal.JournalStorage(journal.JournalFileBackend(str(out / STUDY)))
+        self.storage = open_journal(out / STUDY)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=startup_trials)
         self.study = optuna.create_study(
             storage=self.storage, study_name="tune", direction="maximize", pruner=pruner, load_if_exists=True
