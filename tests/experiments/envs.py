@@ -27,6 +27,7 @@ class Steered(Target):
             raise OSError("the valve is stuck")
         if self.steps > 100 and (Path("slow").exists() or Path(f"slow_{self.run_seed}").exists()):
             Path(f"pid_{os.getpid()}").touch()
+            Path("visible_gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
             time.sleep(0.05)
         obs, reward, *rest = super().step(action)
         return obs, reward + self.bonus, *rest

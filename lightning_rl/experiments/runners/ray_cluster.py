@@ -1,47 +1,49 @@
 """Running each trial on a Ray worker. The trial's own folder is the only lasting copy, so no disk need be shared."""
 
-import os
 import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from lightning_rl.experiments.runners.processes import usable_cores
+from lightning_rl.experiments.runners.ray_internals import never_started, ray, start_private_ray
 from lightning_rl.experiments.runners.ray_worker import Worker
 from lightning_rl.experiments.runners.transfer import file_names, read_files, write_files
 from lightning_rl.experiments.trials.trial import CommandLine, PlannedTrial
-from lightning_rl.utils.errors import InputError, RunError, import_extra
+from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.messages import log
 
-ray = import_extra("ray", "ray", "--ray")
-
-MOST_LOSSES = (
-    3  # of workers with no progress between; then the trial itself is the likely cause, as with too much memory
-)
+MOST_LOSSES = 3  # of workers with no progress between; then the trial is the likely cause, as with too much memory
+KILLED = -9  # the status that SIGKILL leaves; Windows has no name for it
 
 
 class RayRunner:
     def __init__(self, command_line: CommandLine, jobs: int | None) -> None:
         self.command_line = command_line
         self.jobs = jobs or max(1, int(ray.cluster_resources().get("CPU", 1)))
-        self.idle: list[Any] = []  # a used worker has its imports done
+        self.idle: list[tuple[Any, int]] = []  # with the GPUs that each holds; a used worker has its imports done
 
     def start(self, trial: PlannedTrial) -> "RayJob":
         return RayJob(self, trial)
 
-    def take_worker(self) -> Any:
-        if self.idle:
-            return self.idle.pop()
-        return ray.remote(num_cpus=1)(Worker).remote(self.command_line, str(Path.cwd()))
+    def take_worker(self, gpus: int) -> Any:
+        while self.idle:
+            worker, held = self.idle.pop()
+            if held == gpus:
+                return worker
+            ray.kill(worker)
+        if gpus and not ray.cluster_resources().get("GPU"):
+            raise InputError("The trials ask for a GPU, but the Ray cluster has none. Leave out --trainer.accelerator.")
+        return ray.remote(num_cpus=1, num_gpus=gpus)(Worker).remote(self.command_line, str(Path.cwd()), gpus)
 
 
 class RayJob:
     def __init__(self, runner: RayRunner, trial: PlannedTrial) -> None:
         self._runner, self._trial = runner, trial
+        self._gpus = int(trial.method.asks_for_gpu)
         self._stopping = self._started = False
         self._answer: Any = None
         self._losses: list[int] = []  # the step at each
@@ -52,23 +54,26 @@ class RayJob:
             if self._stopping and not self._started:  # a full cluster might never start it
                 self.kill()
                 return -signal.SIGTERM
+            if self._runner.idle and not self._started:  # an idle worker may hold what this one is waiting for
+                self.kill()
+                self._send()
             return None
         try:
             status, files = ray.get(self._answer)
         except ray.exceptions.RayTaskError as error:
             raise RunError(f"A Ray worker could not run {self._trial.name}: {error.cause}") from error
         except ray.exceptions.RayError as error:
-            if getattr(error, "actor_init_failed", False):
+            if never_started(error):
                 reason = str(error).strip().splitlines()[-1]
                 raise RunError(f"A Ray worker could not start. Is lightning_rl installed there? {reason}") from error
             self.kill()
-            return self._retry(-signal.SIGKILL)
+            return self._retry(KILLED)
         self._started = True
         write_files(self._trial.folder, files)
         if status is None:
             self._answer = self._worker.exchange.remote(self._stopping)
             return None
-        self._runner.idle.append(self._worker)
+        self._runner.idle.append((self._worker, self._gpus))
         # A node that is pre-empted sends its processes SIGTERM first.
         return self._retry(status) if status < 0 or status == 128 + signal.SIGTERM else status
 
@@ -80,7 +85,7 @@ class RayJob:
 
     def _send(self) -> None:
         folder = self._trial.folder
-        self._worker, self._started = self._runner.take_worker(), False
+        self._worker, self._started = self._runner.take_worker(self._gpus), False
         self._answer = self._worker.start.remote(self._trial, read_files(folder, file_names(folder)))
 
     def _retry(self, status: int) -> int | None:
@@ -98,7 +103,7 @@ def ray_runner(command_line: CommandLine, address: str, jobs: int | None) -> Ite
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address == "local":
-            _start_private_ray(jobs or usable_cores(), options)
+            start_private_ray(jobs or usable_cores(), options)
         else:
             _require_answer(address)
             ray.init(address, **options)
@@ -116,23 +121,3 @@ def _require_answer(address: str) -> None:
     parts = urlsplit(address if "://" in address else f"//{address}")
     if parts.port is not None:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
-
-
-def _start_private_ray(cores: int, options: dict[str, Any]) -> None:
-    """A Ray that listens on 127.0.0.1 and contacts nothing else, which its public options alone do not give."""
-    # Despite its name, the second is on any system what keeps Ray from finding its address by a socket to 8.8.8.8.
-    switches = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    with (
-        mock.patch.dict(os.environ, switches),
-        mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        # Even with the dashboard and statistics off, this server would ask three clouds' metadata services who it is.
-        mock.patch("ray._private.node.Node.start_api_server"),
-    ):
-        ray.init(
-            "local",
-            num_cpus=cores,
-            resources={"TPU": 0},  # Ray describes a TPU by asking Google's metadata service
-            include_dashboard=False,
-            _node_ip_address="127.0.0.1",
-            **options,
-        )

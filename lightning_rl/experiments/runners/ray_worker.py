@@ -26,8 +26,10 @@ WAIT_SECONDS = 0.5
 
 
 class Worker:
-    def __init__(self, command_line: CommandLine, working_folder: str) -> None:
+    def __init__(self, command_line: CommandLine, working_folder: str, gpus: int) -> None:
         self.command_line = command_line
+        if not gpus:  # Ray hides the other GPUs only from a worker that has reserved one
+            os.environ.update(CUDA_VISIBLE_DEVICES="-1", DISABLE_MPS="1")
         with suppress(OSError):  # where this machine has it too, relative paths and local env modules work
             os.chdir(working_folder)
 

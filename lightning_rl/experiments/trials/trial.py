@@ -27,6 +27,10 @@ class MethodConfig:
     def budget(self) -> int:
         return int(self.config["data"]["init_args"]["steps"])
 
+    @property
+    def asks_for_gpu(self) -> bool:
+        return self.config.get("trainer", {}).get("accelerator") in ("gpu", "cuda", "mps")
+
     def flatten_stored(self, config: dict[str, Any]) -> dict[str, str]:
         newer = recorded_settings(self.defaults) - recorded_settings(config)
         return flatten_settings(config) | flatten_defaults(self.defaults, newer)
