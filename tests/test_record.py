@@ -56,6 +56,26 @@ def test_a_checkpoint_is_recorded_under_an_id_that_minari_can_replay():
     assert len(read_dataset("swing/ppo-v0")) == 12
 
 
+@pytest.mark.parametrize(
+    ("wrappers", "limit", "length"),
+    [
+        ("[{MaxAndSkipObservation: {skip: 4}}]", 60, 60),
+        ("[{MaxAndSkipObservation: {skip: 4}}]", "null", 50),
+        ("[{TimeLimit: {max_episode_steps: 12}}, {MaxAndSkipObservation: {skip: 4}}]", 9, 3),
+        ("[{MaxAndSkipObservation: {skip: 2}}, {TimeLimit: {max_episode_steps: 7}}]", "null", 7),
+    ],
+)
+def test_the_recovered_env_has_the_recorded_length_when_frames_are_skipped(wrappers, limit, length):
+    options = ("--data.env", "Pendulum-v1", "--data.wrappers", wrappers, "--data.max_episode_steps", limit)
+    record("--random", *options, "--episodes", 1, "--seed", 3)
+    dataset = minari.MinariDataset("log/data")
+    env, episode = dataset.recover_environment(), dataset[0]
+    env.reset(seed=3)
+    steps = [env.step(action) for action in episode.actions]
+    assert [step[3] for step in steps] == [False] * (length - 1) + [True]
+    assert np.array_equal(steps[-1][0], episode.observations[-1])
+
+
 def test_a_count_of_steps_cuts_the_last_episode_short():
     record(*COUNTER, "--data.env_kwargs", "{terminate: true}", "--steps", 8, out="my logs/día 1")
     episodes = list(minari.MinariDataset("my logs/día 1/data"))

@@ -18,6 +18,7 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.envs.specs import faithful_spec
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError, RunError, import_extra
 
@@ -97,7 +98,7 @@ def _storable_spec(recipe: EnvRecipe) -> Any:
     """What lets Minari make the env again, unless that holds a Python object."""
     with closing(recipe.make()) as env:
         try:
-            return env.spec if env.spec is not None and env.spec.to_json() else None
+            return spec if (spec := faithful_spec(env)) and spec.to_json() else None
         except (TypeError, ValueError):
             return None
 

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from lightning_rl.utils.errors import InputError
 
 UNBOUNDED = 1e30  # some envs write the largest float for "no bound"
+KINDS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
-class Choices(spaces.Discrete[np.int64]):
+class Choices(spaces.Discrete):
     """A Discrete space whose actions 0, 1, ... stand for labels, which are all text or all numbers."""
 
     def __init__(self, labels: Sequence[str | float]) -> None:
@@ -65,7 +66,7 @@ class Actions(nn.Module):
                 "Supported: a Box of floats, Discrete, MultiDiscrete and MultiBinary."
             )
         self.labels = space.labels if isinstance(space, Choices) else ()
-        self.kind = "Discrete" if self.labels else type(space).__name__
+        self.kind = next(kind.__name__ for kind in KINDS if isinstance(space, kind))
         self.size = len(center)
         self.shape = () if isinstance(space, spaces.Discrete) else (self.size,)
         self.dtype = torch.long if self.choices else torch.float32

@@ -40,7 +40,9 @@ def rebuild_space(described: dict[str, Any]) -> Space[Any]:
         case "Choices":
             return Choices(described["labels"])
         case "Discrete":
-            return spaces.Discrete(described["n"], start=described["start"], dtype=described["dtype"])
+            # Older releases of Gymnasium have only int64, and no such argument.
+            dtype = {} if described["dtype"] == "int64" else {"dtype": described["dtype"]}
+            return spaces.Discrete(described["n"], start=described["start"], **dtype)
         case "MultiDiscrete":
             return spaces.MultiDiscrete(described["n"], described["dtype"], start=described["start"])
         case _:
