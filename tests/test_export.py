@@ -1,3 +1,4 @@
+import json
 import logging
 import subprocess
 import sys
@@ -9,16 +10,17 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
+from torch import nn
 
 import lightning_rl
-from lightning_rl import ALH, DAC, DQN, PPO, TD3, TDM, EnvData, load
+from lightning_rl import ALH, BC, DAC, DQN, PPO, TD3, TDM, EnvData, OfflineData, load
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.runs.checkpoint import write_checkpoint
 from lightning_rl.utils.errors import InputError
 from tests.helpers import fit, run_cli, tiny
 from tests.pixels.envs import image
 
-onnxruntime = pytest.importorskip("onnxruntime")
+onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
 VECTOR = spaces.Box(5, 9, (3,), np.float64)
 TORQUES = spaces.Box(np.float32([-2, 10]), np.float32([6, 11]))
@@ -91,6 +93,27 @@ def test_onnx_acts_as_the_policy_does(kind):
                 np.testing.assert_allclose(memory := rest[0], policy.memory, atol=1e-4)
     assert len(np.unique(action, axis=0)) > 1
 
+    spoiled = obs.copy()
+    spoiled[[0, 1, 2, 3], [0, 1, 2, 0]] = np.nan, np.inf, -np.inf, 1e39
+    answer = session.run(None, {"obs": spoiled, **state})[0]
+    np.testing.assert_array_equal(answer[4:], action[4:])
+    assert all(each in agent.actions.space for each in answer[:4]) if kind is DQN else np.isnan(answer[:4]).all()
+
+
+class Modern(TD3):
+    def build(self):
+        super().build()
+        layers = (nn.LayerNorm(8), nn.GELU(), nn.GELU("tanh"), nn.RMSNorm(8), nn.SiLU(), nn.Mish(), nn.GroupNorm(2, 8))
+        self.actor = nn.Sequential(nn.Linear(3, 8), *layers, nn.ELU(), nn.LeakyReLU(), nn.Linear(8, 2), nn.Tanh())
+
+
+def test_the_old_opset_copes_with_newer_layers():
+    agent, obs = built(Modern), samples(VECTOR, 9)
+    np.testing.assert_allclose(in_onnx(agent).run(None, {"obs": obs})[0], agent.policy()(obs), atol=1e-4)
+    model = onnx.load("policy.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    assert (model.ir_version, [(each.domain, each.version) for each in model.opset_import]) == (8, [("", 18)])
+
 
 def test_memory_that_only_exploration_uses_is_left_out():
     session = in_onnx(built(TD3, noise_correlation=0.9))
@@ -161,9 +184,11 @@ for name, cases in torch.load("cases.pt").items():
         result = policy(*arguments)
         torch.testing.assert_close(result if name == "mixed" else result[0], expected)
         print(name)
+nan = torch.full((1, 3), torch.nan, dtype=torch.float64)
+assert policy(nan, torch.zeros(1, 2))[0].isnan().all()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["mixed", "mixed", "alh", "alh", "dac", "dac"], done.stderr
+    assert (done.returncode, done.stdout.split()) == (0, ["mixed", "mixed", "alh", "alh", "dac", "dac"]), done.stderr
 
 
 def test_the_file_holds_no_critic_and_the_agent_can_go_on_learning():
@@ -184,6 +209,27 @@ def test_the_command_exports_a_run():
     obs = np.float32([[0.6, 0.8, -3]])
     np.testing.assert_allclose(open_session().run(None, {"obs": obs})[0], load("run").policy()(obs), atol=1e-6)
     assert b".py" not in Path("policy.onnx").read_bytes()
+    assert str(Path.cwd()).encode() not in Path("policy.onnx").read_bytes()
+
+    metadata = {key: json.loads(text) for key, text in open_session().get_modelmeta().custom_metadata_map.items()}
+    assert metadata["opset"] == 18
+    assert metadata["observation_space"]["high"] == [1, 1, 8]
+    assert metadata["action_space"] == {"type": "Box", "shape": [1], "dtype": "float32", "low": -2, "high": 2}
+    assert metadata["inputs"] == [{"name": "obs", "dtype": "float32", "shape": [3]}]
+    source = {"algorithm": "PPO", "run": "run", "checkpoint": "best.ckpt", "seed": 0, "steps": 20, "env": "Pendulum-v1"}
+    assert metadata["source"].items() >= source.items()
+
+
+def test_the_metadata_names_the_columns_and_labels_of_a_log_in_strict_json():
+    Path("log.csv").write_text("heat,flow,valve,profit,day\n" + "1,2,open,1,0\n3,5,shut,0,0\n" * 4)
+    columns = {"observations": ["heat", "flow"], "actions": "valve", "rewards": "profit", "episode": "day"}
+    export_policy(fit(tiny(BC), OfflineData("log.csv", 2, columns=columns), "runs/log"), "policy.pt2")
+    files = {"metadata.json": ""}
+    torch.export.load("policy.pt2", extra_files=files)
+    metadata = json.loads(files["metadata.json"], parse_constant=pytest.fail)
+    assert (metadata["columns"], metadata["source"]["run"]) == (columns, "runs/log")
+    assert metadata["action_space"]["labels"] == ["open", "shut"]
+    assert metadata["observation_space"]["low"] is None
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,12 @@ def main(arguments: list[str]) -> None:
     # Only now, so that --help need not wait for torch.
     from lightning_rl.cli.saved_agent import open_checkpoint
     from lightning_rl.core.agent import Agent
-    from lightning_rl.experiments.export import export_policy, require_format, text_labels
+    from lightning_rl.experiments.export import OPSET, export_policy, require_format, text_labels
 
-    require_format(options.out)
+    as_onnx = require_format(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))
-    inputs, outputs = export_policy(agent, options.out)
-    print(f"wrote {options.out}")
+    inputs, outputs = export_policy(agent, options.out, checkpoint=options.ckpt_path)
+    print(f"wrote {options.out}" + (f" (ONNX opset {OPSET})" if as_onnx else ""))
     for side, ports in (("input", inputs), ("output", outputs)):
         for name, dtype, shape in ports:
             print(f"  {side:6} {name}: {dtype} [{', '.join(map(str, ('batch', *shape)))}]")

@@ -1,5 +1,6 @@
 """Writing a policy as a file that runs without this library."""
 
+import json
 import logging
 import warnings
 from collections.abc import Iterator
@@ -12,10 +13,13 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.core.model import Model
+from lightning_rl.experiments.export_metadata import policy_metadata
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing
 
 EXAMPLE_BATCH = 2  # torch.export would take a size of 1 as fixed
+# The lowest opset that torch's exporter implements, and the file format that came with it.
+OPSET, IR_VERSION = 18, 8
 
 
 class Port(NamedTuple):
@@ -51,6 +55,10 @@ class ExportedPolicy(nn.Module):
         action = action.to(getattr(torch, str(space.dtype)))
         if space.dtype == np.float64:  # a bound that was rounded to float32 can lie just outside the space
             action = action.clamp(torch.tensor(space.low), torch.tensor(space.high))
+        if action.is_floating_point() and vector.shape[1]:
+            # A file cannot raise. Left alone, a NaN may or may not survive a runtime's clamps and ReLUs.
+            faults = (vector - vector).sum(dim=1)  # 0, or NaN for a row with a NaN or an infinity
+            action = action + faults.reshape(-1, *[1] * len(space.shape)).to(action.dtype)
         if self.numbers is not None:
             action = torch.tensor(self.numbers)[action]
         return action if memory is None else (action, next_memory)
@@ -65,8 +73,13 @@ def _numeric_labels(agent: Model) -> np.ndarray | None:
     return np.array(agent.actions.labels) if agent.actions.labels and not text_labels(agent) else None
 
 
-def export_policy(agent: Model, path: str | Path) -> tuple[list[Port], list[Port]]:
-    """Write the agent's deterministic policy as `.onnx` or `.pt2`. Returns the file's inputs and outputs."""
+def export_policy(
+    agent: Model, path: str | Path, *, checkpoint: str | Path | None = None
+) -> tuple[list[Port], list[Port]]:
+    """Write the agent's deterministic policy as `.onnx` or `.pt2`. Returns the file's inputs and outputs.
+
+    For a loaded agent, give the `checkpoint` or run folder that it came from, and the file's metadata names that run.
+    """
     path = Path(path)
     as_onnx = require_format(path) == ".onnx"
     agent.policy()  # refuses an agent that has none
@@ -75,10 +88,12 @@ def export_policy(agent: Model, path: str | Path) -> tuple[list[Port], list[Port
     space, numbers = agent.actions.space, _numeric_labels(agent)
     outputs = [Port("action", str(space.dtype if numbers is None else numbers.dtype), space.shape)]
     outputs += [port._replace(name="next_memory") for port in inputs if port.name == "memory"]
-    content = _onnx(program, inputs, outputs) if as_onnx else None
+    metadata = policy_metadata(agent, checkpoint)
+    metadata |= {"inputs": [port._asdict() for port in inputs], "outputs": [port._asdict() for port in outputs]}
+    content = _onnx(program, inputs, outputs, metadata) if as_onnx else None
     with replacing(path) as file:
         if content is None:
-            torch.export.save(program, file)
+            torch.export.save(program, file, extra_files={"metadata.json": json.dumps(metadata)})
         else:
             file.write(content)
     return inputs, outputs
@@ -138,7 +153,9 @@ def _trace(agent: Model, inputs: list[Port]) -> torch.export.ExportedProgram:
         ) from error
 
 
-def _onnx(program: torch.export.ExportedProgram, inputs: list[Port], outputs: list[Port]) -> bytes:
+def _onnx(
+    program: torch.export.ExportedProgram, inputs: list[Port], outputs: list[Port], metadata: dict[str, Any]
+) -> bytes:
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel("ERROR")  # it reports each torchvision operator that it lacks
@@ -148,6 +165,7 @@ def _onnx(program: torch.export.ExportedProgram, inputs: list[Port], outputs: li
                 program,
                 input_names=[port.name for port in inputs],
                 output_names=[port.name for port in outputs],
+                opset_version=OPSET,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -158,6 +176,9 @@ def _onnx(program: torch.export.ExportedProgram, inputs: list[Port], outputs: li
     assert converted is not None
     shape: Any = converted.model.graph.inputs[0].shape
     converted.rename_axes({str(shape[0]): "batch"})
-    for node in converted.model.graph:
-        node.metadata_props.clear()  # stack traces, with this computer's paths
+    model, graph = converted.model, converted.model.graph
+    for part in (graph, *graph, *graph.inputs, *graph.initializers.values(), *graph.outputs):
+        part.metadata_props.clear()  # stack traces with this computer's paths, in fields that the older format lacks
+    model.ir_version = IR_VERSION
+    model.metadata_props.update({key: json.dumps(value) for key, value in (metadata | {"opset": OPSET}).items()})
     return bytes(converted.model_proto.SerializeToString())
