@@ -13,7 +13,10 @@ from tests.helpers import ROOT
 
 @pytest.mark.skipif(shutil.which("git") is None or not (ROOT / ".git").exists(), reason="needs a git checkout")
 def test_installed_from_a_git_url_it_is_whole_and_trains_by_config_name():
-    """pip builds a wheel from the commit and installs that, so this covers wheels too."""
+    """pip builds a wheel from the commit and installs that, so this covers wheels too.
+
+    Git checks the links out as text files here, as it does on Windows.
+    """
     target = Path("site").resolve()
     install = [
         sys.executable,
@@ -26,7 +29,8 @@ def test_installed_from_a_git_url_it_is_whole_and_trains_by_config_name():
         target,
         f"git+{ROOT.resolve().as_uri()}",
     ]
-    subprocess.run(install, check=True)
+    no_links = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.symlinks", "GIT_CONFIG_VALUE_0": "false"}
+    subprocess.run(install, env=os.environ | no_links, check=True)
 
     tracked = subprocess.run(
         ["git", "ls-tree", "-r", "--name-only", "HEAD"], cwd=ROOT, capture_output=True, text=True, check=True
@@ -48,8 +52,9 @@ def test_installed_from_a_git_url_it_is_whole_and_trains_by_config_name():
         check=True,
     )
     assert where.stdout.startswith(str(target))
+    script = shutil.which("lightning-rl", path=target / "bin")
     subprocess.run(
-        [target / "bin/lightning-rl", "fit", "--config", "ppo/cartpole", "--data.steps", "256", "--out", "run"],
+        [script, "fit", "--config", "ppo/cartpole", "--data.steps", "256", "--out", "run"],
         env=environment,
         check=True,
     )

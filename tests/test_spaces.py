@@ -1,5 +1,6 @@
 """Every space that Gymnasium allows either works from end to end, or is refused before training."""
 
+import inspect
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from tests.helpers import assert_same_run, fit, tiny
 from tests.toy_envs import Sampled
 
 WHOLE = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
+DISCRETE_HAS_TYPES = "dtype" in inspect.signature(spaces.Discrete).parameters  # not in Gymnasium 1.2.1
 shapes = st.sampled_from([(), (1,), (3,), (0,), (2, 0), (1, 1), (2, 3), (8, 9), (9, 8, 3), (2, 1, 2, 1, 2)])
 
 
@@ -35,7 +37,9 @@ def choices(draw):
         st.sampled_from([0, 5, *[-3] * np.issubdtype(dtype, np.signedinteger), *[2**25 + 1] * (dtype().itemsize > 2)])
     )
     counts = np.arange(1, 1 + np.prod(shape)).reshape(shape)
-    discrete = spaces.Discrete(draw(st.sampled_from([1, 4])), start=start, dtype=dtype)
+    discrete = spaces.Discrete(
+        draw(st.sampled_from([1, 4])), start=start, **{"dtype": dtype} if DISCRETE_HAS_TYPES else {}
+    )
     several = spaces.MultiDiscrete(counts, dtype, start=np.full(shape, start))
     return draw(st.sampled_from([discrete, several, spaces.MultiBinary(shape), spaces.MultiBinary(2)]))
 
