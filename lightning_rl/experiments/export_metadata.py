@@ -17,7 +17,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
     if checkpoint is None:
         file, folder, data = None, run and run.folder, run and run.data.describe()
     else:
-        file = Path(find_checkpoint(checkpoint))
+        file = find_checkpoint(checkpoint)
         paths, data = RunPaths.around(file), read_checkpoint(file)[SECTION].get("data")
         folder = paths and paths.root
     settings = data["settings"] if data else {}
@@ -28,7 +28,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
         "source": {
             "lightning_rl": lightning_rl.__version__,
             "algorithm": type(agent).__name__,
-            "run": folder and _without_machine(Path(folder)),
+            "run": folder and _without_machine(folder),
             "checkpoint": file and file.name,
             "seed": progress and progress.seed,
             "steps": progress and progress.steps,

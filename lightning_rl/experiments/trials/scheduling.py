@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Protocol
 
 from tqdm import tqdm
@@ -63,7 +64,8 @@ def run_trials(
             time.sleep(POLL_SECONDS)
             for job, trial in list(running.items()):
                 status = job.poll()
-                display.follow(trial)
+                with suppress(PermissionError):  # Windows refuses to open a summary while it is being replaced
+                    display.follow(trial)
                 if status is not None:
                     del running[job]
                     if trial.is_finished or not signals.received:
