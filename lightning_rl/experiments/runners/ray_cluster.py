@@ -107,7 +107,7 @@ def ray_runner(command_line: CommandLine, address: str, jobs: int | None) -> Ite
         else:
             _require_answer(address)
             ray.init(address, **options)
-    except (OSError, ValueError, RuntimeError, ImportError) as error:
+    except Exception as error:  # Ray raises a bare one when its node is too slow to start
         raise InputError(f"Cannot use the Ray cluster {address}: {' '.join(str(error).split())}") from error
     try:
         yield RayRunner(command_line, jobs)
