@@ -12,7 +12,7 @@ from tests.toy_envs import Target
 class Steered(Target):
     """`bonus_SEED` holds a number to add to each reward.
 
-    After 100 steps, `break_SEED` makes it raise, and `slow` or `slow_SEED` makes it crawl and leave its pid.
+    After 100 steps, `break_SEED` makes it raise, and `slow` or `slow_SEED` makes it crawl and leave its pid and GPUs.
     """
 
     steps, run_seed, bonus = 0, None, 0
@@ -27,7 +27,7 @@ class Steered(Target):
             raise OSError("the valve is stuck")
         if self.steps > 100 and (Path("slow").exists() or Path(f"slow_{self.run_seed}").exists()):
             Path(f"pid_{os.getpid()}").touch()
-            Path("visible_gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+            Path(f"gpus_{os.environ.get('CUDA_VISIBLE_DEVICES', 'all')}").touch()
             time.sleep(0.05)
         obs, reward, *rest = super().step(action)
         return obs, reward + self.bonus, *rest

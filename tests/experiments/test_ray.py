@@ -81,7 +81,7 @@ def test_a_killed_workers_trial_resumes_exactly_on_a_ray_that_stays_on_loopback(
         outcome = run_cli("trials", "-c", write_config(), "--seeds", 1, 0, "--jobs", 1, "--ray=local", "--out=out")
     family, sockets, commands = killed.result()
     assert outcome.status == 0, outcome.err
-    assert Path("visible_gpus").read_text() == "-1"
+    assert [path.name for path in Path().glob("gpus_*")] == ["gpus_-1"]
     assert outcome.err.count("seed_1 lost its worker") == 1
     assert "Resuming at step" in Path("out/seed_1/output.log").read_text()
     assert_same_run("out/seed_1", alone)
