@@ -56,6 +56,7 @@ nav:
   - Reference:
       - architecture.md
       - runs.md
+      - platforms.md
       - datasets.md
       - bundled-envs.md
       - api.md

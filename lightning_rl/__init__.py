@@ -1,6 +1,7 @@
 """Reinforcement learning as PyTorch Lightning modules."""
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning_rl.envs.bundled.registration import register_envs
@@ -23,6 +24,10 @@ _NEED_TORCH = (
 )
 __all__ = ["InputError", "LightningRLError", "RunError"]
 __all__ += _NEED_TORCH
+
+# Git on Windows checks the links to ../callbacks and ../configs out as text files.
+if Path(__file__).with_name("callbacks").is_file():
+    __path__.append(str(Path(__file__).parent.parent))  # noqa: F405
 
 register_envs()
 

@@ -36,6 +36,9 @@ def fit_command(algorithm, out, *options):
     return ["fit", "--config", dump_yaml(config, one_line=True), "--out", out, *TWO, *options]
 
 
+pytestmark = pytest.mark.posix  # the shared runs stop a rank with SIGTERM
+
+
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("ranks"), np.random.default_rng(0)

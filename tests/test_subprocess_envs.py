@@ -64,6 +64,7 @@ class Dying(Counter):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+@pytest.mark.posix
 def test_a_worker_that_dies_gives_a_clear_error():
     with pytest.raises(RunError, match=r"The env Dying lost its worker process.* at step 1"):
         fit(tiny(PPO), EnvData(Dying, 100, num_envs=2, subprocesses=True))
@@ -107,6 +108,7 @@ def test_envs_that_use_the_global_generator_differ_from_each_other_and_repeat():
     assert first[0] != first[1]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("killed", [True, False])
 def test_no_worker_outlives_its_trainer(killed):
     Path("trainer.py").write_text(TRAINER)

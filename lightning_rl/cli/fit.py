@@ -97,7 +97,8 @@ class Fit(Command):
             self.checkpoint = RunPaths(requeued).last if RunPaths(requeued).last.is_file() else self.checkpoint
         self.out = fixed or next_version(self._versions_folder())
         reuse = self.own_folder is not None and self.out.resolve() == self.own_folder.resolve()
-        ours: list[Callback] = [RunFolder(self.out, self.recorded_options(), reuse), DevicePlacement(config.threads)]
+        placement = DevicePlacement(config.threads, learning="auto" if given.accelerator == "auto" else "device")
+        ours: list[Callback] = [RunFolder(self.out, self.recorded_options(), reuse), placement]
         if given.enable_checkpointing is not False:
             ours.append(RunCheckpoint(config.checkpoint_every, config.best_by, config.window, config.checkpoint_buffer))
         if config.stop_reward is not None:

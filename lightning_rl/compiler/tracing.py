@@ -20,6 +20,7 @@ from lightning_rl.compiler.reachable import refused_attributes
 from lightning_rl.compiler.side_effects import SideEffects
 from lightning_rl.compiler.torch_internals import TorchDispatchMode
 from lightning_rl.utils.attribute_reads import reporting_reads
+from lightning_rl.utils.devices import forked_generators
 
 aten = torch.ops.aten
 Rewrites = Mapping[Any, Callable[..., Any]]
@@ -158,7 +159,7 @@ def preserved(tensors: Iterable[Tensor], device: torch.device) -> Iterator[None]
     """Undo what happens inside to these tensors and to torch's random state."""
     copies = [(tensor, tensor.detach().clone()) for tensor in tensors]
     try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with forked_generators(device):
             yield
     finally:
         _write_back(copies)

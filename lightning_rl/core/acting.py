@@ -19,6 +19,7 @@ from lightning_rl.compiler.rewrites import CPU_REWRITES, MANY_ROWS
 from lightning_rl.compiler.self_check import Inspections, require_same_trace
 from lightning_rl.compiler.tracing import Mismatch, Trace, record, trace
 from lightning_rl.utils.arrays import Array, place_of, to_place
+from lightning_rl.utils.devices import forked_generators
 
 Mode = Literal["greedy", "explore", "warmup"]
 Manner = Mode | Literal["note"]  # `note` explores, and also returns the columns that the algorithm keeps from acting
@@ -140,16 +141,17 @@ class Acting(Backstage):
     def inference(self, seed: int) -> Iterator[torch.device]:
         """No gradients, no dropout, full precision, and noise from the policy's seed instead of the run's generator."""
         device = self.agent.get_buffer("actions.center").device
-        generator = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        random_state = generator.get_state()
         training = [module for module in self.agent.modules() if module.training]
         try:
-            generator.manual_seed(seed)
             for module in training:
                 vars(module)["training"] = False
-            with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            with (
+                forked_generators(device, seed),
+                torch.inference_mode(False),
+                torch.no_grad(),
+                torch.autocast(device.type, enabled=False),
+            ):
                 yield device
         finally:
-            generator.set_state(random_state)
             for module in training:
                 vars(module)["training"] = True

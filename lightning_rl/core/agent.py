@@ -14,6 +14,7 @@ from torch import Tensor
 from lightning_rl.callbacks.defaults import missing_callbacks
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.core import lightning_internals
+from lightning_rl.core.apple_gpu import keep_small_networks_on_cpu
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
 from lightning_rl.core.model import Model
@@ -257,6 +258,7 @@ class Agent(Model):
             self._set_up_run(data)
         else:
             self.fit_to_spaces(*data.spaces())
+        keep_small_networks_on_cpu(trainer, self)
 
     def _set_up_run(self, data: RunData) -> None:
         # As with any LightningModule, the same Trainer goes on counting, and a new one starts a new run.

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
+import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.accelerators import CPUAccelerator
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.loops import _TrainingEpochLoop
+from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
@@ -134,6 +137,14 @@ def handle_requeue_signal(trainer: Trainer, handler: Callable[[int, Any], None] 
 
 def trains_a_copy(trainer: Trainer) -> bool:
     return isinstance(trainer.strategy, DDPStrategy) and trainer.strategy._start_method != "popen"
+
+
+def move_to_cpu(trainer: Trainer) -> None:
+    """Make a Trainer with one device use the CPU instead, before it has moved the module."""
+    strategy: Any = trainer.strategy
+    strategy.accelerator, strategy._root_device = CPUAccelerator(), torch.device("cpu")
+    if isinstance(strategy.precision_plugin, MixedPrecision):
+        strategy.precision_plugin.device = "cpu"
 
 
 def counts_batches(trainer: Trainer) -> bool:

@@ -104,7 +104,7 @@ class Updater(Backstage):
             value = torch.full((), float(value), device=self.model.device)
         if self._measured is None:
             refuse_recording("it calls `track`")
-            self.metrics.add((tag,), value.detach().float().reshape(1))
+            self.metrics.add((tag,), value.detach().float().reshape(1).to(self.model.device))
         else:
             self._measured[tag] = value.detach()
 

@@ -37,14 +37,14 @@ class BorrowedEnv(Borrowed, gym.Wrapper[Any, Any, Any, Any]):
         return self.env.spec  # so that a recorded dataset does not name this wrapper
 
 
-class BorrowedBatch(Borrowed, VectorWrapper[Any, Any, Any, Any, Any]):
+class BorrowedBatch(Borrowed, VectorWrapper):
     pass
 
 
 class GivenEnv:
     """Lends the object itself while nothing else uses it, and otherwise a copy of it as it was before training."""
 
-    def __init__(self, env: gym.Env[Any, Any] | VectorEnv[Any, Any, Any]) -> None:
+    def __init__(self, env: gym.Env[Any, Any] | VectorEnv) -> None:
         self.env, self.__name__ = env, type(env.unwrapped).__name__
         self._borrow = BorrowedBatch if isinstance(env, VectorEnv) else BorrowedEnv
         self._is_made_anew = isinstance(env.unwrapped, EzPickle)  # copying it calls its constructor

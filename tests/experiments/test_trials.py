@@ -97,6 +97,7 @@ def test_one_failure_spares_the_others_and_a_rerun_resumes_it(alone):
     assert_same_run("out/seed_1", alone)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_every_running_trial_and_starts_no_other(number):
     def interrupt():

@@ -111,6 +111,7 @@ def test_a_run_that_is_older_than_a_setting_pools_with_those_that_have_its_defau
     assert methods(tmp_path)[0] == {("CartPole-v1", "TD3 (n_step=1)"): 2, ("CartPole-v1", "TD3 (n_step=3)"): 1}
 
 
+@pytest.mark.posix
 def test_a_run_counts_once_however_it_is_reached(tmp_path):
     run = write_run(tmp_path / "runs/seed_0")
     (tmp_path / "link").symlink_to(run)

@@ -12,6 +12,7 @@ from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.episodes import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.modes import evaluating
+from lightning_rl.utils.devices import widest_float
 from lightning_rl.utils.settings import Count, CountOrZero, Share, Widths
 
 
@@ -43,7 +44,7 @@ class SGEE(TD3):
 
     def beats_episode_mean(self, reward: Tensor) -> Tensor:
         """U_t ≥ mean U, for the undiscounted reward still to come. The reference code's rule reduces to this."""
-        to_come = reward.double().flip(0).cumsum(0).flip(0)
+        to_come = reward.to(widest_float(reward.device)).flip(0).cumsum(0).flip(0)
         return to_come >= to_come.mean() - 1e-9
 
     @torch.no_grad()

@@ -37,8 +37,8 @@ class RunningReturn(Recorder):
         self.carried = torch.zeros(envs, dtype=torch.float64)
 
     def record(self, steps: Rows) -> dict[str, Tensor]:
-        reward, going = steps.reward.clone(), self.gamma * (~steps.end).double()
-        reward[0] += self.gamma * self.carried.to(reward.device)
+        reward, going = steps.reward.clone(), self.gamma * (~steps.end).to(steps.reward.dtype)
+        reward[0] += self.gamma * self.carried.to(reward.dtype).to(reward.device)
         returns = discounted_sum(reward.flip(0), going.roll(1, dims=0).flip(0)).flip(0)
         self.carried = returns[-1] * ~steps.end[-1]
         return {"running_return": returns.float()}

@@ -22,7 +22,7 @@ def _quiet_about_bounds() -> Iterator[None]:
         yield
 
 
-class EnvPoolEnvs(VectorEnv[Any, Any, Any]):
+class EnvPoolEnvs(VectorEnv):
     """EnvPool takes its seed only when it is made, and returns only the envs that it was asked to reset."""
 
     def __init__(self, task: str, num_envs: int, *, wrapped: bool = False, **options: Any) -> None:

@@ -44,7 +44,7 @@ class BatchRecipe(EnvRecipe):
         with self.explained():
             return self._make_batch(count, render)
 
-    def _make_batch(self, count: int, render: bool) -> VectorEnv[Any, Any, Any]:
+    def _make_batch(self, count: int, render: bool) -> VectorEnv:
         prepare_rendering()
         chosen = [resolve_wrapper(choice, batched=True) for choice in self.wrappers]
         make, kwargs = self._factory(), dict(self.kwargs)

@@ -28,7 +28,7 @@ def write_files(out: Path, files: dict[str, bytes]) -> None:
             for name, data in {**files, MANIFEST: entries.encode()}.items():
                 Path(staging, name).write_bytes(data)
             # Old and new files are both listed until the swap is done, in case it is interrupted.
-            with (out / MANIFEST).open("a") as manifest:
+            with (out / MANIFEST).open("a", encoding="utf-8") as manifest:
                 manifest.write(entries)
             for name in ours - files.keys():
                 (out / name).unlink()
