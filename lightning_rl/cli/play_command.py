@@ -1,68 +1,51 @@
-"""What `test` and `record` share: finding the agent, and the env that it was trained in."""
+"""What `test`, `record` and `compare` share: the env that a run was evaluated in, with only the changes named."""
 
-from pathlib import Path
+import warnings
 from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
-from lightning_rl.algorithms.random_baseline import RandomBaseline
 from lightning_rl.cli.parsing import Command, as_config, option_value
-from lightning_rl.cli.saved_agent import open_checkpoint, run_config
-from lightning_rl.core.agent import Agent
-from lightning_rl.envs.batched.envpool import PREFIX
-from lightning_rl.envs.batched.recipe import can_be_batched
-from lightning_rl.envs.making import stock_wrapper_names
-from lightning_rl.runs.checkpoint import SECTION
+from lightning_rl.data.run_data import RunData
+from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved
+from lightning_rl.experiments.saved_runs import saved_env
+from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, CountOrZero, checked, is_placeholder
+from lightning_rl.utils.messages import log
+from lightning_rl.utils.settings import Count, CountOrZero, checked
 
-ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info")
+KWARGS = ("env_kwargs", "eval_env_kwargs")
 
 
-class PlayingCommand(Command):
-    """Sets `agent`, `datamodule`, `episodes`, `steps` and `seed`."""
+class EnvCommand(Command):
+    """Its `datamodule` is the evaluation env of `run`, if there is one, changed by the `--data.*` options."""
 
     takes_model = False
+    datamodule: RunData
 
-    def __init__(self, arguments: list[str]) -> None:
-        path = option_value(arguments, "--ckpt_path")
+    def __init__(self, arguments: list[str], run: str | None) -> None:
         inherited: list[str] = []
-        self.agent: Agent = RandomBaseline()
-        if path is not None:
-            checkpoint = open_checkpoint(path)
-            self.agent = Agent.from_checkpoint(checkpoint)
-            self.agent.policy()  # refuses a model that has none
-            given_env = option_value(arguments, "--data.env")
-            gives_kwargs = option_value(arguments, "--data.env_kwargs") is not None
-            inherited = as_config(
-                {"data": _saved_env(checkpoint[SECTION]["data"], Path(path), given_env, gives_kwargs)}
-            )
+        options = {word.partition("=")[0].replace(".init_args", "") for word in arguments}
+        self._named = {option.split(".")[1] for option in options if option.startswith("--data.")}
+        self._saved_kwargs: dict[str, Any] = {}
+        if run is not None:
+            named = self._named | ({"env_kwargs"} if "eval_env_kwargs" in self._named else set())
+            data = saved_env(run, option_value(arguments, "--data.env"), named)
+            self._saved_env, self._saved_kwargs = data["init_args"].get("env"), data["init_args"].get("env_kwargs", {})
+            inherited = as_config({"data": data})
         super().__init__([*inherited, *arguments])
-        config = self.config
-        if (path is None) != config.random:
-            raise InputError("Give either --ckpt_path, or --random with --data.env.")
-        if config.episodes is not None and config.steps is not None:
-            raise InputError("Give --episodes or --steps, not both.")
-        self.steps = checked("steps", config.steps, Count | None)
-        self.episodes = (
-            None if self.steps else checked("episodes", 10 if config.episodes is None else config.episodes, Count)
-        )
-        seed = config.seed if config.seed is not None else self.agent.progress.seed_for("test") + config.seed_everything
-        self.seed = checked("seed", seed, CountOrZero)
-        self.agent.fit_to_spaces(*self.datamodule.spaces())
 
-    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its best one.")
-        parser.add_argument("--random", action="store_true", help="Use uniformly random actions instead.")
-        parser.add_argument("--episodes", type=Any, help="Episodes to play; 10 by default.")
-        parser.add_argument("--steps", type=Any, help="Play this many steps instead, resetting where episodes end.")
-        parser.add_argument(
-            "--explore", action="store_true", help="Act with the noise of training, not deterministically."
-        )
-        parser.add_argument(
-            "--seed", type=int | None, help="The first episode's seed. By default, one that the run never used."
-        )
+    def before_instantiate_classes(self) -> None:
+        """The parser replaces a dict as a whole, which would put a held-out run back on its training data."""
+        data = self.config.data.init_args
+        given, for_evaluation = (data.get(name) for name in KWARGS)
+        if self._named.intersection(KWARGS) == {"env_kwargs"} and for_evaluation and isinstance(given, dict):
+            data.eval_env_kwargs = for_evaluation | given  # a config had them, and they would hide what was named
+        if self._saved_kwargs and self._saved_env in (None, data.get("eval_env") or data.env):
+            for name in KWARGS:
+                if data.get(name) and isinstance(data[name], dict):
+                    data[name] = self._saved_kwargs | data[name]
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self.config_init.trainer
@@ -72,54 +55,47 @@ class PlayingCommand(Command):
         return super().instantiate_trainer(**kwargs)
 
 
-def _saved_env(saved: dict[str, Any] | None, path: Path, given_env: str | None, gives_kwargs: bool) -> dict[str, Any]:
-    """The run's evaluation env. A checkpoint alone may not make us import anything; the run's config.yaml may."""
-    saved = saved or {"kind": "", "settings": {}}
-    settings = saved["settings"] | {
-        name: saved["settings"][f"eval_{name}"]
-        for name in ("env", "env_kwargs")
-        if saved["settings"].get(f"eval_{name}") is not None
-    }
-    settings["env"] = settings.get("env") or saved.get("env")
-    chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name)}
-    if settings.get("vectorized") or str(settings.get("env")).startswith(PREFIX):
-        # The size of a batch decides its episodes, so an evaluation is repeated only with the same.
-        chosen |= {name: settings[name] for name in ("vectorized", "num_envs") if name in settings}
-    if given_env is not None and given_env != chosen.pop("env", None):
-        for name in ("env_kwargs", "vectorized", "num_envs"):
-            chosen.pop(name, None)  # they were another env's
-    elif given_env is None and "env" not in chosen:
-        raise InputError("The run had no env. Name one with --data.env.")
-    if is_placeholder(chosen.get("env_kwargs")) and not is_placeholder(chosen.get("env")):
-        if not gives_kwargs:
-            raise InputError(
-                f"The run's env_kwargs were {chosen['env_kwargs']}, where <...> is an object that was not stored. "
-                "Give others with --data.env_kwargs, or use trainer.test in Python."
+class PlayingCommand(EnvCommand):
+    """Plays one policy. Sets `agent`, `episodes`, `steps` and `seed`."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        run, policy = option_value(arguments, "--ckpt_path"), option_value(arguments, "--policy")
+        trained = None if run is None else find_policy(find_checkpoint(run))
+        super().__init__(arguments, policy if run is None and is_saved(policy) else run)
+        config, data = self.config, self.datamodule
+        if (run is None and policy is None) != config.random:
+            raise InputError("Give either --ckpt_path, or --random or --policy with --data.env.")
+        self.agent = find_policy(next(each for each in (policy, trained, RANDOM) if each is not None))
+        progress = self.agent.progress
+        if trained is not None and not is_saved(policy):  # so that a rule meets the episodes that the run would
+            progress.seed, progress.episode_count = trained.progress.seed, trained.progress.episode_count
+        if config.episodes is not None and config.steps is not None:
+            raise InputError("Give --episodes or --steps, not both.")
+        self.steps = checked("steps", config.steps, Count | None)
+        self.episodes = None if self.steps else data.episodes_to_play(config.episodes, 10)
+        if self.steps and data.eval_scenarios:
+            warnings.warn(
+                "Each scenario is played once, which may make fewer steps. For others: --data.eval_scenarios null.",
+                stacklevel=1,
             )
-        del chosen["env_kwargs"]
-    trusted = str(run_config(path).get("data"))
-    for name, value in list(chosen.items()):
-        if is_placeholder(value) or any(repr(each) not in trusted for each in _imports(name, value)):
-            if name == "env" or not given_env:
-                raise InputError(
-                    f"The checkpoint's {name} is {value}, which a checkpoint alone cannot load. "
-                    "Give --data.env, and --data.wrappers if it had any."
-                )
-            del chosen[name]
-    if chosen.get("vectorized") and chosen.get("env") == settings.get("eval_env") is not None:
-        chosen["vectorized"] = can_be_batched(chosen["env"])
-        chosen["num_envs"] = chosen["num_envs"] if chosen["vectorized"] else 1
-    kind = "OfflineData" if saved["kind"] == "lightning_rl.OfflineData" else "EnvData"
-    return {"class_path": f"lightning_rl.{kind}", "init_args": chosen}
+        usual = progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
+        self.seed = checked("seed", usual + config.seed_everything if config.seed is None else config.seed, CountOrZero)
+        self.agent.fit_to_spaces(*data.spaces())
+        log.info(f"Playing in {data.describe_evaluation()}.")
 
-
-def _imports(setting: str, value: Any) -> list[str]:
-    """The names in a setting that would import a module."""
-    if setting == "env":
-        return [value] if ":" in value and not value.startswith(PREFIX) else []
-    names = (
-        [name for choice in value for name in ([choice] if isinstance(choice, str) else choice)]
-        if setting == "wrappers"
-        else []
-    )
-    return [name for name in names if name not in (*stock_wrapper_names(), *stock_wrapper_names(batched=True))]
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its best one.")
+        parser.add_argument("--random", action="store_true", help="Use uniformly random actions instead.")
+        parser.add_argument(
+            "--policy", type=str | None, help="A rule of yours, as module:name. With --ckpt_path, in that run's env."
+        )
+        parser.add_argument("--episodes", type=Any, help="Episodes to play; by default 10, or each scenario once.")
+        parser.add_argument("--steps", type=Any, help="Play this many steps instead, resetting where episodes end.")
+        parser.add_argument(
+            "--explore", action="store_true", help="Act with the noise of training, not deterministically."
+        )
+        parser.add_argument(
+            "--seed",
+            type=int | None,
+            help="The first episode's seed. By default eval_seed, or else one that the run never used.",
+        )

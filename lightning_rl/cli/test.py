@@ -38,9 +38,9 @@ class Test(PlayingCommand):
         fps = checked("fps", config.fps, Positive | None)
         if config.gif and (Path(config.gif).suffix.lower() != ".gif" or Path(config.gif).is_dir()):
             raise InputError(f"--gif needs a file name that ends in .gif, not {config.gif}.")
-        real_fps = data.recipe.frame_rate() if config.gif or config.render else 0
+        real_fps = data.evaluation_recipe.frame_rate() if config.gif or config.render else 0
         self.film = Film(fps or real_fps / self.stride) if config.gif else None
-        self.window = Window(data.recipe.name, fps or real_fps) if config.render else None
+        self.window = Window(data.evaluation_recipe.name, fps or real_fps) if config.render else None
         self.returns: list[float] = []
         data.test_plan = PlayPlan(
             self.episodes, self.seed, config.explore, self._wants_frame if real_fps else None, self._watch

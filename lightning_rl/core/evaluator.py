@@ -3,11 +3,13 @@
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from lightning_rl.core.model import Model
 from lightning_rl.core.playing import Playing
+from lightning_rl.core.rules import RulePolicy
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.spaces.checking import ObservationCheck
@@ -27,33 +29,41 @@ class Evaluator:
 
     def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]:
         """The steps of whole episodes, in envs that it opens and closes. Training is not affected."""
-        model, seed = self.model, self.progress.seed_for("evaluation") if plan.seed is None else plan.seed
+        model, seed = self.model, self._first_seed(envs, plan, "evaluation")
+        if envs.scenarios:
+            plan = replace(plan, episodes=min(plan.episodes or len(envs.scenarios), len(envs.scenarios)))
         check = ObservationCheck(model.observations, envs.recipe.name)
-        playing = Playing(lambda seed: model.policy(explore=plan.explore, seed=seed), check, self.progress, plan, seed)
-        with isolated(seed, model.device):
-            yield from playing.steps(envs.for_plan(plan.is_watched, render=plan.wants_frame is not None))
+        make_policy = partial(model.policy, explore=plan.explore)
+        singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
+        group = envs.for_plan(singly, render=plan.wants_frame is not None)
+        with isolated(seed % 2**32, model.device):
+            yield from Playing(make_policy, group, check, self.progress, plan, seed).steps()
 
     def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]:
         """While fitting, the result also goes into the run's table."""
         progress = self.progress
         if fitting and not progress.steps:  # pretraining, so there is no policy yet
             return {}
-        results = self._results(data, PlayPlan(data.eval_episodes), "evaluation", "eval")
+        results = self._results(data, PlayPlan(data.evaluation_count), "evaluation", "eval")
         if results and fitting:
             progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
         return results
 
     def test(self, data: RunData) -> dict[str, float]:
-        return self._results(data, data.test_plan or PlayPlan(data.eval_episodes or 10), "test", "test")
+        episodes = data.episodes_to_play(None, data.eval_episodes or 10)
+        return self._results(data, data.test_plan or PlayPlan(episodes), "test", "test")
+
+    def _first_seed(self, envs: EnvGroup, plan: PlayPlan, purpose: Purpose) -> int:
+        return next(seed for seed in (plan.seed, envs.seed, self.progress.seed_for(purpose)) if seed is not None)
 
     def _results(self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str) -> dict[str, float]:
         """The episodes' means, as TensorBoard tags. The first rank plays, and every rank gets the outcome."""
         outcome: list[Episode] | str = []
         cause = None
         if self.model.has_policy and data.env is not None and plan.episodes != 0 and self.ranks.rank == 0:
-            plan = replace(plan, seed=self.progress.seed_for(purpose) if plan.seed is None else plan.seed)
             try:
-                with closing(self.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
+                envs = data.evaluation_envs(plan.envs_wanted)
+                with closing(self.play(envs, replace(plan, seed=self._first_seed(envs, plan, purpose)))) as steps:
                     outcome = finished_episodes(plan.watch(steps))
             except Exception as error:
                 if self.ranks.count == 1:

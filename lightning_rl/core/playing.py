@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from lightning_rl.core.policy import Policy
+from lightning_rl.core.rules import RulePolicy
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.envs.batched.group import EnvGroup
@@ -35,7 +36,7 @@ LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic 
 @dataclass
 class _Player:
     episode: int
-    policy: Policy
+    policy: Policy | RulePolicy
     obs: Any
     reward: float = 0.0
     length: int = 0
@@ -43,13 +44,15 @@ class _Player:
 
 @dataclass
 class Playing:
-    make_policy: Callable[[int], Policy]  # from its seed
+    make_policy: Callable[..., Policy | RulePolicy]  # from its `seed`
+    group: EnvGroup
     check: ObservationCheck
     run: Progress
     plan: PlayPlan
     seed: int
 
-    def steps(self, group: EnvGroup) -> Generator[Step]:
+    def steps(self) -> Generator[Step]:
+        group, only = self.group, self.plan.only
         try:
             if not group.is_batched:
                 with closing(group.pool()) as pool:
@@ -58,28 +61,33 @@ class Playing:
             first = 0
             while first < (self.plan.episodes or math.inf):
                 with closing(group.vector_envs(self.check)) as envs:
-                    steps = self._together(envs, first, group.recipe.max_episode_steps)
+                    size = 1 if group.scenarios else envs.count
+                    if only is not None:
+                        yield from (step for step in self._together(envs, only - only % size, size) if step[0] == only)
+                        return
+                    steps = self._together(envs, first, size)
                     yield from _one_by_one(steps, first) if self.plan.is_watched else steps
-                first += envs.count
+                first += size
         except EnvFailure as failure:
             when = f"while the policy of step {self.run.steps} was being evaluated"
             raise RunError(failure.describe(group.recipe.name, when)) from failure
 
     def _singly(self, pool: SimulatorPool) -> Iterator[Step]:
         """Episode i has a new env and the seed `seed + i`, so the number of envs changes nothing."""
-        numbers = [islice(count(), env, self.plan.episodes, pool.count) for env in range(pool.count)]
+        first, end = (0, self.plan.episodes) if self.plan.only is None else (self.plan.only, self.plan.only + 1)
+        numbers = [islice(count(), first + env, end, pool.count) for env in range(pool.count)]
         players: dict[int, _Player] = {}
 
         def begin(env: int) -> None:
             players.pop(env, None)
             if (number := next(numbers[env], None)) is not None:
                 seed_globals((self.seed + number) % 2**32)  # for an env that draws from them
-                if number != env and self.plan.renews_envs:
+                if number != first + env and self.plan.renews_envs:
                     pool.call("renew", {env: None})
-                [obs] = pool.call(
-                    "begin", {env: Start(self.seed + number, None, self.run.seed, self.run.episode_count)}
-                )
-                players[env] = _Player(number, self.make_policy(self.seed + number), self._checked(obs))
+                run, options = self.run, self.group.options_for(number)
+                start = Start(self.seed + number, None, run.seed, run.episode_count, options=options)
+                [obs] = pool.call("begin", {env: start})
+                players[env] = _Player(number, self.make_policy(seed=self.seed + number), self._checked(obs))
 
         limit = math.inf if pool.call("has_time_limit", {0: None})[0] else LONGEST_EPISODE
         for env in range(pool.count):
@@ -98,17 +106,24 @@ class Playing:
                 if terminated or truncated:
                     begin(env)
 
-    def _together(self, envs: VectorEnvs, first: int, time_limit: int | None) -> Iterator[Step]:
-        """The first episode of each env, as numbers `first` and up. Envs that finish early go on, unheeded."""
+    def _together(self, envs: VectorEnvs, first: int, size: int) -> Iterator[Step]:
+        """The first episode of `size` envs, as numbers `first` and up. Envs that finish early go on, unheeded."""
+        if first:  # the first batch starts from the seed that its caller set
+            seed_globals((self.seed + first) % 2**32)
         envs.follow_run(self.run.seed, self.run.episode_count)
-        envs.start(self.seed + first)
-        policy, limit = self.make_policy(self.seed + first), max(LONGEST_EPISODE, time_limit or envs.time_limit)
+        envs.start(self.seed + first, self.group.options_for(first))
+        policy = self.make_policy(seed=self.seed + first)
+        limit = max(LONGEST_EPISODE, self.group.recipe.max_episode_steps or envs.time_limit)
         policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
         reward = Column().allocate(envs.place, envs.count)
-        playing = range(min(envs.count, (self.plan.episodes or first + envs.count) - first))
-        latest = self._each(envs.parts, playing)
+        playing = range(min(size, (self.plan.episodes or first + size) - first))
+        is_seen = self.plan.wants_observations or isinstance(policy, RulePolicy)
+        latest = self._each(envs.parts, playing, is_seen)
         for length in count(1):
-            _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
+            if isinstance(policy, RulePolicy):
+                actions = policy.for_batch(latest, envs.count)
+            else:
+                _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
             taken, outcome = to_host(actions).copy(), envs.step(actions)
             envs.check()
             self._require_usable(outcome["next_vector"])
@@ -118,7 +133,7 @@ class Playing:
             facts = {
                 name.removeprefix(INFO): values.tolist() for name, values in outcome.items() if name.startswith(INFO)
             }
-            before, latest = latest, self._each(envs.successor_parts, list(latest))
+            before, latest = latest, self._each(envs.successor_parts, list(latest), is_seen)
             filmed = [env for env in latest if self._wants_frame(first + env, length)]
             with env_code():
                 frames: Any = envs.env.render() if filmed else None
@@ -138,9 +153,9 @@ class Playing:
             if "end" in outcome:
                 envs.reset(outcome["end"])
 
-    def _each(self, parts: list[Any], envs: Iterable[int]) -> dict[int, Any]:
+    def _each(self, parts: list[Any], envs: Iterable[int], is_seen: bool) -> dict[int, Any]:
         """These envs' observations, or None for each where no one looks at them."""
-        if not self.plan.wants_observations:
+        if not is_seen:
             return dict.fromkeys(envs)
         parts = [to_host(part) for part in parts]
         return {env: self.check.observations.nest([part[env].copy() for part in parts]) for env in envs}

@@ -74,7 +74,9 @@ class EnvData(RunData):
         return self._group(self.recipe, self.num_envs)
 
     def evaluation_envs(self, episodes: int) -> EnvGroup:
-        return self._group(self.evaluation_recipe, min(episodes, self.num_envs))
+        return self._group(self.evaluation_recipe, min(episodes, self.num_envs)).on(
+            self.fixed_seed, self.eval_scenarios
+        )
 
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
         found = self.recipe.spaces()
@@ -86,6 +88,7 @@ class EnvData(RunData):
     def require_usable(self) -> None:
         if not self._is_usable:
             require_separate_envs(self.training_envs, self.evaluation_envs(1) if self.eval_episodes else None)
+            super().require_usable()
             self._is_usable = True
 
     def _group(self, recipe: EnvRecipe, count: int) -> EnvGroup:

@@ -1,13 +1,15 @@
 """What the online and the offline DataModule share: a budget, and an env to evaluate in."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
+from pydantic import Field
 
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
@@ -15,7 +17,7 @@ from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, Count, CountOrZero, class_path, plain
+from lightning_rl.utils.settings import Configurable, Count, CountOrZero, checked, class_path, plain
 
 FEW_ENVS = 16
 EnvChoice = str | Env | VectorEnv | Callable[..., Any]
@@ -32,6 +34,7 @@ class PlayPlan:
     watch: Callable[[Iterator[Any]], Iterator[Any]] = iter
     wants_observations: bool = False  # in its steps; a batched env's are otherwise left out
     renews_envs: bool = True  # for each episode
+    only: int | None = None  # one of the episodes, as it goes when all are played
 
     @property
     def is_watched(self) -> bool:
@@ -45,7 +48,10 @@ class PlayPlan:
 
 class RunData(Configurable, LightningDataModule):
     # A resumed run may change these, because what is learned does not depend on them.
-    free_settings: ClassVar[tuple[str, ...]] = ("steps", "eval_every", "eval_episodes", "log_info")
+    free_settings: ClassVar[tuple[str, ...]] = (
+        *("steps", "log_info"),
+        *("eval_every", "eval_episodes", "eval_seed", "eval_scenarios"),
+    )
 
     env: EnvChoice | None = None
     """A Gymnasium id, `module:Id` for an env in a file of yours, `envpool:Id`; in Python also an env or its maker."""
@@ -63,6 +69,10 @@ class RunData(Configurable, LightningDataModule):
     """Episodes in each evaluation; 0 turns evaluation off."""
     log_info: tuple[str, ...] = ()
     """Keys of `info` to log at an episode's end. `is_success` is logged without asking."""
+    eval_seed: Annotated[CountOrZero, Field(lt=2**31)] | None = None
+    """The first evaluation episode's seed, so that every run meets the same episodes. By default each has its own."""
+    eval_scenarios: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
+    """Evaluate on one episode for each, which `reset` gets as `options`. `eval_seed` is then 0 by default."""
 
     def __post_init__(self) -> None:
         self.stream: Stream | None = None
@@ -77,7 +87,7 @@ class RunData(Configurable, LightningDataModule):
 
     def stored(self, name: str) -> Any:
         # An array could be large, and would come back as a list, which the env might read differently.
-        return plain(getattr(self, name), arrays=not name.endswith("env_kwargs"))
+        return plain(getattr(self, name), arrays=not name.endswith(("env_kwargs", "eval_scenarios")))
 
     @property
     def recipe(self) -> EnvRecipe:
@@ -104,6 +114,16 @@ class RunData(Configurable, LightningDataModule):
         return self.recipe
 
     @property
+    def evaluation_count(self) -> int:
+        """Episodes in each evaluation."""
+        return len(self.eval_scenarios) if self.eval_scenarios and self.eval_episodes else self.eval_episodes
+
+    @property
+    def fixed_seed(self) -> int | None:
+        """The first evaluation episode's seed; None where it follows the run's."""
+        return 0 if self.eval_seed is None and self.eval_scenarios else self.eval_seed
+
+    @property
     def info_keys(self) -> tuple[str, ...]:
         return ("is_success", *self.log_info)
 
@@ -118,9 +138,33 @@ class RunData(Configurable, LightningDataModule):
 
     def require_usable(self) -> None:
         """Refuse, before training, what would otherwise fail at the first evaluation."""
+        if self.env is None and self.eval_scenarios:
+            raise InputError("eval_scenarios needs an env to play them in. Name one with --data.env.")
+        if self.env is not None and self.eval_episodes:
+            self.evaluation_envs(1).try_scenarios()
+
+    def episodes_to_play(self, wanted: Any, default: int) -> int:
+        """No scenario is played twice: a repeat would pass for new evidence."""
+        scenarios = len(self.eval_scenarios or ())
+        episodes = checked("episodes", (scenarios or default) if wanted is None else wanted, Count)
+        if 0 < scenarios < episodes:
+            warnings.warn(
+                f"Each scenario is played once, which makes {scenarios} episodes and not {episodes}. "
+                "For other episodes: --data.eval_scenarios null.",
+                stacklevel=1,
+            )
+        return min(episodes, scenarios or episodes)
+
+    def describe_evaluation(self) -> str:
+        """The env and the arguments that episodes are played with."""
+        recipe = self.evaluation_recipe
+        given = {"env_kwargs": recipe.kwargs, "wrappers": self.wrappers, "max_episode_steps": self.max_episode_steps}
+        parts = [f"{name} {plain(value, arrays=False)}" for name, value in given.items() if value]
+        parts += [f"{len(self.eval_scenarios)} scenarios"] if self.eval_scenarios else []
+        return f"{recipe.name} with {', '.join(parts)}" if parts else recipe.name
 
     def evaluation_envs(self, episodes: int) -> EnvGroup:
-        return EnvGroup(self.evaluation_recipe, 1, self.info_keys)
+        return EnvGroup(self.evaluation_recipe, 1, self.info_keys).on(self.fixed_seed, self.eval_scenarios)
 
     def score(self, episode_return: float) -> float | None:
         """The return on a scale from random (0) to expert (100), where references exist."""

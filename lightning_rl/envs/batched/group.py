@@ -1,17 +1,20 @@
 """Which envs to open, how many and where. This is where the kind of batch is chosen."""
 
+from collections.abc import Sequence
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from lightning_rl.envs.batched.base import EnvBatch
+from lightning_rl.envs.batched.envpool import PREFIX
 from lightning_rl.envs.batched.pool import ProcessPool, SimulatorPool
 from lightning_rl.envs.batched.python_envs import PythonEnvs
 from lightning_rl.envs.batched.recipe import BatchRecipe
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.spaces.checking import ObservationCheck
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, describe_exception
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,36 @@ class EnvGroup:
     info_keys: tuple[str, ...] = ()
     subprocesses: bool = False
     render: bool = False
+    seed: int | None = None  # of the first episode to be judged, where that does not follow the run
+    scenarios: Sequence[dict[str, Any]] = ()
 
     @property
     def is_batched(self) -> bool:
         return isinstance(self.recipe, BatchRecipe)
+
+    def on(self, seed: int | None, scenarios: Sequence[dict[str, Any]] | None) -> "EnvGroup":
+        """A batched env takes one set of options for all its envs, so it plays each scenario as a batch of one."""
+        if scenarios and self.recipe.name.startswith(PREFIX):
+            raise InputError(f"{self.recipe.name} cannot play eval_scenarios: EnvPool's reset takes no options.")
+        count = 1 if scenarios and self.is_batched else self.count
+        return replace(self, count=count, seed=seed, scenarios=scenarios or ())
+
+    def options_for(self, episode: int) -> dict[str, Any] | None:
+        return deepcopy(self.scenarios[episode]) if self.scenarios else None  # an env may take them apart
+
+    def try_scenarios(self) -> None:
+        """So that a mistake in one shows before training."""
+        if not self.scenarios:
+            return
+        with closing(self.recipe.make()) as env:
+            for number, scenario in enumerate(self.scenarios):
+                try:
+                    env.reset(seed=0, options=self.options_for(number))
+                except Exception as error:
+                    raise InputError(
+                        f"{self.recipe.name} cannot start {scenario}, which is number {number + 1} of eval_scenarios: "
+                        f"{describe_exception(error)}"
+                    ) from error
 
     def for_plan(self, is_watched: bool, *, render: bool) -> "EnvGroup":
         """Ordinary envs play side by side only in workers, and not for a watcher, which sees one episode at a time."""

@@ -64,9 +64,9 @@ class VectorEnvs(EnvBatch):
         with env_code():
             self.saving.follow_run(seed, episodes)
 
-    def start(self, seed: int) -> None:
+    def start(self, seed: int, options: dict[str, Any] | None = None) -> None:
         with env_code():
-            obs = first_observation(self.env.reset(seed=seed))
+            obs = first_observation(self.env.reset(seed=seed, **({"options": options} if options else {})))
         parts = self.observation_check.batch(obs, self.count)
         self.place = place = place_of(parts[0])
         self._on_host = place is None or place.type == "cpu"

@@ -1,0 +1,119 @@
+"""A hand-written rule in the place of a `Policy`: it sees the env's own observations, and its actions are checked."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from lightning_rl.envs.failures import brief
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.arrays import to_host
+from lightning_rl.utils.errors import InputError, describe_exception
+
+ROUNDING = 1e-6  # a bound that is written in float64 may lie just outside the same one in float32
+SHAPE = "A policy is a function of the observation, or a class with __call__(self, obs) and reset(self)"
+
+
+class Rule:
+    """A function from observation to action, or a class or object that is called so, and may have `reset`."""
+
+    def __init__(self, source: Any, name: str) -> None:
+        self.source, self.name = source, name
+        self._copies: list[Callable[[Any], Any]] = []
+        first = self.started(0)
+        if not callable(first):
+            raise InputError(f"The policy {name} cannot be called. {SHAPE}.")
+        try:
+            inspect.signature(first).bind(None)
+        except TypeError as error:
+            raise InputError(f"The policy {name} does not take one observation: {error}. {SHAPE}.") from error
+        except ValueError:
+            pass  # compiled code has no signature
+
+    def started(self, env: int) -> Callable[[Any], Any]:
+        """Ready for a new episode. Each env of a batch has a copy of its own, if the rule remembers anything."""
+        try:
+            while len(self._copies) <= env:
+                is_shared = not self._copies or not hasattr(self.source, "reset")
+                if isinstance(self.source, type):
+                    self._copies.append(self.source())
+                else:
+                    self._copies.append(self.source if is_shared else copy.deepcopy(self.source))
+            if reset := getattr(self._copies[env], "reset", None):
+                reset()
+        except Exception as error:
+            raise InputError(f"The policy {self.name} cannot start: {describe_exception(error)}. {SHAPE}.") from error
+        return self._copies[env]
+
+
+class RulePolicy:
+    """Plays one episode in each env."""
+
+    def __init__(self, rule: Rule, observations: Observations, actions: Actions) -> None:
+        self.rule, self.observations, self.space = rule, observations, actions.space
+        self.memory = np.zeros((1, 0), np.float32)
+        self._playing: dict[int, Callable[[Any], Any]] = {}
+        self._latest: list[Any] = []
+        first = int(self.space.start) if isinstance(self.space, Discrete) else 0
+        self._choices = range(first, first + actions.choices[0]) if isinstance(self.space, Discrete) else range(0)
+        self._is_array = observations.is_flat and not observations.choices
+
+    def __call__(self, obs: Any, reward: object = None, env: int = 0) -> Any:
+        decide = self._playing.get(env)
+        if decide is None:
+            decide = self._playing[env] = self.rule.started(env)
+        try:
+            action = decide(obs.copy() if self._is_array else self._as_env_gave(obs))
+        except Exception as error:
+            raise InputError(
+                f"The policy {self.rule.name} raised {describe_exception(error)} at the observation {brief(obs)}."
+            ) from error
+        return action if type(action) is int and action in self._choices else self._checked(action, obs)
+
+    def for_batch(self, playing: Mapping[int, Any], count: int) -> np.ndarray:
+        """From the observations of the envs that are heeded. The others repeat an earlier action."""
+        chosen = {env: self(obs, env=env) for env, obs in playing.items()}
+        earlier = self._latest or [next(iter(chosen.values()))] * count
+        self._latest = [chosen.get(env, action) for env, action in enumerate(earlier)]
+        return np.array(self._latest, self.space.dtype)
+
+    def inspect(self, obs: Any) -> dict[str, np.ndarray]:
+        return {}
+
+    def _as_env_gave(self, obs: Any) -> Any:
+        """A copy, in which a choice is an int that can look up a dict."""
+        leaves = self.observations.leaves
+        parts = [int(leaf.take(obs)) if isinstance(leaf.space, Discrete) else leaf.take(obs).copy() for leaf in leaves]
+        return self.observations.nest(parts)
+
+    def _checked(self, action: Any, obs: Any) -> Any:
+        space = self.space
+        try:
+            values = to_host(action)
+        except ValueError as error:
+            raise self._wrong(action, obs, "is not an array") from error
+        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+            raise self._wrong(action, obs, "is not made of finite numbers")
+        if values.shape != space.shape:
+            if values.size != 1 or np.prod(space.shape) != 1:  # one number is the same number in any shape
+                raise self._wrong(action, obs, f"has the shape {values.shape}")
+            values = values.reshape(space.shape)
+        if space.dtype.kind == "f":
+            inside = np.asarray(values.clip(space.low, space.high), space.dtype)
+            if (abs(values - inside) > ROUNDING * (1 + abs(inside))).any():
+                raise self._wrong(action, obs, "is out of bounds, and needs clipping")
+            return inside
+        whole = values.astype(space.dtype)
+        if (whole != values).any() or not space.contains(whole):
+            raise self._wrong(action, obs, "is not one of the choices")
+        return whole.item() if self._choices else whole
+
+    def _wrong(self, action: Any, obs: Any, fault: str) -> InputError:
+        return InputError(
+            f"The policy {self.rule.name} returned {brief(action)}, which {fault}: the env's actions are {self.space}. "
+            f"The observation was {brief(obs)}."
+        )
