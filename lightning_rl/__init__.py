@@ -7,6 +7,7 @@ from lightning_rl.envs.bundled.registration import register_envs
 from lightning_rl.utils.errors import InputError, LightningRLError, RunError
 
 if TYPE_CHECKING:
+    from lightning_rl.experiments.compare.comparison import compare as compare
     from lightning_rl.exports import *  # noqa: F403
 
 __version__ = "0.1.0"
@@ -21,7 +22,7 @@ _NEED_TORCH = (
     *("Agent", "OffPolicyAgent", "OnPolicyAgent", "OfflineAgent"),
     *("EnvData", "OfflineData", "Policy", "Rollout", "Transitions", "load"),
 )
-__all__ = ["InputError", "LightningRLError", "RunError"]
+__all__ = ["InputError", "LightningRLError", "RunError", "compare"]
 __all__ += _NEED_TORCH
 
 register_envs()
@@ -31,6 +32,8 @@ def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, which `--help`, `configs` and `report` do not need to spend.
     if name in _NEED_TORCH:
         return getattr(importlib.import_module("lightning_rl.exports"), name)
+    if name == "compare":  # apart from the others, because it also needs matplotlib
+        return importlib.import_module("lightning_rl.experiments.compare.comparison").compare
     raise AttributeError(f"module 'lightning_rl' has no attribute {name!r}")
 
 

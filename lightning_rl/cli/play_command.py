@@ -1,8 +1,10 @@
 """What `test`, `record` and `compare` share: the env that a run was evaluated in, with only the changes named."""
 
 import warnings
+from contextlib import suppress
 from typing import Any
 
+import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
@@ -11,6 +13,7 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved
 from lightning_rl.experiments.saved_runs import saved_env
 from lightning_rl.runs.checkpoint import find_checkpoint
+from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, CountOrZero, checked
@@ -18,23 +21,29 @@ from lightning_rl.utils.settings import Count, CountOrZero, checked
 KWARGS = ("env_kwargs", "eval_env_kwargs")
 
 
+def named_settings(arguments: list[str]) -> set[str]:
+    """The data's settings that options name, with `env_kwargs.key` for each argument of the env."""
+    named = set()
+    for option in {word.partition("=")[0] for word in arguments if word.startswith("--data.")}:
+        name = option.removeprefix("--data.").removeprefix("init_args.")
+        setting, _, key = name.partition(".")
+        named.add(setting)
+        if setting in KWARGS:
+            with suppress(yaml.YAMLError):  # the parser reports it
+                given = {key: None} if key else parse_yaml(option_value(arguments, option) or "")
+                named |= {f"env_kwargs.{key}" for key in given} if isinstance(given, dict) else set()
+    return named
+
+
 class EnvCommand(Command):
-    """Its `datamodule` is the evaluation env of `run`, if there is one, changed by the `--data.*` options."""
+    """Its `datamodule` is a run's evaluation env, if one is `saved`, changed by the `--data.*` options."""
 
     takes_model = False
     datamodule: RunData
 
-    def __init__(self, arguments: list[str], run: str | None) -> None:
-        inherited: list[str] = []
-        options = {word.partition("=")[0].replace(".init_args", "") for word in arguments}
-        self._named = {option.split(".")[1] for option in options if option.startswith("--data.")}
-        self._saved_kwargs: dict[str, Any] = {}
-        if run is not None:
-            named = self._named | ({"env_kwargs"} if "eval_env_kwargs" in self._named else set())
-            data = saved_env(run, option_value(arguments, "--data.env"), named)
-            self._saved_env, self._saved_kwargs = data["init_args"].get("env"), data["init_args"].get("env_kwargs", {})
-            inherited = as_config({"data": data})
-        super().__init__([*inherited, *arguments])
+    def __init__(self, arguments: list[str], saved: dict[str, Any] | None) -> None:
+        self._named, self._saved = named_settings(arguments), saved["init_args"] if saved else {}
+        super().__init__([*(as_config({"data": saved}) if saved else ()), *arguments])
 
     def before_instantiate_classes(self) -> None:
         """The parser replaces a dict as a whole, which would put a held-out run back on its training data."""
@@ -42,10 +51,10 @@ class EnvCommand(Command):
         given, for_evaluation = (data.get(name) for name in KWARGS)
         if self._named.intersection(KWARGS) == {"env_kwargs"} and for_evaluation and isinstance(given, dict):
             data.eval_env_kwargs = for_evaluation | given  # a config had them, and they would hide what was named
-        if self._saved_kwargs and self._saved_env in (None, data.get("eval_env") or data.env):
+        if self._saved.get("env") in (None, data.get("eval_env") or data.env):
             for name in KWARGS:
                 if data.get(name) and isinstance(data[name], dict):
-                    data[name] = self._saved_kwargs | data[name]
+                    data[name] = self._saved.get("env_kwargs", {}) | data[name]
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self.config_init.trainer
@@ -61,7 +70,9 @@ class PlayingCommand(EnvCommand):
     def __init__(self, arguments: list[str]) -> None:
         run, policy = option_value(arguments, "--ckpt_path"), option_value(arguments, "--policy")
         trained = None if run is None else find_policy(find_checkpoint(run))
-        super().__init__(arguments, policy if run is None and is_saved(policy) else run)
+        source = policy if run is None and is_saved(policy) else run
+        given = option_value(arguments, "--data.env"), named_settings(arguments)
+        super().__init__(arguments, None if source is None else saved_env(source, *given))
         config, data = self.config, self.datamodule
         if (run is None and policy is None) != config.random:
             raise InputError("Give either --ckpt_path, or --random or --policy with --data.env.")

@@ -11,6 +11,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning_rl.cli.play_command import PlayingCommand
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.display import Film, Window
+from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Positive, checked
@@ -28,6 +29,7 @@ class Test(PlayingCommand):
         parser.add_argument("--gif_episodes", type=int, default=1, help="Episodes in the GIF.")
         parser.add_argument("--stride", type=int, default=2, help="Steps between the GIF's frames.")
         parser.add_argument("--fps", type=float | None, help="Frames a second. By default, the env's real speed.")
+        parser.add_argument("--trace", type=str | None, help="Write a row for each step to this CSV file.")
 
     def test(self) -> None:
         config, data = self.config, self.datamodule
@@ -42,8 +44,10 @@ class Test(PlayingCommand):
         self.film = Film(fps or real_fps / self.stride) if config.gif else None
         self.window = Window(data.evaluation_recipe.name, fps or real_fps) if config.render else None
         self.returns: list[float] = []
+        self.trace = None if config.trace is None else Trace(Path(config.trace), self.agent.observations)
+        wants_frame, details = self._wants_frame if real_fps else None, self.trace is not None
         data.test_plan = PlayPlan(
-            self.episodes, self.seed, config.explore, self._wants_frame if real_fps else None, self._watch
+            self.episodes, self.seed, config.explore, wants_frame, self._watch, wants_details=details
         )
         [results] = self.trainer.test(self.agent, data, verbose=False)
         if self.returns:
@@ -55,6 +59,9 @@ class Test(PlayingCommand):
         if self.film is not None:
             self.film.save(Path(config.gif))
             print(f"wrote {config.gif} ({len(self.film.frames)} frames)")
+        if self.trace is not None:
+            self.trace.save()
+            print(f"wrote {config.trace} ({len(self.trace.rows)} steps)")
 
     def _is_filmed(self, episode: int, time: int) -> bool:
         return self.film is not None and episode < self.filmed and time % self.stride == 0
@@ -70,6 +77,8 @@ class Test(PlayingCommand):
             if self.window is not None and not self.window.show(step.frame):
                 break
             total, length = total + step.reward, length + 1
+            if self.trace is not None:
+                self.trace.add(step, length)
             if step.terminated or step.truncated:
                 print(f"episode {step.episode + 1}: return {total:.2f}, length {length}", flush=True)
                 self.returns.append(total)

@@ -3,10 +3,11 @@
 Which episodes are played is fixed beforehand: taking the first ones to end would favour short ones.
 """
 
+import copy
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
@@ -50,6 +51,7 @@ class Playing:
     run: Progress
     plan: PlayPlan
     seed: int
+    _plain_type: Any = None  # of an observation that needs only a look at its shape and values
 
     def steps(self) -> Generator[Step]:
         group, only = self.group, self.plan.only
@@ -77,12 +79,14 @@ class Playing:
         first, end = (0, self.plan.episodes) if self.plan.only is None else (self.plan.only, self.plan.only + 1)
         numbers = [islice(count(), first + env, end, pool.count) for env in range(pool.count)]
         players: dict[int, _Player] = {}
+        renews = self.plan.renews_envs and self.group.recipe.may_keep_traces
+        is_shown = self.plan.wants_details or self.plan.wants_frame is not None
 
         def begin(env: int) -> None:
             players.pop(env, None)
             if (number := next(numbers[env], None)) is not None:
                 seed_globals((self.seed + number) % 2**32)  # for an env that draws from them
-                if number != first + env and self.plan.renews_envs:
+                if number != first + env and renews:
                     pool.call("renew", {env: None})
                 run, options = self.run, self.group.options_for(number)
                 start = Start(self.seed + number, None, run.seed, run.episode_count, options=options)
@@ -92,19 +96,28 @@ class Playing:
         limit = math.inf if pool.call("has_time_limit", {0: None})[0] else LONGEST_EPISODE
         for env in range(pool.count):
             begin(env)
+        if self.plan.wants_details:
+            pool.call("take_infos", {0: None})  # from now on it keeps them
         while players:
-            actions = {env: player.policy(player.obs, player.reward) for env, player in players.items()}
-            for (env, action), outcome in zip(actions.items(), pool.call("advance", actions), strict=True):
+            for env, action, (next_obs, reward, terminated, truncated, info) in _advance(pool, players):
                 player = players[env]
-                obs, (next_obs, player.reward, terminated, truncated, info) = player.obs, outcome
-                player.obs, player.length = self._checked(next_obs), player.length + 1
-                _require_finite(player.reward)
-                truncated = truncated or (not terminated and _is_cut(player.length, limit))
-                frame = pool.call("frame", {env: None})[0] if self._wants_frame(player.episode, player.length) else None
-                seen = obs, action, player.reward, player.obs
-                yield Step(player.episode, *seen, terminated, truncated, info or {}, player.policy.memory[0], frame)
+                obs, next_obs, memory = player.obs, self._checked(next_obs), player.policy.memory[0]
+                player.obs, player.reward, player.length = next_obs, reward, player.length + 1
+                _require_finite(reward)
+                if player.length >= limit and not (terminated or truncated):
+                    truncated = _is_cut(player.length, limit)
+                step = Step(player.episode, obs, action, reward, next_obs, terminated, truncated, info or {}, memory)
+                yield self._shown(step, player, pool, env) if is_shown else step
                 if terminated or truncated:
                     begin(env)
+
+    def _shown(self, step: Step, player: _Player, pool: SimulatorPool, env: int) -> Step:
+        if self._wants_frame(step.episode, player.length):
+            step = step._replace(frame=pool.call("frame", {env: None})[0])
+        if self.plan.wants_details:
+            [[info]] = pool.call("take_infos", {env: None})
+            step = step._replace(whole_info=info, appraisal=player.policy.inspect(step.obs))
+        return step
 
     def _together(self, envs: VectorEnvs, first: int, size: int) -> Iterator[Step]:
         """The first episode of `size` envs, as numbers `first` and up. Envs that finish early go on, unheeded."""
@@ -117,14 +130,19 @@ class Playing:
         policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
         reward = Column().allocate(envs.place, envs.count)
         playing = range(min(size, (self.plan.episodes or first + size) - first))
-        is_seen = self.plan.wants_observations or isinstance(policy, RulePolicy)
+        details = self.plan.wants_details
+        is_seen = self.plan.wants_observations or details or isinstance(policy, RulePolicy)
+        if details:
+            envs.take_infos()  # from now on it keeps them
         latest = self._each(envs.parts, playing, is_seen)
         for length in count(1):
             if isinstance(policy, RulePolicy):
                 actions = policy.for_batch(latest, envs.count)
             else:
                 _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
+            appraisals = self._appraisals(policy, envs) if details else {}
             taken, outcome = to_host(actions).copy(), envs.step(actions)
+            [infos] = envs.take_infos() if details else [{}]
             envs.check()
             self._require_usable(outcome["next_vector"])
             reward, memory = to_place(outcome["reward"], envs.place, "float32"), to_host(policy.memory)
@@ -147,11 +165,20 @@ class Playing:
                     info = {key: values[env] for key, values in facts.items() if not math.isnan(values[env])}
                     del latest[env]
                 frame = to_host(frames[env]) if env in filmed else None
-                yield Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
+                step = Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
+                if details:
+                    own = infos.get("final_info", infos) if terminated or truncations[env] else infos
+                    step = step._replace(whole_info=_share_of(own, env), appraisal=_share_of(appraisals, env))
+                yield step
             if not latest:
                 return
             if "end" in outcome:
                 envs.reset(outcome["end"])
+
+    def _appraisals(self, policy: Policy | RulePolicy, envs: VectorEnvs) -> dict[str, np.ndarray]:
+        on_host = copy.copy(policy)
+        on_host.memory = to_host(policy.memory)
+        return on_host.inspect(self.check.observations.nest([to_host(part) for part in envs.parts]))
 
     def _each(self, parts: list[Any], envs: Iterable[int], is_seen: bool) -> dict[int, Any]:
         """These envs' observations, or None for each where no one looks at them."""
@@ -162,8 +189,13 @@ class Playing:
 
     def _checked(self, obs: Any) -> Any:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
+        is_plain = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self.check.plain_shape
+        if is_plain and math.isfinite(sum(obs.tolist())):
+            return obs.copy()
         observations, parts = self.check.observations, [part.copy() for part in self.check.single(obs)]
         if observations.is_flat:
+            if parts[0].ndim == 1 and parts[0].dtype.kind == observations.leaves[0].space.dtype.kind == "f":
+                self._plain_type = parts[0].dtype
             self._require_usable(parts[0].reshape(1, -1))
         elif observations.vector_size:
             self._require_usable(observations.join([part[None] for part in parts], np)[0])
@@ -177,6 +209,31 @@ class Playing:
 
     def _wants_frame(self, episode: int, length: int) -> bool:
         return self.plan.wants_frame is not None and self.plan.wants_frame(episode, length - 1)
+
+
+def _advance(pool: SimulatorPool, players: dict[int, _Player]) -> Iterable[tuple[int, Any, Any]]:
+    """Each playing env, its action and the outcome."""
+    if pool.count == 1:  # which is usual, and where the lists below would cost as much as a small env's step
+        player = players[0]
+        action = player.policy(player.obs, player.reward)
+        return ((0, action, pool.advance((action,))[0]),)
+    actions = {env: player.policy(player.obs, player.reward) for env, player in players.items()}
+    return zip(actions, actions.values(), pool.call("advance", actions), strict=True)
+
+
+def _share_of(batched: Mapping[str, Any], env: int) -> dict[str, Any]:
+    """One env's values. Gymnasium marks the envs that gave `key` in `_key`."""
+    return {
+        key: _share_of(values, env) if isinstance(values, Mapping) else _row_of(values, env)
+        for key, values in batched.items()
+        if not str(key).startswith(("_", "final_obs", "final_info"))
+        and (f"_{key}" not in batched or batched[f"_{key}"][env])
+    }
+
+
+def _row_of(values: Any, env: int) -> Any:
+    has_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
+    return values[env] if has_rows and env < len(values) else values
 
 
 def _one_by_one(steps: Iterable[Step], episode: int) -> Iterator[Step]:

@@ -36,6 +36,7 @@ class PlayPlan:
     watch: Callable[[Iterator[Any]], Iterator[Any]] = iter
     wants_observations: bool = False  # in its steps; a batched env's are otherwise left out
     renews_envs: bool = True  # for each episode
+    wants_details: bool = False  # in its steps: observations, all of `info`, and what the policy thinks
     only: int | None = None  # one of the episodes, as it goes when all are played
 
     @property
@@ -77,7 +78,7 @@ class RunData(Configurable, LightningDataModule):
     eval_episodes: CountOrZero = 10
     """Episodes in each evaluation; 0 turns evaluation off."""
     log_info: tuple[str, ...] = ()
-    """Keys of `info` to log at an episode's end. `is_success` is logged without asking."""
+    """Keys of `info` to log: `key` at an episode's end, `sum(key)` or `mean(key)`. `is_success` needs no asking."""
     eval_seed: Annotated[CountOrZero, Field(lt=2**31)] | None = None
     """The first evaluation episode's seed, so that every run meets the same episodes. By default each has its own."""
     eval_scenarios: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
@@ -134,7 +135,7 @@ class RunData(Configurable, LightningDataModule):
 
     @property
     def info_keys(self) -> tuple[str, ...]:
-        return ("is_success", *self.log_info)
+        return tuple(dict.fromkeys(("is_success", *self.log_info)))
 
     def spaces(self) -> tuple[Space[Any], Space[Any]]:
         """The observation space and the action space."""

@@ -39,6 +39,7 @@ SELF_REGISTERING = (
     ("NoFrameskip-", "ale_py", "atari"),
 )
 SELF_CONTAINED = ("gymnasium.", "ale_py.", "pybullet_envs_gymnasium.")  # entry points that need no script
+FORGETFUL = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")  # a seeded reset makes these as new
 OUR_WRAPPERS = {kind.__name__: kind for kind in (RenderedObservation, SelectObservation)}
 EXTRAS_BY_PACKAGE = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "pixels", "cv2": "pixels"}
 
@@ -57,6 +58,14 @@ class EnvRecipe:
     def name(self) -> str:
         maker = getattr(self.env, "func", self.env)  # of a `partial`
         return maker if isinstance(maker, str) else getattr(maker, "__name__", type(maker).__name__)
+
+    @property
+    def may_keep_traces(self) -> bool:
+        """Whether an episode could depend on those that the same env played before."""
+        spec = gym.registry.get(self.env) if isinstance(self.env, str) else None
+        if spec is None or self.wrappers or spec.additional_wrappers:
+            return True
+        return not str(spec.entry_point).startswith(FORGETFUL)
 
     def make(self, *, render: bool = False) -> Env:
         """With `render`, the env's `render()` returns RGB frames."""

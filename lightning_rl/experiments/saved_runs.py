@@ -24,13 +24,13 @@ def run_config(path: str | Path) -> dict[str, Any]:
 
 
 def open_checkpoint(path: str | Path) -> dict[str, Any]:
-    """Read it, and import the algorithm and the encoder that its run's config names. A config is trusted input."""
+    """Read it, and import the algorithm and the networks that its run's config names. A config is trusted input."""
     checkpoint, model = read_checkpoint(path), run_config(path).get("model", {})
     model = model if isinstance(model, dict) else {"class_path": str(model)}
-    encoder = model.get("init_args", {}).get("encoder", "")
-    encoder = encoder.get("name", "") if isinstance(encoder, dict) else encoder
+    choices = [model.get("init_args", {}).get(name) or "" for name in ("encoder", "extractor")]
+    networks = [str(each.get("name", "") if isinstance(each, dict) else each).rpartition(":")[0] for each in choices]
     allow_local_imports()
-    for module in filter(None, (model.get("class_path", "").rpartition(".")[0], encoder.rpartition(":")[0])):
+    for module in filter(None, (model.get("class_path", "").rpartition(".")[0], *networks)):
         try:
             importlib.import_module(module)
         except Exception as error:
@@ -63,7 +63,7 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
         raise InputError("The run had no env. Name one with --data.env.")
     for name in ("env_kwargs", "eval_scenarios"):
         if is_placeholder(chosen.get(name)) and not is_placeholder(chosen.get("env")):
-            if name not in named:
+            if name not in named and f"eval_{name}" not in named:
                 raise InputError(
                     f"The run's {name} were {chosen[name]}, where <...> is an object that was not stored. "
                     f"Give others with --data.{name}, or use trainer.test in Python."

@@ -75,7 +75,8 @@ class Episodes(Sequence[Episode]):
         """Append [episode, (step, return, length)], and numbers from `info` that are NaN where they were absent."""
         for key, values in info.items():
             if len(given := values[~np.isnan(values)]):
-                self.is_flag[key] = self.is_flag.get(key, True) and bool(((given == 0) | (given == 1)).all())
+                could_be = self.is_flag.get(key, not key.startswith("mean("))
+                self.is_flag[key] = could_be and bool(((given == 0) | (given == 1)).all())
         self._make_room(len(rows))
         added = self._table[self._count - self.first :][: len(rows)]
         added[:, :3] = rows
@@ -93,12 +94,9 @@ class Episodes(Sequence[Episode]):
         return np.convolve(returns, np.ones(window), "valid") / window if len(returns) >= window else returns[:0]
 
     def means(self, prefix: str, since: int = 0) -> dict[str, float]:
-        """As TensorBoard tags. A flag that is absent counts as 0, since envs often set one only when it is true."""
+        """As TensorBoard tags."""
         table = self._held(since)
-        columns = {
-            key: np.nan_to_num(values) if is_flag else values[~np.isnan(values)]
-            for (key, is_flag), values in zip(self.is_flag.items(), table.T[3:], strict=False)
-        }
+        columns = {key: values[~np.isnan(values)] for key, values in self.info_since(since).items()}
         columns |= {"return": table[:, 1], "length": table[:, 2]}
         if len(table):
             self._means.update(
@@ -106,11 +104,16 @@ class Episodes(Sequence[Episode]):
             )
         return self._means.take()
 
+    def info_since(self, number: int) -> dict[str, np.ndarray]:
+        """NaN where absent. A flag or a sum then counts as 0, since envs often report only what happens."""
+        return {
+            key: np.where(np.isnan(values), 0, values) if is_flag or key.startswith("sum(") else values
+            for (key, is_flag), values in zip(self.is_flag.items(), self._held(number).T[3:], strict=False)
+        }
+
     def partly_absent(self, since: int) -> list[str]:
-        """The keys, other than flags, that only some of these episodes had."""
-        absent = np.isnan(self._held(since).T[3:])
-        keys = zip(self.is_flag.items(), absent, strict=False)
-        return [key for (key, is_flag), gaps in keys if not is_flag and gaps.any() and not gaps.all()]
+        """The keys, other than flags and sums, that only some of these episodes had."""
+        return [key for key, values in self.info_since(since).items() if 0 < np.isnan(values).sum() < len(values)]
 
     def save_at_least(self, count: int) -> None:
         """Have checkpoints hold this many of the newest, for a running mean that must survive a resume."""

@@ -1,6 +1,6 @@
 """A step of an episode that is played to be judged, watched or recorded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,10 @@ class Step(NamedTuple):
     truncated: bool
     info: dict[str, float]
     memory: np.ndarray  # the policy's, after it chose the action
-    frame: np.ndarray | None  # after the action
+    frame: np.ndarray | None = None  # after the action
+    # Only for a plan that `wants_details`.
+    whole_info: Mapping[str, Any] | None = None
+    appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
 
 
 def finished_episodes(steps: Iterable[Step]) -> list[Episode]:

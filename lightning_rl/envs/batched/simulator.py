@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from lightning_rl.envs.batched.info_totals import InfoTotals, totals_among
 from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.failures import first_observation, logged_number, one_flag, one_number, require_five_values
 from lightning_rl.envs.layers import Hooks, time_limits
@@ -121,8 +122,9 @@ class Simulator(Journaled):
     """The calls that a pool makes. Each takes one argument, so that it can be sent to a worker."""
 
     def __init__(self, make: Callable[[], Env], info_keys: tuple[str, ...]) -> None:
-        super().__init__(make())
-        self.make, self.info_keys = make, info_keys
+        totals = totals_among(info_keys)
+        self.make, self.info_keys = (lambda: InfoTotals(make(), totals)) if totals else make, info_keys
+        super().__init__(self.make())
         self.infos: list[Any] | None = None
 
     def renew(self, _: None) -> None:
@@ -147,7 +149,18 @@ class Simulator(Journaled):
         if not (terminated or truncated):
             return obs, number, False, False, None
         facts = {key: logged_number(key, info[key]) for key in self.info_keys if key in (info or ())}
+        if isinstance(self.env, InfoTotals):
+            facts |= self.env.totals()
         return obs, number, bool(terminated), bool(truncated), facts
+
+    def journal(self, _: None = None) -> dict[str, Any]:
+        return super().journal() | ({"totals": dict(self.env.sums)} if isinstance(self.env, InfoTotals) else {})
+
+    def replay(self, journal: dict[str, Any]) -> Replayed:
+        replayed = super().replay(journal)
+        if isinstance(self.env, InfoTotals):  # an env that restores itself may have given other values in the replay
+            self.env.sums |= {key: sums for key, sums in journal.get("totals", {}).items() if key in self.env.sums}
+        return replayed
 
     def take_infos(self, _: None) -> list[Any]:
         taken, self.infos = self.infos or [], []

@@ -6,7 +6,7 @@ Nothing here reads a tensor's value unless it is on the CPU, so a GPU is never w
 import copy
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import torch
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from lightning_rl.envs.batched.base import INFO, EnvBatch
+from lightning_rl.envs.batched.info_totals import BatchTotals, totals_among
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
@@ -80,6 +81,7 @@ class VectorEnvs(EnvBatch):
             "over": Column(dtype="bool").allocate(place, self.count),
         }
         self._ended_unseen = Column(dtype="bool").allocate(place, self.count)
+        self._totals = BatchTotals(totals_among(self.info_keys), place, self.count)
 
     def step(self, actions: Array) -> dict[str, Array]:
         try:
@@ -103,6 +105,8 @@ class VectorEnvs(EnvBatch):
         episodes["return"] = episodes["return"] + reward
         episodes["length"] = episodes["length"] + columns.get("real", 1)
         episodes["over"] = end
+        if self._totals.wanted:
+            self._add_to_totals(info, end, columns.get("real", end | ~end))
         self.truncated = truncated
         self._show(self.observation_check.batch(obs, self.count))
         self.successor_parts, successors = self.parts, self.observed
@@ -111,13 +115,15 @@ class VectorEnvs(EnvBatch):
                 self.successor_parts = self._true_successors(info, end)
                 successors = self._packed(self.successor_parts)
                 info = info.get("final_info", info)
-            columns |= {"end": end, "terminated": terminated, **self._facts(info)}
+            facts = self._facts(info, self.info_keys) | self._totals.totals()
+            columns |= {"end": end, "terminated": terminated, **{INFO + key: values for key, values in facts.items()}}
             columns |= {"episode_return": episodes["return"], "episode_length": episodes["length"]}
         return columns | {"reward": reward} | {f"next_{name}": values for name, values in successors.items()}
 
     def reset(self, mask: Array) -> None:
         where = library_of(mask).where
         self._open |= {"return": where(mask, 0.0, self._open["return"]), "length": where(mask, 0, self._open["length"])}
+        self._totals.reset(mask)
         if self.mode is not AutoresetMode.DISABLED:
             return
         # Gymnasium's own refuse an empty mask, also behind a wrapper that puts their arrays on a GPU.
@@ -146,7 +152,7 @@ class VectorEnvs(EnvBatch):
         with env_code():
             env = self.saving.state()
         own = {"observed": self.observed, "open": self._open}
-        return {"env": env} | {
+        return {"env": env, "totals": self._totals.state()} | {
             part: {name: storable(torch.as_tensor(values)) for name, values in arrays.items()}
             for part, arrays in own.items()
         }
@@ -159,6 +165,7 @@ class VectorEnvs(EnvBatch):
                 {name: to_place(values, self.place) for name, values in state[part].items()}
                 for part in ("observed", "open")
             )
+            self._totals.restore(state.get("totals", {}))
         else:
             self.start(seed)
         return np.full(self.count, not restored)
@@ -211,10 +218,17 @@ class VectorEnvs(EnvBatch):
             for part, last in zip(parts, check.batch(final, self.count), strict=True)
         ]
 
-    def _facts(self, info: Any) -> dict[str, Array]:
+    def _add_to_totals(self, info: Mapping[str, Any], end: Array, real: Array) -> None:
+        sources = self._totals.sums
+        if self.mode is AutoresetMode.SAME_STEP and "final_info" in info:  # the rest then tells of the reset
+            self._totals.add(self._facts(info["final_info"], sources), end)
+            real = ~end
+        self._totals.add(self._facts(info, sources), real)
+
+    def _facts(self, info: Any, keys: Iterable[str]) -> dict[str, Array]:
         """The numbers to log, with NaN for an env that gave none."""
         facts = {}
-        for key in (key for key in self.info_keys if key in info):
+        for key in (key for key in keys if key in info):
             try:
                 given = info[key] if isinstance(info[key], torch.Tensor) else np.asarray(info[key], float)
                 values = to_place(given, self.place, "float64")
@@ -229,5 +243,5 @@ class VectorEnvs(EnvBatch):
                 ) from error
             if f"_{key}" in info:
                 values = library_of(values).where(to_place(info[f"_{key}"], self.place, "bool"), values, math.nan)
-            facts[INFO + key] = values
+            facts[key] = values
         return facts

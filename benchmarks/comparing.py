@@ -1,0 +1,71 @@
+"""The CPU time of `compare` against a plain loop that plays the same CartPole episodes with the same three policies.
+
+python -m benchmarks.comparing [--episodes 1000]
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import lightning_rl
+from lightning_rl.cli.main import main as run_command
+
+ENV = "CartPole-v1"
+
+
+def lean(obs: np.ndarray) -> int:
+    return int(obs[2] > 0)
+
+
+def balance(obs: np.ndarray) -> int:
+    return int(obs[2] + 0.5 * obs[3] > 0)
+
+
+def plain_loop(policies: list[Any], episodes: int) -> list[float]:
+    env, means = gym.make(ENV), []
+    for name in policies:
+        policy: Callable[[Any], Any] = name
+        if isinstance(name, str):
+            policy = (lambda _: env.action_space.sample()) if name == "random" else lightning_rl.load(name).policy()
+        total = 0.0
+        for seed in range(episodes):
+            obs, over = env.reset(seed=seed)[0], False
+            while not over:
+                obs, reward, terminated, truncated, _ = env.step(policy(obs))
+                total, over = total + float(reward), terminated or truncated
+        means.append(total / episodes)
+    return means
+
+
+def measure(title: str, policies: list[Any], episodes: int, out: Path) -> None:
+    compare, data = lightning_rl.compare, lightning_rl.EnvData(ENV)  # imports are not timed
+    start = time.process_time()
+    means = plain_loop(policies, episodes)
+    middle = time.process_time()
+    returns = compare(policies, out, data=data, episodes=episodes, seed=0).returns
+    plain, ours = middle - start, time.process_time() - middle
+    for mean, (name, each) in zip(means, returns.items(), strict=True):
+        assert name == "random" or np.isclose(mean, each.mean()), name
+    lengths = ", ".join(f"{mean:.0f}" for mean in means)
+    print(f"{title} (mean lengths {lengths}): loop {plain:.1f} s, compare {ours:.1f} s, {ours / plain:.2f} times")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=1000)
+    episodes = parser.parse_args().episodes
+    with tempfile.TemporaryDirectory() as folder:
+        run, out = str(Path(folder, "run")), Path(folder, "comparison")
+        run_command(["fit", "--config", "ppo/cartpole", "--data.steps", "2000", "--out", run])
+        measure("A run, a rule and random", [run, lean, "random"], episodes, out)
+        measure("Two rules and random", [balance, lean, "random"], episodes, out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""`lightning-rl compare`."""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.cli import LightningArgumentParser
+
+from lightning_rl.cli.parsing import option_value
+from lightning_rl.cli.play_command import EnvCommand, named_settings
+from lightning_rl.experiments.compare.comparison import EPISODES, compare_entrants
+from lightning_rl.experiments.compare.entrants import find_entrants, shared_env
+from lightning_rl.experiments.compare.files import PAGE
+from lightning_rl.experiments.compare.text import summary
+from lightning_rl.utils.errors import InputError
+
+
+class Compare(EnvCommand):
+    """lightning-rl compare POLICY POLICY... --out FOLDER. Plays them on the same episodes, and says which is better.
+
+    Each is a run, a checkpoint, a folder of trials, a rule of yours as module:name, or random. The env is the one that
+    the runs were evaluated in, unless `--data.*` options say otherwise.
+    """
+
+    name = "compare"
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--out", type=str | None, help="The folder for the page and the tables.")
+        parser.add_argument("--episodes", type=Any, help=f"By default {EPISODES}, or each scenario once.")
+        parser.add_argument("--seed", type=int | None, help="The first episode's seed. By default, as for `test`.")
+
+
+def main(arguments: list[str]) -> None:
+    policies, options = _separated(arguments)
+    if any(option in ("-h", "--help") or option.partition("=")[0].endswith(".help") for option in options):
+        Compare(options, None)
+    entrants = find_entrants(policies)
+    command = Compare(options, shared_env(entrants, option_value(options, "--data.env"), named_settings(options)))
+    config = command.config
+    if not config.out:
+        raise InputError("Say where to write with --out.")
+    comparison = compare_entrants(entrants, command.datamodule, config.out, config.episodes, config.seed)
+    print(*summary(comparison), f"wrote {Path(config.out, PAGE)}", sep="\n")
+
+
+def _separated(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The policies, wherever they stand, and the options, each of which takes one value."""
+    policies, options = list[str](), list[str]()
+    for before, word in pairwise(["", *arguments]):
+        is_option = word.startswith("-") or (before.startswith("-") and "=" not in before and not before[1:2].isdigit())
+        (options if is_option else policies).append(word)
+    return policies, options

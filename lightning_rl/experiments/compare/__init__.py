@@ -1,0 +1,1 @@
+"""Several policies on the same episodes. `comparison.compare` is the way in."""

@@ -1,0 +1,152 @@
+"""Playing every policy on the same episodes, and writing what came of it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from lightning_rl.core.agent import Agent
+from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.envs.layers import Hooks
+from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
+from lightning_rl.experiments.compare.files import make_files
+from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
+from lightning_rl.experiments.policies import play_episodes
+from lightning_rl.experiments.report.output import write_files
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
+from lightning_rl.runs.episodes import Episodes
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.steps import Step
+from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import CountOrZero, checked, plain
+
+EPISODES = 30
+MANIFEST = ".compare_checksums"
+
+
+def compare(
+    policies: Sequence[Any] | Mapping[str, Any],
+    out: str | Path | None = None,
+    *,
+    data: RunData | None = None,
+    episodes: int | None = None,
+    seed: int | None = None,
+) -> Comparison:
+    """Play the policies on the same episodes, and say which is better.
+
+    Args:
+        policies: A list, or a dict by name. Each is a run, a checkpoint, a folder of trials, `module:name`, `random`,
+            an agent, or a rule: a function of the observation, or a class with `reset`.
+        out: A folder for `compare.html` and the tables. Without it, nothing is written.
+        data: Its evaluation env is played in. By default, that of the runs, which must then agree.
+        episodes: By default 30, or each of `eval_scenarios` once.
+        seed: The first episode's. By default `eval_seed`, or else one that no run trained or was evaluated on.
+    """
+    entrants = find_entrants(policies)
+    if data is None:
+        if (env := shared_env(entrants)) is None:
+            raise InputError("None of the policies is a saved run, so give the env as data=EnvData(...).")
+        data = EnvData(**env["init_args"])
+    return compare_entrants(entrants, data, out, episodes, seed)
+
+
+def compare_entrants(
+    entrants: list[Entrant], data: RunData, out: str | Path | None, episodes: Any, seed: int | None
+) -> Comparison:
+    count = data.episodes_to_play(episodes, EPISODES)
+    usual = Progress().seed_for("test") if data.fixed_seed is None else data.fixed_seed
+    first_seed = checked("seed", usual if seed is None else seed, CountOrZero)
+    if out is not None and Path(out).exists() and not Path(out).is_dir():
+        raise InputError(f"{out} is a file, and compare writes a folder.")
+    for entrant in entrants:
+        _fit_to_env(entrant, data)
+    notes = [note for entrant in entrants for note in entrant.notes + _notes_on_runs(entrant, data, first_seed)]
+    notes += _follow_one_run(entrants, data)
+    agents = [(entrant.name, agent) for entrant in entrants for agent in entrant.agents]
+    played = [
+        (name, play_episodes(agent, data, count, first_seed))
+        for name, agent in tqdm(agents, unit="policy", disable=None, leave=False)
+    ]
+    # As one table, so that a key which only one policy met counts for all of them.
+    table = Episodes.of([episode for _, each in played for episode in each])
+    measures = {RETURN: table.since(0)[:, 1], LENGTH: table.since(0)[:, 2]}
+    measures |= {f"info/{key}" if key in measures else key: values for key, values in table.info_since(0).items()}
+    notes += [f"log_info names {key!r}, but no episode had it." for key in data.log_info if key not in table.is_flag]
+    owners = np.array([name for name, _ in played], object)
+    values = {
+        measure: {entrant.name: column.reshape(-1, count)[owners == entrant.name] for entrant in entrants}
+        for measure, column in measures.items()
+    }
+    comparison = Comparison(values, data.describe_evaluation(), _labels(data, count, first_seed), notes)
+    if out is not None:
+        plan = PlayPlan(count, first_seed, wants_observations=True, only=comparison.typical_episode)
+        shown = {entrant.name: _replay(entrant, comparison, data, plan) for entrant in entrants}
+        runs = {entrant.name: list(map(str, entrant.paths)) for entrant in entrants}
+        write_files(Path(out), make_files(comparison, runs, shown, entrants[0].agents[0].observations), MANIFEST)
+    return comparison
+
+
+def _fit_to_env(entrant: Entrant, data: RunData) -> None:
+    spaces = data.spaces()
+    try:
+        for agent in entrant.agents:
+            agent.fit_to_spaces(*spaces)
+    except InputError as error:
+        raise InputError(f"{entrant.name} cannot play in {data.evaluation_recipe.name}. {error}") from error
+
+
+def _labels(data: RunData, count: int, seed: int) -> list[str]:
+    if data.eval_scenarios:
+        scenarios = plain(data.eval_scenarios[:count], arrays=False)
+        return [", ".join(f"{key}: {value}" for key, value in each.items()) for each in scenarios]
+    return ["of a batch" if data.evaluation_envs(1).is_batched else f"seed {seed + number}" for number in range(count)]
+
+
+def _notes_on_runs(entrant: Entrant, data: RunData, seed: int) -> list[str]:
+    for path in entrant.paths:
+        run = RunPaths.around(checkpoint := find_checkpoint(path))
+        if (
+            not run
+            or checkpoint.name != run.best.name
+            or (read_summary(run.root, strict=False).get("best") or {}).get("by") != "evaluation"
+        ):
+            continue
+        saved = (read_checkpoint(path)[SECTION]["data"] or {}).get("settings", {})
+        scenarios, played = saved.get("eval_scenarios") or [], plain(data.eval_scenarios or [])
+        overlap = any(each in played for each in scenarios) if scenarios or played else saved.get("eval_seed") == seed
+        if overlap:
+            return [
+                f"The checkpoint of {entrant.name} was picked as its best on some of these very episodes, which "
+                "flatters it. For an unbiased result, compare on other scenarios or with another seed."
+            ]
+    return []
+
+
+def _follow_one_run(entrants: list[Entrant], data: RunData) -> list[str]:
+    """An env with `follow_run` sets its task by the run's seed and progress. Untrained policies get the first run's."""
+    agents = [agent for entrant in entrants for agent in entrant.agents]
+    tasks = [(agent.progress.seed, agent.progress.episode_count) for agent in agents if agent.progress.steps]
+    for agent in (agent for agent in agents if tasks and not agent.progress.steps):
+        agent.progress.seed, agent.progress.episode_count = tasks[0]
+    if len(set(tasks)) < 2:
+        return []
+    with closing(data.evaluation_recipe.make()) as env:
+        follows = bool(Hooks(env).followers)
+    return follows * [
+        "The env changes with a run's seed and progress (it has follow_run). Each run is played in the task that it "
+        "had reached, and other policies in the first run's, so their episodes may not be the same."
+    ]
+
+
+def _replay(entrant: Entrant, comparison: Comparison, data: RunData, plan: PlayPlan) -> list[Step]:
+    """One episode again, now with its steps. Of several seeds, the one with the median return plays."""
+    agent: Agent = entrant.agents[middle_of(comparison.values[RETURN][entrant.name].mean(axis=1))]
+    envs = data.evaluation_envs(len(comparison.episodes))  # the size of a batch decides its episodes
+    with closing(agent.play(envs, plan)) as steps:
+        return list(steps)

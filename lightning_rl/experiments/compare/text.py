@@ -1,0 +1,97 @@
+"""A comparison in words and rounded numbers, for the page and the terminal."""
+
+import math
+
+import numpy as np
+
+from lightning_rl.experiments.compare.intervals import FEWEST_EPISODES, Difference
+from lightning_rl.experiments.compare.results import RETURN, Comparison
+from lightning_rl.experiments.report.escaping import printable
+
+WORST = 5
+
+
+def number(value: float, sign: str = "") -> str:
+    """Three digits or more."""
+    if math.isnan(value):
+        return "none"
+    if not value or not 1e-4 <= abs(value) < 1e12:
+        return f"{value:{sign if value else ''}.3g}"
+    return f"{value:{sign},.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def interval(difference: Difference) -> str:
+    if difference.interval is None:
+        return "too few episodes" if difference.episodes < FEWEST_EPISODES else "no difference seen"
+    return " to ".join(number(end, "+") for end in difference.interval)
+
+
+def headline(comparison: Comparison) -> str:
+    leader, *others = comparison.ranking
+    rivals = [name for name in others if not comparison.difference(leader, name).sign]
+    if rivals:
+        return f"Cannot tell whether {_listed([leader, *rivals], 'or')} is {'best' if rivals[1:] else 'better'}."
+    return f"{printable(leader)} is better than {_listed(others, 'and')}."
+
+
+def finding(comparison: Comparison, first: str, second: str) -> str:
+    """For a pair in the order of the ranking."""
+    gap, first, second = comparison.difference(first, second), printable(first), printable(second)
+    if gap.level == gap.episodes and not gap.sign:
+        return f"{first} and {second}: cannot tell. They had the same return in every episode."
+    lead = f"by {number(gap.mean)} an episode"
+    if gap.interval is None:
+        return (
+            f"{first} and {second}: cannot tell. The first led {lead}, but a verdict needs {FEWEST_EPISODES} episodes."
+        )
+    if gap.sign:
+        return f"{first} is better than {second}, {lead} (95% interval {interval(gap)})."
+    return f"{first} and {second}: cannot tell. The first led {lead}, which may be luck (95% interval {interval(gap)})."
+
+
+def summary(comparison: Comparison) -> list[str]:
+    width = max(len(printable(name)) for name in comparison.ranking)
+    means = [f"{printable(name):{width}}  {number(comparison.returns[name].mean()):>11}" for name in comparison.ranking]
+    findings = [finding(comparison, *pair) for pair in comparison.pairs]
+    played = f"{len(comparison.episodes):,} episodes in {printable(comparison.env)}"
+    notes = [f"note: {printable(note)}" for note in comparison.notes]
+    return [played, f"{'policy':{width}}  mean return", *means, *findings, *notes]
+
+
+def means_table(comparison: Comparison) -> list[list[str]]:
+    others = [measure for measure in comparison.values if measure != RETURN]
+    rows = [["Policy", "Mean return", "Worst", "Best", *map(printable, others)]]
+    for name in comparison.ranking:
+        returns, seeds = comparison.returns[name], len(comparison.values[RETURN][name])
+        measured = [comparison.values[measure][name] for measure in others]
+        means = [math.nan if np.isnan(values).all() else np.nanmean(values) for values in measured]
+        label = printable(name) + (f" ({seeds} seeds)" if seeds > 1 else "")
+        rows.append([label, *map(number, (returns.mean(), returns.min(), returns.max(), *means))])
+    return rows
+
+
+def differences_table(comparison: Comparison, measure: str) -> list[list[str]]:
+    rows = [["Policy", "Against", "Verdict", "Difference", "95% interval", "Above / level / below"]]
+    for pair in comparison.pairs:
+        gap = comparison.difference(*pair, measure)
+        figures = number(gap.mean, "+"), interval(gap), f"{gap.above} / {gap.level} / {gap.below}"
+        rows.append([*map(printable, pair), comparison.verdict(*pair, measure), *figures])
+    return rows
+
+
+def worst_table(comparison: Comparison, scores: np.ndarray) -> list[list[str]]:
+    """The episodes with the lowest `scores`, and what each policy made of them."""
+    rows = [["Episode", *map(printable, comparison.ranking)]]
+    for episode in scores.argsort(kind="stable")[:WORST].tolist():
+        returns = [number(comparison.returns[name][episode]) for name in comparison.ranking]
+        rows.append([episode_name(comparison, episode), *returns])
+    return rows
+
+
+def episode_name(comparison: Comparison, episode: int) -> str:
+    return f"{episode + 1} ({printable(comparison.episodes[episode])})"
+
+
+def _listed(names: list[str], conjunction: str) -> str:
+    *most, last = map(printable, names)
+    return f"{', '.join(most)} {conjunction} {last}" if most else last

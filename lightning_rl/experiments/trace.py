@@ -1,0 +1,75 @@
+"""A table with a row for each step that a policy plays: what it saw, did, earned and thought."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.experiments.report.escaping import spreadsheet_cell
+from lightning_rl.runs.steps import Step
+from lightning_rl.utils.arrays import to_host
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import write_text
+
+
+def as_columns(name: str, value: Any) -> dict[str, Any]:
+    """One number keeps the name, and those of an array get their places after it."""
+    array = to_host(value)
+    if not array.ndim:
+        return {name: array.item()}
+    places = ("_".join(map(str, (name, *place))) for place in np.ndindex(array.shape))
+    return dict(zip(places, array.ravel().tolist(), strict=True))
+
+
+def observed_columns(observations: Observations, obs: Any) -> dict[str, Any]:
+    """Images are left out."""
+    columns: dict[str, Any] = {}
+    for leaf in (leaf for leaf in observations.leaves if not leaf.image_shape):
+        columns |= as_columns("/".join(map(str, ("obs", *leaf.path))), leaf.take(obs))
+    return columns
+
+
+def csv_text(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    """Names stay text in a spreadsheet, and in one cell even where it splits on semicolons."""
+    sheet = io.StringIO()
+    writer = csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([spreadsheet_cell(cell) for cell in row] for table in ([header], rows) for row in table)
+    return sheet.getvalue()
+
+
+class Trace:
+    def __init__(self, path: Path, observations: Observations) -> None:
+        if path.suffix.lower() != ".csv" or path.is_dir():
+            raise InputError(f"--trace needs a file name that ends in .csv, not {path}.")
+        if path.exists():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                if not file.readline().replace('"', "").startswith("episode,step,"):
+                    raise InputError(f"{path} exists and is not a trace, so it is left alone. Choose another --trace.")
+        self.path, self.observations = path, observations
+        self.rows: list[dict[str, Any]] = []
+
+    def add(self, step: Step, number: int) -> None:
+        """`number` counts the episode's steps from 1, as `test` counts episodes."""
+        row = {"episode": step.episode + 1, "step": number, **observed_columns(self.observations, step.obs)}
+        row |= as_columns("action", step.action)
+        row |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
+        for name, values in (step.appraisal or {}).items():
+            row |= as_columns(name, values)
+        self.rows.append(row | _scalars("info", step.whole_info or {}))
+
+    def save(self) -> None:
+        header = dict.fromkeys(name for row in self.rows for name in row)  # `info` may gain keys at any step
+        cells = ((row.get(name) for name in header) for row in self.rows)
+        write_text(self.path, csv_text(header, ([int(x) if type(x) is bool else x for x in row] for row in cells)))
+
+
+def _scalars(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return {column: cell for key, part in value.items() for column, cell in _scalars(f"{name}/{key}", part).items()}
+    if hasattr(value, "shape") and np.prod(value.shape) == 1:
+        value = to_host(value).item()
+    return {name: value} if isinstance(value, bool | int | float | str) else {}
