@@ -53,7 +53,10 @@ def measure(title: str, policies: list[Any], episodes: int, out: Path) -> None:
     for mean, (name, each) in zip(means, returns.items(), strict=True):
         assert name == "random" or np.isclose(mean, each.mean()), name
     lengths = ", ".join(f"{mean:.0f}" for mean in means)
-    print(f"{title} (mean lengths {lengths}): loop {plain:.1f} s, compare {ours:.1f} s, {ours / plain:.2f} times")
+    print(
+        f"{title} (mean lengths {lengths}): loop {plain:.1f} s, compare {ours:.1f} s, {ours / plain:.2f} times",
+        flush=True,
+    )
 
 
 def main() -> None:

@@ -11,7 +11,6 @@ data:
   class_path: EnvData
   init_args:
     env: battery:Battery
-    env_kwargs: {days: [0, 300]}
     steps: 100_000
     num_envs: 32
     log_info: [sum(bill), sum(charged)]

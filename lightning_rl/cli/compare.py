@@ -1,5 +1,6 @@
 """`lightning-rl compare`."""
 
+from argparse import SUPPRESS
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,11 @@ class Compare(EnvCommand):
     name = "compare"
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for action in parser._actions:
+            if action.dest.startswith(
+                ("trainer", "seed_everything")
+            ):  # every command has them, and they do nothing here
+                action.help = SUPPRESS
         parser.add_argument("--out", type=str | None, help="The folder for the page and the tables.")
         parser.add_argument("--episodes", type=Any, help=f"By default {EPISODES}, or each scenario once.")
         parser.add_argument("--seed", type=int | None, help="The first episode's seed. By default, as for `test`.")

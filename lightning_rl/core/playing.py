@@ -5,6 +5,7 @@ Which episodes are played is fixed beforehand: taking the first ones to end woul
 
 import copy
 import math
+import random
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
@@ -14,6 +15,7 @@ from itertools import count, islice
 from typing import Any
 
 import numpy as np
+import torch
 
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rules import RulePolicy
@@ -26,12 +28,12 @@ from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.failures import EnvFailure, env_code
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
-from lightning_rl.runs.random_state import seed_globals
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
 from lightning_rl.utils.errors import RunError
 
 LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
+FLOAT32, NO_PIXELS = np.dtype(np.float32), np.empty((1, 0), np.uint8)
 
 
 @dataclass
@@ -41,6 +43,14 @@ class _Player:
     obs: Any
     reward: float = 0.0
     length: int = 0
+
+    def act(self) -> Any:
+        policy, obs = self.policy, self.obs
+        if type(policy) is Policy and policy.observations.is_flat and obs.dtype is FLOAT32:
+            # It is checked already, and packing it again would cost as much as the network.
+            _, actions = policy.step(obs.reshape(1, -1), NO_PIXELS, np.array([self.reward], np.float32))
+            return policy.actions.for_caller(actions, batched=False)
+        return policy(obs, self.reward)
 
 
 @dataclass
@@ -55,6 +65,8 @@ class Playing:
 
     def steps(self) -> Generator[Step]:
         group, only = self.group, self.plan.only
+        if isinstance(policy := self.make_policy(), Policy):
+            policy.catch_up()
         try:
             if not group.is_batched:
                 with closing(group.pool()) as pool:
@@ -85,7 +97,7 @@ class Playing:
         def begin(env: int) -> None:
             players.pop(env, None)
             if (number := next(numbers[env], None)) is not None:
-                seed_globals((self.seed + number) % 2**32)  # for an env that draws from them
+                _seed_globals(self.seed + number)
                 if number != first + env and renews:
                     pool.call("renew", {env: None})
                 run, options = self.run, self.group.options_for(number)
@@ -122,7 +134,7 @@ class Playing:
     def _together(self, envs: VectorEnvs, first: int, size: int) -> Iterator[Step]:
         """The first episode of `size` envs, as numbers `first` and up. Envs that finish early go on, unheeded."""
         if first:  # the first batch starts from the seed that its caller set
-            seed_globals((self.seed + first) % 2**32)
+            _seed_globals(self.seed + first)
         envs.follow_run(self.run.seed, self.run.episode_count)
         envs.start(self.seed + first, self.group.options_for(first))
         policy = self.make_policy(seed=self.seed + first)
@@ -214,11 +226,19 @@ class Playing:
 def _advance(pool: SimulatorPool, players: dict[int, _Player]) -> Iterable[tuple[int, Any, Any]]:
     """Each playing env, its action and the outcome."""
     if pool.count == 1:  # which is usual, and where the lists below would cost as much as a small env's step
-        player = players[0]
-        action = player.policy(player.obs, player.reward)
+        action = players[0].act()
         return ((0, action, pool.advance((action,))[0]),)
-    actions = {env: player.policy(player.obs, player.reward) for env, player in players.items()}
+    actions = {env: player.act() for env, player in players.items()}
     return zip(actions, actions.values(), pool.call("advance", actions), strict=True)
+
+
+def _seed_globals(seed: int) -> None:
+    """For an env or a rule that draws from them. `torch.manual_seed` takes longer than a short episode."""
+    random.seed(seed % 2**32)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed % 2**32)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed % 2**32)
 
 
 def _share_of(batched: Mapping[str, Any], env: int) -> dict[str, Any]:

@@ -170,7 +170,9 @@ class RunData(Configurable, LightningDataModule):
         recipe = self.evaluation_recipe
         given = {"env_kwargs": recipe.kwargs, "wrappers": self.wrappers, "max_episode_steps": self.max_episode_steps}
         parts = [f"{name} {plain(value, arrays=False)}" for name, value in given.items() if value]
-        parts += [f"{len(self.eval_scenarios)} scenarios"] if self.eval_scenarios else []
+        if scenarios := plain(self.eval_scenarios, arrays=False):
+            span = f"{len(scenarios)} scenarios from {scenarios[0]!s:.80} to" if scenarios[1:] else "the scenario"
+            parts.append(f"{span} {scenarios[-1]!s:.80}")
         return f"{recipe.name} with {', '.join(parts)}" if parts else recipe.name
 
     def evaluation_envs(self, episodes: int) -> EnvGroup:

@@ -111,6 +111,12 @@ class Episodes(Sequence[Episode]):
             for (key, is_flag), values in zip(self.is_flag.items(), self._held(number).T[3:], strict=False)
         }
 
+    def given_since(self, number: int, key: str) -> np.ndarray:
+        """One key's values, as the env gave them. Only a sum of nothing is 0, and not NaN."""
+        table, keys = self._held(number), list(self.is_flag)
+        values = table[:, 3 + keys.index(key)] if key in keys[: table.shape[1] - 3] else np.full(len(table), np.nan)
+        return np.where(np.isnan(values), 0, values) if key.startswith("sum(") else values
+
     def partly_absent(self, since: int) -> list[str]:
         """The keys, other than flags and sums, that only some of these episodes had."""
         return [key for key, values in self.info_since(since).items() if 0 < np.isnan(values).sum() < len(values)]

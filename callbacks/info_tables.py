@@ -1,0 +1,102 @@
+"""`episodes_info.csv` and `evaluations_info.csv`, for a run with `log_info`."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning.pytorch import Callback, Trainer
+
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.envs.batched.base import INFO
+from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
+from lightning_rl.runs.tables import is_listed
+from lightning_rl.utils.errors import RunError
+from lightning_rl.utils.files import set_aside
+from lightning_rl.utils.growing_files import GrowingFile
+
+
+class InfoTables(Callback):
+    """The run's two tables again, with a column for each logged key. Those keep their three, which programs rely on."""
+
+    _tables: Sequence[GrowingFile] = ()  # on the rank that writes, while it trains
+
+    def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
+        run, progress = pl_module.run, pl_module.progress
+        self._keys, self._episodes = run.data.log_info, len(progress.episodes)
+        self._evaluations = len(progress.evaluations)
+        if not (self._keys and run.folder and trainer.is_global_zero):
+            return
+        paths = RunPaths(run.folder)
+        source = (trainer.ckpt_path and RunPaths.around(trainer.ckpt_path)) or paths
+        names = [INFO + key for key in self._keys]
+        self._tables = (
+            _taken_up(paths.episodes_info, source.episodes_info, [*EPISODE_COLUMNS, *names], progress.steps),
+            _taken_up(paths.evaluations_info, source.evaluations_info, [*EVALUATION_COLUMNS, *names], progress.steps),
+        )
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
+        self._append_episodes(pl_module)
+
+    def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
+        evaluations = pl_module.progress.evaluations
+        if self._tables and len(evaluations) > self._evaluations:
+            self._tables[1].append(_lines([[*evaluations[-1], *(outputs.get(f"eval/{key}") for key in self._keys)]]))
+            self._evaluations = len(evaluations)
+
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: AgentView, checkpoint: dict[str, Any]) -> None:
+        self._append_episodes(pl_module)
+        self._flush(sync=True)
+
+    def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
+        self._flush()
+
+    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
+        with suppress(RunError):  # the disk may be the cause
+            self._flush()
+
+    def teardown(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
+        self._tables = ()
+
+    def _flush(self, *, sync: bool = False) -> None:
+        for table in self._tables:
+            table.flush(sync=sync)
+
+    def _append_episodes(self, agent: AgentView) -> None:
+        episodes = agent.progress.episodes
+        if not self._tables or len(episodes) == self._episodes:
+            return
+        rows = episodes.since(self._episodes)
+        rows = np.column_stack([rows, *(episodes.given_since(self._episodes, key) for key in self._keys)])
+        rows = rows[is_listed(len(episodes), len(rows))] if agent.run.data.is_batched else rows
+        self._tables[0].append(
+            _lines([int(step), total, int(length), *rest] for step, total, length, *rest in rows.tolist())
+        )
+        self._episodes = len(episodes)
+
+
+def _taken_up(path: Path, earlier: Path, header: list[str], step: int) -> GrowingFile:
+    """With the earlier table's rows up to this step, in the present columns."""
+    text = GrowingFile(earlier).read() if step else ""
+    rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))  # a killed run may have left half a line
+    try:
+        kept = [[row.get(name) for name in header] for row in rows if float(row["step"]) <= step]
+        is_whole = set(rows.fieldnames or ()) <= set(header)
+    except (KeyError, TypeError, ValueError, csv.Error):
+        kept, is_whole = [], False
+    if not is_whole and path.exists():
+        set_aside(path)
+    table = GrowingFile(path)
+    table.write(_lines([header, *kept]))
+    return table
+
+
+def _lines(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    cells = ([None if isinstance(cell, float) and math.isnan(cell) else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    return text.getvalue()
