@@ -16,15 +16,16 @@ from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.steps import finished_episodes
 from lightning_rl.utils.errors import InputError, describe_exception, suggest
+from lightning_rl.utils.paths import as_path, is_remote
 
 RANDOM = "random"
 
 
 def is_saved(policy: Any) -> bool:
     """Whether it names a file or a folder. A folder called random is written ./random."""
-    return isinstance(policy, Path) or (
-        isinstance(policy, str) and policy not in (RANDOM, "") and Path(policy).exists()
-    )
+    if isinstance(policy, Path) or is_remote(policy):
+        return True
+    return isinstance(policy, str) and policy not in (RANDOM, "") and as_path(policy).exists()
 
 
 def find_policy(policy: Any) -> Agent:
@@ -41,7 +42,11 @@ def find_policy(policy: Any) -> Agent:
 
 
 def name_of(policy: Any) -> str:
-    return str(policy) if isinstance(policy, str | Path) else getattr(policy, "__name__", type(policy).__name__)
+    return (
+        str(policy)
+        if isinstance(policy, str) or is_saved(policy)
+        else getattr(policy, "__name__", type(policy).__name__)
+    )
 
 
 def play_episodes(policy: Any, data: RunData, episodes: int | None = None, seed: int | None = None) -> list[Episode]:

@@ -12,6 +12,7 @@ from lightning_rl.experiments.saved_runs import saved_env
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.paths import as_path
 
 MUST_AGREE = ("env", "env_kwargs", "wrappers", "max_episode_steps", "eval_scenarios")
 
@@ -76,7 +77,7 @@ def _terms(settings: dict[str, Any]) -> dict[str, Any]:
 def _entrants_of(name: str, policy: Any) -> list[Entrant]:
     if not is_saved(policy):
         return [Entrant(name, [find_policy(policy)])]
-    path = Path(policy)
+    path = as_path(policy)
     runs = [] if RunPaths(path).checkpoints.is_dir() else sorted(path.rglob(RunPaths().config.name))
     folders = sorted((config.parent for config in runs if config.parent != path), key=lambda run: run.parts[:-1])
     if not folders:
@@ -84,7 +85,7 @@ def _entrants_of(name: str, policy: Any) -> list[Entrant]:
     # `trials` gives each method a folder of its own.
     methods = {parent: list(seeds) for parent, seeds in groupby(folders, key=lambda run: run.parent)}
     return [
-        _seeds_of(name if len(methods) == 1 else Path(name, parent.relative_to(path)).as_posix(), seeds)
+        _seeds_of(name if len(methods) == 1 else f"{name.rstrip('/')}/{parent.relative_to(path).as_posix()}", seeds)
         for parent, seeds in methods.items()
     ]
 
