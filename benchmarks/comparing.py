@@ -66,8 +66,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         run, out = str(Path(folder, "run")), Path(folder, "comparison")
         run_command(["fit", "--config", "ppo/cartpole", "--data.steps", "2000", "--out", run])
-        measure("A run, a rule and random", [run, lean, "random"], episodes, out)
         measure("Two rules and random", [balance, lean, "random"], episodes, out)
+        measure("A barely trained run, a rule and random", [run, lean, "random"], episodes, out)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,8 @@ class Evaluator:
         if self.model.has_policy and data.env is not None and plan.episodes != 0 and self.ranks.rank == 0:
             try:
                 envs = data.evaluation_envs(plan.envs_wanted)
-                with closing(self.play(envs, replace(plan, seed=self._first_seed(envs, plan, purpose)))) as steps:
+                plan = replace(plan, seed=self._first_seed(envs, plan, purpose), wants_steps=plan.is_watched)
+                with closing(self.play(envs, plan)) as steps:
                     outcome = finished_episodes(plan.watch(steps))
             except Exception as error:
                 if self.ranks.count == 1:

@@ -23,9 +23,9 @@ from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.pool import SimulatorPool
-from lightning_rl.envs.batched.simulator import Start
+from lightning_rl.envs.batched.simulator import Simulator, Start
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
-from lightning_rl.envs.failures import EnvFailure, env_code
+from lightning_rl.envs.failures import EnvFailure, as_failure, env_code
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import Step
@@ -44,13 +44,13 @@ class _Player:
     reward: float = 0.0
     length: int = 0
 
-    def act(self) -> Any:
-        policy, obs = self.policy, self.obs
+    def act(self, obs: Any, reward: float) -> Any:
+        policy = self.policy
         if type(policy) is Policy and policy.observations.is_flat and obs.dtype is FLOAT32:
             # It is checked already, and packing it again would cost as much as the network.
-            _, actions = policy.step(obs.reshape(1, -1), NO_PIXELS, np.array([self.reward], np.float32))
+            _, actions = policy.step(obs.reshape(1, -1), NO_PIXELS, np.array([reward], np.float32))
             return policy.actions.for_caller(actions, batched=False)
-        return policy(obs, self.reward)
+        return policy(obs, reward)
 
 
 @dataclass
@@ -110,9 +110,13 @@ class Playing:
             begin(env)
         if self.plan.wants_details:
             pool.call("take_infos", {0: None})  # from now on it keeps them
+        while players and not (self.plan.wants_steps or self.group.subprocesses):
+            yield self._whole_episode(players[0], pool.simulators[0], limit)
+            begin(0)
         while players:
-            for env, action, (next_obs, reward, terminated, truncated, info) in _advance(pool, players):
-                player = players[env]
+            actions = {env: player.act(player.obs, player.reward) for env, player in players.items()}
+            for (env, action), outcome in zip(actions.items(), pool.call("advance", actions), strict=True):
+                player, (next_obs, reward, terminated, truncated, info) = players[env], outcome
                 obs, next_obs, memory = player.obs, self._checked(next_obs), player.policy.memory[0]
                 player.obs, player.reward, player.length = next_obs, reward, player.length + 1
                 _require_finite(reward)
@@ -122,6 +126,26 @@ class Playing:
                 yield self._shown(step, player, pool, env) if is_shown else step
                 if terminated or truncated:
                     begin(env)
+
+    def _whole_episode(self, player: _Player, simulator: Simulator, limit: float) -> Step:
+        """Only its last step, with all the rewards. Handing on each step would cost as much as a small env does."""
+        act = player.policy.__call__ if isinstance(player.policy, RulePolicy) else player.act
+        obs, reward, info, rewards = player.obs, 0.0, None, list[float]()
+        while info is None and len(rewards) < limit:
+            action = act(obs, reward)
+            try:
+                obs, reward, terminated, truncated, info = simulator.advance(action)
+            except Exception as error:
+                raise as_failure(error) from error
+            is_plain = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self.check.plain_shape
+            if not (is_plain and math.isfinite(sum(obs.tolist(), reward))):
+                obs = self._checked(obs)
+                _require_finite(reward)
+            rewards.append(reward)
+        ending = terminated, truncated or (info is None and _is_cut(len(rewards), limit))
+        return Step(
+            player.episode, None, action, reward, obs, *ending, info or {}, player.policy.memory[0], rewards=rewards
+        )
 
     def _shown(self, step: Step, player: _Player, pool: SimulatorPool, env: int) -> Step:
         if self._wants_frame(step.episode, player.length):
@@ -201,9 +225,6 @@ class Playing:
 
     def _checked(self, obs: Any) -> Any:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
-        is_plain = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self.check.plain_shape
-        if is_plain and math.isfinite(sum(obs.tolist())):
-            return obs.copy()
         observations, parts = self.check.observations, [part.copy() for part in self.check.single(obs)]
         if observations.is_flat:
             if parts[0].ndim == 1 and parts[0].dtype.kind == observations.leaves[0].space.dtype.kind == "f":
@@ -221,15 +242,6 @@ class Playing:
 
     def _wants_frame(self, episode: int, length: int) -> bool:
         return self.plan.wants_frame is not None and self.plan.wants_frame(episode, length - 1)
-
-
-def _advance(pool: SimulatorPool, players: dict[int, _Player]) -> Iterable[tuple[int, Any, Any]]:
-    """Each playing env, its action and the outcome."""
-    if pool.count == 1:  # which is usual, and where the lists below would cost as much as a small env's step
-        action = players[0].act()
-        return ((0, action, pool.advance((action,))[0]),)
-    actions = {env: player.act() for env, player in players.items()}
-    return zip(actions, actions.values(), pool.call("advance", actions), strict=True)
 
 
 def _seed_globals(seed: int) -> None:

@@ -37,6 +37,7 @@ class PlayPlan:
     wants_observations: bool = False  # in its steps; a batched env's are otherwise left out
     renews_envs: bool = True  # for each episode
     wants_details: bool = False  # in its steps: observations, all of `info`, and what the policy thinks
+    wants_steps: bool = True  # else it is played only for `finished_episodes`, which is quicker
     only: int | None = None  # one of the episodes, as it goes when all are played
 
     @property

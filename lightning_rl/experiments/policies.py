@@ -51,7 +51,8 @@ def name_of(policy: Any) -> str:
 
 def play_episodes(policy: Any, data: RunData, episodes: int | None = None, seed: int | None = None) -> list[Episode]:
     """Whole episodes in the data's evaluation env, in order. By default they are those of its evaluations."""
-    agent, plan = find_policy(policy), PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed)
+    agent = find_policy(policy)
+    plan = PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed, wants_steps=False)
     agent.fit_to_spaces(*data.spaces())
     with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
         return finished_episodes(steps)

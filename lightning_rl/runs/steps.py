@@ -22,6 +22,7 @@ class Step(NamedTuple):
     # Only for a plan that `wants_details`.
     whole_info: Mapping[str, Any] | None = None
     appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
+    rewards: list[float] | None = None  # the whole episode's, where its earlier steps were left out
 
 
 def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
@@ -31,6 +32,7 @@ def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
     for step in steps:
         rewards.setdefault(step.episode, []).append(step.reward)
         if step.terminated or step.truncated:
-            gained = rewards.pop(step.episode)
+            seen = rewards.pop(step.episode)
+            gained = step.rewards or seen
             finished.append(Episode(step.episode, sum(gained), len(gained), step.info))
     return sorted(finished)
