@@ -3,53 +3,70 @@
 Which episodes are played is fixed beforehand: taking the first ones to end would favour short ones.
 """
 
+import copy
 import math
+import random
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
+import torch
 
 from lightning_rl.core.policy import Policy
+from lightning_rl.core.rules import RulePolicy
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.pool import SimulatorPool
-from lightning_rl.envs.batched.simulator import Start
+from lightning_rl.envs.batched.simulator import Simulator, Start
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
-from lightning_rl.envs.failures import EnvFailure, env_code
+from lightning_rl.envs.failures import EnvFailure, as_failure, env_code
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
-from lightning_rl.runs.random_state import seed_globals
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
 from lightning_rl.utils.errors import RunError
 
 LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
+FLOAT32, NO_PIXELS = np.dtype(np.float32), np.empty((1, 0), np.uint8)
 
 
 @dataclass
 class _Player:
     episode: int
-    policy: Policy
+    policy: Policy | RulePolicy
     obs: Any
     reward: float = 0.0
     length: int = 0
 
+    def act(self, obs: Any, reward: float) -> Any:
+        policy = self.policy
+        if type(policy) is Policy and policy.observations.is_flat and obs.dtype is FLOAT32:
+            # It is checked already, and packing it again would cost as much as the network.
+            _, actions = policy.step(obs.reshape(1, -1), NO_PIXELS, np.array([reward], np.float32))
+            return policy.actions.for_caller(actions, batched=False)
+        return policy(obs, reward)
+
 
 @dataclass
 class Playing:
-    make_policy: Callable[[int], Policy]  # from its seed
+    make_policy: Callable[..., Policy | RulePolicy]  # from its `seed`
+    group: EnvGroup
     check: ObservationCheck
     run: Progress
     plan: PlayPlan
     seed: int
+    _plain_type: Any = None  # of an observation that needs only a look at its shape and values
 
-    def steps(self, group: EnvGroup) -> Generator[Step]:
+    def steps(self) -> Generator[Step]:
+        group, only = self.group, self.plan.only
+        if isinstance(policy := self.make_policy(), Policy):
+            policy.catch_up()
         try:
             if not group.is_batched:
                 with closing(group.pool()) as pool:
@@ -58,58 +75,110 @@ class Playing:
             first = 0
             while first < (self.plan.episodes or math.inf):
                 with closing(group.vector_envs(self.check)) as envs:
-                    steps = self._together(envs, first, group.recipe.max_episode_steps)
+                    size = 1 if group.scenarios else envs.count
+                    if only is not None:
+                        yield from (step for step in self._together(envs, only - only % size, size) if step[0] == only)
+                        return
+                    steps = self._together(envs, first, size)
                     yield from _one_by_one(steps, first) if self.plan.is_watched else steps
-                first += envs.count
+                first += size
         except EnvFailure as failure:
             when = f"while the policy of step {self.run.steps} was being evaluated"
             raise RunError(failure.describe(group.recipe.name, when)) from failure
 
     def _singly(self, pool: SimulatorPool) -> Iterator[Step]:
         """Episode i has a new env and the seed `seed + i`, so the number of envs changes nothing."""
-        numbers = [islice(count(), env, self.plan.episodes, pool.count) for env in range(pool.count)]
+        first, end = (0, self.plan.episodes) if self.plan.only is None else (self.plan.only, self.plan.only + 1)
+        numbers = [islice(count(), first + env, end, pool.count) for env in range(pool.count)]
         players: dict[int, _Player] = {}
+        renews = self.plan.renews_envs and self.group.recipe.may_keep_traces
+        is_shown = self.plan.wants_details or self.plan.wants_frame is not None
 
         def begin(env: int) -> None:
             players.pop(env, None)
             if (number := next(numbers[env], None)) is not None:
-                seed_globals((self.seed + number) % 2**32)  # for an env that draws from them
-                if number != env and self.plan.renews_envs:
+                _seed_globals(self.seed + number)
+                if number != first + env and renews:
                     pool.call("renew", {env: None})
-                [obs] = pool.call(
-                    "begin", {env: Start(self.seed + number, None, self.run.seed, self.run.episode_count)}
-                )
-                players[env] = _Player(number, self.make_policy(self.seed + number), self._checked(obs))
+                run, options = self.run, self.group.options_for(number)
+                start = Start(self.seed + number, None, run.seed, run.episode_count, options=options)
+                [obs] = pool.call("begin", {env: start})
+                players[env] = _Player(number, self.make_policy(seed=self.seed + number), self._checked(obs))
 
         limit = math.inf if pool.call("has_time_limit", {0: None})[0] else LONGEST_EPISODE
         for env in range(pool.count):
             begin(env)
+        if self.plan.wants_details:
+            pool.call("take_infos", {0: None})  # from now on it keeps them
+        while players and not (self.plan.wants_steps or self.group.subprocesses):
+            yield self._whole_episode(players[0], pool.simulators[0], limit)
+            begin(0)
         while players:
-            actions = {env: player.policy(player.obs, player.reward) for env, player in players.items()}
+            actions = {env: player.act(player.obs, player.reward) for env, player in players.items()}
             for (env, action), outcome in zip(actions.items(), pool.call("advance", actions), strict=True):
-                player = players[env]
-                obs, (next_obs, player.reward, terminated, truncated, info) = player.obs, outcome
-                player.obs, player.length = self._checked(next_obs), player.length + 1
-                _require_finite(player.reward)
-                truncated = truncated or (not terminated and _is_cut(player.length, limit))
-                frame = pool.call("frame", {env: None})[0] if self._wants_frame(player.episode, player.length) else None
-                seen = obs, action, player.reward, player.obs
-                yield Step(player.episode, *seen, terminated, truncated, info or {}, player.policy.memory[0], frame)
+                player, (next_obs, reward, terminated, truncated, info) = players[env], outcome
+                obs, next_obs, memory = player.obs, self._checked(next_obs), player.policy.memory[0]
+                player.obs, player.reward, player.length = next_obs, reward, player.length + 1
+                _require_finite(reward)
+                if player.length >= limit and not (terminated or truncated):
+                    truncated = _is_cut(player.length, limit)
+                step = Step(player.episode, obs, action, reward, next_obs, terminated, truncated, info or {}, memory)
+                yield self._shown(step, player, pool, env) if is_shown else step
                 if terminated or truncated:
                     begin(env)
 
-    def _together(self, envs: VectorEnvs, first: int, time_limit: int | None) -> Iterator[Step]:
-        """The first episode of each env, as numbers `first` and up. Envs that finish early go on, unheeded."""
+    def _whole_episode(self, player: _Player, simulator: Simulator, limit: float) -> Step:
+        """Only its last step, with all the rewards. Handing on each step would cost as much as a small env does."""
+        act = player.policy.__call__ if isinstance(player.policy, RulePolicy) else player.act
+        obs, reward, info, rewards = player.obs, 0.0, None, list[float]()
+        while info is None and len(rewards) < limit:
+            action = act(obs, reward)
+            try:
+                obs, reward, terminated, truncated, info = simulator.advance(action)
+            except Exception as error:
+                raise as_failure(error) from error
+            is_plain = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self.check.plain_shape
+            if not (is_plain and math.isfinite(sum(obs.tolist(), reward))):
+                obs = self._checked(obs)
+                _require_finite(reward)
+            rewards.append(reward)
+        ending = terminated, truncated or (info is None and _is_cut(len(rewards), limit))
+        return Step(
+            player.episode, None, action, reward, obs, *ending, info or {}, player.policy.memory[0], rewards=rewards
+        )
+
+    def _shown(self, step: Step, player: _Player, pool: SimulatorPool, env: int) -> Step:
+        if self._wants_frame(step.episode, player.length):
+            step = step._replace(frame=pool.call("frame", {env: None})[0])
+        if self.plan.wants_details:
+            [[info]] = pool.call("take_infos", {env: None})
+            step = step._replace(whole_info=info, appraisal=player.policy.inspect(step.obs))
+        return step
+
+    def _together(self, envs: VectorEnvs, first: int, size: int) -> Iterator[Step]:
+        """The first episode of `size` envs, as numbers `first` and up. Envs that finish early go on, unheeded."""
+        if first:  # the first batch starts from the seed that its caller set
+            _seed_globals(self.seed + first)
         envs.follow_run(self.run.seed, self.run.episode_count)
-        envs.start(self.seed + first)
-        policy, limit = self.make_policy(self.seed + first), max(LONGEST_EPISODE, time_limit or envs.time_limit)
+        envs.start(self.seed + first, self.group.options_for(first))
+        policy = self.make_policy(seed=self.seed + first)
+        limit = max(LONGEST_EPISODE, self.group.recipe.max_episode_steps or envs.time_limit)
         policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
         reward = Column().allocate(envs.place, envs.count)
-        playing = range(min(envs.count, (self.plan.episodes or first + envs.count) - first))
-        latest = self._each(envs.parts, playing)
+        playing = range(min(size, (self.plan.episodes or first + size) - first))
+        details = self.plan.wants_details
+        is_seen = self.plan.wants_observations or details or isinstance(policy, RulePolicy)
+        if details:
+            envs.take_infos()  # from now on it keeps them
+        latest = self._each(envs.parts, playing, is_seen)
         for length in count(1):
-            _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
+            if isinstance(policy, RulePolicy):
+                actions = policy.for_batch(latest, envs.count)
+            else:
+                _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
+            appraisals = self._appraisals(policy, envs) if details else {}
             taken, outcome = to_host(actions).copy(), envs.step(actions)
+            [infos] = envs.take_infos() if details else [{}]
             envs.check()
             self._require_usable(outcome["next_vector"])
             reward, memory = to_place(outcome["reward"], envs.place, "float32"), to_host(policy.memory)
@@ -118,7 +187,7 @@ class Playing:
             facts = {
                 name.removeprefix(INFO): values.tolist() for name, values in outcome.items() if name.startswith(INFO)
             }
-            before, latest = latest, self._each(envs.successor_parts, list(latest))
+            before, latest = latest, self._each(envs.successor_parts, list(latest), is_seen)
             filmed = [env for env in latest if self._wants_frame(first + env, length)]
             with env_code():
                 frames: Any = envs.env.render() if filmed else None
@@ -132,15 +201,24 @@ class Playing:
                     info = {key: values[env] for key, values in facts.items() if not math.isnan(values[env])}
                     del latest[env]
                 frame = to_host(frames[env]) if env in filmed else None
-                yield Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
+                step = Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
+                if details:
+                    own = infos.get("final_info", infos) if terminated or truncations[env] else infos
+                    step = step._replace(whole_info=_share_of(own, env), appraisal=_share_of(appraisals, env))
+                yield step
             if not latest:
                 return
             if "end" in outcome:
                 envs.reset(outcome["end"])
 
-    def _each(self, parts: list[Any], envs: Iterable[int]) -> dict[int, Any]:
+    def _appraisals(self, policy: Policy | RulePolicy, envs: VectorEnvs) -> dict[str, np.ndarray]:
+        on_host = copy.copy(policy)
+        on_host.memory = to_host(policy.memory)
+        return on_host.inspect(self.check.observations.nest([to_host(part) for part in envs.parts]))
+
+    def _each(self, parts: list[Any], envs: Iterable[int], is_seen: bool) -> dict[int, Any]:
         """These envs' observations, or None for each where no one looks at them."""
-        if not self.plan.wants_observations:
+        if not is_seen:
             return dict.fromkeys(envs)
         parts = [to_host(part) for part in parts]
         return {env: self.check.observations.nest([part[env].copy() for part in parts]) for env in envs}
@@ -149,6 +227,8 @@ class Playing:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
         observations, parts = self.check.observations, [part.copy() for part in self.check.single(obs)]
         if observations.is_flat:
+            if parts[0].ndim == 1 and parts[0].dtype.kind == observations.leaves[0].space.dtype.kind == "f":
+                self._plain_type = parts[0].dtype
             self._require_usable(parts[0].reshape(1, -1))
         elif observations.vector_size:
             self._require_usable(observations.join([part[None] for part in parts], np)[0])
@@ -162,6 +242,30 @@ class Playing:
 
     def _wants_frame(self, episode: int, length: int) -> bool:
         return self.plan.wants_frame is not None and self.plan.wants_frame(episode, length - 1)
+
+
+def _seed_globals(seed: int) -> None:
+    """For an env or a rule that draws from them. `torch.manual_seed` takes longer than a short episode."""
+    random.seed(seed % 2**32)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed % 2**32)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed % 2**32)
+
+
+def _share_of(batched: Mapping[str, Any], env: int) -> dict[str, Any]:
+    """One env's values. Gymnasium marks the envs that gave `key` in `_key`."""
+    return {
+        key: _share_of(values, env) if isinstance(values, Mapping) else _row_of(values, env)
+        for key, values in batched.items()
+        if not str(key).startswith(("_", "final_obs", "final_info"))
+        and (f"_{key}" not in batched or batched[f"_{key}"][env])
+    }
+
+
+def _row_of(values: Any, env: int) -> Any:
+    has_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
+    return values[env] if has_rows and env < len(values) else values
 
 
 def _one_by_one(steps: Iterable[Step], episode: int) -> Iterator[Step]:

@@ -1,6 +1,6 @@
 """A step of an episode that is played to be judged, watched or recorded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,11 @@ class Step(NamedTuple):
     truncated: bool
     info: dict[str, float]
     memory: np.ndarray  # the policy's, after it chose the action
-    frame: np.ndarray | None  # after the action
+    frame: np.ndarray | None = None  # after the action
+    # Only for a plan that `wants_details`.
+    whole_info: Mapping[str, Any] | None = None
+    appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
+    rewards: list[float] | None = None  # the whole episode's, where its earlier steps were left out
 
 
 def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
@@ -28,6 +32,7 @@ def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
     for step in steps:
         rewards.setdefault(step.episode, []).append(step.reward)
         if step.terminated or step.truncated:
-            gained = rewards.pop(step.episode)
+            seen = rewards.pop(step.episode)
+            gained = step.rewards or seen
             finished.append(Episode(step.episode, sum(gained), len(gained), step.info))
     return sorted(finished)
