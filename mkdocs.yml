@@ -15,6 +15,7 @@ nav:
       - choosing.md
       - from-stable-baselines3.md
       - own-env.md
+      - beat-a-rule.md
       - batched-envs.md
       - networks.md
       - own-algorithm.md
@@ -24,6 +25,7 @@ nav:
       - recording.md
   - Experiments:
       - trials.md
+      - comparing.md
       - reports.md
       - tuning.md
       - scaling.md

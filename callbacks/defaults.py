@@ -8,6 +8,7 @@ from lightning_rl.callbacks.curves import Curves
 from lightning_rl.callbacks.device_placement import DevicePlacement
 from lightning_rl.callbacks.episode_tables import EpisodeTables
 from lightning_rl.callbacks.idle_networks import IdleNetworks
+from lightning_rl.callbacks.info_tables import InfoTables
 from lightning_rl.callbacks.monitors import AwaitedCurves
 from lightning_rl.callbacks.progress_bar import StepProgressBar
 from lightning_rl.callbacks.run_folder import RunFolder
@@ -18,7 +19,7 @@ def missing_callbacks(trainer: Trainer, further: list[Callback]) -> list[Callbac
     given: list[Callback] = trainer.callbacks  # type: ignore[attr-defined]
     wanted = [DevicePlacement(), Curves(), AwaitedCurves(), IdleNetworks(), *further]
     if not trainer.fast_dev_run:  # type: ignore[attr-defined]
-        wanted = [RunFolder(), EpisodeTables(), *wanted]
+        wanted = [RunFolder(), EpisodeTables(), InfoTables(), *wanted]
         if trainer.checkpoint_callbacks:
             wanted.append(RunCheckpoint())
     had_bar = trainer.progress_bar_callback is not None

@@ -144,7 +144,7 @@ class RunFolder(Callback):
             "compiled": run.compiled,
             "best": asdict(run.best) if run.best else None,
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,
-            "evaluation_seed": progress.seed_for("evaluation"),
+            "evaluation_seed": progress.seed_for("evaluation") if run.data.fixed_seed is None else run.data.fixed_seed,
         }
         write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n")
         self._summary_time = time.monotonic()

@@ -19,6 +19,7 @@ from tests.test_learning import miss
 
 BLOCK = re.compile(r"```(bash|python)\n(.*?)```", re.DOTALL)
 PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(page.read_text())]
+PAGES.remove(ROOT / "docs/beat-a-rule.md")  # comparing/test_guide.py runs it in full
 SHORT = ["--data.steps", 100, "--data.eval_episodes", 1]
 SHORTER = {
     "fit": SHORT,

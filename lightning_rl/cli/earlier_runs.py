@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.cli.parsing import as_config, option_value
-from lightning_rl.cli.saved_agent import open_checkpoint
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.rebuilding import rebuild
+from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import ended_before_saving, read_summary

@@ -15,9 +15,9 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
 
     # Only now, so that --help need not wait for torch.
-    from lightning_rl.cli.saved_agent import open_checkpoint
     from lightning_rl.core.agent import Agent
     from lightning_rl.experiments.export import OPSET, export_policy, require_format, text_labels
+    from lightning_rl.experiments.saved_runs import open_checkpoint
 
     as_onnx = require_format(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))

@@ -19,6 +19,7 @@ COMMANDS = {
     "check": "Try an env with random actions, and report its faults.",
     "fit": "Train an agent, or resume a run.",
     "test": "Play episodes with a checkpoint or a random policy; make a GIF or watch live.",
+    "compare": "Play runs and rules on the same episodes, and say which is better.",
     "trials": "Train several seeds and configs in parallel.",
     "report": "Draw learning curves and compare scores across runs.",
     "tune": "Search for settings with Optuna.",

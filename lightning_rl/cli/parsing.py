@@ -35,6 +35,7 @@ TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "
 CONFIG_OPTIONS = ("--config", "-c")
 # A name such as 3e-4 or [old] is neither a number nor a list here.
 PATH_OPTIONS = ("out", "resume", "ckpt_path", "init_from", "gif", "data.dataset", "trainer.default_root_dir")
+PATH_OPTIONS += ("policy", "trace")
 
 
 def as_config(content: dict[str, Any]) -> list[str]:

@@ -36,7 +36,7 @@ def record(
     minari = import_extra("minari", "offline", "Recording")
     import_extra("h5py", "offline", "Recording")
     folder, dataset_id = _destination(minari, out)
-    spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.recipe)
+    spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.evaluation_recipe)
     if spaces[0].shape is None:
         warnings.warn(
             f"Minari can read {type(spaces[0]).__name__} observations, but OfflineData cannot. "

@@ -20,6 +20,7 @@ class RunPaths:
         self.root = root = as_path(root)
         self.config, self.summary = root / "config.yaml", root / "summary.json"
         self.episodes, self.evaluations = root / "episodes.csv", root / "evaluations.csv"
+        self.episodes_info, self.evaluations_info = root / "episodes_info.csv", root / "evaluations_info.csv"
         self.checkpoints = root / "checkpoints"
         self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"
         self.pictures, self.videos = root / "pictures", root / "videos"

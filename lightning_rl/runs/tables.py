@@ -26,8 +26,13 @@ def listed(episodes: Episodes, since: int, *, thinned: bool) -> np.ndarray:
     rows = episodes.since(since)
     if not thinned or len(episodes) <= ALL_LISTED:
         return rows
-    numbers = np.arange(len(episodes) - len(rows), len(episodes)) + 1
-    return rows[numbers * GOLDEN_RATIO % 1 < (ALL_LISTED / numbers) ** 2]
+    return rows[is_listed(len(episodes), len(rows))]
+
+
+def is_listed(episodes: int, newest: int) -> np.ndarray:
+    """Which of the newest of so many episodes a thinned table lists."""
+    numbers = np.arange(episodes - newest, episodes) + 1
+    return numbers * GOLDEN_RATIO % 1 < (ALL_LISTED / numbers) ** 2
 
 
 def episode_lines(rows: np.ndarray) -> str:

@@ -28,7 +28,7 @@ _TEXT, _NULL, _TRUTH, _INTEGER, _FLOAT = (
 # What a word means depends on the setting that it stands in.
 _NAMES = {"columns", "log_info"}
 _LABELS = "action_choices"
-_UNTYPED = {"env_kwargs", "eval_env_kwargs", "wrappers"}  # passed on as they are, so nothing else would notice
+_UNTYPED = {"env_kwargs", "eval_env_kwargs", "eval_scenarios", "wrappers"}  # passed on unchecked
 _SECTIONS = ("model", "data", "trainer")
 _LISTS = ("wrappers", "log_info")
 

@@ -10,10 +10,10 @@ from lightning_rl.utils.errors import InputError
 MANIFEST = ".report_checksums"
 
 
-def write_files(out: Path, files: dict[str, bytes]) -> None:
+def write_files(out: Path, files: dict[str, bytes], checksums: str = MANIFEST) -> None:
     """Replace the earlier report in `out`, if any. Refuse, with nothing changed, if another file is in the way."""
     try:
-        ours = _earlier_report(out)
+        ours = _earlier_report(out, checksums)
         in_the_way = [
             name for name in files if name not in ours and ((out / name).exists() or (out / name).is_symlink())
         ]
@@ -25,23 +25,23 @@ def write_files(out: Path, files: dict[str, bytes]) -> None:
         out.mkdir(parents=True, exist_ok=True)
         entries = "".join(f"{_entry(name, data)}\n" for name, data in files.items())
         with tempfile.TemporaryDirectory(dir=out, prefix=".") as staging:
-            for name, data in {**files, MANIFEST: entries.encode()}.items():
+            for name, data in {**files, checksums: entries.encode()}.items():
                 Path(staging, name).write_bytes(data)
             # Old and new files are both listed until the swap is done, in case it is interrupted.
-            with (out / MANIFEST).open("a", encoding="utf-8") as manifest:
+            with (out / checksums).open("a", encoding="utf-8") as manifest:
                 manifest.write(entries)
             for name in ours - files.keys():
                 (out / name).unlink()
-            for name in [*files, MANIFEST]:
+            for name in [*files, checksums]:
                 Path(staging, name).replace(out / name)
     except OSError as error:
         raise InputError(f"Cannot write the report to {out}: {error}") from error
 
 
-def _earlier_report(out: Path) -> set[str]:
-    if not (out / MANIFEST).exists():
+def _earlier_report(out: Path, checksums: str) -> set[str]:
+    if not (out / checksums).exists():
         return set()
-    entries = set((out / MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines())
+    entries = set((out / checksums).read_text(encoding="utf-8", errors="replace").splitlines())
     names = {entry.partition("  ")[2] for entry in entries}
     candidates = (path for path in out.iterdir() if path.name in names and path.is_file())
     return {path.name for path in candidates if _entry(path.name, path.read_bytes()) in entries}
