@@ -6,7 +6,7 @@ import argparse
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="lightning-rl report",
-        description="Plot learning curves and compare final scores, as PNG, CSV and one HTML page.",
+        description="Plot learning curves and compare final scores, as figures, CSV, LaTeX and one HTML page.",
         epilog="Example: lightning-rl report runs/ppo runs/trpo --out report",
     )
     parser.add_argument(
@@ -19,8 +19,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--metric",
         default="auto",
-        choices=["auto", "training", "evaluation"],
-        help="which return to plot and score (default: training, or evaluation where there are no episodes)",
+        metavar="NAME",
+        help="what to plot and score: the `training` or `evaluation` return, or any logged curve, such as loss/critic "
+        "(default: training, or evaluation where there are no episodes)",
     )
     parser.add_argument(
         "--style",
@@ -29,11 +30,25 @@ def main(arguments: list[str]) -> None:
         help="the mean with a band of one standard deviation, or one line per run (default: %(default)s)",
     )
     parser.add_argument(
-        "--window", type=count, default=50, metavar="N", help="episodes to smooth over (default: %(default)s)"
+        "--window", type=count, metavar="N", help="to smooth over (default: 50 episodes, or 1 point of a logged curve)"
     )
     parser.add_argument("--max_steps", type=count, metavar="N", help="cut curves at this step, and score runs there")
     parser.add_argument("--monitor_env", metavar="ID", help="the env of monitor files that do not record theirs")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="seeds the bootstrap (default: %(default)s)")
+    parser.add_argument(
+        "--label",
+        dest="labels",
+        action="append",
+        nargs=2,
+        default=[],
+        metavar=("NAME", "TEXT"),
+        help="show a method, given by its name or its folder, or an env as this text; may be repeated",
+    )
+    parser.add_argument("--xlabel", metavar="TEXT", help="for the curves' axis of steps")
+    parser.add_argument("--ylabel", metavar="TEXT", help="for the axis of the metric")
+    parser.add_argument(
+        "--width", type=float, default=5.5, metavar="INCHES", help="of the figures (default: %(default)s)"
+    )
     options = parser.parse_intermixed_args(arguments)
 
     # Imported late, so that --help and usage errors do not wait for SciPy and matplotlib.

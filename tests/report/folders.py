@@ -4,6 +4,9 @@ import csv
 import json
 
 import yaml
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from lightning_rl.cli.report import main
 
@@ -37,6 +40,16 @@ def write_run(
         steps = max(10 * len(returns), 100 * len(evaluations))
         (folder / "summary.json").write_text(json.dumps({"status": status, "steps": steps}))
     return folder
+
+
+def log_scalars(folder, tag, points, resumed_at=None):
+    """One more TensorBoard file, as each start of a run leaves."""
+    writer = EventFileWriter(str(folder))
+    if resumed_at:
+        writer.add_event(Event(step=resumed_at + 1, session_log=SessionLog(status=SessionLog.START)))
+    for step, value in points.items():
+        writer.add_event(Event(step=step, summary=Summary(value=[Summary.Value(tag=tag, simple_value=value)])))
+    writer.close()
 
 
 def report(out, *arguments):

@@ -4,17 +4,21 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_rl.experiments.report.curves import task_curves
+from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.grouping import Task, group_runs
+from lightning_rl.experiments.report.labels import relabel
+from lightning_rl.experiments.report.latex import make_latex
 from lightning_rl.experiments.report.output import write_files
 from lightning_rl.experiments.report.page import make_page
-from lightning_rl.experiments.report.plots import choose_colors, plot_curves, plot_scores
+from lightning_rl.experiments.report.plots import Look, choose_colors, plot_curves, plot_scores
+from lightning_rl.experiments.report.runs import RecordedRun
+from lightning_rl.experiments.report.scalars import scalar_tags
 from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.experiments.report.sheets import make_sheets
 from lightning_rl.experiments.report.text import terminal_text
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, suggest
 
 PAGE = "index.html"
 
@@ -25,44 +29,62 @@ def write_report(
     *,
     metric: str = "auto",
     style: str = "band",
-    window: int = 50,
+    window: int | None = None,
     max_steps: int | None = None,
     monitor_env: str | None = None,
     seed: int = 0,
+    labels: Sequence[Sequence[str]] = (),
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    width: float = 5.5,
 ) -> str:
     """Write figures, tables and a page on the runs under `paths` into `out`. Returns the scores and notes as text.
 
     The options are those of `lightning-rl report`.
     """
     out = Path(out).expanduser()
-    _check_options(out, window, max_steps, seed)
+    _check_options(out, window, max_steps, seed, width)
     notes: list[str] = []
     runs = find_runs([Path(path).expanduser() for path in paths], monitor_env, notes)
     results = [
         score_task(curves, seed, notes)
-        for task in group_runs(runs, notes)
+        for task in relabel(group_runs(runs, notes), labels)
         if (curves := task_curves(task, metric, window, max_steps, notes))
     ]
     notes = list(dict.fromkeys(notes))
     if not results:
+        _require_logged(metric, runs)
         raise InputError(printable(" ".join(["Nothing to report.", *notes[:3]])))
 
-    colors = choose_colors(results)
-    figures = [
-        {"curves": plot_curves(result.curves, colors, style), "scores": plot_scores(result, colors)}
-        for result in results
-    ]
-    files = {PAGE: make_page(results, figures, notes, max_steps), **make_sheets(results)}
-    for stem, images in zip(_file_stems([result.curves.task for result in results]), figures, strict=True):
-        files.update({f"{stem}_{kind}.png": image for kind, image in images.items()})
-    write_files(out, files)
-    return f"{terminal_text(results, notes)}\n\nWrote {printable(str(out / PAGE))}"
+    colors, look = choose_colors(results), Look(style, width, xlabel, ylabel)
+    files, pictures = make_sheets(results), []
+    for stem, result in zip(_file_stems([result.curves.task for result in results]), results, strict=True):
+        figures = {"curves": plot_curves(result.curves, colors, look), "scores": plot_scores(result, colors, look)}
+        files |= {f"{stem}_{name}.{kind}": data for name in figures for kind, data in figures[name].items()}
+        files[f"{stem}_scores.tex"] = make_latex(result)
+        pictures.append({name: figures[name]["png"] for name in figures})
+    write_files(out, {PAGE: make_page(results, pictures, notes, max_steps), **files})
+    wrote = f"Wrote {printable(str(out / PAGE))}, and beside it the figures as PDF and SVG and the scores as LaTeX."
+    return f"{terminal_text(results, notes)}\n\n{wrote}"
 
 
-def _check_options(out: Path, window: int, max_steps: int | None, seed: int) -> None:
+def _require_logged(metric: str, runs: list[RecordedRun]) -> None:
+    if metric in ("auto", *RETURNS):
+        return
+    tags = {tag for run in runs for tag in scalar_tags(run.path)}
+    names = [*RETURNS, *sorted(tags | {name for name, tag in OTHER_NAMES.items() if tag in tags})]
+    if metric not in names:
+        source = "" if tags else " Other curves come from TensorBoard's files, and these runs have none."
+        message = f"No run logged {metric}.{suggest(metric, names)} --metric can be: {', '.join(names)}.{source}"
+        raise InputError(printable(message))
+
+
+def _check_options(out: Path, window: int | None, max_steps: int | None, seed: int, width: float) -> None:
     for name, value, least in [("window", window, 1), ("max_steps", max_steps, 1), ("seed", seed, 0)]:
         if value is not None and value < least:
             raise InputError(f"--{name} must be at least {least}, not {value}.")
+    if not 2 <= width <= 20:
+        raise InputError(f"--width is in inches, from 2 to 20, not {width:g}.")
     if out.is_file():
         raise InputError(f"--out must be a folder, but {out} is a file.")
 

@@ -7,9 +7,16 @@ import pandas as pd
 
 from lightning_rl.experiments.report.grouping import MethodRuns, Task
 from lightning_rl.experiments.report.runs import RecordedRun
+from lightning_rl.experiments.report.scalars import read_scalar
+from lightning_rl.experiments.report.settings import HELD_OUT_SETTINGS
+from lightning_rl.experiments.report.smoothing import fair_means, mixing_step, running_mean
 
 GRID_POINTS = 500
 UNFINISHED = ("running", "interrupted", "failed")
+RETURNS = ("training", "evaluation")
+EPISODES_IN_WINDOW = 50
+EPISODE_TAGS = "train/"  # means over the training episodes that ended since the previous point
+OTHER_NAMES = {"options/duration": "options/steps_per_termination"}
 
 
 @dataclass(frozen=True)
@@ -18,12 +25,12 @@ class RunCurve:
 
     run: RecordedRun
     steps: np.ndarray
-    returns: np.ndarray
+    values: np.ndarray
     reached_limit: bool
 
     @property
     def score(self) -> float:
-        return float(self.returns[-1])
+        return float(self.values[-1])
 
     @property
     def last_step(self) -> int:
@@ -55,21 +62,33 @@ class TaskCurves:
     methods: list[MethodCurves]
 
     @property
+    def is_return(self) -> bool:
+        return self.metric in RETURNS
+
+    @property
     def measure(self) -> str:
         if self.metric == "evaluation":
             return "Evaluation return"
-        return "Training return" + (f" (mean of {self.window} episodes)" if self.window > 1 else "")
+        name, parts = ("Training return", "episodes") if self.metric == "training" else (self.metric, "points")
+        return name + (f" (mean of {self.window} {parts})" if self.window > 1 else "")
+
+    @property
+    def measure_in_sentence(self) -> str:
+        return self.measure.lower() if self.is_return else self.measure
 
     @property
     def unit(self) -> str:
         return "Updates" if self.task.dataset else "Env steps"
 
 
-def task_curves(task: Task, metric: str, window: int, max_steps: int | None, notes: list[str]) -> TaskCurves | None:
-    """None if no run of the task has anything to plot."""
+def task_curves(
+    task: Task, metric: str, window: int | None, max_steps: int | None, notes: list[str]
+) -> TaskCurves | None:
+    """`metric` is `auto`, one of `RETURNS`, or a logged tag. None if no run of the task has anything to plot."""
     if metric == "auto":
         has_episodes = any(len(run.episodes) for method in task.methods for run in method.runs)
         metric = "training" if has_episodes else "evaluation"
+    window = 1 if metric == "evaluation" else window or (EPISODES_IN_WINDOW if metric == "training" else 1)
     groups = []
     for method in task.methods:
         trials = [trial for run in method.runs if (trial := _run_curve(run, metric, window, max_steps, notes))]
@@ -77,42 +96,70 @@ def task_curves(task: Task, metric: str, window: int, max_steps: int | None, not
             groups.append((method, trials))
     if not groups:
         return None
+    if metric == "training" or metric.startswith(EPISODE_TAGS):
+        notes.extend(_held_out_note(task))
     # Each trial's ends are on the grid, so that its line stops exactly where it did, however short it is.
     ends = [step for _, trials in groups for trial in trials for step in trial.steps[[0, -1]]]
     grid = np.union1d(np.linspace(0, max(ends), GRID_POINTS + 1).round(), ends).astype(int)
     return TaskCurves(task, metric, window, [_on_grid(method, trials, grid, metric) for method, trials in groups])
 
 
+def _held_out_note(task: Task) -> list[str]:
+    names = {".".join(name.split(".")[:2]) for method in task.methods for name in method.runs[0].settings}
+    if not (held_out := [name for name in HELD_OUT_SETTINGS if name in names]):
+        return []
+    return [
+        f"{task.title}: these curves are of training episodes, and say nothing of the data that was held out with "
+        f"{' and '.join(held_out)}. For that, give --metric evaluation."
+    ]
+
+
+def _rows_of(run: RecordedRun, metric: str) -> tuple[np.ndarray, str]:
+    if metric in RETURNS:
+        return (run.episodes, "episodes") if metric == "training" else (run.evaluations, "evaluations")
+    rows = read_scalar(run.path, metric)
+    if not len(rows) and metric in OTHER_NAMES:
+        rows = read_scalar(run.path, OTHER_NAMES[metric])
+    if metric.startswith(EPISODE_TAGS) and run.starts is not None and len(rows):
+        rows = rows[rows[:, 0] >= min(mixing_step(run.starts, run.episodes[:, 0], run.envs), rows[-1, 0])]
+    return rows, f"points of {metric}"
+
+
 def _run_curve(run: RecordedRun, metric: str, window: int, max_steps: int | None, notes: list[str]) -> RunCurve | None:
-    rows, kind = (run.episodes, "episodes") if metric == "training" else (run.evaluations, "evaluations")
+    rows, kind = _rows_of(run, metric)
     limit = max_steps or np.inf
-    steps, returns = rows.T  # column by column, since picking millions of whole rows is several times slower
+    steps, values = rows.T  # column by column, since picking millions of whole rows is several times slower
     reached_limit = bool((steps >= limit).any())
     if reached_limit:
-        steps, returns = steps[steps <= limit], returns[steps <= limit]
-    finite = np.isfinite(returns)
+        steps, values = steps[steps <= limit], values[steps <= limit]
+    finite = np.isfinite(values)
     if not finite.all():
-        notes.append(f"{run.path}: left out {(~finite).sum()} of {len(steps)} {kind}, whose return is not finite.")
-        steps, returns = steps[finite], returns[finite]
+        notes.append(f"{run.path}: left out {(~finite).sum()} of {len(steps)} {kind}, whose value is not finite.")
+        steps, values = steps[finite], values[finite]
     if not len(steps):
         reason = f"up to step {max_steps:,}" if reached_limit else f"(status: {run.status})"
         notes.append(f"Left out {run.path}: it has no {kind} {reason}.")
         return None
-    if metric == "training":
-        if len(steps) < window:
-            notes.append(f"{run.path}: its score is the mean of only {len(steps)} of {window} episodes.")
-        returns = pd.Series(returns).rolling(window, min_periods=1).mean().to_numpy()
+    if len(steps) < window:
+        notes.append(f"{run.path}: its score is the mean of only {len(steps)} of {window} {kind}.")
+    if metric == "training" and run.starts is not None:
+        fair = fair_means(run.starts[: len(finite)][finite], steps, values, run.envs, window)
+        if not len(fair[0]):
+            notes.append(f"{run.path}: some of its envs finished no episode, so its score favours short episodes.")
+        steps, values = fair if len(fair[0]) else (steps[-1:], values[-window:].mean(keepdims=True))
+    elif window > 1:
+        values = running_mean(values, window)
     last_at_step = np.append(steps[1:] > steps[:-1], True)  # several envs can end an episode at one step
-    return RunCurve(run, steps[last_at_step], returns[last_at_step], reached_limit)
+    return RunCurve(run, steps[last_at_step], values[last_at_step], reached_limit)
 
 
 def _on_grid(method: MethodRuns, trials: list[RunCurve], grid: np.ndarray, metric: str) -> MethodCurves:
-    values = [np.interp(grid, trial.steps, trial.returns, left=np.nan, right=np.nan) for trial in trials]
+    values = [np.interp(grid, trial.steps, trial.values, left=np.nan, right=np.nan) for trial in trials]
     lines = pd.DataFrame(np.column_stack(values), index=pd.Index(grid, name="step"))
 
     # Trials with one budget end their last episodes a little apart. That is not an early stop, and a mean over
     # that ragged end would leap about as trials drop out, so the mean ends with the first of them.
-    longest_episode = max(np.diff(trial.steps).max(initial=0) for trial in trials) if metric == "training" else 0
+    longest_episode = 0 if metric == "evaluation" else max(map(_longest_gap, trials))
     furthest = max(trial.last_step for trial in trials)
     full_length = furthest - min(2 * longest_episode, 0.1 * furthest)
     end = min(trial.last_step for trial in trials if trial.last_step >= full_length)
@@ -121,6 +168,12 @@ def _on_grid(method: MethodRuns, trials: list[RunCurve], grid: np.ndarray, metri
         for trial in trials
         if not trial.reached_limit and (trial.last_step < end or trial.unfinished or trial.run.status == "solved")
     ]
-    covered = lines.loc[:end].dropna(how="all")
+    # The trials that have a point first are those with short episodes, so the mean waits for all.
+    start = max(trial.steps[0] for trial in trials)
+    covered = lines.loc[start : max(start, end)].dropna(how="all")
     band = pd.DataFrame({"mean": covered.mean(axis=1), "std": covered.std(axis=1), "runs": covered.count(axis=1)})
     return MethodCurves(method, trials, stopped, lines, band)
+
+
+def _longest_gap(trial: RunCurve) -> float:
+    return float(np.diff(trial.steps).max(initial=0))

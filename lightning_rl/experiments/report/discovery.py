@@ -1,6 +1,7 @@
 """Finding every run under the paths that the user names, each once."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -39,6 +40,12 @@ def _sources(path: Path, notes: list[str]) -> list[Path]:
     return found
 
 
+def _natural_order(name: str) -> list[str | float]:
+    """seed_9 before seed_10, and clip=0.05 before clip=0.1."""
+    parts = re.split(r"(\d+(?:\.\d+)?(?:e-\d+)?)", name)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
 def _walk(root: Path, notes: list[str]) -> Iterator[Path]:
     names, visited = RunPaths(), set()
     for name, children, files in os.walk(
@@ -49,7 +56,7 @@ def _walk(root: Path, notes: list[str]) -> Iterator[Path]:
             children.clear()
             continue
         visited.add(folder.resolve())
-        children[:] = sorted((child for child in children if child[0] != "."), key=lambda child: (len(child), child))
+        children[:] = sorted((child for child in children if child[0] != "."), key=_natural_order)
         has_logs = names.episodes.name in files or names.evaluations.name in files
         # A run that failed at its start has only a summary, and should not vanish from the report without a word.
         has_own_summary = names.summary.name in files and names.trials.name not in files

@@ -1,12 +1,36 @@
-"""Keeping users' names as plain text, in a terminal, a figure or a spreadsheet."""
+"""Keeping users' names as plain text, in a terminal, a figure, a spreadsheet or LaTeX."""
 
 import math
+import re
 from typing import Any
+
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon "
+    "varphi chi psi omega"
+)
+_CAPITALS = "A B Gamma Delta E Z H Theta I K Lambda M N Xi O Pi P - Sigma T Upsilon Phi X Psi Omega"
+# What names in a paper are likely to hold, and pdfLaTeX does not know.
+_SYMBOLS = {
+    **{chr(code): name for code, name in enumerate(_GREEK.split(), ord("α"))},
+    **{chr(code): name for code, name in enumerate(_CAPITALS.split(), ord("Α"))},
+    **{"ϵ": "epsilon", "ϕ": "phi", "≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "−": "-"},
+}
+_LATEX = str.maketrans(
+    {symbol: f"$\\{name}$" if len(name) > 1 else f"${name}$" for symbol, name in _SYMBOLS.items()}
+    | {character: f"\\{character}" for character in "#$%&_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # at a row's start they would belong to the `\\` before
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}"}
+)
 
 
 def printable(text: str) -> str:
     """Spell out line breaks, terminal escapes and undecodable bytes in a name."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def latex_text(text: str) -> str:
+    return re.sub(r"([-',])(?=\1)", r"\1{}", printable(text).translate(_LATEX))  # a pair would merge into one sign
 
 
 def spreadsheet_cell(value: Any) -> Any:

@@ -22,6 +22,7 @@ class MethodRuns:
     label: str
     differences: str  # the settings that set it apart from other methods with its algorithm
     runs: list[RecordedRun]
+    is_renamed: bool = False  # by the user
 
 
 @dataclass(frozen=True)

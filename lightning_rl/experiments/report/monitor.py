@@ -24,12 +24,17 @@ def files_of_run(file: Path) -> list[Path]:
 
 
 def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
-    envs, starts, tables = zip(*map(_read_file, files), strict=True)
+    envs, times, tables = zip(*map(_read_file, files), strict=True)
     named_envs = sorted({env for env in envs if env})
     if len(named_envs) > 1:
         raise InputError(f"The numbered monitor files in {files[0].parent} mix envs: {', '.join(named_envs)}.")
     rows = np.concatenate(tables)
-    returns, lengths, _ = rows[np.argsort(rows[:, 2], kind="stable")].T
+    order = np.argsort(rows[:, 2], kind="stable")
+    returns, lengths, _ = rows[order].T
+    steps, starts = lengths.cumsum(), np.zeros(len(rows))
+    env_of_row = np.repeat(range(len(tables)), [len(table) for table in tables])[order]
+    for own in (np.flatnonzero(env_of_row == env) for env in range(len(tables))):
+        starts[own[1:]] = steps[own[:-1]]
 
     first = files[0]
     named_by_folder = first.name == SUFFIX or _ONE_OF_SEVERAL_ENVS.fullmatch(first.name)
@@ -47,9 +52,11 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
         settings={"folder": str(family.resolve())},
         seed=None,
         status="unknown",
-        episodes=np.column_stack([lengths.cumsum(), returns]),
+        episodes=np.column_stack([steps, returns]),
         evaluations=np.empty((0, 2)),
-        started=min(starts),
+        started=min(times),
+        envs=len(files),
+        starts=starts if len(files) > 1 else None,
     )
 
 

@@ -1,5 +1,6 @@
 """One run, and how it is read from its folder."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -29,6 +30,8 @@ class RecordedRun:
     evaluations: np.ndarray  # [evaluation, (step, mean return)]
     started: float | None = None  # monitor files have no seed, so their start time tells a copy from another run
     recorded: frozenset[str] = frozenset()
+    envs: int = 1  # that played side by side
+    starts: np.ndarray | None = None  # with several envs, the step before each episode; 0 or less for an env's first
 
 
 def read_run(folder: Path) -> RecordedRun:
@@ -36,8 +39,9 @@ def read_run(folder: Path) -> RecordedRun:
     config = _read_config(paths.config)
     settings = flatten_settings(config)
     summary = read_summary(folder, strict=False)
-    episodes = _read_returns(paths.episodes, EPISODE_COLUMNS)
-    evaluations = _read_returns(paths.evaluations, EVALUATION_COLUMNS)
+    episodes = _read_table(paths.episodes, EPISODE_COLUMNS)
+    evaluations = _read_table(paths.evaluations, EVALUATION_COLUMNS)
+    envs = _count_envs(settings)
 
     # `module:Id` and `Id` share a plot, but two modules may define one id differently, so the module is a setting.
     module, _, env = str(settings.pop("data.env", None) or summary.get("env") or "").rpartition(":")
@@ -58,9 +62,11 @@ def read_run(folder: Path) -> RecordedRun:
         settings=settings,
         seed=next((seed for seed in seeds if type(seed) is int), None),
         status=status,
-        episodes=episodes,
-        evaluations=evaluations,
+        episodes=episodes[:, :2],
+        evaluations=evaluations[:, :2],
         recorded=recorded_settings(config),
+        envs=envs,
+        starts=episodes[:, 0] - envs * np.nan_to_num(episodes[:, 2]) if envs > 1 else None,
     )
 
 
@@ -92,8 +98,15 @@ def _read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def _read_returns(path: Path, columns: tuple[str, str, str]) -> np.ndarray:
-    rows = parse_log(read_log(path) if path.exists() else b"", columns, path)[:, :2]
+def _count_envs(settings: dict[str, str]) -> int:
+    """Of all devices together."""
+    devices = settings.get("trainer.devices", "1")
+    counts = [settings.get("data.num_envs", "1"), settings.get("trainer.num_nodes", "1"), devices]
+    return math.prod(int(count) for count in counts if count.isdecimal()) * (devices.count(",") + 1)
+
+
+def _read_table(path: Path, columns: tuple[str, str, str]) -> np.ndarray:
+    rows = parse_log(read_log(path) if path.exists() else b"", columns, path)
     if not np.isfinite(rows[:, 0]).all():
         raise InputError(f"{path} has a row without a step.")
     is_in_order = (rows[1:, 0] >= rows[:-1, 0]).all()

@@ -26,6 +26,8 @@ BOOKKEEPING = (
 )
 # Settings that can change what a return means.
 ENV_SETTINGS = ("data.env_module", "data.env_kwargs", "data.wrappers", "data.max_episode_steps")
+# Settings that evaluate on something other than what the run trains on.
+HELD_OUT_SETTINGS = ("data.eval_env", "data.eval_env_kwargs", "data.eval_scenarios")
 
 
 def flatten_settings(config: dict[str, Any]) -> dict[str, str]:

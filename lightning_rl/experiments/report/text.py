@@ -13,7 +13,7 @@ Table = list[list[str]]  # the first row is the header
 
 
 def score_table(result: Result) -> Table:
-    style = _number_style(result)
+    style = number_style(result)
     rows = [["Method", "Runs", "Interquartile mean", INTERVAL, "Lowest", "Highest", result.curves.unit]]
     for entry, estimate in result.ranking:
         ends = [trial.last_step for trial in entry.trials]
@@ -32,14 +32,15 @@ def score_table(result: Result) -> Table:
 
 
 def comparison_table(result: Result) -> Table:
-    return [["Method", "Against", "Probability of improvement", INTERVAL]] + [
+    outcome = "improvement" if result.curves.is_return else "a higher value"
+    return [["Method", "Against", f"Probability of {outcome}", INTERVAL]] + [
         [printable(first), printable(second), f"{estimate.value:.2f}", _interval(estimate, ".2f")]
         for first, second, estimate in result.comparisons
     ]
 
 
 def run_table(result: Result) -> Table:
-    style = _number_style(result)
+    style = number_style(result)
     return [["Method", "Run", "Status", "Seed", result.curves.unit, "Score"]] + [
         [
             *map(printable, [entry.method.label, str(trial.run.path), trial.run.status]),
@@ -59,7 +60,7 @@ def lacks_interval(result: Result) -> bool:
 def terminal_text(results: list[Result], notes: list[str]) -> str:
     blocks = []
     for result in results:
-        lines = [f"{printable(result.curves.task.title)}: final {result.curves.measure.lower()}"]
+        lines = [f"{printable(result.curves.task.title)}: final {printable(result.curves.measure_in_sentence)}"]
         table = score_table(result)
         first_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
         lines += ["  ".join([name.ljust(first_width), *map(str.rjust, cells, widths)]) for name, *cells in table]
@@ -69,7 +70,7 @@ def terminal_text(results: list[Result], notes: list[str]) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks)
 
 
-def _number_style(result: Result) -> str:
+def number_style(result: Result) -> str:
     """One number of decimals for a task, which shows four digits of its largest score."""
     largest = max(abs(score) for entry, _ in result.ranking for score in entry.scores) or 1
     return f",.{max(0, 3 - math.floor(math.log10(largest)))}f"
