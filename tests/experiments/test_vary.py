@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lightning_rl.cli.trials import _shielded
+from lightning_rl.cli.trials import _methods, _shielded
 from lightning_rl.experiments.trials.variations import combinations
 from lightning_rl.utils.config_files import read_yaml
 from tests.experiments.helpers import summary
@@ -51,6 +51,13 @@ def test_a_mistake_in_any_combination_is_refused_before_one_trains(arguments, me
     assert outcome.status == 2
     assert message in outcome.err
     assert not Path("out").exists()
+
+
+def test_one_argument_of_the_env_varies_and_the_others_stay():
+    methods = _methods(["dac/fourrooms"], combinations([["data.env_kwargs.cell_pixels", "2", "3"]], []), [])
+    assert [method.config["data"]["init_args"]["env_kwargs"] for method in methods.values()] == [
+        {"move_after": None, "cell_pixels": pixels} for pixels in (2, 3)
+    ]
 
 
 def test_folder_names_suit_every_system_and_differ():
