@@ -1,6 +1,5 @@
-"""What the callbacks that draw an agent at its evaluations share."""
+"""What the callbacks that draw an agent share: at the evaluations of a run, and at the end of a test."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -8,11 +7,12 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
+from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.callbacks.protocol import AgentView
-from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, checked
 
 Kind = TypeVar("Kind")
@@ -20,6 +20,9 @@ Kind = TypeVar("Kind")
 
 class Diagnostic(Callback):
     """Define `draw`, and `record` for numbers that every evaluation should leave."""
+
+    _has_seen_fit = False
+    _test: Scene | None = None
 
     def __init__(self, every: int = 1) -> None:
         self.every = checked("every", every, Count)
@@ -30,22 +33,49 @@ class Diagnostic(Callback):
     def check_agent(self, agent: AgentView) -> None:
         """Refuse the wrong agent. Its networks exist by now."""
 
-    def record(self, agent: AgentView) -> None:
+    def record(self, scene: Scene) -> None:
         pass
 
-    def draw(self, trainer: Trainer, agent: AgentView) -> None:
-        raise NotImplementedError
+    def draw(self, scene: Scene) -> None:
+        pass
+
+    def draw_test(self, scene: Scene) -> None:
+        """It must leave the callback as it was, since a run may go on after a test."""
+        self.draw(scene)
 
     def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         self.check(pl_module.run.data)
         self.check_agent(pl_module)
+        self._has_seen_fit = True
 
     @torch.no_grad()
     def on_validation_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         if trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking:
-            self.record(pl_module)
+            scene = Scene.of_fit(trainer, pl_module)
+            self.record(scene)
             if trainer.should_stop or (trainer.current_epoch + 1) % self.every == 0:
-                self.draw(trainer, pl_module)
+                self.draw(scene)
+
+    def on_test_start(self, trainer: Trainer, pl_module: AgentView) -> None:
+        self._test = None
+        try:
+            self.check_agent(pl_module)
+            self.check(trainer.datamodule)  # type: ignore[attr-defined]
+        except InputError as error:
+            if not self._has_seen_fit:
+                raise
+            log.warning(f"{error} So {type(self).__name__} draws nothing of this test.")  # it was given for training
+        else:
+            # Before any diagnostic has written, so that they all choose one folder.
+            self._test = Scene.of_test(trainer, pl_module) if trainer.is_global_zero else None
+
+    @torch.no_grad()
+    def on_test_end(self, trainer: Trainer, pl_module: AgentView) -> None:
+        scene, self._test = self._test, None
+        if scene is not None:
+            self.draw_test(scene)
+            for path in scene.written:
+                log.info(f"{type(self).__name__} wrote {path}")
 
     def require_env(self, recipe: EnvRecipe, kind: type[Kind]) -> Kind:
         """The bare env of a recipe, if it is of this kind and the agent sees its own spaces."""
@@ -57,11 +87,6 @@ class Diagnostic(Callback):
         if not unchanged:
             raise InputError(f"{type(self).__name__} needs the spaces of {recipe.name}, but a wrapper changes them.")
         return bare
-
-
-def evaluation_steps(agent: AgentView, episodes: int) -> Iterator[Step]:
-    """The first episodes of the evaluation that just ended, played again one after the other."""
-    yield from agent.play(agent.run.data.evaluation_envs(episodes), PlayPlan(episodes, wants_observations=True))
 
 
 def as_agent_sees(agent: Any, observations: Any) -> Tensor:

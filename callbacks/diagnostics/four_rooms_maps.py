@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning.pytorch import Trainer
 
 from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees
 from lightning_rl.callbacks.diagnostics.option_usage import require_options
-from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours, publish
+from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours
+from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.bundled.four_rooms import CELLS, MOVES, WALLS, FourRooms
@@ -49,12 +49,12 @@ class FourRoomsMaps(Diagnostic):
     def check_agent(self, agent: AgentView) -> None:
         require_options(self, agent)
 
-    def draw(self, trainer: Trainer, agent: Any) -> None:
-        progress, maps = agent.progress, measure_maps(agent)
+    def draw(self, scene: Scene) -> None:
+        progress, maps = scene.agent.progress, measure_maps(scene.agent)
         self._env.follow_run(progress.seed, progress.episode_count)
         self._env.reset(seed=0)  # which puts the goal where the training envs have it
-        publish(trainer, agent, "option_maps", options_picture(maps, self._env.goal, progress.steps))
-        publish(trainer, agent, "preferred_option", preferred_picture(maps, self._env.goal, progress.steps))
+        scene.publish("option_maps", options_picture(maps, self._env.goal, scene.step))
+        scene.publish("preferred_option", preferred_picture(maps, self._env.goal, scene.step))
 
 
 def options_picture(maps: Maps, goal: int, step: int) -> "Figure":

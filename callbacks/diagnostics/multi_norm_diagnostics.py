@@ -1,25 +1,34 @@
 """What an agent values and where it goes on MultiNorm, as in the ALH paper's toy study."""
 
+import io
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from lightning.pytorch import Trainer
 from torch import Tensor
 
-from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees, evaluation_steps
+from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees
 from lightning_rl.callbacks.diagnostics.multi_norm_pictures import PICTURES
-from lightning_rl.callbacks.diagnostics.pictures import publish
+from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.bundled.multi_norm import MultiNorm
+from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.files import replacing
+from lightning_rl.utils.messages import log
 
 EPISODES = 10
 SWEEP_STATES = np.arange(-1, 602)
 HISTOGRAM_EDGES, BUFFER_EDGES = np.linspace(-10, 610, 100), np.linspace(-10, 610, 500)
+
+
+class Stored(NamedTuple):
+    """What the replay buffer held at a step."""
+
+    observations: Tensor
+    step: int
 
 
 def value_sweep(agent: Any, env: MultiNorm, hypothesis: Tensor | None) -> np.ndarray:
@@ -79,28 +88,60 @@ class MultiNormDiagnostics(Diagnostic):
         if not pl_module.progress.cycles:  # a new run, perhaps with a callback that saw another
             self._history = {}
 
-    def record(self, agent: Any) -> None:
-        steps, to_state = list(evaluation_steps(agent, EPISODES)), self._env.to_state
+    def record(self, scene: Scene) -> None:
+        self._history = self._extended(self._history, scene)
+        self._numbers = self._save_numbers(scene, self._history, _live_buffer(scene.agent))
+
+    def draw(self, scene: Scene) -> None:
+        _draw_numbers(scene, self._numbers)
+
+    def draw_test(self, scene: Scene) -> None:
+        """The run's own records lead up to the tested weights, where it has any."""
+        history = scene.saved_state(type(self)) or self._history
+        earlier = {name: rows[history["steps"] < scene.step] for name, rows in history.items()}
+        buffer = _live_buffer(scene.agent) if scene.agent.run and not scene.saved else _saved_buffer(scene.saved)
+        if buffer is None:
+            log.warning("MultiNormDiagnostics cannot draw buffer_states, which needs a last.ckpt with the buffer.")
+        _draw_numbers(scene, self._save_numbers(scene, self._extended(earlier, scene), buffer))
+
+    def _extended(self, history: dict[str, Tensor], scene: Scene) -> dict[str, Tensor]:
+        steps, to_state = list(scene.steps(EPISODES)), self._env.to_state
         new = {
-            "steps": np.array(agent.progress.steps),
-            "value_sweep": value_sweep(agent, self._env, hypothesis_after(agent, steps[-1])),
+            "steps": np.array(scene.step),
+            "value_sweep": value_sweep(scene.agent, self._env, hypothesis_after(scene.agent, steps[-1])),
             "state_histogram": density(to_state([step.obs for step in steps]), HISTOGRAM_EDGES),
             "last_states": to_state([step.next_obs for step in steps if step.terminated or step.truncated]),
         }
-        for name, values in new.items():
-            row = torch.from_numpy(values)[None]
-            self._history[name] = torch.cat([self._history.get(name, row[:0]), row])
-        buffer = agent.run.stream.buffer
-        self._numbers: dict[str, Any] = {name: rows.numpy() for name, rows in self._history.items()} | {
-            "sweep_states": SWEEP_STATES,
-            "histogram_edges": HISTOGRAM_EDGES,
-            "buffer_density": density(to_state(buffer.columns["vector"][: len(buffer)].cpu().numpy()), BUFFER_EDGES),
-            "buffer_edges": BUFFER_EDGES,
-        }
-        if agent.run.folder is not None:
-            with replacing(agent.run.folder / "multi_norm.npz") as file:
-                np.savez(file, **self._numbers)
+        # There may be fewer scenarios than episodes, and their number may change.
+        missing = EPISODES - len(new["last_states"])
+        new["last_states"] = np.pad(new["last_states"], (0, missing), constant_values=np.nan)
+        rows = {name: torch.from_numpy(values)[None] for name, values in new.items()}
+        return {name: torch.cat([history.get(name, row[:0]), row]) for name, row in rows.items()}
 
-    def draw(self, trainer: Trainer, agent: Any) -> None:
-        for name, picture in PICTURES.items():
-            publish(trainer, agent, name, picture(self._numbers))
+    def _save_numbers(self, scene: Scene, history: dict[str, Tensor], buffer: Stored | None) -> dict[str, Any]:
+        numbers: dict[str, Any] = {name: rows.numpy() for name, rows in history.items()}
+        numbers |= {"sweep_states": SWEEP_STATES, "histogram_edges": HISTOGRAM_EDGES}
+        if buffer is not None:
+            states = self._env.to_state(buffer.observations.cpu().numpy())
+            numbers |= {"buffer_density": density(states, BUFFER_EDGES), "buffer_edges": BUFFER_EDGES}
+            numbers["buffer_step"] = np.array(buffer.step)
+        np.savez(content := io.BytesIO(), **numbers)
+        scene.write("multi_norm.npz", content.getvalue())
+        return numbers
+
+
+def _live_buffer(agent: Any) -> Stored:
+    buffer = agent.run.stream.buffer
+    return Stored(buffer.columns["vector"][: len(buffer)], agent.progress.steps)
+
+
+def _saved_buffer(checkpoint: dict[str, Any]) -> Stored | None:
+    section = checkpoint.get(SECTION, {})
+    buffer = section["run"]["ranks"][0]["stream"].get("buffer") if "run" in section else None
+    return Stored(buffer["columns"]["vector"], section["progress"]["steps"]) if buffer else None
+
+
+def _draw_numbers(scene: Scene, numbers: dict[str, Any]) -> None:
+    for name, picture in PICTURES.items():
+        if name != "buffer_states" or "buffer_density" in numbers:
+            scene.publish(name, picture(numbers))

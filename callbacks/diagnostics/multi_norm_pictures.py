@@ -48,7 +48,7 @@ def last_states(numbers: Numbers) -> "Figure":
     steps = np.broadcast_to(numbers["steps"][:, None], states.shape)
     left, right = states < LOW, states > HIGH
     groups = (
-        ("stayed", ~left & ~right, "o", "tab:blue"),
+        ("stayed", (states >= LOW) & (states <= HIGH), "o", "tab:blue"),
         (f"exit below {LOW:g}", left, "v", "tab:red"),
         (f"exit above {HIGH:g}", right, "^", "tab:orange"),
     )
@@ -65,7 +65,8 @@ def buffer_states(numbers: Numbers) -> "Figure":
     axes = figure.subplots()
     axes.axvspan(*HARD_STARTS, color="0.88", label="hard starts")
     axes.stairs(numbers["buffer_density"], numbers["buffer_edges"], fill=True, label="stored states")
-    axes.set(xlabel="state", ylabel="density", title=f"The replay buffer at step {numbers['steps'][-1]:,}")
+    step = numbers.get("buffer_step", numbers["steps"][-1])
+    axes.set(xlabel="state", ylabel="density", title=f"The replay buffer at step {step:,}")
     axes.legend()
     return figure
 

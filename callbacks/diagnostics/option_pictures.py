@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from lightning.pytorch import Trainer
 
-from lightning_rl.callbacks.diagnostics.base import Diagnostic, evaluation_steps
+from lightning_rl.callbacks.diagnostics.base import Diagnostic
 from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage, require_options
-from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours, publish
+from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours
+from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.utils.messages import log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,13 +27,23 @@ class OptionPictures(Diagnostic):
     def check_agent(self, agent: AgentView) -> None:
         require_options(self, agent)
 
-    def draw(self, trainer: Trainer, agent: Any) -> None:
-        for callback in trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(callback, OptionUsage) and callback.history:
-                publish(trainer, agent, "option_usage", usage_picture(callback.history, agent.options))
-        option, terminated = np.array([step.memory for step in evaluation_steps(agent, 1)], int).T
-        picture = episode_picture(option - 1, terminated.astype(bool), agent.options, agent.progress.steps)
-        publish(trainer, agent, "option_episode", picture)
+    def draw(self, scene: Scene) -> None:
+        options = scene.agent.options
+        if history := _training_history(scene):
+            scene.publish("option_usage", usage_picture(history, options))
+        option, terminated = np.array([step.memory for step in scene.steps(1)], int).T
+        scene.publish("option_episode", episode_picture(option - 1, terminated.astype(bool), options, scene.step))
+
+    def draw_test(self, scene: Scene) -> None:
+        if not _training_history(scene):
+            log.warning("OptionPictures cannot draw option_usage, which needs the run's last.ckpt.")
+        self.draw(scene)
+
+
+def _training_history(scene: Scene) -> list[dict[str, float]]:
+    callbacks = scene.trainer.callbacks  # type: ignore[attr-defined]
+    histories = [callback.history for callback in callbacks if isinstance(callback, OptionUsage)]
+    return scene.saved_state(OptionUsage).get("history") or next(filter(None, histories), [])
 
 
 def usage_picture(history: Sequence[dict[str, float]], options: int) -> "Figure":

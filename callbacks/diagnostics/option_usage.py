@@ -1,5 +1,6 @@
 """How an agent uses its options while it trains, and warnings when they collapse."""
 
+import json
 import math
 from itertools import permutations
 from typing import Any
@@ -8,13 +9,15 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, Trainer
 
+from lightning_rl.callbacks.diagnostics.base import Diagnostic
+from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.batches import Cycle, Rows
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
-from lightning_rl.utils.settings import Count, checked
 
 DOMINANT_SHARE, SHORTEST_DURATION, SMALLEST_DIVERGENCE = 0.95, 1.1, 1e-3
+EPISODES = 10  # in a test that goes by steps
 
 
 def close_stretches(begins: np.ndarray, carried: np.ndarray) -> tuple[list[int], np.ndarray]:
@@ -37,8 +40,10 @@ def require_options(callback: Callback, agent: AgentView) -> None:
         )
 
 
-class OptionUsage(Callback):
+class OptionUsage(Diagnostic):
     """Logs each option's share of steps, how often options end and switch, and how much their policies differ.
+
+    Given to a test, it measures the test's episodes instead, and writes `option_usage.json`.
 
     Args:
         every: Steps to gather for each point; at least one rollout.
@@ -48,7 +53,7 @@ class OptionUsage(Callback):
     """
 
     def __init__(self, every: int = 2000) -> None:
-        self.every = checked("every", every, Count)
+        super().__init__(every)
         self.history: list[dict[str, float]] = []
         self._open: dict[str, list[int]] = {}
         self._memories: list[torch.Tensor] = []
@@ -64,8 +69,17 @@ class OptionUsage(Callback):
     def check_agent(self, agent: AgentView) -> None:
         require_options(self, agent)
 
-    def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
-        self.check_agent(pl_module)
+    def on_test_start(self, trainer: Trainer, pl_module: AgentView) -> None:
+        if not self._has_seen_fit:  # else the agent may have added it unasked
+            super().on_test_start(trainer, pl_module)
+
+    def draw_test(self, scene: Scene) -> None:
+        steps = [(step.episode, *step.memory) for step in scene.steps(scene.plan.episodes or EPISODES)]
+        # One more first step closes the last episode's stretches.
+        episode, option, terminated = np.array([*steps, (-1, 1, 0)], int).T[..., None]
+        previous = np.where(np.diff(episode, axis=0, prepend=-1), 0, np.roll(option, 1))
+        values = _shares(option[:-1], scene.agent.options) | _durations(previous, option, terminated.astype(bool), {})
+        scene.write("option_usage.json", f"{json.dumps(values, indent=2)}\n".encode())
 
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if not pl_module.progress.cycles:  # a new run, perhaps with a callback that saw another
@@ -78,7 +92,7 @@ class OptionUsage(Callback):
             return
         previous, option, terminated = np.moveaxis(torch.cat(self._memories).long().numpy(), -1, 0)
         self._memories = []
-        values = self._usage(previous, option, terminated.astype(bool), pl_module.options)
+        values = _shares(option, pl_module.options) | _durations(previous, option, terminated.astype(bool), self._open)
         if pl_module.options > 1:
             values["divergence"] = _divergence(pl_module, rollout)
             # Options start out alike, so only what lasts is worth a warning.
@@ -87,21 +101,6 @@ class OptionUsage(Callback):
         self.history.append({"step": pl_module.progress.steps, **values})
         for name, value in values.items():
             pl_module.track(f"options/{name}", value)
-
-    def _usage(
-        self, previous: np.ndarray, option: np.ndarray, terminated: np.ndarray, options: int
-    ) -> dict[str, float]:
-        first = previous == 0
-        shares = np.bincount(option.ravel() - 1, minlength=options) / option.size
-        values = {f"share_{index}": share for index, share in enumerate(shares.tolist())}
-        values["share_entropy"] = -sum(share * math.log(share) for share in shares.tolist() if share)
-        for name, events in {"termination": terminated, "switch": (option != previous) & ~first}.items():
-            values[f"{name}_rate"] = float(events.sum() / max(1, (~first).sum()))
-            lengths, still_open = close_stretches(events | first, np.array(self._open.get(name, [0] * option.shape[1])))
-            self._open[name] = still_open.tolist()
-            if lengths:
-                values[f"steps_per_{name}"] = sum(lengths) / len(lengths)
-        return values
 
     def _warn_of_collapse(self, values: dict[str, float], step: int) -> None:
         largest = max(value for name, value in values.items() if name.removeprefix("share_").isdigit())
@@ -114,6 +113,26 @@ class OptionUsage(Callback):
             if shown and sign not in self._warned:
                 self._warned.add(sign)
                 log.warning(f"Options have collapsed at step {step:,}: {sign}.")
+
+
+def _shares(option: np.ndarray, options: int) -> dict[str, float]:
+    shares = (np.bincount(option.ravel() - 1, minlength=options) / option.size).tolist()
+    entropy = -sum(share * math.log(share) for share in shares if share)
+    return {f"share_{index}": share for index, share in enumerate(shares)} | {"share_entropy": entropy}
+
+
+def _durations(
+    previous: np.ndarray, option: np.ndarray, terminated: np.ndarray, carried: dict[str, list[int]]
+) -> dict[str, float]:
+    """The arrays are [time, env]. `carried` holds the lengths of the open stretches, and is brought up to date."""
+    first, values = previous == 0, {}
+    for name, events in {"termination": terminated, "switch": (option != previous) & ~first}.items():
+        values[f"{name}_rate"] = float(events.sum() / max(1, (~first).sum()))
+        lengths, still_open = close_stretches(events | first, np.array(carried.get(name, [0] * option.shape[1])))
+        carried[name] = still_open.tolist()
+        if lengths:
+            values[f"steps_per_{name}"] = sum(lengths) / len(lengths)
+    return values
 
 
 @torch.no_grad()

@@ -1,16 +1,18 @@
 """A VAE's inputs above their reconstructions."""
 
-from typing import Any
-
 import numpy as np
 import torch
-from lightning.pytorch import Trainer
 from PIL import Image
 
 from lightning_rl.callbacks.diagnostics.base import Diagnostic
-from lightning_rl.callbacks.diagnostics.pictures import publish
+from lightning_rl.callbacks.diagnostics.scene import Scene
+from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.data.offline_data import OfflineData
+from lightning_rl.data.run_data import RunData
+from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.envs.display import enlarged
 from lightning_rl.networks.encoders import unit_images
+from lightning_rl.utils.errors import InputError
 
 COLUMNS = 8
 
@@ -22,9 +24,25 @@ class Reconstructions(Diagnostic):
         every: Evaluations between pictures. The run's last evaluation is always drawn.
     """
 
-    def draw(self, trainer: Trainer, agent: Any) -> None:
-        stream = agent.run.stream
-        rows = stream.held_out or stream.rows
+    def check(self, data: RunData) -> None:
+        if not isinstance(data, OfflineData) or data.dataset is None:
+            raise InputError("Reconstructions needs a VAE, and a dataset of frames in an OfflineData.")
+
+    def check_agent(self, agent: AgentView) -> None:
+        if not hasattr(agent, "reconstruct"):
+            raise InputError(f"Reconstructions needs a VAE, not {type(agent).__name__}.")
+
+    def draw(self, scene: Scene) -> None:
+        stream = scene.agent.run.stream
+        self._draw_rows(scene, stream.held_out or stream.rows)
+
+    def draw_test(self, scene: Scene) -> None:
+        assert isinstance(scene.data, OfflineData)
+        training, held_out = scene.data.split(gamma=1)
+        self._draw_rows(scene, held_out or training)
+
+    def _draw_rows(self, scene: Scene, rows: LoggedRows) -> None:
+        agent = scene.agent
         pixels = rows.gather(np.linspace(0, len(rows) - 1, COLUMNS).astype(int)).pixels
         images = unit_images(pixels.to(agent.device), agent.shape)
         pairs = torch.stack([images, agent.reconstruct(images).float()])  # [2, column, channel, height, width]
@@ -33,4 +51,4 @@ class Reconstructions(Diagnostic):
             torch.nn.functional.pad(newest, (1, 1, 1, 1), value=0.5).permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1)
         )
         picture = Image.fromarray((255 * grid).round().byte().cpu().numpy())
-        publish(trainer, agent, "reconstructions", enlarged(picture, images.shape[-1]))
+        scene.publish("reconstructions", enlarged(picture, images.shape[-1]))

@@ -3,15 +3,14 @@
 from contextlib import closing
 from itertools import islice
 
-from lightning.pytorch import Trainer
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from lightning_rl.callbacks.curves import tensorboard_writers
 from lightning_rl.callbacks.diagnostics.base import Diagnostic
-from lightning_rl.callbacks.protocol import AgentView
-from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.callbacks.diagnostics.scene import Scene
+from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.display import Film
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Positive, checked
 
 
@@ -31,25 +30,33 @@ class Video(Diagnostic):
         self.fps, self.max_frames = checked("fps", fps, Positive | None), checked("max_frames", max_frames, Count)
 
     def check(self, data: RunData) -> None:
-        self._real_fps = data.evaluation_recipe.frame_rate()
+        try:
+            self._real_fps = data.evaluation_recipe.frame_rate()
+        except InputError as error:
+            raise InputError(f"Video has nothing to film. {error}") from error
 
-    def draw(self, trainer: Trainer, agent: AgentView) -> None:
-        progress = agent.progress
-        if not (progress.steps and agent.has_policy and agent.run.folder):
+    def draw(self, scene: Scene) -> None:
+        if scene.step:  # else it is pretraining
+            self.draw_test(scene)
+
+    def draw_test(self, scene: Scene) -> None:
+        if not (scene.agent.has_policy and scene.folder):
             return
-        film = Film(self.fps or self._real_fps / self.stride)
-        with closing(
-            agent.play(agent.run.data.evaluation_envs(1), PlayPlan(1, wants_frame=self._wants_frame))
-        ) as steps:
+        film, path = (
+            Film(self.fps or self._real_fps / self.stride),
+            RunPaths(scene.folder).videos / f"step_{scene.step}.gif",
+        )
+        with closing(scene.steps(1, wants_frame=self._wants_frame)) as steps:
             for step in islice(steps, 0, self.stride * self.max_frames, self.stride):
                 film.add(step.frame)
-        gif = film.save(RunPaths(agent.run.folder).videos / f"step_{progress.steps}.gif")
+        gif = film.save(path)
+        scene.written.append(path)
         # `add_video` needs MoviePy only to make the same kind of summary.
         width, height = film.frames[0].size
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)
-        for writer in tensorboard_writers(trainer):
+        for writer in scene.writers:
             writer._get_file_writer().add_summary(
-                Summary(value=[Summary.Value(tag="eval/video", image=image)]), progress.steps
+                Summary(value=[Summary.Value(tag="eval/video", image=image)]), scene.step
             )
 
     def _wants_frame(self, episode: int, time: int) -> bool:

@@ -1,0 +1,96 @@
+"""What a diagnostic looks at, and where its files go: during a run, or in a test of a finished one."""
+
+import io
+from collections.abc import Generator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from lightning.pytorch import Trainer
+from PIL import Image
+
+from lightning_rl.callbacks.curves import tensorboard_writers
+from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.steps import Step
+from lightning_rl.utils.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TESTS_FOLDER = "diagnostics"
+
+
+@dataclass
+class Scene:
+    trainer: Trainer
+    agent: Any
+    data: RunData
+    step: int  # of the run, when the agent had these weights
+    plan: PlayPlan  # its seed and its way of acting
+    folder: Path | None
+    writers: list[Any] = field(default_factory=list)  # TensorBoard's
+    checkpoint: Path | None = None  # the one that holds the most of the tested run
+    written: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def of_fit(cls, trainer: Trainer, agent: Any) -> Self:
+        run = agent.run
+        return cls(
+            trainer, agent, run.data, agent.progress.steps, PlayPlan(1), run.folder, tensorboard_writers(trainer)
+        )
+
+    @classmethod
+    def of_test(cls, trainer: Trainer, agent: Any) -> Self:
+        """Its folder is a new one, so that nothing of the run or of an earlier test is replaced."""
+        data: RunData = trainer.datamodule  # type: ignore[attr-defined]
+        step, checkpoint = agent.progress.steps, None if agent.run else agent.loaded_from
+        if trainer.ckpt_path:
+            step, checkpoint = read_checkpoint(trainer.ckpt_path)[SECTION]["progress"]["steps"], Path(trainer.ckpt_path)
+        paths = RunPaths.around(checkpoint) if checkpoint else None
+        run_folder, root = paths.root if paths else agent.run and agent.run.folder, Path(trainer.default_root_dir)
+        home = run_folder if run_folder and root.resolve() == Path.cwd().resolve() else root
+        versions = (home / TESTS_FOLDER / f"version_{number}" for number in count())
+        folder = next(version for version in versions if not version.exists())
+        usual = agent.progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
+        given = data.test_plan or PlayPlan(data.episodes_to_play(None, data.eval_episodes or 10))
+        plan = PlayPlan(given.episodes, usual if given.seed is None else given.seed, given.explore)
+        return cls(
+            trainer, agent, data, step, plan, folder, [], paths.last if paths and paths.last.is_file() else checkpoint
+        )
+
+    @cached_property
+    def saved(self) -> dict[str, Any]:
+        """The tested run's checkpoint, for what only training can show. Empty if there is none."""
+        return read_checkpoint(self.checkpoint) if self.checkpoint else {}
+
+    def saved_state(self, callback: type) -> dict[str, Any]:
+        state: dict[str, Any] = self.saved.get("callbacks", {}).get(callback.__qualname__, {})
+        return state
+
+    def steps(self, episodes: int, **plan: Any) -> Generator[Step]:
+        """The first episodes of the evaluation or test that just ended, played again one after the other."""
+        wanted = replace(self.plan, episodes=episodes, **plan or {"wants_observations": True})
+        yield from self.agent.play(self.data.evaluation_envs(wanted.envs_wanted), wanted)
+
+    def write(self, name: str | Path, content: bytes) -> None:
+        if self.folder is not None:
+            with replacing(self.folder / name) as file:
+                file.write(content)
+            self.written.append(self.folder / name)
+
+    def publish(self, name: str, picture: "Figure | Image.Image") -> None:
+        """`pictures/<name>.png` holds the latest; TensorBoard keeps each step's."""
+        content = io.BytesIO()
+        if isinstance(picture, Image.Image):
+            picture.save(content, format="png")
+        else:
+            picture.savefig(content, format="png")
+        self.write(RunPaths().pictures / f"{name}.png", content.getvalue())
+        for writer in self.writers:
+            pixels = np.asarray(Image.open(content).convert("RGB"))
+            writer.add_image(f"pictures/{name}", pixels, self.step, dataformats="HWC")
