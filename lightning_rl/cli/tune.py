@@ -59,9 +59,17 @@ def main(arguments: list[str]) -> None:
         )
         summary = tune(search, options.trials, options.seeds, runner)
     spread = "" if summary["std"] is None else f" ± {summary['std']:.1f}"
-    print(f"Best settings, of {summary['best_trial']}: {shlex.join(as_arguments(summary['settings']))}")
+    print(f"{_verdict(summary)} {summary['best_trial']}: {shlex.join(as_arguments(summary['settings']))}")
     print(f"Return on fresh seeds: {summary['mean']:.1f}{spread} (in the search: {summary['search_score']:.1f})")
     print(f"Use them: lightning-rl fit --config {shlex.quote(str(options.out / BEST_CONFIG))}")
+
+
+def _verdict(summary: dict[str, Any]) -> str:
+    tied, complete = 1 + len(summary["tied_trials"]), summary["complete_trials"]
+    if tied == 1:
+        return "Best settings, of"
+    who = f"All {tied} complete trials" if tied == complete else f"{tied} of the {complete} complete trials"
+    return f"{who} tie for the top score, so the search cannot tell their settings apart. It keeps the first,"
 
 
 def share(text: str) -> float:

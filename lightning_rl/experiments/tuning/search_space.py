@@ -40,7 +40,10 @@ class Dimension:
 
 
 def as_arguments(values: dict[str, Any]) -> list[str]:
-    return [f"--{option}={value if isinstance(value, str) else json.dumps(value)}" for option, value in values.items()]
+    return [
+        f"--{option}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for option, value in values.items()
+    ]
 
 
 def read_space(path: Path) -> list[Dimension]:

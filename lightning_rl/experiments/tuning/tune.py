@@ -1,4 +1,4 @@
-"""From a search to its best config, and that config's score on seeds that the search never saw."""
+"""From a search to its best config, and that config's score on seeds and episodes that the search never saw."""
 
 import json
 import statistics
@@ -10,6 +10,7 @@ from lightning_rl.experiments.trials.ranking import Row, write_sheet
 from lightning_rl.experiments.trials.scheduling import Runner
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.trial_set import TrialSet
+from lightning_rl.experiments.tuning.episodes import choose_episodes
 from lightning_rl.experiments.tuning.search import FIRST_SEED, SEARCH, STUDY, Search
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.config_files import dump_yaml, read_yaml
@@ -35,9 +36,9 @@ def require_tunable(base: MethodConfig, count: int, seeds: Sequence[int], out: P
 
 def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> dict[str, Any]:
     """Returns what it writes to summary.json."""
-    paths = RunPaths(search.out)
+    paths, episodes = RunPaths(search.out), choose_episodes(search)
     try:
-        search.run(count, runner)
+        search.run(count, runner, episodes.to_rank)
     finally:
         if rows := search.rows():
             write_sheet(paths.trials, [_flat(row, search) for row in rows])
@@ -48,16 +49,21 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
     _write_best(search, {"seed_everything": seeds[0]} | method.config)
 
     # The best of many scores owes something to luck, so it is not the one to report.
-    log.info(f"{best['trial']} is the best. Scoring its settings on fresh seeds.")
-    final = TrialSet({"": method}, seeds, search.out / FINAL / best["trial"])
+    log.info(f"Scoring the settings of {best['trial']} on fresh seeds.")
+    final = TrialSet(
+        {"": search.make_method(best["settings"] | episodes.to_score)}, seeds, search.out / FINAL / best["trial"]
+    )
     finished = final.run(runner)
     if final.failures:
         raise RunError(f"{len(final.failures)} of {len(seeds)} fresh seeds failed. The same command retries them.")
     scores = {row["seed"]: row["last_evaluation"] for row in finished if row["seed"] in seeds}
+    complete = [row for row in rows if row["status"] == "complete"]
     summary = {
         "best_trial": best["trial"],
         "settings": best["settings"],
         "search_score": best["score"],
+        "tied_trials": [row["trial"] for row in complete[1:] if row["score"] == best["score"]],
+        "complete_trials": len(complete),
         "fresh_scores": {seed: scores[seed] for seed in seeds},
         "mean": statistics.mean(scores.values()),
         "std": statistics.stdev(scores.values()) if len(scores) > 1 else None,
