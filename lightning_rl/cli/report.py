@@ -36,13 +36,21 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--monitor_env", metavar="ID", help="the env of monitor files that do not record theirs")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="seeds the bootstrap (default: %(default)s)")
     parser.add_argument(
+        "--policy",
+        dest="policies",
+        action="append",
+        default=[],
+        metavar="MODULE:NAME",
+        help="a rule of yours, or `random`, as a level line from the runs' evaluation episodes; may be repeated",
+    )
+    parser.add_argument(
         "--label",
         dest="labels",
         action="append",
         nargs=2,
         default=[],
         metavar=("NAME", "TEXT"),
-        help="show a method, given by its name or its folder, or an env as this text; may be repeated",
+        help="show a method (by its name or its folder), a policy or an env as this text; may be repeated",
     )
     parser.add_argument("--xlabel", metavar="TEXT", help="for the curves' axis of steps")
     parser.add_argument("--ylabel", metavar="TEXT", help="for the axis of the metric")

@@ -68,6 +68,7 @@ def test_seeds_pool_across_folders_and_spellings(tmp_path):
     ("change", "labels"),
     [
         ({"model": {"lr": 0.1}}, ["PPO (lr=0.0003)", "PPO (lr=0.1)"]),
+        ({"model": {"lr": {"start": 1, "end": 0}}}, ["PPO (lr=0.0003)", "PPO (lr.end=0, lr.start=1)"]),
         ({"steps": 5}, ["PPO (steps=100000)", "PPO (steps=5)"]),
         ({"other": {"trainer": {"devices": 2}}}, ["PPO (trainer.devices=unset)", "PPO (trainer.devices=2)"]),
         ({"algorithm": "mine.PPO"}, ["PPO (class_path=lightning_rl.PPO)", "PPO (class_path=mine.PPO)"]),

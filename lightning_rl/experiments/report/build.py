@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from lightning_rl.experiments.report.baselines import names_a_policy, play_baselines, require_playable
 from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.escaping import printable
@@ -33,6 +34,7 @@ def write_report(
     max_steps: int | None = None,
     monitor_env: str | None = None,
     seed: int = 0,
+    policies: Sequence[str] = (),
     labels: Sequence[Sequence[str]] = (),
     xlabel: str | None = None,
     ylabel: str | None = None,
@@ -45,10 +47,17 @@ def write_report(
     out = Path(out).expanduser()
     _check_options(out, window, max_steps, seed, width)
     notes: list[str] = []
-    runs = find_runs([Path(path).expanduser() for path in paths], monitor_env, notes)
+    policies = [*policies, *(str(path) for path in paths if names_a_policy(path))]
+    require_playable(policies, metric)
+    runs = find_runs([Path(path).expanduser() for path in paths if not names_a_policy(path)], monitor_env, notes)
+    if not runs:
+        raise InputError("Name some runs too: a policy is played on their evaluation episodes.")
+    if policies and metric == "auto" and any(len(run.evaluations) for run in runs):
+        metric = "evaluation"  # like with like
+    shown = {policy: next((text for name, text in labels if name == policy), policy) for policy in policies}
     results = [
-        score_task(curves, seed, notes)
-        for task in relabel(group_runs(runs, notes), labels)
+        score_task(curves, play_baselines(shown, curves, notes), seed, notes)
+        for task in relabel(group_runs(runs, notes), labels, policies)
         if (curves := task_curves(task, metric, window, max_steps, notes))
     ]
     notes = list(dict.fromkeys(notes))
@@ -59,7 +68,7 @@ def write_report(
     colors, look = choose_colors(results), Look(style, width, xlabel, ylabel)
     files, pictures = make_sheets(results), []
     for stem, result in zip(_file_stems([result.curves.task for result in results]), results, strict=True):
-        figures = {"curves": plot_curves(result.curves, colors, look), "scores": plot_scores(result, colors, look)}
+        figures = {"curves": plot_curves(result, colors, look), "scores": plot_scores(result, colors, look)}
         files |= {f"{stem}_{name}.{kind}": data for name in figures for kind, data in figures[name].items()}
         files[f"{stem}_scores.tex"] = make_latex(result)
         pictures.append({name: figures[name]["png"] for name in figures})

@@ -120,7 +120,12 @@ def _differing(runs: list[RecordedRun]) -> list[str]:
 
 
 def _describe(run: RecordedRun, names: dict[str, str]) -> str:
-    return ", ".join(f"{shown}={run.settings.get(name, 'unset')}" for name, shown in names.items())
+    """A setting may be one value in one method, and have parts in another, such as a schedule's `lr.start`."""
+
+    def has_other_form(name: str) -> bool:
+        return any(name.startswith(f"{own}.") or own.startswith(f"{name}.") for own in run.settings)
+
+    return ", ".join(f"{names[name]}={run.settings.get(name, 'unset')}" for name in names if not has_other_form(name))
 
 
 def _doubts(task: Task) -> list[str]:

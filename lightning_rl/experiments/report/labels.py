@@ -9,9 +9,10 @@ from lightning_rl.experiments.report.grouping import MethodRuns, Task
 from lightning_rl.utils.errors import InputError
 
 
-def relabel(tasks: list[Task], labels: Sequence[Sequence[str]]) -> list[Task]:
+def relabel(tasks: list[Task], labels: Sequence[Sequence[str]], policies: Sequence[str]) -> list[Task]:
     """Each label is a present name, or a method's folder, and the new text. Named methods come first, in that order."""
     names = list(dict.fromkeys(name for task in tasks for name in (*(each.label for each in task.methods), task.title)))
+    names += policies
     for name, text in labels:
         if not text.strip():
             raise InputError(f"--label needs a text for {printable(name)}.")

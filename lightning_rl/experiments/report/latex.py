@@ -25,6 +25,7 @@ def make_latex(result: Result) -> bytes:
         interval = " to ".join(map(number, estimate.interval)) if estimate.interval else "--"
         mean = number(statistics.fmean(scores)) + spread
         rows.append([latex_text(entry.method.label), str(len(scores)), mean, number(estimate.value), interval])
+    rows += [[latex_text(each.label), "--", number(each.value), "--", "--"] for each in result.baselines]
     if not any(estimate.interval for _, estimate in result.ranking):
         rows = [row[:-1] for row in rows]
     header, *body = (" & ".join(row) + r" \\" for row in rows)

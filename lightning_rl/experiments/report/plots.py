@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
-from lightning_rl.experiments.report.curves import MethodCurves, TaskCurves
+from lightning_rl.experiments.report.curves import MethodCurves
 from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.text import INTERVAL
@@ -69,10 +69,10 @@ def choose_colors(results: list[Result]) -> dict[str, Any]:
 
 
 @matplotlib.rc_context(STYLE | PAPER)
-def plot_curves(curves: TaskCurves, colors: dict[str, Any], look: Look) -> dict[str, bytes]:
+def plot_curves(result: Result, colors: dict[str, Any], look: Look) -> dict[str, bytes]:
     """The figure in each of `FORMATS`."""
-    figure = Figure(figsize=(look.width, 0.9 + 0.38 * look.width), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(look.width, 1 + 0.39 * look.width), layout="constrained")
+    axes, curves = figure.subplots(), result.curves
     legend = []
     for index, entry in enumerate(curves.methods):
         # Marks tell the methods apart in grey too. Each method's are set off a little from the others'.
@@ -83,9 +83,11 @@ def plot_curves(curves: TaskCurves, colors: dict[str, Any], look: Look) -> dict[
             axes.plot(trial.last_step, trial.score, color=line["color"], zorder=3, **STOP_MARK)
         count = "" if entry.method.is_renamed else f", {len(entry.trials)} run{'s' * (len(entry.trials) > 1)}"
         legend.append((Line2D([], [], **line), entry.method.label + count))
+    has_dashes = any(line.get_linestyle() == "--" for line in axes.lines)
+    legend += [(axes.axhline(value, **line), label) for label, value, line in _levels(result)]
     if any(entry.stopped for entry in curves.methods):
         legend.append((Line2D([], [], color="0.3", **STOP_MARK), "a run stops here"))
-    if any(line.get_linestyle() == "--" for line in axes.lines):
+    if has_dashes:
         legend.append((Line2D([], [], color="0.3", linestyle="--"), "mean of the remaining runs"))
     _put_legend(axes, legend, "Mean ± 1 std" if look.style == "band" else "One line per run", look)
     axes.set(
@@ -119,12 +121,25 @@ def plot_scores(result: Result, colors: dict[str, Any], look: Look) -> dict[str,
     ]
     if any(estimate.interval for _, estimate in result.ranking):
         legend.append((Patch(color="0.4", alpha=0.25, linewidth=0), INTERVAL))
+    legend += [(axes.axvline(value, **line), label) for label, value, line in _levels(result)]
     _put_legend(axes, legend, None, look)
     measure = f"{look.ylabel}, at the end" if look.ylabel else f"Final {result.curves.measure_in_sentence}"
     room = look.characters - max(len(line) for name in names for line in name.split("\n"))
     axes.set(title=_wrap(result.curves.task.title, room), xlabel=_wrap(measure, room), ylim=(len(names) - 0.5, -0.5))
     axes.grid(True, axis="x")
     return _files(figure)
+
+
+def _levels(result: Result) -> list[tuple[str, float, dict[str, Any]]]:
+    """Each baseline's label, value and line. The lines differ in their dots, since colours stand for methods."""
+    return [
+        (
+            each.label,
+            each.value,
+            {"color": "0.15", "linewidth": 1.1, "dashes": [6, 2] * bool(index) + [1, 2] * max(1, index)},
+        )
+        for index, each in enumerate(result.baselines)
+    ]
 
 
 def _put_legend(axes: Axes, entries: list[tuple[Any, str]], title: str | None, look: Look) -> None:
@@ -177,7 +192,8 @@ def _files(figure: Figure) -> dict[str, bytes]:
     figure.set_layout_engine("none")  # it is laid out once, and not again for each format
     legend = figure.axes[0].get_legend()
     assert legend is not None
-    box = Bbox.union([figure.bbox, legend.get_window_extent()]).transformed(figure.dpi_scale_trans.inverted())
+    legend_box = legend.get_window_extent().transformed(figure.dpi_scale_trans.inverted())
+    box = Bbox.union([figure.bbox_inches, figure.get_tightbbox(), legend_box])
     files = {}
     for kind, metadata in FORMATS.items():
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=250, bbox_inches=box, metadata=metadata)

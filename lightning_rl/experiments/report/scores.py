@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import combinations
 
+from lightning_rl.experiments.report.baselines import Baseline
 from lightning_rl.experiments.report.curves import MethodCurves, TaskCurves
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 
@@ -14,9 +15,10 @@ class Result:
     curves: TaskCurves
     ranking: list[tuple[MethodCurves, Estimate]]  # by interquartile mean, best first
     comparisons: list[tuple[str, str, Estimate]]  # the chance that the first method beats the second
+    baselines: list[Baseline]
 
 
-def score_task(curves: TaskCurves, seed: int, notes: list[str]) -> Result:
+def score_task(curves: TaskCurves, baselines: list[Baseline], seed: int, notes: list[str]) -> Result:
     ranking = [(entry, interquartile_mean(entry.scores, seed=seed)) for entry in curves.methods]
     ranking.sort(key=lambda pair: -pair[1].value)
     comparisons = [
@@ -30,4 +32,4 @@ def score_task(curves: TaskCurves, seed: int, notes: list[str]) -> Result:
                 f"{curves.task.title}, {entry.method.label}: {len(entry.stopped)} of {len(entry.trials)} runs "
                 f"scored at an early step: {stops}. To compare like with like, lower --max_steps."
             )
-    return Result(curves, ranking, comparisons)
+    return Result(curves, ranking, comparisons, baselines)

@@ -44,6 +44,9 @@ def _rows(result: Result) -> dict[str, list[list[Any]]]:
             for trial in entry.trials
         ]
         rows["curves.csv"] += [[label, *point] for point in entry.band.itertuples()]
+    for each in result.baselines:
+        note = "a fixed policy, on the runs' evaluation episodes"
+        rows["scores.csv"].append([each.label, 0, each.value, None, None, note, each.value, *[None] * 6])
     rows["comparisons.csv"] = [[first, second, *_estimate(estimate)] for first, second, estimate in result.comparisons]
     return rows
 

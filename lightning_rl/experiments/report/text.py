@@ -28,7 +28,7 @@ def score_table(result: Result) -> Table:
                 " to ".join(f"{step:,}" for step in sorted({min(ends), max(ends)})),
             ]
         )
-    return rows
+    return rows + [[printable(each.label), "", format(each.value, style), "", "", "", ""] for each in result.baselines]
 
 
 def comparison_table(result: Result) -> Table:
@@ -63,7 +63,9 @@ def terminal_text(results: list[Result], notes: list[str]) -> str:
         lines = [f"{printable(result.curves.task.title)}: final {printable(result.curves.measure_in_sentence)}"]
         table = score_table(result)
         first_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines += ["  ".join([name.ljust(first_width), *map(str.rjust, cells, widths)]) for name, *cells in table]
+        lines += [
+            "  ".join([name.ljust(first_width), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table
+        ]
         blocks.append(lines + [TOO_FEW_SEEDS] * lacks_interval(result))
     if notes:
         blocks.append([f"Note: {printable(note)}" for note in notes])
