@@ -85,6 +85,7 @@ def test_a_trainer_that_has_fitted_draws_its_tests_and_may_test_in_another_env(r
     assert not Path("diagnostics").exists()
 
 
+@pytest.mark.filterwarnings("ignore:Be aware that when using")
 @pytest.mark.parametrize("recorded", [False, True])
 def test_multi_norm_takes_the_runs_records_and_buffer(monkeypatch, recorded):
     without_drawing(monkeypatch)
@@ -101,7 +102,7 @@ def test_multi_norm_takes_the_runs_records_and_buffer(monkeypatch, recorded):
 def test_a_vae_is_drawn_from_its_dataset():
     frames = np.random.default_rng(0).integers(0, 255, (20, 8, 8, 3), np.uint8)
     log = {"observations": frames, "actions": np.linspace(-1, 1, 20)[:, None], "rewards": np.zeros(20)}
-    np.savez("frames.npz", **log, terminals=np.arange(20) == 19)
+    np.savez("frames.npz", **log, terminals=np.arange(20) == 19, timeouts=np.zeros(20, bool))
     fit(VAE(hidden=[2], latent_size=2, batch_size=2), OfflineData("frames.npz", 2), "run")
     outcome = run_cli("test", "--ckpt_path", "run", "--trainer.callbacks", "[Reconstructions]")
     assert outcome.status == 0, outcome.err

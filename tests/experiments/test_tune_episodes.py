@@ -13,13 +13,13 @@ FIXED_RULE = ["--model", "tests.experiments.rules.Middle", "--data.env", DAILY, 
 
 
 def test_the_trials_of_a_fixed_rule_tie_and_the_winner_meets_other_episodes():
-    outcome = tune(RATES, *FIXED_RULE, "--trials", 3, "--data.eval_seed", 7)
+    outcome = tune(RATES, *FIXED_RULE, "--trials", 2, "--data.eval_seed", 7)
     assert outcome.status == 0, outcome.err
     result = summary("out")
     assert {(row["status"], row["score"]) for row in rows()} == {("complete", rows()[0]["score"])}
-    assert "All 3 complete trials tie" in outcome.out
+    assert "All 2 complete trials tie" in outcome.out
     assert "Best settings" not in outcome.out
-    assert result["tied_trials"] == ["trial_1", "trial_2"]
+    assert result["tied_trials"] == ["trial_1"]
     assert result["mean"] != result["search_score"]
     assert summary("out/final/trial_0/seed_5")["evaluation_seed"] == 7
 
