@@ -199,9 +199,3 @@ def _files(figure: Figure) -> dict[str, bytes]:
         figure.savefig(buffer := io.BytesIO(), format=kind, dpi=250, bbox_inches=box, metadata=metadata)
         files[kind] = buffer.getvalue()
     return files
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=200, bbox_inches="tight")
-    return buffer.getvalue()
