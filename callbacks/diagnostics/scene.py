@@ -4,7 +4,6 @@ import io
 from collections.abc import Generator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,9 +14,10 @@ from PIL import Image
 from lightning_rl.callbacks.curves import tensorboard_writers
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.folder import RunPaths, next_version
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.files import replacing
+from lightning_rl.utils.paths import as_path
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,12 +50,14 @@ class Scene:
         data: RunData = trainer.datamodule  # type: ignore[attr-defined]
         step, checkpoint = agent.progress.steps, None if agent.run else agent.loaded_from
         if trainer.ckpt_path:
-            step, checkpoint = read_checkpoint(trainer.ckpt_path)[SECTION]["progress"]["steps"], Path(trainer.ckpt_path)
+            step, checkpoint = (
+                read_checkpoint(trainer.ckpt_path)[SECTION]["progress"]["steps"],
+                as_path(trainer.ckpt_path),
+            )
         paths = RunPaths.around(checkpoint) if checkpoint else None
-        run_folder, root = paths.root if paths else agent.run and agent.run.folder, Path(trainer.default_root_dir)
+        run_folder, root = paths.root if paths else agent.run and agent.run.folder, as_path(trainer.default_root_dir)
         home = run_folder if run_folder and root.resolve() == Path.cwd().resolve() else root
-        versions = (home / TESTS_FOLDER / f"version_{number}" for number in count())
-        folder = next(version for version in versions if not version.exists())
+        folder = next_version(home / TESTS_FOLDER)
         usual = agent.progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
         given = data.test_plan or PlayPlan(data.episodes_to_play(None, data.eval_episodes or 10))
         plan = PlayPlan(given.episodes, usual if given.seed is None else given.seed, given.explore)

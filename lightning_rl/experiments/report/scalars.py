@@ -1,20 +1,27 @@
-"""The curves that a run logged, read from its TensorBoard files."""
+"""The curves that a run logged, read from its TensorBoard files or a CSVLogger's table."""
 
+import io
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from lightning_rl.experiments.report.logs import read_log
 from lightning_rl.utils.errors import InputError
 
+EVENTS, TABLE = "events.out.tfevents.*", "metrics.csv"
 _HEADER, _FOOTER = 12, 4  # a record is its length, a checksum, the event, and another checksum
 _LONGEST_MARK = 32  # an event that marks a resume is shorter than this
 
 
 def read_scalar(folder: Path, tag: str) -> np.ndarray:
     """[point, (step, value)]. What a killed run logged beyond its checkpoint gives way to the resumed run's points."""
+    if (table := _table(folder)) is not None:  # which a resumed run has already cut back
+        rows = pd.DataFrame({"step": table["step"], "value": table.get(tag)}, dtype=float).dropna()
+        return np.asarray(rows.drop_duplicates("step", keep="last").sort_values("step"))
     points: list[tuple[int, float]] = []
     resumed_at = np.inf
     for event in _events(folder, tag.encode(errors="replace")):
@@ -31,8 +38,21 @@ def read_scalar(folder: Path, tag: str) -> np.ndarray:
 
 
 def scalar_tags(folder: Path) -> set[str]:
+    if (table := _table(folder)) is not None:
+        return set(table.columns) - {"step"}
     values = (value for event in _events(folder, b"") for value in event.summary.value)
     return {value.tag for value in values if value.HasField("simple_value")}
+
+
+def _table(folder: Path) -> pd.DataFrame | None:
+    if not (folder / TABLE).is_file() or any(folder.glob(EVENTS)):
+        return None
+    data = read_log(folder / TABLE)
+    try:
+        table = pd.read_csv(io.BytesIO(data[: data.rfind(b"\n") + 1] or b"step"), dtype=float, index_col=False)
+    except ValueError as error:
+        raise InputError(f"{folder / TABLE} is not a comma-separated table of numbers: {error}") from error
+    return table.reindex(columns=table.columns.union(["step"]))
 
 
 def _events(folder: Path, wanted: bytes) -> Iterator[Any]:
@@ -41,7 +61,7 @@ def _events(folder: Path, wanted: bytes) -> Iterator[Any]:
     from tensorboard.compat.proto.event_pb2 import Event
 
     files = []
-    for path in sorted(folder.glob("events.out.tfevents.*")):
+    for path in sorted(folder.glob(EVENTS)):
         records = _records(path)
         try:
             first = Event.FromString(next(records, b""))
