@@ -49,21 +49,16 @@ class Scene:
         """Its folder is a new one, so that nothing of the run or of an earlier test is replaced."""
         data: RunData = trainer.datamodule  # type: ignore[attr-defined]
         step, checkpoint = agent.progress.steps, None if agent.run else agent.loaded_from
-        if trainer.ckpt_path:
-            step, checkpoint = (
-                read_checkpoint(trainer.ckpt_path)[SECTION]["progress"]["steps"],
-                as_path(trainer.ckpt_path),
-            )
-        paths = RunPaths.around(checkpoint) if checkpoint else None
-        run_folder, root = paths.root if paths else agent.run and agent.run.folder, as_path(trainer.default_root_dir)
+        run_folder = agent.run.folder if agent.run else None
+        if trainer.ckpt_path:  # an agent that has trained keeps its own progress when it takes these weights
+            checkpoint = as_path(trainer.ckpt_path)
+            step = read_checkpoint(checkpoint)[SECTION]["progress"]["steps"]
+        if checkpoint and (paths := RunPaths.around(checkpoint)):
+            run_folder, checkpoint = paths.root, paths.last if paths.last.is_file() else checkpoint
+        root = as_path(trainer.default_root_dir)
         home = run_folder if run_folder and root.resolve() == Path.cwd().resolve() else root
-        folder = next_version(home / TESTS_FOLDER)
-        usual = agent.progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
-        given = data.test_plan or PlayPlan(data.episodes_to_play(None, data.eval_episodes or 10))
-        plan = PlayPlan(given.episodes, usual if given.seed is None else given.seed, given.explore)
-        return cls(
-            trainer, agent, data, step, plan, folder, [], paths.last if paths and paths.last.is_file() else checkpoint
-        )
+        plan = _test_plan(data, agent.progress.seed_for("test"))
+        return cls(trainer, agent, data, step, plan, next_version(home / TESTS_FOLDER), checkpoint=checkpoint)
 
     @cached_property
     def saved(self) -> dict[str, Any]:
@@ -96,3 +91,10 @@ class Scene:
         for writer in self.writers:
             pixels = np.asarray(Image.open(content).convert("RGB"))
             writer.add_image(f"pictures/{name}", pixels, self.step, dataformats="HWC")
+
+
+def _test_plan(data: RunData, own_seed: int) -> PlayPlan:
+    """The test's episodes, without its watchers."""
+    given = data.test_plan or PlayPlan(data.episodes_to_play(None, data.eval_episodes or 10))
+    seed = next(seed for seed in (given.seed, data.fixed_seed, own_seed) if seed is not None)
+    return PlayPlan(given.episodes, seed, given.explore)
