@@ -27,6 +27,7 @@ nav:
       - trials.md
       - comparing.md
       - reports.md
+      - ablation.md
       - tuning.md
       - scaling.md
       - lightning.md

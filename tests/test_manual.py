@@ -28,6 +28,7 @@ SHORTER = {
     "record": ["--steps", 100],
     "test": ["--episodes", 1],
 }
+PAGES.remove(ROOT / "docs/ablation.md")  # test_ablation_guide.py runs it, and checks what it makes
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser
 
+from lightning_rl.cli.draw_model import draw_model
 from lightning_rl.cli.play_command import PlayingCommand
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.display import Film, Window
@@ -89,4 +90,5 @@ class Test(PlayingCommand):
 
 
 def main(arguments: list[str]) -> None:
-    Test(arguments).test()
+    if not draw_model(arguments):
+        Test(arguments).test()

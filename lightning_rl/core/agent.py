@@ -65,6 +65,7 @@ class Agent(Model):
         self.ranks, self.updater = Ranks(), Updater(self)
         self._progress = Progress()
         self._is_trained = False
+        self.loaded_from: Path | None = None  # the checkpoint
         self._initial_weights: Path | None = None
         self._run_owner: object = None
         self._weights_left_run = False
@@ -185,7 +186,8 @@ class Agent(Model):
         for lightning_option in ("hparams_file", "strict", "weights_only"):
             settings.pop(lightning_option, None)
         agent = cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings)
-        recall_episodes(find_checkpoint(checkpoint_path), agent.progress)
+        agent.loaded_from = find_checkpoint(checkpoint_path)
+        recall_episodes(agent.loaded_from, agent.progress)
         return agent.to(map_location or "cpu")
 
     @classmethod
@@ -246,7 +248,8 @@ class Agent(Model):
 
     def configure_callbacks(self) -> list[Callback]:
         keep_metrics_tables(self.trainer)
-        return missing_callbacks(self.trainer, [TrainerSetup(), *self.default_callbacks()])
+        diagnostics = self.default_callbacks() if self.trainer.state.fn == "fit" else []  # a test draws only if asked
+        return missing_callbacks(self.trainer, [TrainerSetup(), *diagnostics])
 
     def setup(self, stage: str) -> None:
         trainer, data = self.trainer, self._data

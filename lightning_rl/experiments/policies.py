@@ -13,6 +13,7 @@ from lightning_rl.core.rules import Rule
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint
+from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.steps import finished_episodes
 from lightning_rl.utils.errors import InputError, describe_exception, suggest
@@ -34,6 +35,7 @@ def find_policy(policy: Any) -> Agent:
         return policy
     if is_saved(policy):
         agent = Agent.from_checkpoint(open_checkpoint(policy))
+        agent.loaded_from = find_checkpoint(policy)
         agent.policy()  # refuses a model that has none
         return agent
     if not isinstance(policy, str):

@@ -49,13 +49,13 @@ class Search:
         self._require_same_search()
         self._open: dict[str, _Evaluations] = {}
 
-    def run(self, count: int, runner: Runner) -> None:
-        """Until the study has `count` trials, and none of them is unfinished."""
+    def run(self, count: int, runner: Runner, fixed: dict[str, Any]) -> None:
+        """Until the study has `count` trials, and none of them is unfinished. Each also gets the `fixed` options."""
         broken = [trial.number for trial in self.study.trials if not trial.state.is_finished()]
         numbers = [*broken, *range(len(self.study.trials), count)]
         done = [read_summary(self._folder(number)).get("steps", 0) for number in numbers]
         steps = sum(max(0, self.base.budget - each) for each in done)
-        trials = self._trials(numbers)
+        trials = self._trials(numbers, fixed)
         run_trials(trials, runner, count=len(numbers), steps=steps, on_end=self._tell, is_hopeless=self._is_hopeless)
 
     def rows(self) -> list[Row]:
@@ -76,13 +76,13 @@ class Search:
         if changes := describe_changes(saved | stored["space"], given | space):
             raise InputError(f"{self.out} holds another search ({changes}). Repeat it, or choose another --out.")
 
-    def _trials(self, numbers: list[int]) -> Iterator[PlannedTrial]:
+    def _trials(self, numbers: list[int], fixed: dict[str, Any]) -> Iterator[PlannedTrial]:
         for number in numbers:
             asked = self._ask(number)
             settings = {dimension.option: dimension.draw(asked) for dimension in self.space}
             asked.set_user_attr("settings", settings)
             try:
-                method = self.make_method(settings)
+                method = self.make_method(settings | fixed)
             except InputError as error:  # each value was checked alone, but they may not go together
                 self._fail(asked, str(error))
                 log.warning(f"{_name(number)} failed: {error}")
