@@ -180,7 +180,8 @@ def _draw_lines(axes: Axes, entry: MethodCurves, line: dict[str, Any]) -> None:
 
 
 def _draw_line(axes: Axes, values: pd.Series, line: dict[str, Any]) -> None:
-    axes.plot(values, **line | ({"markevery": None} if len(values) < 2 else {}))
+    style: dict[str, Any] = line | ({"markevery": None} if len(values) < 2 else {})
+    axes.plot(values, **style)
 
 
 def _wrap(name: str, width: int = 48) -> str:
