@@ -34,7 +34,7 @@ def worker(monkeypatch):
     monkeypatch.setattr(ray_worker, "LocalJob", job)
     monkeypatch.setattr(ray_worker, "WAIT_SECONDS", 0)
     save(HOME, 1)
-    worker = ray_worker.Worker(print, ".")
+    worker = ray_worker.Worker(print, ".", 0)
     worker.start(PlannedTrial("seed_0", None, 0, HOME.root), whole_folder(HOME))
     return worker, RunPaths(job.call_args.args[1].folder)
 
