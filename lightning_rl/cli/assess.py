@@ -1,0 +1,76 @@
+"""`lightning-rl assess`."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.cli import LightningArgumentParser
+
+from lightning_rl.cli.parsing import Command, as_config, option_value
+from lightning_rl.core.agent import Agent
+from lightning_rl.data.offline_data import OfflineData
+from lightning_rl.data.run_data import RunData
+from lightning_rl.experiments.assess.assessment import PAGE, assess, write_assessment
+from lightning_rl.experiments.assess.text import summary
+from lightning_rl.experiments.report.escaping import printable
+from lightning_rl.experiments.saved_runs import open_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import is_placeholder
+
+# They say how a run learned and was evaluated, and not how its log is read.
+TRAINING_SETTINGS = {*RunData.setting_types, "action_range", "subsample", "held_out"} - {"max_episode_steps"}
+
+
+class Assess(Command):
+    """Judge from a log alone whether a policy is better than the logged behaviour, or say that the log cannot tell.
+
+    The log is the run's own, unless `--data.dataset` names another. One of the same format is read as the run's was.
+    """
+
+    name = "assess"
+    takes_model = False
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its last one.")
+        parser.add_argument("--out", type=str | None, help="The folder for the page and assessment.json.")
+
+    def before_instantiate_classes(self) -> None:
+        self.config.trainer.update(False, "logger").update("cpu", "accelerator")  # it is built, but never runs
+
+
+def main(arguments: list[str]) -> None:
+    run = option_value(arguments, "--ckpt_path")
+    path = run and find_checkpoint(RunPaths(run).last if Path(run).is_dir() else run)
+    checkpoint = open_checkpoint(path) if path else {SECTION: {"data": None}}
+    settings = _log_settings(checkpoint[SECTION]["data"], option_value(arguments, "--data.dataset"))
+    inherited = as_config({"data": {"class_path": "lightning_rl.OfflineData", "init_args": settings}})
+    command = Assess([*inherited, *arguments])
+    config, data = command.config, command.datamodule
+    if not (path and config.out):
+        raise InputError("Name the run with --ckpt_path, and the folder to write to with --out.")
+    if (out := Path(config.out).expanduser()).is_file():
+        raise InputError(f"--out must be a folder, but {out} is a file.")
+    if not isinstance(data, OfflineData) or data.env is not None:
+        raise InputError("`assess` uses a log and no env. To try a policy in an env, use `test` or `compare`.")
+    if data.dataset is None:
+        raise InputError("The run has no log that it could be judged from. Name one with --data.dataset.")
+
+    ranks = checkpoint[SECTION].get("run", {}).get("ranks")  # only a checkpoint that can resume has them
+    learned_from = ranks[0]["stream"].get("fingerprint") if ranks else None
+    agent = Agent.from_checkpoint(checkpoint)
+    agent.policy()  # refuses a model that has none
+    found = assess(agent, data, seed=config.seed_everything, learned_from=learned_from)
+    names = (data.columns or {}).get("actions", [])
+    write_assessment(found, out, str(path), str(data.dataset), [names] if isinstance(names, str) else names)
+    print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")
+
+
+def _log_settings(saved: dict[str, Any] | None, given: str | None) -> dict[str, Any]:
+    """How the run read its log, as far as that applies to the one that is given."""
+    settings = saved["settings"] if saved else {}
+    if (own := settings.get("dataset")) is None or is_placeholder(own):
+        return {}
+    if given is not None and Path(given).suffix.lower() != Path(own).suffix.lower():
+        return {}
+    return {name: settings[name] for name in OfflineData.setting_types.keys() - TRAINING_SETTINGS if name in settings}

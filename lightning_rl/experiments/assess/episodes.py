@@ -1,0 +1,88 @@
+"""A log's episodes as tensors, and what a policy would have done in them."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, one_hot
+
+from lightning_rl.core.agent import Agent
+from lightning_rl.data.batches import Rows
+from lightning_rl.data.streams.dataset import LoggedRows
+from lightning_rl.networks.normalizers import LIMIT, Preprocessor
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.system_memory import require_memory
+
+IMAGE_SIDE = 12
+BLOCK = 512  # rows of images take much memory inside a policy
+
+
+class LoggedEpisodes:
+    """Whole episodes, in order. Within one, each row leads to the next.
+
+    Attributes:
+        horizon: The length of the longest episode.
+        spans: The steps over which each episode's return counts: its own if it was cut off, else the horizon.
+        is_informative: The rows that show what follows an action. One at the horizon does not: logs often mark a time
+            limit as terminal.
+    """
+
+    def __init__(self, rows: LoggedRows) -> None:
+        self.rows, self.choices = rows, rows.actions.choices
+        observations = rows.observations
+        low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
+        self._preprocessor = Preprocessor(low, high, observations.choices, normalize=False)
+        require_memory(16 * len(rows) * self._preprocessor.size, "Assessing this log", "Use --data.subsample.")
+        parts = [(self._states(block), block.action, block.reward, block.discount) for block in rows.blocks(BLOCK)]
+        self.states, actions, self.rewards, self.discounts = map(torch.cat, zip(*parts, strict=True))
+        self.actions = actions.reshape(len(rows), -1)
+        continuous = self.states[:, : self._preprocessor.continuous]
+        continuous.copy_(standardized(continuous).clamp(-LIMIT, LIMIT))
+
+        ends = torch.from_numpy(rows.dataset.ends[rows.chosen])
+        self.episode = ends.cumsum(0) - ends.long()  # of each row
+        self.lengths = self.episode.bincount()
+        self.starts = self.lengths.cumsum(0) - self.lengths
+        self.time = torch.arange(len(rows)) - self.starts[self.episode]
+        self.following = torch.arange(len(rows)) + ~ends
+        self.horizon = int(self.lengths.max())
+        self.spans = torch.where(self.discounts[ends] == 0, self.horizon, self.lengths)
+        self.is_informative = (~ends | (self.discounts == 0)) & (self.time < self.horizon - 1)
+        self.returns = torch.zeros(len(self.starts)).double().index_add(0, self.episode, self.rewards.double())
+
+    def inputs(self, actions: Tensor) -> Tensor:
+        """Each state with an action, for a network."""
+        if self.choices:
+            actions = torch.cat([one_hot(actions[:, part], count) for part, count in enumerate(self.choices)], dim=1)
+        return torch.cat([self.states, 2.0 * actions], dim=1)  # amounts then spread about as widely as states
+
+    def actions_of(self, agent: Agent) -> Tensor:
+        """What the agent would do in each row's state, without noise, on the scale of the logged actions."""
+        policy, chosen = agent.policy(), []
+        for block in self.rows.blocks(BLOCK):
+            policy.memory = np.zeros((block.count, agent.memory_size), np.float32)
+            _, mapped = policy.step(block.vector.numpy(), block.pixels.numpy(), np.zeros(block.count, np.float32))
+            if policy.memory.any():
+                raise InputError(
+                    f"{type(agent).__name__} cannot be assessed from a log: its actions depend on a memory of its own "
+                    "earlier steps, which the log does not hold. Try it in an env, with `lightning-rl test`."
+                )
+            chosen.append(self.rows.actions.from_env(torch.tensor(mapped)))
+        actions = torch.cat(chosen).reshape(self.actions.shape)
+        if not actions.isfinite().all():
+            raise InputError("The policy gives actions that are not finite for some of the log's observations.")
+        return actions
+
+    def _states(self, block: Rows) -> Tensor:
+        shapes = self.rows.observations.images
+        parts = [self._preprocessor(block.vector, block.pixels[:, :0]).float()]
+        for pixels, shape in zip(block.pixels.split(list(map(math.prod, shapes)) or 1, dim=1), shapes, strict=False):
+            parts.append(adaptive_avg_pool2d(pixels.reshape(-1, *shape) / 255, IMAGE_SIDE).flatten(1))
+        return torch.cat(parts, dim=1)
+
+
+def standardized(values: Tensor) -> Tensor:
+    """Each column with mean 0 and deviation 1, in whatever units it came. A constant one becomes 0."""
+    centered = values.double() - values.double().mean(dim=0)
+    return (centered / centered.square().mean(dim=0).sqrt().clamp(min=1e-30)).float()

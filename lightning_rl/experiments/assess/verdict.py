@@ -1,0 +1,174 @@
+"""From evidence to `better`, `worse` or `cannot tell`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from lightning_rl.data.datasets import Dataset
+from lightning_rl.experiments.assess.evidence import Evidence
+
+BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+CONFIDENCE = 0.95
+FEWEST_EPISODES = 20
+LONGEST_HORIZON = 2000
+MOST_UNTRIED = 0.1
+MOST_ON_FRINGE = 1 / 3
+LEAST_VARIETY = 0.04
+CALIBRATION_SLACK = 0.25  # of the returns' deviation, or of the difference that is claimed
+NEGLIGIBLE = 0.02  # of the returns' deviation
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    finding: str
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: str
+    checks: list[Check]
+    difference: Estimate | None  # the policy's mean return less the log's; None unless every check passed
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the verdict is `cannot tell`."""
+        if self.verdict == CANNOT_TELL and self.difference:
+            return ["The policy's return is too close to the log's for this much data to tell them apart."]
+        return [check.finding for check in self.checks if not check.passed]
+
+
+def check_log(dataset: Dataset) -> list[Check]:
+    """What must hold before a fit is worth making."""
+    lengths = dataset.episode_lengths()
+    strays = int(((lengths == 1) & ~dataset.terminals[dataset.ends]).sum())
+    count, longest = len(lengths) - strays, int(lengths.max())
+    cutting = "If the process runs on without end, cut it into stretches with --data.max_episode_steps."
+    if strays > len(dataset) / 2:
+        finding = (
+            "Most rows stand alone, so the log does not show what an action leads to later. Put the rows in time "
+            "order. If each decision is complete in itself, mark its row as terminal."
+        )
+        return [Check("episodes", False, finding)]
+    if count < FEWEST_EPISODES:
+        finding = f"The log has too few episodes: {count}, where it takes at least {FEWEST_EPISODES}. {cutting}"
+        return [Check("episodes", False, finding)]
+    checks = [Check("episodes", True, f"The log has {count:,} episodes, and it takes at least {FEWEST_EPISODES}.")]
+    if longest > LONGEST_HORIZON:
+        finding = f"The fit cannot span episodes of {longest:,} steps: it looks at most {LONGEST_HORIZON:,} ahead."
+        checks.append(Check("horizon", False, f"{finding} {cutting}"))
+    return checks
+
+
+def judge(checks: list[Check], evidence: Evidence | None) -> Judgement:
+    """`checks` are those of the log. If one of them failed, there is no evidence."""
+    if evidence is None:
+        return Judgement(CANNOT_TELL, checks, None)
+    differences = evidence.policy_curves[:, -1] - evidence.refitted_curves[:, -1]
+    returns, untried = evidence.returns, untried_share(evidence)
+    error, noise = calibration_error(evidence)
+    allowed = noise + CALIBRATION_SLACK * max(returns.std(), min(abs(np.median(differences)), abs(returns.mean())))
+    checks = [
+        *checks,
+        _variety(evidence),
+        _support(untried),
+        _calibration(error, allowed + _rounding(evidence)),
+        _horizon(evidence),
+    ]
+    if len(evidence.logged_curve) > 1:
+        checks.append(_drift(evidence))
+    if not all(check.passed for check in checks):
+        return Judgement(CANNOT_TELL, checks, None)
+
+    # An untried action could lead to anything, so that share of the episodes counts as the worst and best logged.
+    value, reach = float(differences.mean()), float(half_width(differences)) + abs(error)
+    low = value - reach - untried * float(returns.mean() - returns.min())
+    high = value + reach + untried * float(returns.max() - returns.mean())
+    negligible = NEGLIGIBLE * returns.std() + _rounding(evidence)
+    verdict = BETTER if low > negligible else WORSE if high < -negligible else CANNOT_TELL
+    return Judgement(verdict, checks, Estimate(value, low, high))
+
+
+def half_width(members: np.ndarray) -> np.ndarray:
+    """Of the interval around their mean. Refits scatter as estimates from other logs would, so there is no √n."""
+    width: np.ndarray = stats.t.ppf((1 + CONFIDENCE) / 2, len(members) - 1) * members.std(axis=0, ddof=1)
+    return width
+
+
+def untried_share(evidence: Evidence) -> float:
+    """In the log's states, or on the policy's own path if that is more."""
+    logged = float((evidence.policy_support < 0).mean())
+    return max(logged, evidence.untried_on_path) if len(evidence.logged_curve) > 1 else logged
+
+
+def calibration_error(evidence: Evidence) -> tuple[float, float]:
+    """The mean error in predicting the returns of unseen episodes, and how much of that chance could explain."""
+    errors = (evidence.predicted - evidence.returns)[~np.isnan(evidence.predicted)]
+    return (float(errors.mean()), 2 * float(stats.sem(errors))) if len(errors) > 1 else (np.inf, 0.0)
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _rounding(evidence: Evidence) -> float:
+    return 1e-6 * max(map(abs, evidence.possible))
+
+
+def _variety(evidence: Evidence) -> Check:
+    if evidence.variety >= LEAST_VARIETY:
+        return Check("variety", True, "The log tried different actions in like situations.")
+    finding = (
+        "The log nearly always takes the same action in the same situation, so it does not show what another would "
+        "do. Log a period in which the actions vary at random, within safe limits."
+    )
+    return Check("variety", False, finding)
+
+
+def _support(untried: float) -> Check:
+    finding = (
+        f"{untried:.0%} of the policy's actions were seldom or never tried in such a situation; at most "
+        f"{MOST_UNTRIED:.0%} may be."
+    )
+    advice = " Train a policy that stays closer to the log, or log more varied actions."
+    return Check("support", untried <= MOST_UNTRIED, finding + advice * (untried > MOST_UNTRIED))
+
+
+def _calibration(error: float, allowed: float) -> Check:
+    passed = bool(abs(error) <= allowed)
+    finding = (
+        f"Asked for the log's own mean return, on episodes that it had not seen, the fit is off by {number(abs(error))}"
+        f"; at most {number(allowed)} is allowed."
+    )
+    return Check("calibration", passed, finding + " The observations may lack something that matters." * (not passed))
+
+
+def _horizon(evidence: Evidence) -> Check:
+    """Errors compound from step to step, and a fit that has run away ends where no rewards could add up to."""
+    (low, high), finals, steps = evidence.possible, evidence.policy_curves[:, -1], len(evidence.logged_curve)
+    slack = 0.1 * (high - low) + _rounding(evidence)
+    passed = bool(((finals >= low - slack) & (finals <= high + slack)).all())
+    span = f"the {steps:,} steps of the longest episode" if steps > 1 else "the one step of an episode"
+    finding = (
+        f"Over {span}, every refit stays near what the logged rewards could add up to."
+        if passed
+        else f"The fit cannot span {span}: it runs away, beyond what the logged rewards could add up to."
+    )
+    return Check("horizon", passed, finding)
+
+
+def _drift(evidence: Evidence) -> Check:
+    finding = (
+        f"The policy would spend about {evidence.fringe_on_path:.0%} of its time at the edge of the situations in the "
+        f"log, or beyond; at most {MOST_ON_FRINGE:.0%} is allowed."
+    )
+    return Check("drift", evidence.fringe_on_path <= MOST_ON_FRINGE, finding)
