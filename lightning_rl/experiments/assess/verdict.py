@@ -76,15 +76,16 @@ def judge(checks: list[Check], evidence: Evidence | None) -> Judgement:
     differences = evidence.policy_curves[:, -1] - evidence.refitted_curves[:, -1]
     returns, untried = evidence.returns, untried_share(evidence)
     error, noise = calibration_error(evidence)
-    allowed = noise + CALIBRATION_SLACK * max(returns.std(), min(abs(np.median(differences)), abs(returns.mean())))
+    claimed = abs(differences.mean()) if _is_bounded(evidence) else 0
+    allowed = noise + CALIBRATION_SLACK * max(returns.std(), claimed) + _rounding(evidence)
     checks = [
         *checks,
         _variety(evidence),
         _support(untried),
-        _calibration(error, allowed + _rounding(evidence)),
+        _calibration(error, allowed),
         _horizon(evidence),
     ]
-    if len(evidence.logged_curve) > 1:
+    if _has_path(evidence):
         checks.append(_drift(evidence))
     if not all(check.passed for check in checks):
         return Judgement(CANNOT_TELL, checks, None)
@@ -107,7 +108,7 @@ def half_width(members: np.ndarray) -> np.ndarray:
 def untried_share(evidence: Evidence) -> float:
     """In the log's states, or on the policy's own path if that is more."""
     logged = float((evidence.policy_support < 0).mean())
-    return max(logged, evidence.untried_on_path) if len(evidence.logged_curve) > 1 else logged
+    return max(logged, evidence.untried_on_path) if _has_path(evidence) else logged
 
 
 def calibration_error(evidence: Evidence) -> tuple[float, float]:
@@ -122,6 +123,18 @@ def number(value: float) -> str:
 
 def _rounding(evidence: Evidence) -> float:
     return 1e-6 * max(map(abs, evidence.possible))
+
+
+def _is_bounded(evidence: Evidence) -> bool:
+    """Errors compound from step to step, and a fit that has run away ends where no rewards could add up to."""
+    (low, high), finals = evidence.possible, np.r_[evidence.policy_curves[:, -1], evidence.refitted_curves[:, -1]]
+    slack = 0.1 * (high - low) + _rounding(evidence)
+    return bool(((finals >= low - slack) & (finals <= high + slack)).all())
+
+
+def _has_path(evidence: Evidence) -> bool:
+    """Whether the policy goes anywhere, and the fit can say where."""
+    return len(evidence.logged_curve) > 1 and _is_bounded(evidence)
 
 
 def _variety(evidence: Evidence) -> Check:
@@ -153,10 +166,7 @@ def _calibration(error: float, allowed: float) -> Check:
 
 
 def _horizon(evidence: Evidence) -> Check:
-    """Errors compound from step to step, and a fit that has run away ends where no rewards could add up to."""
-    (low, high), finals, steps = evidence.possible, evidence.policy_curves[:, -1], len(evidence.logged_curve)
-    slack = 0.1 * (high - low) + _rounding(evidence)
-    passed = bool(((finals >= low - slack) & (finals <= high + slack)).all())
+    passed, steps = _is_bounded(evidence), len(evidence.logged_curve)
     span = f"the {steps:,} steps of the longest episode" if steps > 1 else "the one step of an episode"
     finding = (
         f"Over {span}, every refit stays near what the logged rewards could add up to."
