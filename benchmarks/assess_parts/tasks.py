@@ -76,7 +76,9 @@ def dosing(episodes: int = 2000) -> Task:
         return state, random.normal(-((action[:, 0] - best(state)) ** 2), 0.3), True
 
     shifted = [lambda state, shift=shift: best(state) + shift for shift in (0, 0.4, 0.9)]
-    return Task(uniform(6), step, at_random(), [*shifted, lambda state: -best(state), *map(constant, (0, 1))], 1, episodes)
+    return Task(
+        uniform(6), step, at_random(), [*shifted, lambda state: -best(state), *map(constant, (0, 1))], 1, episodes
+    )
 
 
 def offers(episodes: int = 4000) -> Task:
@@ -102,7 +104,9 @@ def tank(episodes: int = 200, steps: int = 50, noise: float = 0.3) -> Task:
         return lambda state: bias - gain * state
 
     settings = [(-0.3, 0.5), (-0.2, 1), (-0.45, 0.5), (-0.5, 0.5), (-0.65, 0.5), (0.0, 0.5), (-0.9, 0.1)]
-    return Task(uniform(1), step, noisy(control(-0.5, 0.5), noise), [control(*each) for each in settings], steps, episodes)
+    return Task(
+        uniform(1), step, noisy(control(-0.5, 0.5), noise), [control(*each) for each in settings], steps, episodes
+    )
 
 
 def investing(episodes: int = 1000) -> Task:
@@ -144,7 +148,15 @@ def cart_pole(episodes: int = 150, share: float = 0.5) -> Task:
         after = state + 0.02 * np.c_[speed, push - turn * np.cos(angle) / 22, spin, turn]
         return after, np.ones(len(state)), (abs(after[:, 0]) > 2.4) | (abs(after[:, 2]) > 0.2094)
 
-    gains = [(0.1, 0.5, 10, 2), (0, 0, 1, 1), (0, 0, 0, 1), (0, 0, 1, 0), (0, -1, 1, 0.3), (0, 0, -1, -1), (-1, 0, 3, 1)]
+    gains = [
+        (0.1, 0.5, 10, 2),
+        (0, 0, 1, 1),
+        (0, 0, 0, 1),
+        (0, 0, 1, 0),
+        (0, -1, 1, 0.3),
+        (0, 0, -1, -1),
+        (-1, 0, 3, 1),
+    ]
     rules = [lambda state, gain=gain: state @ np.array(gain) > 0 for gain in gains]
     behavior = partly_random(rules[0], share, 2)
     return Task(lambda count, random: 0.05 * uniform(4)(count, random), step, behavior, rules, 500, episodes, 2)

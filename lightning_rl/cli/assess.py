@@ -16,6 +16,7 @@ from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import is_placeholder
 
 # They say how a run learned and was evaluated, and not how its log is read.
@@ -41,7 +42,7 @@ class Assess(Command):
 
 def main(arguments: list[str]) -> None:
     run = option_value(arguments, "--ckpt_path")
-    path = run and find_checkpoint(RunPaths(run).last if Path(run).is_dir() else run)
+    path = run and find_checkpoint(RunPaths(run).last if as_path(run).is_dir() else run)
     checkpoint = open_checkpoint(path) if path else {SECTION: {"data": None}}
     settings = _log_settings(checkpoint[SECTION]["data"], option_value(arguments, "--data.dataset"))
     inherited = as_config({"data": {"class_path": "lightning_rl.OfflineData", "init_args": settings}})
