@@ -75,7 +75,7 @@ def hopper(file: Path) -> tuple[LoggedEpisodes, Iterator[Case]]:
             trainer.fit(agent, lightning_rl.OfflineData(file, updates, env=env, eval_episodes=0))
             [result] = trainer.test(agent, lightning_rl.OfflineData(file, env=env), verbose=False)
             error = float(log.returns.std()) / len(log.returns) ** 0.5
-            yield log.actions_of(agent), result["test/return_mean"] - float(log.returns.mean()), error
+            yield log.actions_of(agent), result["test/return"] - float(log.returns.mean()), error
 
     return log, cases()
 

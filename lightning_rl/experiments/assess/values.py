@@ -73,7 +73,7 @@ def regress(features: Tensor, targets: Tensor, counts: Tensor) -> Tensor:
 
 
 def _consequences(log: LoggedEpisodes) -> tuple[Tensor, Tensor]:
-    """What features must predict for any policy's Q to be nearly linear in them, and each entry's weight in the loss."""
+    """What features must predict for any Q to be nearly linear in them, and each entry's weight in the loss."""
     groups = [(log.rewards[:, None], torch.full((len(log.rewards),), 2.0))]
     if log.horizon > 1:
         successors, width = log.states[log.following], log.states.shape[1]
