@@ -15,7 +15,9 @@ nav:
       - choosing.md
       - from-stable-baselines3.md
       - own-env.md
+      - beat-a-rule.md
       - batched-envs.md
+      - networks.md
       - own-algorithm.md
       - offline.md
       - pixels.md
@@ -23,7 +25,9 @@ nav:
       - recording.md
   - Experiments:
       - trials.md
+      - comparing.md
       - reports.md
+      - ablation.md
       - tuning.md
       - scaling.md
       - lightning.md
@@ -55,6 +59,7 @@ nav:
   - Reference:
       - architecture.md
       - runs.md
+      - platforms.md
       - datasets.md
       - bundled-envs.md
       - api.md

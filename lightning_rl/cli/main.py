@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 import threading
@@ -18,6 +19,7 @@ COMMANDS = {
     "check": "Try an env with random actions, and report its faults.",
     "fit": "Train an agent, or resume a run.",
     "test": "Play episodes with a checkpoint or a random policy; make a GIF or watch live.",
+    "compare": "Play runs and rules on the same episodes, and say which is better.",
     "trials": "Train several seeds and configs in parallel.",
     "report": "Draw learning curves and compare scores across runs.",
     "tune": "Search for settings with Optuna.",
@@ -36,6 +38,8 @@ EXAMPLES = """examples:
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     threading.excepthook = _report_thread_error
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr is; a pipe on Windows has no Greek letters
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -14,14 +14,16 @@ from torch import Tensor
 from lightning_rl.callbacks.defaults import missing_callbacks
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.core import lightning_internals
+from lightning_rl.core.apple_gpu import keep_small_networks_on_cpu
 from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
 from lightning_rl.core.model import Model
 from lightning_rl.core.own_checkpoints import own_checkpoint
-from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
+from lightning_rl.core.rebuilding import fitted_weights, rebuild, warn_of_other_activation, without_targets
 from lightning_rl.core.run import Run
 from lightning_rl.core.trainer_setup import TrainerSetup, keep_metrics_tables
 from lightning_rl.core.updater import Loss, Updater
+from lightning_rl.core.variants import warn_of_unused_overrides
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import Recorder, RunningReturn
@@ -63,6 +65,7 @@ class Agent(Model):
         self.ranks, self.updater = Ranks(), Updater(self)
         self._progress = Progress()
         self._is_trained = False
+        self.loaded_from: Path | None = None  # the checkpoint
         self._initial_weights: Path | None = None
         self._run_owner: object = None
         self._weights_left_run = False
@@ -183,7 +186,8 @@ class Agent(Model):
         for lightning_option in ("hparams_file", "strict", "weights_only"):
             settings.pop(lightning_option, None)
         agent = cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings)
-        recall_episodes(find_checkpoint(checkpoint_path), agent.progress)
+        agent.loaded_from = find_checkpoint(checkpoint_path)
+        recall_episodes(agent.loaded_from, agent.progress)
         return agent.to(map_location or "cpu")
 
     @classmethod
@@ -215,6 +219,7 @@ class Agent(Model):
         if not isinstance(data, self.data_kind):
             kind = self.data_kind.__name__
             raise InputError(f"{type(self).__name__} learns from an {kind}. On the command line: --data {kind}.")
+        warn_of_unused_overrides(type(self))
         spaces = data.spaces()
         if self._initial_weights is not None:
             checkpoint = read_checkpoint(self._initial_weights)
@@ -222,6 +227,7 @@ class Agent(Model):
             require_matching_spaces(checkpoint[SECTION], *spaces)
             self.build_for(*spaces)
             self._take_weights(checkpoint)
+            warn_of_other_activation(checkpoint[SECTION], self.settings.get("activation"))
         else:
             self.fit_to_spaces(*spaces)
         if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds
@@ -242,7 +248,8 @@ class Agent(Model):
 
     def configure_callbacks(self) -> list[Callback]:
         keep_metrics_tables(self.trainer)
-        return missing_callbacks(self.trainer, [TrainerSetup(), *self.default_callbacks()])
+        diagnostics = self.default_callbacks() if self.trainer.state.fn == "fit" else []  # a test draws only if asked
+        return missing_callbacks(self.trainer, [TrainerSetup(), *diagnostics])
 
     def setup(self, stage: str) -> None:
         trainer, data = self.trainer, self._data
@@ -254,6 +261,7 @@ class Agent(Model):
             self._set_up_run(data)
         else:
             self.fit_to_spaces(*data.spaces())
+        keep_small_networks_on_cpu(trainer, self)
 
     def _set_up_run(self, data: RunData) -> None:
         # As with any LightningModule, the same Trainer goes on counting, and a new one starts a new run.

@@ -13,6 +13,7 @@ from lightning_rl.core.rules import Rule
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint
+from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.steps import finished_episodes
 from lightning_rl.utils.errors import InputError, describe_exception, suggest
@@ -34,6 +35,7 @@ def find_policy(policy: Any) -> Agent:
         return policy
     if is_saved(policy):
         agent = Agent.from_checkpoint(open_checkpoint(policy))
+        agent.loaded_from = find_checkpoint(policy)
         agent.policy()  # refuses a model that has none
         return agent
     if not isinstance(policy, str):
@@ -51,7 +53,8 @@ def name_of(policy: Any) -> str:
 
 def play_episodes(policy: Any, data: RunData, episodes: int | None = None, seed: int | None = None) -> list[Episode]:
     """Whole episodes in the data's evaluation env, in order. By default they are those of its evaluations."""
-    agent, plan = find_policy(policy), PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed)
+    agent = find_policy(policy)
+    plan = PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed, wants_steps=False)
     agent.fit_to_spaces(*data.spaces())
     with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
         return finished_episodes(steps)

@@ -18,6 +18,7 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.envs.specs import faithful_spec
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError, RunError, import_extra
 
@@ -35,7 +36,7 @@ def record(
     minari = import_extra("minari", "offline", "Recording")
     import_extra("h5py", "offline", "Recording")
     folder, dataset_id = _destination(minari, out)
-    spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.recipe)
+    spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.evaluation_recipe)
     if spaces[0].shape is None:
         warnings.warn(
             f"Minari can read {type(spaces[0]).__name__} observations, but OfflineData cannot. "
@@ -97,7 +98,7 @@ def _storable_spec(recipe: EnvRecipe) -> Any:
     """What lets Minari make the env again, unless that holds a Python object."""
     with closing(recipe.make()) as env:
         try:
-            return env.spec if env.spec is not None and env.spec.to_json() else None
+            return spec if (spec := faithful_spec(env)) and spec.to_json() else None
         except (TypeError, ValueError):
             return None
 

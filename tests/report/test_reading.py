@@ -68,6 +68,7 @@ def test_seeds_pool_across_folders_and_spellings(tmp_path):
     ("change", "labels"),
     [
         ({"model": {"lr": 0.1}}, ["PPO (lr=0.0003)", "PPO (lr=0.1)"]),
+        ({"model": {"lr": {"start": 1, "end": 0}}}, ["PPO (lr=0.0003)", "PPO (lr.end=0, lr.start=1)"]),
         ({"steps": 5}, ["PPO (steps=100000)", "PPO (steps=5)"]),
         ({"other": {"trainer": {"devices": 2}}}, ["PPO (trainer.devices=unset)", "PPO (trainer.devices=2)"]),
         ({"algorithm": "mine.PPO"}, ["PPO (class_path=lightning_rl.PPO)", "PPO (class_path=mine.PPO)"]),
@@ -111,6 +112,7 @@ def test_a_run_that_is_older_than_a_setting_pools_with_those_that_have_its_defau
     assert methods(tmp_path)[0] == {("CartPole-v1", "TD3 (n_step=1)"): 2, ("CartPole-v1", "TD3 (n_step=3)"): 1}
 
 
+@pytest.mark.posix
 def test_a_run_counts_once_however_it_is_reached(tmp_path):
     run = write_run(tmp_path / "runs/seed_0")
     (tmp_path / "link").symlink_to(run)

@@ -1,1 +1,0 @@
-from lightning_rl.experiments.saved_runs import open_checkpoint as open_checkpoint
