@@ -9,6 +9,7 @@ from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_cu
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.grouping import Task, group_runs
+from lightning_rl.experiments.report.held_out import CAUTION, held_out_losses
 from lightning_rl.experiments.report.labels import relabel
 from lightning_rl.experiments.report.latex import make_latex
 from lightning_rl.experiments.report.output import write_files
@@ -55,26 +56,35 @@ def write_report(
     if policies and metric == "auto" and any(len(run.evaluations) for run in runs):
         metric = "evaluation"  # like with like
     shown = {policy: next((text for name, text in labels if name == policy), policy) for policy in policies}
-    results = [
-        score_task(curves, play_baselines(shown, curves, notes), seed, notes)
-        for task in relabel(group_runs(runs, notes), labels, policies)
-        if (curves := task_curves(task, metric, window, max_steps, notes))
-    ]
+    results, losses = [], []
+    for task in relabel(group_runs(runs, notes), labels, policies):
+        if metric == "auto" and (found := held_out_losses(task, window, max_steps, notes)):
+            losses += found
+        elif curves := task_curves(task, metric, window, max_steps, notes):
+            results.append(score_task(curves, play_baselines(shown, curves, notes), seed, notes))
     notes = list(dict.fromkeys(notes))
-    if not results:
+    if not (results or losses):
         _require_logged(metric, runs)
         raise InputError(printable(" ".join(["Nothing to report.", *notes[:3]])))
 
-    colors, look = choose_colors(results), Look(style, width, xlabel, ylabel)
+    colors, look = choose_colors(results + losses), Look(style, width, xlabel, ylabel)
     files, pictures = make_sheets(results), []
-    for stem, result in zip(_file_stems([result.curves.task for result in results]), results, strict=True):
+    stems = _file_stems([result.curves.task for result in results + losses])
+    for stem, result in zip(stems, results, strict=False):
         figures = {"curves": plot_curves(result, colors, look), "scores": plot_scores(result, colors, look)}
         files |= {f"{stem}_{name}.{kind}": data for name in figures for kind, data in figures[name].items()}
         files[f"{stem}_scores.tex"] = make_latex(result)
         pictures.append({name: figures[name]["png"] for name in figures})
-    write_files(out, {PAGE: make_page(results, pictures, notes, max_steps), **files})
-    wrote = f"Wrote {printable(str(out / PAGE))}, and beside it the figures as PDF and SVG and the scores as LaTeX."
-    return f"{terminal_text(results, notes)}\n\n{wrote}"
+    drawn = []
+    for stem, result in zip(stems[len(results) :], losses, strict=True):
+        figure = plot_curves(result, colors, look)
+        files |= {f"{stem}_held_out.{kind}": data for kind, data in figure.items()}
+        drawn.append((result.curves, figure["png"]))
+    write_files(out, {PAGE: make_page(results, pictures, drawn, notes, max_steps), **files})
+    wrote = f"Wrote {printable(str(out / PAGE))}, and beside it the figures as PDF and SVG"
+    titles = "; ".join(dict.fromkeys(printable(result.curves.task.title) for result in losses))
+    blocks = [terminal_text(results, notes), titles and f"{titles}: drew the held-out losses. {CAUTION}"]
+    return "\n\n".join([*filter(None, blocks), wrote + (" and the scores as LaTeX." if results else ".")])
 
 
 def _require_logged(metric: str, runs: list[RecordedRun]) -> None:
