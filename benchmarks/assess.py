@@ -71,7 +71,13 @@ def hopper(file: Path) -> tuple[LoggedEpisodes, Iterator[Case]]:
     def cases() -> Iterator[Case]:
         for name, updates in [("BC", 100), ("BC", 2000), ("TD3BC", 1000), ("IQL", 1000)]:
             agent = getattr(lightning_rl, name)(hidden=[64, 64], lr=1e-3, compile=False)
-            trainer = Trainer(logger=False, enable_checkpointing=False, enable_progress_bar=False, accelerator="cpu")
+            trainer = Trainer(
+                logger=False,
+                enable_checkpointing=False,
+                enable_progress_bar=False,
+                enable_model_summary=False,
+                accelerator="cpu",
+            )
             trainer.fit(agent, lightning_rl.OfflineData(file, updates, env=env, eval_episodes=0))
             [result] = trainer.test(agent, lightning_rl.OfflineData(file, env=env), verbose=False)
             error = float(log.returns.std()) / len(log.returns) ** 0.5
