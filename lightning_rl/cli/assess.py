@@ -43,7 +43,7 @@ class Assess(Command):
 def main(arguments: list[str]) -> None:
     run = option_value(arguments, "--ckpt_path")
     path = run and find_checkpoint(RunPaths(run).last if as_path(run).is_dir() else run)
-    checkpoint = open_checkpoint(path) if path else {SECTION: {"data": None}}
+    checkpoint: dict[str, Any] = open_checkpoint(path) if path else {SECTION: {"data": None}}
     settings = _log_settings(checkpoint[SECTION]["data"], option_value(arguments, "--data.dataset"))
     inherited = as_config({"data": {"class_path": "lightning_rl.OfflineData", "init_args": settings}})
     command = Assess([*inherited, *arguments])
