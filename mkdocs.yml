@@ -20,6 +20,7 @@ nav:
       - networks.md
       - own-algorithm.md
       - offline.md
+      - assess.md
       - pixels.md
       - export.md
       - recording.md

@@ -20,6 +20,7 @@ COMMANDS = {
     "fit": "Train an agent, or resume a run.",
     "test": "Play episodes with a checkpoint or a random policy; make a GIF or watch live.",
     "compare": "Play runs and rules on the same episodes, and say which is better.",
+    "assess": "Judge a policy from a log alone: better, worse, or cannot tell.",
     "trials": "Train several seeds and configs in parallel.",
     "report": "Draw learning curves and compare scores across runs.",
     "tune": "Search for settings with Optuna.",
