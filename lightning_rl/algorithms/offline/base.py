@@ -1,23 +1,29 @@
 """What offline algorithms share: minibatches from a dataset, fixed statistics, and held-out losses."""
 
+import warnings
+
 import torch
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.offline.straying import warn_of_straying
 from lightning_rl.compiler.update import preserved
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.offline_data import OfflineData
+from lightning_rl.data.replay.return_weights import ReturnWeighted
+from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.random_state import isolated
-from lightning_rl.utils.settings import Count, Schedule
+from lightning_rl.utils.settings import Count, Positive, Schedule
 
 COLLECTION_SETTINGS = OffPolicyAgent.setting_types.keys() - Agent.setting_types.keys() - {"batch_size"}
+FEWEST_EFFECTIVE_ROWS = 100
 
 
 class OfflineAgent(Agent):
-    """Define `build`, `act` and `update`, which is given `Transitions` drawn uniformly from the dataset.
+    """Define `build`, `act` and `update`, which is given `Transitions` drawn at random from the dataset.
 
     As the first parent of an off-policy algorithm, it makes that algorithm learn offline.
     """
@@ -33,6 +39,11 @@ class OfflineAgent(Agent):
     """Divide rewards by their root mean square in the dataset."""
     batch_size: Count = 256
     """Transitions in each update, on each device."""
+    return_temperature: Positive | None = None
+    """Draw rows from episodes with high returns more often: the best e^(1 / this) times as often as the worst."""
+
+    def make_sampler(self) -> Sampler:
+        return super().make_sampler() if self.return_temperature is None else ReturnWeighted(self.return_temperature)
 
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
         return DatasetStream(rows, held_out, self.batch_size, self.make_sampler())
@@ -44,6 +55,8 @@ class OfflineAgent(Agent):
         assert isinstance(data, OfflineData)
         self.require_batch_fits(self.batch_size, "batch_size")
         rows, held_out = data.split(self.gamma)
+        for part in (rows, held_out):
+            part.offer(self.extra_columns())
         normalizer = self.preprocessor.normalizer
         if normalizer is not None and not normalizer.moments.any():  # trained weights keep the statistics they know
             for block in rows.blocks():
@@ -52,6 +65,23 @@ class OfflineAgent(Agent):
             rewards = torch.from_numpy(rows.dataset.rewards[rows.chosen]).double()
             self.reward_scaler.scale.fill_(float((rewards.square().mean() + 1e-16).rsqrt()))
         return self.dataset_stream(rows, held_out)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        stream = self.run.stream
+        if isinstance(stream, DatasetStream) and isinstance(stream.sampler, ReturnWeighted):
+            effective, rows = stream.sampler.effective_rows(stream.rows), len(stream.rows)
+            line = f"Weighted by return, the {rows:,} rows count as {effective:,.0f} effective rows."
+            if effective < min(FEWEST_EFFECTIVE_ROWS, rows / 10):
+                warnings.warn(f"{line} That is too few to learn from: raise return_temperature.", stacklevel=2)
+            else:
+                self._say(line)
+
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        stream = self.run.stream
+        if self.has_policy and self.progress.steps and self.ranks.rank == 0 and isinstance(stream, DatasetStream):
+            warn_of_straying(self, stream)
 
     def held_out_losses(self) -> dict[str, float]:
         """The losses that `update` would minimise on the held-out rows."""
@@ -63,7 +93,8 @@ class OfflineAgent(Agent):
             preserved(self.updater.learned_tensors(), self.device),
         ):
             for block in rows.blocks(self.batch_size):
-                metrics.add(*self.updater.measure(self.transitions(block), self.held_out_flags(), learn=False))
+                batch = self.with_extra_columns(self.transitions(block), block)
+                metrics.add(*self.updater.measure(batch, self.held_out_flags(), learn=False))
         metrics.settle(progress.steps)
         return {
             tag.replace("loss/", "held_out/"): mean for tag, mean in metrics.take().items() if tag.startswith("loss/")

@@ -1,6 +1,7 @@
 """Minibatches from logged data."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Round, Rows
 from lightning_rl.data.datasets import Dataset
+from lightning_rl.data.replay.return_weights import Episodes
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.spaces.actions import Actions
@@ -15,6 +17,7 @@ from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 
 CYCLE_UPDATES = 100
+NEXT_ACTION_COLUMNS = ("next_action", "has_next_action")  # an episode's last row has none, and repeats its own
 
 
 class LoggedRows:
@@ -25,6 +28,7 @@ class LoggedRows:
     ) -> None:
         self.dataset, self.chosen = dataset, chosen
         self.observations, self.actions, self.gamma = observations, actions, gamma
+        self.with_next_action = False
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -36,7 +40,22 @@ class LoggedRows:
         action = self.actions.from_env(torch.from_numpy(dataset.actions[index]))
         reward, going = torch.from_numpy(dataset.rewards[index]), torch.from_numpy(~dataset.terminals[index])
         columns = vector, pixels, action, reward, self.gamma * going, next_vector, next_pixels
-        return Rows(zip(TRANSITION_COLUMNS, columns, strict=True))
+        rows = Rows(zip(TRANSITION_COLUMNS, columns, strict=True))
+        if self.with_next_action:
+            follows = ~dataset.ends[index]
+            rows["next_action"] = self.actions.from_env(torch.from_numpy(dataset.actions[index + follows]))
+            rows["has_next_action"] = torch.from_numpy(follows)
+        return rows
+
+    def offer(self, columns: Collection[str]) -> None:
+        """Gather these further columns too, as far as a log has them."""
+        self.with_next_action = any(name in columns for name in NEXT_ACTION_COLUMNS)
+
+    def episodes(self) -> Episodes:
+        dataset, last = self.dataset, np.flatnonzero(self.dataset.ends)
+        rows = np.diff(self.chosen.searchsorted(last, side="right"), prepend=0)
+        columns = rows, dataset.episode_returns(), dataset.episode_lengths(), dataset.terminals[last]
+        return Episodes(*(column[rows > 0] for column in columns))
 
     def blocks(self, size: int = 4096) -> Iterator[Rows]:
         """Every row once, in order."""
@@ -44,8 +63,9 @@ class LoggedRows:
 
     def without_terminals(self) -> "LoggedRows":
         """For models of the dynamics: a terminal row has no true successor."""
-        chosen = self.chosen[~self.dataset.terminals[self.chosen]]
-        return LoggedRows(self.dataset, chosen, self.observations, self.actions, self.gamma)
+        fewer = copy.copy(self)
+        fewer.chosen = self.chosen[~self.dataset.terminals[self.chosen]]
+        return fewer
 
     def _packed(self, values: np.ndarray, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         batch = values.take(rows, axis=0).reshape(len(rows), *self.observations.leaves[0].shape)
