@@ -39,10 +39,14 @@ class ActorCritic(Agent):
         return self.make_network(self.actions.size).append(nn.Tanh())
 
     def make_critics(self) -> Critics:
-        return Critics(self.make_encoder(), self.actions.size, self.hidden, self.critic_count)
+        return self.make_q_networks(self.critic_count)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.actor(obs)
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        action = self.act(obs, explore=False)
+        return {"value": self.critics(obs, action).amin(dim=0), "action_mean": action}
 
     def next_action(self, next_obs: Tensor) -> Tensor:
         return self.target_actor(next_obs)
