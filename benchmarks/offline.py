@@ -2,7 +2,8 @@
 
     python benchmarks/offline.py FOLDER_OF_HDF5_FILES --out runs/offline [--methods tsrl bc] [fit options]
 
-Files are named as D4RL names its datasets, such as hopper-medium-v2-10k.hdf5. A method is a folder of shipped configs.
+Files are named as D4RL names its datasets, such as hopper-medium-v2-10k.hdf5. A method is a folder of shipped configs,
+one for each task, or one config for all, such as rebrac/small_log. The first method is compared with the others.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import sys
 from pathlib import Path
 
 from lightning import Trainer
+from scipy import stats
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -40,8 +42,9 @@ def own_score(file: Path) -> float | None:
 
 
 def scores_of(method: str, file: Path, arguments: argparse.Namespace, options: list[str]) -> list[float]:
-    config = f"{method}/{task_of(file)}"
-    runs = train([config], arguments.out / file.stem, arguments, [f"--data.dataset={file}", *options])[config]
+    config = method if "/" in method else f"{method}/{task_of(file)}"
+    source = [f"--data.dataset={file}", f"--data.env={env_of(file)}"]
+    runs = train([config], arguments.out / file.stem, arguments, [*source, *options])[config]
     trainer, data = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False), OfflineData(env=env_of(file))
     results = [trainer.test(load(run / "checkpoints/last.ckpt"), data, verbose=False) for run in runs]
     return [tested["test/normalized_score"] for [tested] in results]
@@ -51,6 +54,12 @@ def cell(scores: list[float]) -> str:
     """The mean ± the sample standard deviation over seeds. One seed has no deviation."""
     mean = f"{statistics.fmean(scores):.1f}"
     return f"{mean} ± {statistics.stdev(scores):.1f}" if len(scores) > 1 else mean
+
+
+def lead(ours: list[float], theirs: list[float]) -> str:
+    """The difference of two means over seeds, with Welch's 95% interval."""
+    low, high = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval()
+    return f"{statistics.fmean(ours) - statistics.fmean(theirs):+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 def main() -> None:
@@ -71,6 +80,9 @@ def main() -> None:
     ]
     cells = (cell(means) for means in by_seed)
     print(f"| Mean | {statistics.fmean(own_score(file) or 0 for file in files):.1f} | {' | '.join(cells)} |")
+    if len(arguments.seeds) > 1:
+        for method, means in zip(methods[1:], by_seed[1:], strict=True):
+            print(f"\n{methods[0]} minus {method}, with a 95% interval: {lead(by_seed[0], means)}")
 
 
 if __name__ == "__main__":

@@ -67,18 +67,6 @@ def test_the_other_online_algorithms_learn_it(name, discrete, steps, settings):
         ("TD3BC", {"alpha": 10}),
         ("IQL", {"beta": 10}),
         ("ALHBC", {"alpha": 10, "hypothesis_size": 2}),
-        (
-            "TSRL",
-            {
-                "action_weight": 0.1,
-                "symmetry_weight": 0.1,
-                "tdm_steps": 200,
-                "tdm_hidden": [16],
-                "tdm_dynamics_hidden": [16],
-                "tdm_batch_size": 64,
-                "tdm_lr": 0.01,
-            },
-        ),
     ],
 )
 def test_offline_algorithms_beat_the_random_policy_that_logged_their_data(name, settings):

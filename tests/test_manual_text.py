@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.offline import cell
+from benchmarks.offline import cell, lead
 from tests.helpers import ROOT
 
 
@@ -14,3 +14,7 @@ def test_pasted_code_is_the_example_file(example, page):
 
 def test_the_offline_table_has_the_sample_deviation_that_its_page_names():
     assert (cell([1.0, 2.0, 3.0]), cell([2.0])) == ("2.0 ± 1.0", "2.0")
+
+
+def test_the_offline_tables_lead_has_welchs_interval():
+    assert lead([4.0, 5.0, 6.0], [1.0, 2.0, 3.0]) == "+3.0 (+0.7 to +5.3)"  # 2.776 · √(2/3) either side

@@ -1,6 +1,6 @@
 """The T-symmetry enforced dynamics model of TSRL (Cheng et al., 2023)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.core.optimizers import Optimizer
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.mlp import MLP
+from lightning_rl.networks.tangents import pushed_through
 
 WEIGHTS = {
     "reconstruction": 1.0,
@@ -23,10 +24,9 @@ WEIGHTS = {
 
 
 def with_tangent(network: MLP, point: Tensor, tangent: Tensor) -> tuple[Tensor, Tensor]:
-    """A ReLU network's output, and its Jacobian there times `tangent`, without building the Jacobian."""
+    """A network's output, and its Jacobian there times `tangent`, without building the Jacobian."""
     for layer in network:
-        point = layer(point)
-        tangent = tangent @ layer.weight.T if isinstance(layer, nn.Linear) else tangent * (point > 0)
+        point, tangent = pushed_through(layer, point, tangent)
     return point, tangent
 
 
@@ -37,12 +37,19 @@ def squared_norm(error: Tensor) -> Tensor:
 class DynamicsModel(nn.Module):
     """A latent space in which forward dynamics f and reverse dynamics g undo each other."""
 
-    def __init__(self, states: int, actions: int, hidden: Sequence[int], dynamics_hidden: Sequence[int]) -> None:
+    def __init__(
+        self,
+        states: int,
+        actions: int,
+        hidden: Sequence[int],
+        dynamics_hidden: Sequence[int],
+        mlp: Callable[..., MLP] = MLP,
+    ) -> None:
         super().__init__()
         self.sizes = [states, actions]
-        self.encoder = MLP(states + actions, hidden, states + actions)
-        self.state_decoder, self.action_decoder = MLP(states, hidden[::-1], states), MLP(actions, hidden[::-1], actions)
-        self.ahead, self.behind = (MLP(states + actions, dynamics_hidden, states) for _ in range(2))
+        self.encoder = mlp(states + actions, hidden, states + actions)
+        self.state_decoder, self.action_decoder = mlp(states, hidden[::-1], states), mlp(actions, hidden[::-1], actions)
+        self.ahead, self.behind = (mlp(states + actions, dynamics_hidden, states) for _ in range(2))
 
     def encode(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """φ(s, a) = (z_s, z_a)."""
@@ -83,6 +90,13 @@ class DynamicsModel(nn.Module):
                 [each.abs().sum() for each in (*self.ahead.parameters(), *self.behind.parameters())]
             ).sum(),
         }
+
+
+def dynamics_for(agent: OfflineAgent, hidden: Sequence[int], dynamics_hidden: Sequence[int]) -> DynamicsModel:
+    def mlp(inputs: int, widths: Sequence[int], outputs: int) -> MLP:
+        return agent.make_mlp(inputs, outputs, hidden=widths)
+
+    return DynamicsModel(agent.preprocessor.size, agent.actions.size, hidden, dynamics_hidden, mlp)
 
 
 def total_loss(terms: dict[str, Tensor], *, warming_up: bool) -> Tensor:

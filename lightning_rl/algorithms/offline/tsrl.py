@@ -7,11 +7,13 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.offline.dynamics import DynamicsModel, fit_dynamics
+from lightning_rl.algorithms.offline.dynamics import DynamicsModel, dynamics_for, fit_dynamics
 from lightning_rl.algorithms.offline.td3bc import TD3BC
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.functional.objectives import squared_error
+from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.mlp import Critics
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero, NonNegative, Schedule, Share, Widths
 
@@ -55,9 +57,7 @@ class TSRL(TD3BC):
     def build(self) -> None:
         super().build()  # latents are as wide as states and actions, so TD3's critics fit them
         if self.tdm is None:
-            self.dynamics = DynamicsModel(
-                self.preprocessor.size, self.actions.size, self.tdm_hidden, self.tdm_dynamics_hidden
-            )
+            self.dynamics = self.make_dynamics()
             self.dynamics_optimizer = self.adam(self.dynamics, lr="tdm_lr")
         else:
             trained = self.pretrained("TDM", self.tdm)
@@ -75,6 +75,18 @@ class TSRL(TD3BC):
 
     def make_actor(self) -> nn.Module:
         return self.make_network(self.actions.size, dropout=self.dropout).append(nn.Tanh())
+
+    def make_critics(self) -> Critics:
+        """They read latents, which an extractor cannot."""
+        encoder = None if self.extractor is None else Encoder(self.preprocessor.size)
+        return self.make_q_networks(self.critic_count, encoder)
+
+    def make_dynamics(self) -> DynamicsModel:
+        return dynamics_for(self, self.tdm_hidden, self.tdm_dynamics_hidden)
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        action = self.act(obs, explore=False)
+        return {"value": self.critics(*self.dynamics.encode(obs, action)).amin(dim=0), "action_mean": action}
 
     @torch.no_grad()
     def calibrate(self, rows: LoggedRows) -> None:

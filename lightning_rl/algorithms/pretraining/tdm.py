@@ -1,7 +1,7 @@
 """Training the dynamics model of TSRL (Cheng et al., 2023) on its own."""
 
 from lightning_rl.algorithms.offline.base import OfflineAgent
-from lightning_rl.algorithms.offline.dynamics import DynamicsModel, fit_dynamics
+from lightning_rl.algorithms.offline.dynamics import DynamicsModel, dynamics_for, fit_dynamics
 from lightning_rl.data.batches import Transitions
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.utils.settings import Count, CountOrZero, Widths
@@ -13,7 +13,7 @@ class TDM(OfflineAgent):
     action_spaces = ("Box",)
     needs_action_bounds = True
     takes_images = has_policy = False
-    dropped_settings = ("gamma", "normalize_reward", "encoder")
+    dropped_settings = ("gamma", "normalize_reward", "encoder", "extractor", "critic_hidden")
 
     hidden: Widths = (512, 256, 128)
     """Widths of the encoder. The decoders mirror them."""
@@ -24,8 +24,11 @@ class TDM(OfflineAgent):
     """Updates before the latent terms count."""
 
     def build(self) -> None:
-        self.dynamics = DynamicsModel(self.preprocessor.size, self.actions.size, self.hidden, self.dynamics_hidden)
+        self.dynamics = self.make_dynamics()
         self.dynamics_optimizer = self.adam(self.dynamics)
+
+    def make_dynamics(self) -> DynamicsModel:
+        return dynamics_for(self, self.hidden, self.dynamics_hidden)
 
     def due(self, update: int) -> dict[str, bool]:
         return {"warming_up": update <= self.warmup_steps}

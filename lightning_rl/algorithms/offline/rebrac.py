@@ -1,0 +1,90 @@
+"""ReBRAC (Tarasov et al., 2023)."""
+
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from lightning_rl.algorithms.offline.td3bc import TD3BC
+from lightning_rl.data.batches import Transitions
+from lightning_rl.data.run_data import RunData
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.dataset import NEXT_ACTION_COLUMNS
+from lightning_rl.networks.mlp import Critics
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import NonNegative, Positive, Schedule, Share, Widths
+
+
+class PlainLayerNorm(nn.Module):
+    """It needs no gain or shift, since a linear layer follows."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return nn.functional.layer_norm(features, features.shape[-1:])
+
+
+def initialize(weights: list[Tensor], biases: list[Tensor], output_bound: float) -> None:
+    for bias in biases[:-1]:
+        nn.init.constant_(bias, 0.1)
+    for output in (weights[-1], biases[-1]):
+        nn.init.uniform_(output, -output_bound, output_bound)
+
+
+class ReBRAC(TD3BC):
+    """TD3+BC with normalised critics, whose targets are also penalised for leaving the logged actions."""
+
+    dropped_settings = ("alpha",)
+    alpha = 1.0  # `actor_penalty` sets the balance
+
+    hidden: Widths = (256, 256, 256)
+    lr: Schedule = 1e-3
+    actor_penalty: NonNegative = 0.1
+    """β_a: weight of the actor's squared distance from the logged action, against the normalised value."""
+    critic_penalty: NonNegative = 0.01
+    """β_c: weight of the target action's squared distance from the logged next action, in the critics' units."""
+    dropout: Annotated[Share, Field(lt=1)] = 0.0
+    """In the actor, during its own updates only."""
+    reward_size: Positive = 1.0
+    """The root mean square that `normalize_reward` gives the rewards. Critics reach small values in fewer updates."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reward_size != 1 and not self.normalize_reward:
+            raise InputError("reward_size has no effect without normalize_reward. Set that to true.")
+
+    def make_actor(self) -> nn.Module:
+        actor = self.make_network(self.actions.size, dropout=self.dropout)
+        layers = [layer for layer in actor[-1].modules() if isinstance(layer, nn.Linear)]
+        initialize([layer.weight for layer in layers], [layer.bias for layer in layers], 1e-3)
+        return actor.append(nn.Tanh())
+
+    def make_critics(self) -> Critics:
+        critics = super().make_critics()
+        critics.activation = nn.Sequential(critics.activation, PlainLayerNorm())
+        initialize(list(critics.weights), list(critics.biases), 3e-3)
+        return critics
+
+    def make_stream(self, data: RunData) -> Stream:
+        stream = super().make_stream(data)
+        if self.reward_scaler is not None:
+            self.reward_scaler.scale.mul_(self.reward_size)
+        return stream
+
+    def extra_columns(self) -> tuple[str, ...]:
+        return (*super().extra_columns(), *(NEXT_ACTION_COLUMNS if self.critic_penalty else ()))
+
+    @torch.no_grad()
+    def td_target(self, batch: Any) -> Tensor:
+        """y = r + discount · (min_i Q'_i(s', ã) − β_c‖ã − a'‖²), with no penalty where the log has no a'."""
+        action = self.next_action(batch.next_obs)
+        value = self.target_critics(batch.next_obs, action).amin(dim=0)
+        if self.critic_penalty:
+            distance = (action - batch.next_action).square().sum(dim=-1)
+            value = value - self.critic_penalty * batch.has_next_action * distance
+        return batch.reward + batch.discount * value
+
+    def actor_loss(self, batch: Transitions) -> Tensor:
+        action = self.actor(batch.obs)
+        cloning = (action - batch.action).square().sum(dim=-1).mean()
+        self.track("loss/cloning", cloning)
+        return self.value_loss(self.critics(batch.obs, action).amin(dim=0)) + self.actor_penalty * cloning
