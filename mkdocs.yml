@@ -48,6 +48,7 @@ nav:
       - algorithms/dac.md
       - algorithms/bc.md
       - algorithms/td3bc.md
+      - algorithms/rebrac.md
       - algorithms/iql.md
       - algorithms/tsrl.md
       - algorithms/alhbc.md

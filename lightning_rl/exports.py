@@ -11,6 +11,7 @@ from lightning_rl.algorithms.offline.alhbc import ALHBC
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.algorithms.offline.bc import BC
 from lightning_rl.algorithms.offline.iql import IQL
+from lightning_rl.algorithms.offline.rebrac import ReBRAC
 from lightning_rl.algorithms.offline.td3bc import TD3BC
 from lightning_rl.algorithms.offline.tsrl import TSRL
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent

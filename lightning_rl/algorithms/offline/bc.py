@@ -1,11 +1,15 @@
 """Behaviour cloning."""
 
+from typing import Annotated
+
+from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.distributions import Categorical
+from lightning_rl.utils.settings import Share
 
 
 class BC(OfflineAgent):
@@ -14,12 +18,16 @@ class BC(OfflineAgent):
     needs_action_bounds = True
     dropped_settings = ("gamma", "normalize_reward", "critic_hidden")
 
+    dropout: Annotated[Share, Field(lt=1)] = 0.0
+    """During updates only."""
+
     def build(self) -> None:
         self.actor = self.make_actor()
         self.optimizer = self.adam(self.actor)
 
     def make_actor(self) -> nn.Module:
-        return self.make_network(self.actions.choices[0] if self.actions.choices else self.actions.size)
+        outputs = self.actions.choices[0] if self.actions.choices else self.actions.size
+        return self.make_network(outputs, dropout=self.dropout) if self.dropout else self.make_network(outputs)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         outputs = self.actor(obs)
