@@ -1,4 +1,4 @@
-# The recommended start for a log of about 10,000 rows. Give it as --data.dataset, and an env, if any, as --data.env.
+# For a log of about 10,000 rows. Give it as --data.dataset, and an env, if any, as --data.env.
 seed_everything: 0
 model:
   class_path: ReBRAC
