@@ -22,8 +22,9 @@ DOCUMENTED = {
     "lightning_rl:Agent.": (
         "policy init_from load_from_checkpoint progress build act update due act_with_memory warm_up "
         "make_encoder make_network adam rmsprop minimize track average coin current optimize "
-        "appraise make_mlp make_q_networks"
+        "appraise make_mlp make_q_networks save"
     ),
+    "lightning_rl:EnvData.": "call set_attr infos",
     "lightning_rl:OnPolicyAgent.": "learn minibatches advantages",
     "lightning_rl.data.datasets:": "read_dataset",
     "lightning_rl.envs.d4rl_scores:": "normalized_score",

@@ -25,7 +25,7 @@ from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.simulator import Simulator, Start
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
-from lightning_rl.envs.failures import EnvFailure, as_failure, env_code
+from lightning_rl.envs.failures import EnvFailure, as_failure, env_code, require_five_values
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import Step
@@ -130,18 +130,26 @@ class Playing:
     def _whole_episode(self, player: _Player, simulator: Simulator, limit: float) -> Step:
         """Only its last step, with all the rewards. Handing on each step would cost as much as a small env does."""
         act = player.policy.__call__ if isinstance(player.policy, RulePolicy) else player.act
-        obs, reward, info, rewards = player.obs, 0.0, None, list[float]()
-        while info is None and len(rewards) < limit:
+        step, plain_type, plain_shape = simulator.env.step, self._plain_type, self.check.plain_shape
+        obs, reward, info, terminated, truncated, rewards = player.obs, 0.0, None, False, False, list[float]()
+        for _ in count() if math.isinf(limit) else range(int(limit)):
             action = act(obs, reward)
             try:
-                obs, reward, terminated, truncated, info = simulator.advance(action)
+                result = step(action)
+                if type(result) is not tuple or len(result) != 5:
+                    require_five_values(result)
+                obs, reward, terminated, truncated, _ = result
+                if type(reward) is not float or terminated is not False or truncated is not False:
+                    obs, reward, terminated, truncated, info = simulator.outcome_of(result)
             except Exception as error:
                 raise as_failure(error) from error
-            is_plain = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self.check.plain_shape
+            is_plain = type(obs) is np.ndarray and obs.dtype is plain_type and obs.shape == plain_shape
             if not (is_plain and math.isfinite(sum(obs.tolist(), reward))):
                 obs = self._checked(obs)
                 _require_finite(reward)
             rewards.append(reward)
+            if info is not None:
+                break
         ending = terminated, truncated or (info is None and _is_cut(len(rewards), limit))
         return Step(
             player.episode, None, action, reward, obs, *ending, info or {}, player.policy.memory[0], rewards=rewards

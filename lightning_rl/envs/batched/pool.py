@@ -45,7 +45,7 @@ class SimulatorPool:
     def advance(self, actions: Iterable[Any]) -> list[Any]:
         """`call("advance", ...)` on every env, without its cost of a dict and a lookup at each step."""
         try:
-            return list(map(Simulator.advance, self.simulators, actions))
+            return list(map(Simulator.outcome_of, self.simulators, map(Simulator.step, self.simulators, actions)))
         except Exception as error:
             raise as_failure(error) from error
 

@@ -17,6 +17,7 @@ from lightning_rl.utils.storable import revived, storable
 
 NUMBERS = frozenset({float, int, np.float64, np.float32})
 FLAGS = frozenset({bool, np.bool_, int})
+Outcome = tuple[Any, float, bool, bool, dict[str, float] | None]
 
 
 class Start(NamedTuple):
@@ -136,9 +137,12 @@ class Simulator(Journaled):
     def begin(self, start: Start) -> Any:
         return self._reset(start)[0]
 
-    def advance(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, float] | None]:
-        """Step. The last item is None until the episode ends, and then holds the chosen numbers from `info`."""
-        obs, reward, terminated, truncated, info = self.step(action)
+    def advance(self, action: Any) -> Outcome:
+        return self.outcome_of(self.step(action))
+
+    def outcome_of(self, result: tuple[Any, ...]) -> Outcome:
+        """The last item is None until the episode ends, and then holds the chosen numbers from `info`."""
+        obs, reward, terminated, truncated, info = result
         if self.infos is not None:
             self.infos.append(copy.deepcopy(info))  # some envs write each one over the last
         number = float(reward) if type(reward) in NUMBERS else one_number("reward", reward)
