@@ -4,7 +4,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Discrete
 from pydantic import Field, StrictBool
@@ -35,9 +34,9 @@ class OfflineData(RunData):
     dataset: Any = None
     """An HDF5, .npz or CSV file, a Minari id or folder, or in Python a dict of arrays."""
     columns: dict[str, str | list[str]] | None = None
-    """For a CSV table, the columns that hold `observations`, `actions`, `rewards` and the rest."""
+    """For a CSV table, the columns that hold `observations`, `actions`, `rewards` or `costs`, `time` and the rest."""
     csv: dict[str, Any] | None = None
-    """For a CSV table, how it is written, such as its separator."""
+    """For a CSV table, how it is written, such as its separator, and whether to `drop_unreadable` rows."""
     action_range: tuple[float | list[float], float | list[float]] | None = None
     """`[low, high]`, each one number or one per action. Without it or an env, the range seen in the data."""
     action_choices: StrictBool | Annotated[list[StrictBool | str | int | float], Field(min_length=1)] | None = None
@@ -56,6 +55,11 @@ class OfflineData(RunData):
         # The env that a dataset names only adds evaluations. It stays out of the settings and of what is learned,
         # so that a run resumes alike wherever that env is or is not installed.
         self._env_is_recorded = False
+        self._expects_choices = False
+
+    def expect_choices(self) -> None:
+        """For an algorithm that has no other actions: numbers are then choices, unless a setting says otherwise."""
+        self._expects_choices = self.action_range is None and not self._env_is_given
 
     @property
     def _env_is_given(self) -> bool:
@@ -97,6 +101,7 @@ class OfflineData(RunData):
                     f"The actions are the labels {list(whole.action_space.labels)}, but the env's are "
                     f"{self.spaces()[1]}. List the labels in action_choices, in the order of the env's actions."
                 )
+            whole = whole.observed_as(self.spaces()[0])
             whole.check_against(*self.spaces())
         elif self.action_range is not None:
             whole.infer_spaces(self.action_range)
@@ -105,6 +110,8 @@ class OfflineData(RunData):
         return whole.subsample(self.subsample, seed=0)
 
     def _choices_to_read(self) -> bool | list[Any] | None:
+        if self.action_choices is None and self._expects_choices:
+            return True
         if self.action_choices is not True or not self._env_is_given:
             return self.action_choices
         if not isinstance(space := self.spaces()[1], Discrete):
@@ -126,7 +133,7 @@ class OfflineData(RunData):
         by_default = 0 if self._env_is_given else min(count // 10, MOST_HELD_OUT)
         kept = count - (by_default if self.held_out is None else int(self.held_out * count))
         observations, actions = Observations(self.spaces()[0]), Actions(self.spaces()[1])
-        parts = np.split(np.arange(count), [kept])
+        parts = range(kept), range(kept, count)
         training, held_out = (LoggedRows(self.transitions, part, observations, actions, gamma) for part in parts)
         return training, held_out
 

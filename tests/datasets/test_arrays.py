@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lightning_rl.data.datasets import read_dataset
-from lightning_rl.data.datasets.transitions import BLOCK_ROWS
+from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.utils.errors import InputError
 from tests.datasets.logs import NEXT_OBSERVATIONS, SMALL_LOG_PAIRS, pairs, small_log
 

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 
 from lightning_rl import BC, InputError, OfflineData, load
 from lightning_rl.data.datasets import read_dataset
-from lightning_rl.data.datasets.transitions import BLOCK_ROWS
+from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.envs.spaces.actions import Choices
 from tests.datasets.logs import small_log
 from tests.datasets.test_arrays import write_hdf5
@@ -129,7 +129,7 @@ def test_labels_that_look_alike_get_a_warning(labels):
     ("choices", "options", "message"),
     [
         (["low", ""], {}, "row 3: .* an empty cell"),
-        (["low", "NaN"], {}, "row 2: .*action_choices"),
+        (["low", "NaN"], {}, "row 3: .*action_choices, found 'NaN'"),
         ([1.5, "broken"], {}, "row 3: expected a finite number.*'broken'"),
         (["5%", "10%"], {}, "row 2: expected a finite number"),
         (["1,5", "2,5"], {}, "decimal"),

@@ -1,7 +1,7 @@
 import pytest
 
 from lightning_rl.data.datasets import read_dataset
-from lightning_rl.data.datasets.transitions import BLOCK_ROWS
+from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.utils.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,17 +1,19 @@
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, Text, Tuple
 
-from lightning_rl import OfflineData, load
+from lightning_rl import BC, OfflineData, load
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.utils.errors import InputError
 from tests.datasets.logs import pairs
-from tests.helpers import assert_same_weights, run_cli
+from tests.helpers import assert_same_weights, fit, run_cli, tiny
+from tests.toy_envs import Sampled
 
 minari = pytest.importorskip("minari")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:minari")
@@ -77,6 +79,34 @@ def test_discrete_spaces(record):
         dataset.check_against(Discrete(5), Discrete(3))
 
 
+def test_nested_observations_are_packed_as_the_policy_packs_them(record):
+    space = Dict(arm=Tuple([Discrete(3, start=1), LINE]), camera=Box(0, 255, (8, 8, 1), np.uint8), speed=LINE)
+    frames = np.arange(3 * 64, dtype=np.uint8).reshape(3, 8, 8, 1)
+    obs = {"arm": (np.array([3, 1, 2]), walk(0, 1, 2)), "camera": frames, "speed": walk(5, 6, 7)}
+    folder = record([episode(obs), episode(obs)], space)
+    for env in (None, partial(Sampled, space, LINE)):
+        rows, _ = OfflineData(folder, env=env, subsample=2).split(0.99)
+        batch, (vector, pixels, _) = rows.gather(np.arange(2)), rows.observations.pack(obs)
+        assert batch.vector.tolist() == vector[:2].tolist() == [[0, 5, 3], [1, 6, 1]]
+        assert batch.next_vector.tolist() == vector[1:].tolist()
+        assert np.array_equal(batch.pixels, pixels[:2]) and np.array_equal(batch.next_pixels, pixels[1:])
+    with pytest.raises(InputError, match="do not match"):
+        OfflineData(folder, env=partial(Sampled, Dict(speed=LINE), LINE)).split(0.99)
+
+
+def test_text_parts_are_labels(record):
+    orders = {"go left": -50.0, "go right": 50.0}
+    episodes = [
+        episode({"order": [order] * 3, "place": walk(0, 1, 2)}, actions=np.full((2, 1), push))
+        for order, push in orders.items()
+    ]
+    data = OfflineData(record(episodes, Dict(order=Text(20), place=LINE)), steps=100)
+    policy = fit(tiny(BC, lr=0.02), data).policy()
+    assert policy({"order": "go left", "place": [1]}) < -30 < 30 < policy({"order": "go right", "place": [1]})
+    with pytest.raises(InputError, match="'jump', which the policy's log never had"):
+        policy({"order": "jump", "place": [1]})
+
+
 def test_images_stay_bytes(record):
     frames = np.full((3, 32, 32, 3), 128, np.uint8)
     dataset = read_dataset(record([episode(frames)], Box(0, 255, (32, 32, 3), np.uint8)))
@@ -107,7 +137,7 @@ def test_spaces_are_not_recovered_from_the_env(record):
 
 
 def test_refusals(record, tmp_path):
-    folder = record([episode({"position": walk(0, 1, 2)})], Dict(position=LINE))
+    folder = record([episode(walk(0, 1, 2), actions={"push": walk(0, 1)})], action_space=Dict(push=LINE))
     for source, message in (
         (folder, "Dict space"),
         ("tests/run-v0", "minari download"),

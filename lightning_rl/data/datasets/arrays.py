@@ -2,74 +2,100 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete
 
-from lightning_rl.data.datasets.choices import Declared, is_label, number_choices, require_one_column
+from lightning_rl.data.datasets.blocks import BLOCK_ROWS, blocks
+from lightning_rl.data.datasets.categories import OBSERVED, Categories
+from lightning_rl.data.datasets.choices import Declared, number_choices, require_one_column
 from lightning_rl.data.datasets.columns import FLAGS, Columns, resolve_columns
+from lightning_rl.data.datasets.labels import Vocabulary, clean, is_label
 from lightning_rl.data.datasets.rounding import RoundingCheck
-from lightning_rl.data.datasets.transitions import BLOCK_ROWS
+from lightning_rl.data.datasets.timestamps import Clock, TimeOptions
+from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero
 from lightning_rl.utils.errors import InputError, import_extra
 
 
 class Table(NamedTuple):
     roles: dict[str, list[str]]  # the names found for each role
-    arrays: dict[str, np.ndarray]  # one checked array for each role that has any
+    arrays: dict[str, np.ndarray]  # one checked array for each role that has any, but for time and categories
+    observation_space: Dict | None  # if some observations are categories
     action_space: Discrete | None  # if the actions are choices
+    clock: Clock | None
+    unreadable: Unreadable
 
 
-def read_hdf5(path: Path, columns: Columns, choices: Declared) -> Table:
+def read_hdf5(path: Path, columns: Columns, choices: Declared, timing: TimeOptions) -> Table:
     h5py = import_extra("h5py", "offline", "Reading HDF5")
     with h5py.File(path, "r") as file:
         names: list[str] = []
         file.visit_links(names.append)
         source = {name: file[name] for name in names if isinstance(file.get(name), h5py.Dataset)}
-        return read_arrays(source, columns, choices)
+        return read_arrays(source, columns, choices, timing)
 
 
-def read_npz(path: Path, columns: Columns, choices: Declared) -> Table:
+def read_npz(path: Path, columns: Columns, choices: Declared, timing: TimeOptions) -> Table:
     try:
         # Not np.load, whose answer to a file that is no archive is to suggest unpickling it.
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return read_arrays(archive, columns, choices)
+            return read_arrays(archive, columns, choices, timing)
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"This is not an intact .npz archive ({error}).") from error
 
 
-def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared) -> Table:
+def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, timing: TimeOptions) -> Table:
     """Load only the arrays that have a role, one at a time, so that a float64 original is soon freed."""
     keys = {str(key): key for key in source}
     roles = resolve_columns(columns, list(keys))
-    arrays, space = {}, None
-    rounding: RoundingCheck | None = None
+    first = _load(source, keys[roles["observations"][0]])
+    rows, loaded = len(first), {roles["observations"][0]: first}
+    del first
+    rounding, unreadable, categories = RoundingCheck(rows), Unreadable(rows), Categories(roles)
+
+    def load(name: str) -> Any:
+        values = loaded.pop(name) if name in loaded else _load(source, keys[name])
+        if len(values) != rows:
+            raise InputError(f"{name} has {len(values)} rows, but {roles['observations'][0]} has {rows}.")
+        return values
+
+    arrays, widths, action_space = {}, [], None
     for role, names in roles.items():
         parts = []
-        for name in names:
-            part = _load(source, keys[name])
-            rounding = rounding or RoundingCheck(len(part))
-            if len(part) != rounding.rows:
-                raise InputError(f"{name} has {len(part)} rows, but {roles['observations'][0]} has {rounding.rows}.")
+        for place, name in enumerate(() if role in ("time", "categories") else names):
+            part = load(name)
+            if role == "observations" and _holds_labels(part[:BLOCK_ROWS]):
+                categories.add(place)
             if role == "episode":
                 part = _number_episodes(np.asarray(part), name)
             elif role == "actions" and (choices or (choices is None and _holds_labels(part))):
-                require_one_column("actions", max(len(names), part.size // len(part)))
-                part, space = number_choices(_exact_values(part, name), choices, name, _locate)
+                require_one_column("actions", max(len(names), part.size // rows))
+                part, action_space = number_choices(part, choices, name, counted_from_zero)
+            elif role in OBSERVED and place in categories.vocabularies:
+                if part.size != rows:
+                    raise InputError(f"{name} has shape {part.shape}; give each column of labels as its own array.")
+                part = categories.vocabularies[place].encode(part).astype(np.float32)[:, None]
             else:
-                exact, part = part, to_role(part, role, name, _locate)
+                exact, part = part, to_role(part, role, name, counted_from_zero)
                 rounding.see(name, role, exact)
                 del exact
             if len(names) > 1 and part.ndim > 2:
                 raise InputError(f"{name} has shape {part.shape}; only vectors can be joined into {role}.")
             parts.append(part)
+        if role == "observations":
+            widths = [part.shape[1] for part in parts]
+        if role in OBSERVED:
+            parts = [parts[place] for place in categories.order(len(parts))]
         if parts:
             arrays[role] = parts[0] if len(parts) == 1 else np.column_stack(parts)
-    if rounding:
-        rounding.warn()
-    return Table(roles, arrays, space)
+    rounding.warn()
+    clock = (
+        _read_times(list(map(load, roles["time"])), roles["time"], timing, unreadable) if roles.get("time") else None
+    )
+    return Table(roles, arrays, categories.settle(arrays, widths, unreadable), action_space, clock, unreadable)
 
 
 def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> np.ndarray:
@@ -78,17 +104,14 @@ def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> 
         raise InputError(f"{name} must hold numbers, but its type is {values.dtype}.")
     images = role.endswith("observations") and values.dtype == np.uint8 and values.ndim > 2
     with np.errstate(over="ignore"):  # reported below, with the row
-        array = np.require(np.asarray(values, dtype=np.uint8 if images else np.float32), requirements=["C", "W"])
+        array = np.asarray(values, dtype=np.uint8 if images else None if role in FLAGS else np.float32)
     array = array[:, None] if array.ndim == 1 else array
-    if images:
-        return array
-    for start in range(0, len(array), BLOCK_ROWS):
-        block = array[start : start + BLOCK_ROWS]
-        invalid = invalid_values(block, role)
+    for block in blocks(0 if images else len(array)):
+        invalid = invalid_values(array[block], role)
         if invalid.any():
-            row = start + int(np.argwhere(invalid)[0, 0])
-            raise InputError(f"{name}, {locate(row)}: expected {expectation(role)}, found {block[invalid][0]:g}.")
-    return array
+            row, found = block.start + int(np.argwhere(invalid)[0, 0]), array[block][invalid][0]
+            raise InputError(f"{name}, {locate(row)}: expected {expectation(role)}, found {found:g}.")
+    return np.require(array, bool if role in FLAGS else None, requirements=["C", "W"])
 
 
 def invalid_values(values: np.ndarray, role: str) -> np.ndarray:
@@ -102,12 +125,14 @@ def expectation(role: str) -> str:
 def settle_shapes(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Flatten rewards and flags to one value a row, and check that next observations are like observations."""
     settled = dict(arrays)
-    for role in ("rewards", *FLAGS):
+    for role in ("rewards", "costs", *FLAGS):
         if role in arrays:
             values = arrays[role]
             if values.size != len(values):
                 raise InputError(f"{role} needs one value a row, but has shape {values.shape}.")
             settled[role] = values.reshape(-1).astype(bool if role in FLAGS else np.float32, copy=False)
+    if "costs" in settled:
+        settled["rewards"] = 0 - settled.pop("costs")
     observations = arrays["observations"]
     successors = arrays.get("next_observations", observations)
     if (successors.shape, successors.dtype) != (observations.shape, observations.dtype):
@@ -130,31 +155,32 @@ def _load(source: Mapping[str, Any], key: str) -> Any:
     return values
 
 
-def _locate(row: int) -> str:
-    return f"row {row} (counting from 0)"
-
-
 def _holds_labels(values: Any) -> bool:
-    return values.dtype.kind in "OSTU" and any(
-        is_label(value.decode(errors="replace") if isinstance(value, bytes) else value)
-        for value in np.ravel(values).tolist()
-    )
-
-
-def _exact_values(values: Any, name: str) -> list[Any]:
-    array = np.ravel(values)
-    if array.dtype.kind == "f":  # by way of text, or the float32 for 0.1 would become 0.10000000149
-        distinct, places = np.unique(array, return_inverse=True)
-        array = distinct.astype(str).astype(np.float64)[places]
-    listed: list[Any] = array.tolist()
-    if not all(isinstance(value, Hashable) for value in listed):
-        raise InputError(f"{name} must hold one number or label a row.")
-    return listed
+    return values.dtype.kind in "OSTU" and any(is_label(clean(value)) for value in np.asarray(values).flat)
 
 
 def _number_episodes(ids: np.ndarray, name: str) -> np.ndarray:
-    """Ids of any type as integers. As float32, long ids would merge."""
+    """Ids of any type as numbers. As float32, long ids would merge."""
     missing = np.argwhere(ids != ids)
     if len(missing):
         raise InputError(f"{name}, row {missing[0, 0]} (counting from 0): expected an episode id, found nan.")
-    return np.unique(ids.astype(str) if ids.dtype == object else ids, return_inverse=True)[1].reshape(len(ids), -1)
+    if ids.dtype.kind in "biuf":  # only equality matters, and joining such columns must not round them
+        ids = ids if ids.dtype.kind in "bi" else np.asarray(ids + 0, order="C").view(f"i{ids.itemsize}")
+        return ids.reshape(len(ids), -1)
+    vocabulary, cells = Vocabulary(name), ids.reshape(-1)
+    codes = [vocabulary.encode(cells[block].astype(str)) for block in blocks(len(cells))]
+    return np.concatenate(codes).reshape(len(ids), -1)
+
+
+def _read_times(columns: list[Any], names: list[str], timing: TimeOptions, unreadable: Unreadable) -> Clock:
+    """By way of text, so that an array's times mean what they would in a CSV file."""
+    rows = len(unreadable.mask)
+    clock = Clock(" and ".join(names), rows, timing, unreadable)
+    if any(column.size != rows for column in columns):
+        raise InputError(f"{clock.name} needs one value a row.")
+    for block in blocks(rows):
+        parts = (np.ravel(column[block]) for column in columns)
+        parts = (part.astype(str) if part.dtype.kind == "M" else part for part in parts)
+        texts = [[clean(cell, as_text=True) for cell in part.tolist()] for part in parts]
+        clock.read(list(map(" ".join, zip(*texts, strict=True))))
+    return clock

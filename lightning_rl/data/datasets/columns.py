@@ -9,7 +9,8 @@ Columns = Mapping[str, str | list[str]]
 
 REQUIRED = ("observations", "actions", "rewards")
 FLAGS = ("terminals", "timeouts")
-ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode")
+ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode", "time", "costs", "categories")
+_ONLY_IF_NAMED = ("time", "costs", "categories")  # logs often have such a column for another purpose
 
 # Ignoring one of these as an extra column would pair states across episodes. Guessing its role is no better,
 # since "done" may or may not include time limits. Singular, in lower case, with letters only.
@@ -25,14 +26,23 @@ def resolve_columns(columns: Columns, available: Sequence[str]) -> dict[str, lis
     for role in columns:
         if role not in ROLES:
             raise InputError(f"columns has no role {role!r}; the roles are {', '.join(ROLES)}.{suggest(role, ROLES)}")
+    if columns.get("costs") and columns.get("rewards"):
+        raise InputError("columns names both rewards and costs. Give one: a cost is read as a negative reward.")
     resolved = {}
     for role in ROLES:
-        if role in columns or role in map(str.lower, available) or role in REQUIRED:
+        if role == "rewards" and columns.get("costs"):
+            continue
+        if role in columns or role in REQUIRED or (role in map(str.lower, available) and role not in _ONLY_IF_NAMED):
             wanted = columns.get(role, role)
             patterns = wanted if isinstance(wanted, list | tuple) else [wanted]
             resolved[role] = [name for pattern in patterns for name in _match(str(pattern), role, available)]
             if role in REQUIRED and not resolved[role]:
                 raise InputError(f"columns names nothing for {role}.")
+    for name in resolved.get("categories", ()):
+        if name in resolved["actions"] and name not in resolved["observations"]:
+            raise InputError(f"categories are observed, but {name!r} holds the actions. For those, set action_choices.")
+        if name not in resolved["observations"] and name not in resolved.get("next_observations", ()):
+            resolved["observations"].append(name)
     _refuse_lookalikes(resolved, available)
     return resolved
 
@@ -48,6 +58,7 @@ def _match(pattern: str, role: str, available: Sequence[str]) -> list[str]:
         raise InputError(
             f"There is no {pattern!r} to read {role} from; found {found or 'nothing'}."
             f"{suggest(pattern, available)} The columns option says which names to use."
+            + (" It takes costs in place of rewards, if lower is better." if role == "rewards" else "")
         )
     for name in names:
         if available.count(name) > 1:

@@ -9,21 +9,27 @@ from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from lightning_rl.data.datasets.columns import Columns, resolve_columns
+from lightning_rl.data.datasets.timestamps import TimeOptions
 from lightning_rl.utils.errors import InputError, suggest
 
 _SEPARATORS = ",;\t"
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(e[-+]?\d+)?|true|false|yes|no", re.IGNORECASE)
+_OBSERVED = re.compile(r"\S+( \S+){0,2}")  # a number, or a label of up to three words
 
 
 @dataclass(frozen=True)
-class Format:
+class Format(TimeOptions):
     separator: str | None = None  # by default, the commonest of comma, semicolon and tab in the header
     decimal: str = "."
     encoding: str = "utf-8"
     skip_rows: int = 0
     quotes: bool | None = None  # whether " encloses a value; by default it does, but may not swallow rows
+    drop_unreadable: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.drop_unreadable, bool):
+            raise InputError(f"The csv option drop_unreadable is true or false; got {self.drop_unreadable!r}.")
         if self.separator is not None and not (isinstance(self.separator, str) and len(self.separator) == 1):
             raise InputError(f"The csv option separator is one character; got {self.separator!r}.")
         if self.decimal not in (".", ","):
@@ -149,14 +155,18 @@ def _refuse_stray_quote(lines: list[str], cells: list[str], number: int, header:
 
 
 def _is_row(line: str, header: Header) -> bool:
-    """Whether the line, taken alone, has numbers where the observations and rewards belong."""
+    """Whether the line, taken alone, has a number where the reward belongs, and numbers or labels as observations."""
     separator = header.dialect["delimiter"]
-    places = [header.names.index(name) for role in ("observations", "rewards") for name in header.roles[role]]
+    forms = {
+        header.names.index(name): _OBSERVED if role == "observations" else _NUMBER
+        for role in ("observations", "rewards", "costs")
+        for name in header.roles.get(role, ())
+    }
     readings = (
         line.split(separator),
         re.sub(r'"[^"]*"', lambda cell: cell[0].replace(separator, ""), line).split(separator),
     )
     return any(
-        all(place < len(cells) and _NUMBER.fullmatch(cells[place].strip(' \t\n"')) for place in places)
+        all(place < len(cells) and form.fullmatch(cells[place].strip(' \t\n"')) for place, form in forms.items())
         for cells in readings
     )

@@ -1,14 +1,19 @@
 """Checked transitions, whatever they were read from."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, Space
 from numpy.typing import ArrayLike
 
+from lightning_rl.data.datasets.blocks import blocks
+from lightning_rl.data.datasets.nested import is_nested, layout, repacked
 from lightning_rl.envs.spaces.actions import Choices
+from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 
 _ROUNDING = 1e-3  # share of an action's range by which a logged value may pass a bound
@@ -21,10 +26,10 @@ class Dataset:
     A terminal transition's successor is finite but means nothing. An "episode" is an unbroken stretch of the log.
     """
 
-    observations: np.ndarray  # [M, ...] float32, or uint8 images
-    rows: np.ndarray  # [N] int64
-    successors: np.ndarray  # [K, ...]; `observations` itself, unless the source lists next observations
-    successor_rows: np.ndarray  # [N] int64
+    observations: np.ndarray  # [M, ...] float32, or uint8 images; packed if `observation_space` is nested
+    rows: np.ndarray  # [N] rising integers
+    successors: np.ndarray  # [M, ...]; `observations` itself, unless the source lists next observations
+    lists_successors: bool  # if so, a successor has the same row as its observation
     actions: np.ndarray  # [N, ...] float32 in the data's own units; [N] int64 if `action_space` is Discrete
     rewards: np.ndarray  # [N] float32
     terminals: np.ndarray  # [N] bool
@@ -33,6 +38,16 @@ class Dataset:
     action_space: Space | None = None
     reference_scores: tuple[float, float] | None = None  # returns of a random policy and of an expert
     env_spec: dict[str, Any] | None = None  # what a Minari dataset says of its env; never to be trusted with an import
+    observation_names: tuple[str, ...] = ()  # the source's columns or arrays
+
+    @cached_property
+    def successor_rows(self) -> np.ndarray:
+        """For every transition. Learning uses `successor_rows_of`, and so never holds them all."""
+        return self.successor_rows_of(slice(None))
+
+    def successor_rows_of(self, index: np.ndarray | slice) -> np.ndarray:
+        """A terminal row points at itself, never at the next episode."""
+        return self.rows[index] if self.lists_successors else self.rows[index] + ~self.terminals[index]
 
     @property
     def env_id(self) -> str | None:
@@ -49,7 +64,11 @@ class Dataset:
     def episode_returns(self) -> np.ndarray:
         """The sum of rewards in each episode, including those that the log cuts short."""
         lengths = self.episode_lengths()
-        return np.add.reduceat(self.rewards, lengths.cumsum() - lengths, dtype=np.float64)
+        bounds, returns = np.r_[0, lengths.cumsum()], np.empty(len(lengths))
+        for block in blocks(len(lengths), 256):  # summing makes a float64 copy
+            first, stop = bounds[block.start], bounds[block.stop]
+            returns[block] = np.add.reduceat(self.rewards[first:stop], bounds[block] - first, dtype=np.float64)
+        return returns
 
     def subsample(self, ratio: float, seed: int) -> "Dataset":
         """Keep floor(episodes / ratio) whole episodes, in their order, and only the observations that they need."""
@@ -63,18 +82,17 @@ class Dataset:
         count = int(round(len(lengths) / ratio, 6))  # 33 / 1.1 falls just short of 30
         keep = np.repeat(np.random.default_rng(seed).permutation(len(lengths)) < count, lengths)
         if self.successors is self.observations:
-            needed, positions = np.unique(np.r_[self.rows[keep], self.successor_rows[keep]], return_inverse=True)
+            needed = np.union1d(self.rows[keep], self.successor_rows_of(keep))
             observations = successors = self.observations[needed]
-            rows, successor_rows = np.split(positions.astype(np.int64), 2)
+            rows = needed.searchsorted(self.rows[keep])
         else:
-            observations, successors = self.observations[self.rows[keep]], self.successors[self.successor_rows[keep]]
-            rows = successor_rows = np.arange(len(observations), dtype=np.int64)
+            observations, successors = self.observations[self.rows[keep]], self.successors[self.rows[keep]]
+            rows = np.arange(len(observations))
         return replace(
             self,
             observations=observations,
             rows=rows,
             successors=successors,
-            successor_rows=successor_rows,
             actions=self.actions[keep],
             rewards=self.rewards[keep],
             terminals=self.terminals[keep],
@@ -100,24 +118,31 @@ class Dataset:
             action_space = Box(low - margin, high + margin)
         return observation_space, action_space
 
+    def observed_as(self, space: Space) -> "Dataset":
+        """With the observations laid out for an env's or a trained agent's space, where either has named parts."""
+        own = self.observation_space
+        if not (is_nested(own) or is_nested(space)):
+            return self
+        if own is None:
+            shape, names = self.observations.shape[1:], self.observation_names
+            named = Dict([(name, Box(-np.inf, np.inf, ())) for name in names])
+            own = named if shape == (len(names),) else self.infer_spaces()[0]
+        ours, wanted = Observations(own), Observations(space)
+        if layout(ours) == layout(wanted):
+            return replace(self, observation_space=space)
+        observations = repacked(self.observations, ours, wanted)
+        successors = observations if self.successors is self.observations else repacked(self.successors, ours, wanted)
+        return replace(self, observations=observations, successors=successors, observation_space=space)
+
     def check_against(self, observation_space: Space, action_space: Space) -> None:
         """Raise InputError unless an env with these spaces could have produced the data."""
-        for key, values, stated, space in (
-            ("observations", self.observations, self.observation_space, observation_space),
-            ("actions", self.actions, self.action_space, action_space),
-        ):
-            if space.shape is None or (isinstance(stated, Discrete) and stated != space):
-                raise InputError(f"The dataset's {key} ({stated or 'arrays'}) do not match the env's {space}.")
-            if (values.shape[1:] or (1,)) != (space.shape or (1,)):
-                raise InputError(f"Each row of {key} has shape {values.shape[1:]}, but the env's space is {space}.")
-        # Only discrete observations are bounded here: envs often leave the Box that they declare.
-        if isinstance(observation_space, Discrete):
-            for values, rows, key in (
-                (self.observations, self.rows, "observations"),
-                (self.successors, self.successor_rows, "next_observations"),
-            ):
-                used = values[rows]
-                self._refuse(key, used, _outside(used, observation_space), f"the env's {observation_space}")
+        if is_nested(self.observation_space) or is_nested(observation_space):
+            self.observed_as(observation_space)._check_parts(Observations(observation_space))
+        else:
+            _check_shape("observations", self.observations, self.observation_space, observation_space)
+            if isinstance(observation_space, Discrete):
+                self._check_parts(Observations(observation_space))
+        _check_shape("actions", self.actions, self.action_space, action_space)
         self._check_actions(action_space, f"the env's {action_space}")
 
     def numbered_as(self, space: Space) -> "Dataset":
@@ -129,12 +154,23 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of the transitions, to notice that the data has changed."""
-        arrays = [self.observations, self.rows, self.successor_rows, self.actions, self.rewards]
-        arrays += [self.terminals, self.ends] + ([] if self.successors is self.observations else [self.successors])
         digest = hashlib.sha256()
-        for array in arrays:
-            digest.update(f"{array.dtype}{array.shape}".encode())
-            digest.update(np.ascontiguousarray(array).data)
+
+        def add(read: Callable[[slice], np.ndarray], rows: int) -> None:
+            digest.update(f"{read(slice(0)).dtype}{(rows, *read(slice(0)).shape[1:])}".encode())
+            for block in blocks(rows):
+                digest.update(np.ascontiguousarray(read(block)).data)
+
+        add(self.observations.__getitem__, len(self.observations))
+        add(lambda block: self.rows[block].astype(np.int64), len(self))
+        add(lambda block: self.successor_rows_of(block).astype(np.int64), len(self))
+        arrays = [self.actions, self.rewards, self.terminals, self.ends]
+        for array in arrays + ([] if self.successors is self.observations else [self.successors]):
+            add(array.__getitem__, len(array))
+        if self.observation_space is not None and (
+            is_nested(self.observation_space) or isinstance(self.observation_space, Choices)
+        ):
+            digest.update(repr(layout(Observations(self.observation_space))).encode())
         if isinstance(self.action_space, Choices):
             digest.update(repr(self.action_space.labels).encode())
         return digest.hexdigest()
@@ -152,17 +188,39 @@ class Dataset:
             raise InputError(f"{advice}; got {action_range!r}.")
         return Box(low, high)
 
+    def _check_parts(self, observations: Observations) -> None:
+        """Only discrete observations are bounded here: envs often leave the Box that they declare."""
+        for column, choice in enumerate(observations.choices, len(observations.low)):
+            space = Discrete(len(choice), start=choice.start)
+            for key, values, rows_of in (
+                ("observations", self.observations, self.rows.__getitem__),
+                ("next_observations", self.successors, self.successor_rows_of),
+            ):
+                vectors = values["vector"] if observations.images else values.reshape(len(values), -1)
+                self._refuse(key, vectors[:, column : column + 1], rows_of, space, f"the env's {space}")
+
     def _check_actions(self, space: Space, limit: str) -> None:
         if isinstance(space, Box | Discrete):
-            self._refuse("actions", self.actions, _outside(self.actions, space), limit)
+            self._refuse("actions", self.actions, lambda block: block, space, limit)
 
-    def _refuse(self, key: str, values: np.ndarray, outside: np.ndarray, limit: str) -> None:
+    def _refuse(
+        self, key: str, values: np.ndarray, rows_of: Callable[[slice], Any], space: Box | Discrete, limit: str
+    ) -> None:
+        outside = np.concatenate([_outside(values[rows_of(block)], space) for block in blocks(len(self))])
         if outside.any():
             index = int(outside.argmax())
+            found = values[rows_of(slice(index, index + 1))][0]
             raise InputError(
-                f"{key}, row {self.rows[index]} (counting data rows from 0): {values[index]} is outside {limit}. "
+                f"{key}, row {self.rows[index]} (counting data rows from 0): {found} is outside {limit}. "
                 f"Rows like it: {outside.sum()} of {len(self)}."
             )
+
+
+def _check_shape(key: str, values: np.ndarray, stated: Space | None, space: Space) -> None:
+    if space.shape is None or (isinstance(stated, Discrete) and stated != space):
+        raise InputError(f"The dataset's {key} ({stated or 'arrays'}) do not match the env's {space}.")
+    if (values.shape[1:] or (1,)) != (space.shape or (1,)):
+        raise InputError(f"Each row of {key} has shape {values.shape[1:]}, but the env's space is {space}.")
 
 
 def _outside(values: np.ndarray, space: Box | Discrete) -> np.ndarray:

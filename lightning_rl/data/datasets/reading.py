@@ -1,7 +1,7 @@
 """Choose the reader for a source."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,12 @@ from numpy.typing import ArrayLike
 from lightning_rl.data.datasets.arrays import Table, read_arrays, read_hdf5, read_npz, settle_shapes
 from lightning_rl.data.datasets.choices import Declared
 from lightning_rl.data.datasets.columns import Columns
+from lightning_rl.data.datasets.csv_layout import Format
 from lightning_rl.data.datasets.csv_table import read_csv
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id, read_minari
+from lightning_rl.data.datasets.timeline import follow_time
+from lightning_rl.data.datasets.timestamps import TimeOptions
 from lightning_rl.data.datasets.transitions import build_dataset, warn_of_hidden_ends
 from lightning_rl.utils.errors import InputError
 
@@ -33,30 +36,42 @@ def read_dataset(
     Args:
         source: An HDF5, .npz or CSV file; a Minari dataset's id or folder; or named arrays, such as a dict.
         columns: The columns or keys that hold observations, actions and rewards, and optionally next_observations,
-            terminals, timeouts and episode (an id). By default, those with the role's own name.
-        csv: How a CSV file is written: separator, decimal, encoding, skip_rows, quotes.
+            terminals, timeouts and episode (an id). By default, those with the role's own name. Only if named here:
+            costs in place of rewards, time, and categories, which are observations that hold codes.
+        csv: How a CSV file is written: separator, decimal, encoding, skip_rows, quotes, drop_unreadable. For any
+            source with a time column: max_gap, day_first, time_zone, time_format.
         max_episode_steps: The time limit of the logged episodes, for data that does not mark it.
         action_choices: A list of the actions to choose from, or True for those in the data. Text needs neither.
     """
     if max_episode_steps is not None and (not isinstance(max_episode_steps, int) or max_episode_steps < 1):
         raise InputError(f"max_episode_steps must be a whole number, at least 1; got {max_episode_steps!r}.")
-    if csv and not (isinstance(source, str | Path) and Path(source).suffix.lower() in _TEXT_SUFFIXES):
-        raise InputError(f"The csv option is only for files that end in {', '.join(_TEXT_SUFFIXES)}.")
+    columns, form = columns or {}, _format(source, columns or {}, csv or {})
     if not isinstance(source, str | Path):
         if not hasattr(source, "keys"):
             raise InputError(f"A dataset is a path, a Minari id or a dict of arrays; got {type(source).__name__}.")
-        return _assemble(read_arrays(source, columns or {}, action_choices), max_episode_steps)
+        return _assemble(read_arrays(source, columns, action_choices, form), max_episode_steps, in_place=False)
     try:
         path = _locate(source)
         if not path.is_dir():
-            return _assemble(_read_file(path, columns or {}, csv or {}, action_choices), max_episode_steps)
-        if columns or max_episode_steps or action_choices:
+            return _assemble(_read_file(path, columns, action_choices, form), max_episode_steps, in_place=True)
+        if columns or max_episode_steps or isinstance(action_choices, Sequence):
             raise InputError(
-                "A Minari dataset describes itself; it takes no columns, max_episode_steps or action_choices."
+                "A Minari dataset describes itself; it takes no columns, max_episode_steps or list of action_choices."
             )
         return read_minari(path)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {error}") from error
+
+
+def _format(source: object, columns: Columns, csv: Mapping[str, Any]) -> Format:
+    form, timing = Format.from_options(csv), [field.name for field in fields(TimeOptions)]
+    is_text = isinstance(source, str | Path) and Path(source).suffix.lower() in _TEXT_SUFFIXES
+    for name in csv:
+        if name in timing and not columns.get("time"):
+            raise InputError(f"The csv option {name} needs a time column. Name one as time in the columns option.")
+        if name not in timing and not is_text:
+            raise InputError(f"The csv option is only for files that end in {', '.join(_TEXT_SUFFIXES)}.")
+    return form
 
 
 def _locate(source: str | Path) -> Path:
@@ -69,17 +84,29 @@ def _locate(source: str | Path) -> Path:
     raise InputError("No such file or folder.")
 
 
-def _read_file(path: Path, columns: Columns, csv: Mapping[str, Any], choices: Declared) -> Table:
+def _read_file(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
     suffix = path.suffix.lower()
     if suffix in _TEXT_SUFFIXES:
-        return read_csv(path, columns, csv, choices)
+        return read_csv(path, columns, choices, form)
     if suffix in _ARRAY_READERS:
-        return _ARRAY_READERS[suffix](path, columns, choices)
+        return _ARRAY_READERS[suffix](path, columns, choices, form)
     raise InputError(f"A dataset file ends in one of {', '.join([*_ARRAY_READERS, *_TEXT_SUFFIXES])}.")
 
 
-def _assemble(table: Table, max_episode_steps: int | None) -> Dataset:
-    roles, arrays, action_space = table
-    dataset = build_dataset(settle_shapes(arrays), max_episode_steps)
-    warn_of_hidden_ends(roles, max_episode_steps)
-    return replace(dataset, action_space=action_space)
+def _assemble(table: Table, max_episode_steps: int | None, *, in_place: bool) -> Dataset:
+    """`in_place` says that the arrays are not the caller's own."""
+    arrays, unreadable = settle_shapes(table.arrays), table.unreadable
+    table.arrays.clear()  # so that sorting frees each array as it goes
+    if table.clock:
+        follow_time(arrays, table.clock, unreadable)
+    elif unreadable.mask.any():
+        unreadable.report()
+        arrays["unreadable"] = unreadable.mask
+    dataset = build_dataset(arrays, max_episode_steps, in_place=in_place)
+    warn_of_hidden_ends(table.roles, max_episode_steps)
+    return replace(
+        dataset,
+        observation_space=table.observation_space,
+        action_space=table.action_space,
+        observation_names=tuple(table.roles["observations"]),
+    )

@@ -23,7 +23,7 @@ class RoundingCheck:
 
     def see(self, name: str, role: str, values: Any, first_row: int = 0) -> None:
         """Take note of an array, or of the part of it that begins at `first_row`."""
-        if role not in ("observations", "actions", "rewards") or np.can_cast(values.dtype, np.float32):
+        if role not in ("observations", "actions", "rewards", "costs") or np.can_cast(values.dtype, np.float32):
             return
         width = math.prod(values.shape[1:])
         length = min(STRETCH_ROWS, max(2, MOST_VALUES // (STRETCHES * width)))

@@ -1,0 +1,150 @@
+"""From the cells of a CSV table to one array for each role."""
+
+from bisect import bisect_right
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.data.datasets.arrays import Table, expectation, invalid_values
+from lightning_rl.data.datasets.categories import OBSERVED, Categories
+from lightning_rl.data.datasets.choices import Declared, lists_text, number_codes, require_one_column
+from lightning_rl.data.datasets.columns import FLAGS
+from lightning_rl.data.datasets.csv_layout import Format, Header
+from lightning_rl.data.datasets.labels import Vocabulary, are_labels, is_label
+from lightning_rl.data.datasets.rounding import RoundingCheck
+from lightning_rl.data.datasets.timestamps import Clock, import_pandas
+from lightning_rl.data.datasets.unreadable import Unreadable, shown
+from lightning_rl.envs.spaces.labelled import TRUTH
+from lightning_rl.utils.errors import InputError
+
+_TYPES = {"episode": np.int32, **dict.fromkeys(FLAGS, bool)}
+_LABEL_ADVICE = {
+    "actions": " If the actions are choices, and some look like numbers, list them all in action_choices.",
+    "observations": " If the column holds labels, name it under categories in the columns option.",
+}
+
+
+def _title(name: str) -> str:
+    return f"Column {name!r}"
+
+
+class Cells:
+    """Takes the table in blocks. Arrays of the right size from the start, `capacity`, halve the peak memory."""
+
+    def __init__(self, header: Header, capacity: int, form: Format, choices: Declared) -> None:
+        self.header, self.form, self.choices = header, form, choices
+        roles = header.roles
+        self.columns = {role: list(map(header.names.index, names)) for role, names in roles.items() if names}
+        self.arrays = {
+            role: np.empty((capacity, len(indexes)), dtype=_TYPES.get(role, np.float32))
+            for role, indexes in self.columns.items()
+            if role not in ("time", "categories")
+        }
+        self.length = 0
+        self.rounding, self.categories = RoundingCheck(capacity), Categories(roles, _title)
+        self.unreadable = Unreadable(capacity, self._locate, form.drop_unreadable)
+        self.actions, self.actions_are_text = Vocabulary(_title(roles["actions"][0])), lists_text(choices)
+        self.clock = None
+        if "time" in self.columns:
+            name = "Column " + " and ".join(map(repr, roles["time"]))
+            self.clock = Clock(name, capacity, form, self.unreadable, form.decimal)
+        self._episodes: dict[str, int] = {}
+        self._starts: list[int] = []  # of each block, and the rows that a spreadsheet would show for it
+        self._row_numbers: list[Any] = []
+
+    @property
+    def text_columns(self) -> list[int]:
+        """Those that must not be taken for numbers."""
+        roles = ("episode", "time", "actions") if self.actions_are_text else ("episode", "time")
+        declared = [
+            self.columns[role][at] for role in OBSERVED if role in self.columns for at in self.categories.declared
+        ]
+        return [index for role in roles for index in self.columns.get(role, ())] + declared
+
+    def read(self, block: Any) -> None:
+        if not self.length:
+            self._find_text(block)
+        self._starts.append(self.length)
+        self._row_numbers.append(block.index)
+        rows = slice(self.length, self.length + len(block))
+        for role, array in self.arrays.items():
+            order = self.categories.order(array.shape[1]) if role in OBSERVED else range(array.shape[1])
+            for column, place in enumerate(order):
+                index = self.columns[role][place]
+                array[rows, column] = self._values(block[index].rename(self.header.names[index]), role, place)
+        if self.clock:
+            self.clock.read(list(map(" ".join, zip(*(_text(block[at]) for at in self.columns["time"]), strict=True))))
+        self.length = rows.stop
+
+    def table(self) -> Table:
+        if not self.length:
+            raise InputError("There are no rows below the header.")
+        self.rounding.warn()
+        arrays, unreadable = {role: array[: self.length] for role, array in self.arrays.items()}, self.unreadable
+        unreadable.mask = unreadable.mask[: self.length]
+        self.arrays.clear()
+        action_space = None
+        if self.actions.cells:
+            arrays["actions"], action_space = number_codes(arrays["actions"], self.actions, self.choices, unreadable)
+        observation_space = self.categories.settle(arrays, [1] * len(self.columns["observations"]), unreadable)
+        return Table(self.header.roles, arrays, observation_space, action_space, self.clock, unreadable)
+
+    def _find_text(self, block: Any) -> None:
+        def is_text(index: int) -> bool:
+            return block[index].dtype.kind not in "biuf" and are_labels(block[index].dropna())
+
+        if self.choices is not False:
+            self.actions_are_text |= any(map(is_text, self.columns["actions"]))
+        for place, index in enumerate(self.columns["observations"]):
+            if is_text(index):
+                self.categories.add(place)
+
+    def _values(self, cells: Any, role: str, place: int) -> np.ndarray:
+        if role == "episode":
+            return self._episode_numbers(cells)
+        if role in OBSERVED and place in self.categories.vocabularies:
+            return self.categories.vocabularies[place].encode(_text(cells))
+        if role == "actions" and (self.actions_are_text or self.choices):
+            require_one_column("actions", len(self.columns[role]))
+            return self.actions.encode(_text(cells) if self.actions_are_text else self._numbers(cells, role))
+        numbers = self._numbers(cells, role)
+        self.rounding.see(f"the column {cells.name!r}", role, numbers, self.length)
+        return numbers
+
+    def _numbers(self, cells: Any, role: str) -> np.ndarray:
+        """The column as numbers that are fit for its role, and not yet rounded to float32. Unreadable ones are 0."""
+        numbers, decimal = cells, self.form.decimal
+        if cells.dtype.kind not in "biuf":  # one cell that is no number leaves its whole block as text
+            text = cells.astype(str).str.strip().str.lower().str.replace("−", "-").replace(TRUTH)
+            if decimal == ",":
+                text = text.mask(text.str.contains(".", regex=False, na=False)).str.replace(",", ".")
+            numbers = import_pandas().to_numeric(text, errors="coerce")
+        with np.errstate(over="ignore"):
+            invalid = invalid_values(numbers.to_numpy(dtype=np.float32), role)
+
+        def problem(row: int) -> str:
+            found, mark = shown(_text(cells)[row]), "," if decimal == "." else "."
+            hint = f" If {mark!r} is the decimal mark, set the csv option decimal; if it marks thousands, remove it."
+            if role in FLAGS or mark not in found:
+                hint = ""
+            if any(map(is_label, cells)):
+                hint = _LABEL_ADVICE.get(role, hint)
+            return f"expected {expectation(role)}, found {found}.{hint}"
+
+        self.unreadable.note(_title(cells.name), invalid, problem, self.length)
+        return np.where(invalid, 0, numbers.to_numpy()) if invalid.any() else np.asarray(numbers.to_numpy())
+
+    def _episode_numbers(self, cells: Any) -> np.ndarray:
+        """Ids as integers that stay the same from block to block. A missing one is -1."""
+        codes, ids = cells.factorize()
+        problem = "expected an episode id, found an empty cell."
+        self.unreadable.note(_title(cells.name), codes < 0, lambda _: problem, self.length)
+        return np.array([*(self._episodes.setdefault(text.strip(), len(self._episodes)) for text in ids), -1])[codes]
+
+    def _locate(self, row: int) -> str:
+        block = bisect_right(self._starts, row) - 1
+        return f"row {self._row_numbers[block][row - self._starts[block]]}"
+
+
+def _text(cells: Any) -> np.ndarray:
+    return np.asarray(cells.astype(str).mask(cells.isna(), "").to_numpy(dtype=object))

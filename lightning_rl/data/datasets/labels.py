@@ -1,0 +1,109 @@
+"""Columns whose cells are one of a few labels, such as `low` and `high` or the gears 1, 2 and 5."""
+
+import math
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.data.datasets.blocks import blocks
+from lightning_rl.data.datasets.unreadable import Unreadable, shown
+from lightning_rl.envs.spaces.labelled import TRUTH
+from lightning_rl.utils.errors import InputError
+
+FEW = 5  # so many labels are plausible even in the shortest log
+_MISSING = re.compile(r"[-+]?(nan|inf|infinity)|n/?a|<na>|null|#.*[!?]|#n/a|[\"?]?", re.IGNORECASE | re.DOTALL)
+_NUMBER_LIKE = re.compile(r"\W*\d")  # such as 12% or $5
+
+
+def is_missing(value: Any) -> bool:
+    return bool(_MISSING.fullmatch(value.strip())) if isinstance(value, str) else not is_number(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def is_label(value: Any) -> bool:
+    """Whether this is text that counts as a label without being declared one."""
+    return isinstance(value, str) and not is_missing(value) and not _NUMBER_LIKE.match(value.strip())
+
+
+def are_labels(values: Iterable[Any]) -> bool:
+    """Whether these cells are text, but for missing ones. Yes and no alone count as 1 and 0, as in any other column."""
+    distinct = [value for value in set(values) if not is_missing(value)]
+    return all(map(is_label, distinct)) and any(value.strip().lower() not in TRUTH for value in distinct)
+
+
+def clean(value: Any, *, as_text: bool = False) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if is_number(value) and not (as_text and isinstance(value, bool)):
+        value = int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    return str(value).strip() if as_text or isinstance(value, str) else value
+
+
+def are_too_many(labels: Sequence[Any], rows: int) -> bool:
+    return len(labels) > max(FEW, rows / 2)
+
+
+def warn_of_spellings(labels: Sequence[Any], name: str) -> None:
+    spellings: dict[str, Any] = {}
+    for label in labels:
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+        if (other := spellings.setdefault(plain, label)) != label:
+            warnings.warn(f"{name}: {other!a} and {label!a} count as two different choices.", stacklevel=2)
+
+
+class Vocabulary:
+    """The different cells of a column. Until all are known, a cell is held as a code: its place among them."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._codes: dict[Any, int] = {}
+
+    @property
+    def cells(self) -> list[Any]:
+        return list(self._codes)
+
+    def encode(self, cells: Any) -> np.ndarray:
+        codes = np.empty(len(cells), dtype=np.int32)
+        for block in blocks(len(cells)):
+            values, places = np.ravel(cells[block]), np.arange(block.stop - block.start)
+            if values.dtype.kind in "biuf":
+                values, places = np.unique(values, return_inverse=True)
+            if values.dtype.kind == "f":  # by way of text, or the float32 for 0.1 would become 0.10000000149
+                values = values.astype(str).astype(np.float64)
+            try:
+                found = [self._codes.setdefault(value, len(self._codes)) for value in values.tolist()]
+            except TypeError as error:
+                raise InputError(f"{self.name} must hold one number or label a row.") from error
+            codes[block] = np.take(found, places)
+        return codes
+
+    def in_use(self, columns: Iterable[np.ndarray], unreadable: Unreadable) -> list[Any]:
+        """The cells of the rows that are kept."""
+        used = np.zeros(len(self._codes), dtype=bool)
+        for codes in columns:
+            for block in blocks(len(codes)):
+                used[codes[block][~unreadable.mask[block]].astype(np.intp)] = True
+        return [cell for cell, is_used in zip(self._codes, used, strict=True) if is_used]
+
+    def renumber(
+        self, codes: np.ndarray, positions: Sequence[int], expected: str, unreadable: Unreadable, name: str = ""
+    ) -> None:
+        """Replace each code by its cell's position among the labels. A cell that has none, -1, is unreadable."""
+        table, cells = np.array(positions), self.cells
+        for block in blocks(len(codes)):
+            own = codes[block].astype(np.intp)
+
+            def problem(row: int, own: np.ndarray = own) -> str:
+                return f"expected {expected}, found {shown(cells[own[row]])}."
+
+            bad = (table[own] < 0) & ~unreadable.mask[block]
+            unreadable.note(name or self.name, bad, problem, block.start)
+            codes[block] = table[own].clip(min=0)
