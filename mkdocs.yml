@@ -16,6 +16,7 @@ nav:
       - from-stable-baselines3.md
       - own-env.md
       - batched-envs.md
+      - networks.md
       - own-algorithm.md
       - offline.md
       - pixels.md
@@ -26,6 +27,7 @@ nav:
       - reports.md
       - tuning.md
       - scaling.md
+      - lightning.md
       - diagnostics.md
   - Algorithms:
       - algorithms/shared.md

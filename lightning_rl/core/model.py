@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+import torch
 from gymnasium import Space
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
@@ -15,12 +16,13 @@ from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, mak
 from lightning_rl.core.env_units import in_env_units
 from lightning_rl.core.extractor import make_extractor, make_preprocessor
 from lightning_rl.core.lightning_internals import HOOK_NAME
-from lightning_rl.core.network_settings import asked, refusing_unread_settings, watched
+from lightning_rl.core.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
+from lightning_rl.core.optimizer_set import OptimizerSet, Part, as_groups
 from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
-from lightning_rl.core.variants import refuse_unused_overrides
+from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space
@@ -30,8 +32,8 @@ from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, Schedule, Share, Widths, checked, class_path, plain
+from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.settings import Configurable, NonNegative, Schedule, Share, Widths, checked, class_path, plain
 from lightning_rl.utils.system_memory import require_memory
 
 
@@ -40,9 +42,12 @@ class Model(Configurable, LightningModule):
     needs_action_bounds: ClassVar[bool] = False
     takes_images: ClassVar[bool] = True
     has_policy: ClassVar[bool] = True
-    unchosen_activation: ClassVar[Activation | None] = (
-        None  # the value of `activation` that leaves each network its own
-    )
+    _untraceable: ClassVar[dict[str, str]] = {
+        "_trainer": "it uses the Trainer, as `log` does; use `track`",
+        "_progress": "it reads `progress`; use `due` or a schedule",
+        "run": "it reads `run`",
+    }
+    unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -67,9 +72,14 @@ class Model(Configurable, LightningModule):
     compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
     """Run each update as one compiled graph. `auto` does when the run is long enough to repay it."""
 
+    def _finish_construction(self) -> None:
+        self.setting_changes = SettingChanges()
+        with self.setting_changes.building(self):
+            super()._finish_construction()
+
     def __post_init__(self) -> None:
         self.automatic_optimization = False
-        given = {name: getattr(self, name) for name in self.scheduled_settings()}
+        given = {name: vars(self)[name] for name in self.scheduled_settings()}
         self.schedules = Schedules(
             {name: value for name, value in given.items() if value is not None}, self.pretraining_schedules()
         )
@@ -77,7 +87,7 @@ class Model(Configurable, LightningModule):
         self.part_descriptions: dict[str, dict[str, Any]] = {}
         self.is_built = False
         self.memory_size = 0
-        self._optimizers: list[Optimizer] = []
+        self.optimizer_set = OptimizerSet(self)
         self._parts: dict[str, Model] = {}
         self.hparams.update(self.settings)
 
@@ -86,15 +96,16 @@ class Model(Configurable, LightningModule):
         if name == HOOK_NAME:  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
             vars(self)[name] = value
             return
+        if keeps_as_own(self, name, value):
+            return
         if name not in self.setting_types:
             super().__setattr__(name, value)
             return
         value = checked(name, value, self.setting_types[name])
         is_scheduled = name in self.scheduled_settings() and value is not None
-        if self.is_built and name != "compile" and not (is_scheduled and getattr(self, name) is not None):
-            raise InputError(
-                f"{name} cannot change once the networks exist. Use load(path, {name}=...), or a new agent."
-            )
+        if self.is_built and value != vars(self)[name]:
+            self.setting_changes.require_free(name, had_tensor=name in self.schedules.values, has_tensor=is_scheduled)
+            self.setting_changes.originals.setdefault(name, self.stored(name))
         if is_scheduled:
             self.schedules.set(name, value)
         vars(self)[name] = value
@@ -196,13 +207,15 @@ class Model(Configurable, LightningModule):
         return {} if (hidden := asked(self, "critic_hidden")) is None else {"hidden": hidden}
 
     def adam(
-        self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None, **options: Any
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
-        """An optimiser for these modules and parameters. `lr` names the setting that holds its learning rate."""
+        """An optimiser for these modules, parameters and groups. `lr` is a number, or the name of a setting."""
         return self._add_optimizer(Adam, parts, lr, max_grad_norm, options)
 
-    def rmsprop(self, *parts: nn.Module | Tensor, lr: str = "lr", max_grad_norm: float | None = None) -> Optimizer:
-        return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, {})
+    def rmsprop(
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+    ) -> Optimizer:
+        return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, options)
 
     def pretrained(self, kind: str, path: str | Path) -> Any:
         """A trained TDM or VAE. Our checkpoints describe it, so that they load without its file."""
@@ -224,6 +237,10 @@ class Model(Configurable, LightningModule):
 
     # How the backbone drives it.
 
+    def config_entry(self) -> dict[str, Any]:
+        """With the settings that the run began with, since that is what repeats it."""
+        return super().config_entry() | {"init_args": self.settings | self.setting_changes.originals}
+
     def stored(self, name: str) -> Any:
         return plain(describe_choice(vars(self)[name])) if name in ("encoder", "extractor") else super().stored(name)
 
@@ -239,9 +256,12 @@ class Model(Configurable, LightningModule):
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         """Make new networks for these spaces. `fit` calls this."""
+        with self.setting_changes.building(self):
+            self._build_for(observation_space, action_space)
+
+    def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
         self.require_usable_spaces(observations, actions)
-        refuse_unused_overrides(type(self))
         inputs = observations.vector_size + sum(map(len, observations.choices))
         for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():
             weights = sum(before * after for before, after in pairwise([inputs, *widths]))
@@ -251,9 +271,10 @@ class Model(Configurable, LightningModule):
             observations, normalize=self.normalize_obs, for_extractor=asked(self, "extractor") is not None
         )
         self.reward_scaler = RewardScaler() if self.normalize_reward else None
-        self._optimizers = []
+        self.optimizer_set = OptimizerSet(self)
         with refusing_unread_settings(self):
             self.build()
+        self.optimizer_set.add_held()
         self._parts.clear()
         self.prepare_optimizers()
         self.acting.forget()
@@ -332,11 +353,13 @@ class Model(Configurable, LightningModule):
         require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
     def prepare_optimizers(self) -> None:
-        for optimizer in self._optimizers:
-            optimizer.prepare(self.current(optimizer.rate_name))
+        self.optimizer_set.prepare(self.schedules.values)
 
-    def configure_optimizers(self) -> Sequence[Optimizer]:
-        return self._optimizers
+    def configure_optimizers(self) -> Sequence[torch.optim.Optimizer]:
+        return self.optimizer_set.members
+
+    def unoptimized_parameters(self) -> dict[str, Tensor]:
+        return self.optimizer_set.left_out()
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
         self.acting.forget()
@@ -349,14 +372,21 @@ class Model(Configurable, LightningModule):
     def _add_optimizer(
         self,
         kind: type[Optimizer],
-        parts: Sequence[nn.Module | Tensor],
-        lr: str,
+        parts: Sequence[Part],
+        lr: str | float,
         max_grad_norm: float | None,
         options: dict[str, Any],
     ) -> Optimizer:
-        parameters = [each for part in parts for each in (part.parameters() if isinstance(part, nn.Module) else [part])]
-        optimizer = kind([parameter for parameter in parameters if parameter.requires_grad], **options)
-        optimizer.rate_name = "lr" if getattr(self, lr) is None else lr
-        optimizer.max_grad_norm = max_grad_norm
-        self._optimizers.append(optimizer)
+        if isinstance(lr, str) and lr not in self.schedules.values:
+            if lr not in self.setting_types:
+                raise InputError(
+                    f"lr={lr!r} names no setting of {type(self).__name__}.{suggest(lr, self.setting_types)}"
+                )
+            lr = "lr" if getattr(self, lr) is None else getattr(self, lr)
+        setting, rate = (
+            (lr, self.schedules.values[lr]) if isinstance(lr, str) else (None, checked("lr", lr, NonNegative))
+        )
+        optimizer = kind(as_groups(parts), setting, max_grad_norm, lr=rate, **options)
+        optimizer.prepare(self.schedules.values)
+        self.optimizer_set.add([optimizer])
         return optimizer

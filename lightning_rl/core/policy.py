@@ -37,6 +37,7 @@ class Policy:
         self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
         self.memory = np.zeros((1, memory_size), np.float32)
+        self.catch_up()
 
     def reset(self, mask: ArrayLike | None = None) -> None:
         """Call at the start of each episode. With a batch, `mask` marks the rows whose episodes start."""
@@ -52,6 +53,7 @@ class Policy:
         """
         vector, pixels, batched = self._packed(obs)
         self.memory = self._memory_for(len(vector))
+        self._acting.catch_up()
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
         return self.actions.for_caller(actions, batched=batched)
 
@@ -64,10 +66,14 @@ class Policy:
         vector, pixels, batched = self._packed(obs)
         memory = self.memory.repeat(len(vector), axis=0) if len(self.memory) == 1 else self._memory_for(len(vector))
         agent: Any = self._acting.agent
-        with self._acting._inference(seed=0) as device:
+        with self._acting.inference(seed=0) as device:
             found = agent.appraise_packed(*(torch.tensor(array, device=device) for array in (vector, pixels, memory)))
             arrays = {name: values.detach().cpu().numpy().copy() for name, values in found.items()}
         return arrays if batched else {name: values[0, ...] for name, values in arrays.items()}
+
+    def catch_up(self) -> None:
+        """`step` must be told when other code may have changed the agent."""
+        self._acting.catch_up(after_updates=True)
 
     def start_noting(self) -> None:
         self.mode = "note"

@@ -114,15 +114,16 @@ class Configurable:
         if "__init__" in vars(cls):
             raise TypeError(f"{cls.__name__} must declare its settings as annotated class attributes, not in __init__.")
         hints: dict[str, Any] = {}
-        dropped: set[str] = set()
+        dropped: dict[str, type] = {}  # by whom; a descendant that declares one again takes it back
         for parent in reversed(cls.__mro__):
             if issubclass(parent, Configurable):
-                hints |= inspect.get_annotations(parent, eval_str=True)
-                dropped.update(vars(parent).get("dropped_settings", ()))
+                hints |= (own := inspect.get_annotations(parent, eval_str=True))
+                dropped |= dict.fromkeys(vars(parent).get("dropped_settings", ()), parent)
+                dropped = {name: by for name, by in dropped.items() if not (name in own and issubclass(parent, by))}
         cls.setting_types = {
             name: hint
             for name, hint in hints.items()
-            if typing.get_origin(hint) is not ClassVar and (name not in dropped or name in inspect.get_annotations(cls))
+            if typing.get_origin(hint) is not ClassVar and name not in dropped
         }
         signature = inspect.Signature(cls._constructor_parameters())
 
@@ -135,7 +136,7 @@ class Configurable:
             for name, hint in cls.setting_types.items():
                 # Straight into __dict__, so that a module given as a setting does not become a submodule.
                 vars(self)[name] = checked(name, bound.arguments[name], hint)
-            self.__post_init__()
+            self._finish_construction()
 
         construct.__signature__ = signature  # type: ignore[attr-defined]
         construct.__annotations__ = {}
@@ -159,6 +160,9 @@ class Configurable:
         default = getattr(cls, name, inspect.Parameter.empty)
         return list(default) if isinstance(default, tuple) else default  # as YAML would give it back
 
+    def _finish_construction(self) -> None:
+        self.__post_init__()
+
     def __post_init__(self) -> None:
         """Check settings against each other, and make state that needs no spaces."""
 
@@ -168,7 +172,7 @@ class Configurable:
         return {name: self.stored(name) for name in self.setting_types}
 
     def stored(self, name: str) -> Any:
-        return plain(getattr(self, name))
+        return plain(vars(self)[name])
 
     def config_entry(self) -> dict[str, Any]:
         """As a config file's `model` or `data`."""

@@ -6,7 +6,7 @@ import torch
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.algorithms.offline.straying import warn_of_straying
-from lightning_rl.compiler.update import preserved
+from lightning_rl.compiler.tracing import preserved
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.replay.return_weights import ReturnWeighted
