@@ -63,6 +63,12 @@ def test_a_label_may_first_appear_late_or_only_as_a_successor():
     assert dataset.ends.sum() == 1
 
 
+@pytest.mark.parametrize("slip", ["Idle", "idle.", "ｉｄｌｅ", "idle\0"])
+def test_labels_that_look_alike_get_a_warning(slip):
+    with pytest.warns(UserWarning, match=r"mode: .* count as two different"):
+        read_dataset(table(mode=["idle"] * 59 + [slip]), columns=COLUMNS)
+
+
 def test_any_text_is_a_label_if_the_column_is_named():
     path = saved(table(gear=np.resize(["1", "2nd", "NA"], 60)))
     assert labels(read_dataset(path, columns=COLUMNS))["gear"] == ("1", "2nd", "NA")
@@ -121,7 +127,7 @@ def test_labels_survive_resuming_and_loading():
     fit(tiny(BC), data(steps=120), "run", ckpt_path=last)
     assert_same_weights(load(last).state_dict(), whole.state_dict())
     assert load(last).policy()(table()).tolist() == whole.policy()(table()).tolist()
-    with pytest.raises(InputError, match="trained to observe.*'run'.*'work'"):
+    with pytest.raises(InputError, match=r"trained to observe.*'run'.*'work'"):
         fit(load(last), OfflineData(table().replace("run", "work"), steps=10, columns=COLUMNS))
 
 

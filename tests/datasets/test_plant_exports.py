@@ -97,7 +97,7 @@ def test_machines_that_share_a_log_are_taken_apart():
     lines = [f"{time};{10 * machine + time};0.5;1;m{machine}" for time in range(3) for machine in range(2)]
     header = "at;level;valve;cost;machine"
     assert pairs(read(lines, {"episode": "machine"}, header)) == [(0, 1), (1, 2), (10, 11), (11, 12)]
-    with pytest.raises(InputError, match="row 2: row 3 has the same time, but other values.* episode"):
+    with pytest.raises(InputError, match=r"row 2: row 3 has the same time, but other values.* episode"):
         read(lines, header=header)
 
 
@@ -146,7 +146,7 @@ def messy(**cells):
 @pytest.mark.parametrize("cells", [{"level": "Bad"}, {"cost": ""}, {"level": "inf"}, {"done": 2}, {"run": ""}])
 def test_no_transition_bridges_a_dropped_row(cells, timed):
     columns, options = (ROLES, {"max_gap": 9}) if timed else (ROLES | {"time": []}, {})
-    with pytest.raises(InputError, match="row 5.* drop_unreadable"):
+    with pytest.raises(InputError, match=r"row 5.* drop_unreadable"):
         read(messy(**cells), columns, MESSY, **options)
     with pytest.warns(UserWarning, match=f"Dropped 1 of 7 rows .*'{next(iter(cells))}': 1.* row 5"):
         dataset = read(messy(**cells), columns, MESSY, drop_unreadable=True, **options)
@@ -175,5 +175,5 @@ def test_rows_that_share_a_time_can_be_dropped_too():
 
 
 def test_dropping_does_not_hide_a_wrong_option():
-    with pytest.raises(InputError, match="6 of 6 rows are unreadable.* decimal mark"):
+    with pytest.raises(InputError, match=r"6 of 6 rows are unreadable.* decimal mark"):
         read(lines_of(TIMES), decimal=",", drop_unreadable=True)

@@ -54,7 +54,7 @@ def are_too_many(labels: Sequence[Any], rows: int) -> bool:
 def warn_of_spellings(labels: Sequence[Any], name: str) -> None:
     spellings: dict[str, Any] = {}
     for label in labels:
-        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".\0")
         if (other := spellings.setdefault(plain, label)) != label:
             warnings.warn(f"{name}: {other!a} and {label!a} count as two different choices.", stacklevel=2)
 
