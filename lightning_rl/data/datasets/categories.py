@@ -57,7 +57,7 @@ class Categories:
             vocabulary = self.vocabularies[place]
             codes = {role: arrays[role][:, column] for role in OBSERVED if role in arrays}
             cells = vocabulary.in_use(codes.values(), unreadable)
-            read = _reader(cells) if place in self.declared else _found_label
+            read: Callable[[Any], Any] = _reader(cells) if place in self.declared else _found_label
             labels = sorted({read(cell) for cell in cells} - {None})
             if place not in self.declared and are_too_many(labels, len(unreadable.mask)):
                 raise InputError(

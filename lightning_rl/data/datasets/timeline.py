@@ -20,7 +20,7 @@ def follow_time(arrays: dict[str, np.ndarray], clock: Clock, unreadable: Unreada
     An episode id of -1 is unreadable.
     """
     times = clock.times()
-    episodes = np.zeros(len(times), dtype=np.int8)
+    episodes: np.ndarray = np.zeros(len(times), dtype=np.int8)
     is_lost = np.isnan(times)
     if "episode" in arrays:
         episodes = np.unique(arrays["episode"], axis=0, return_inverse=True)[1].reshape(-1)
@@ -42,7 +42,7 @@ def follow_time(arrays: dict[str, np.ndarray], clock: Clock, unreadable: Unreada
     usual = float(np.median(steps[within & (steps > 0)])) if (within & (steps > 0)).any() else np.inf
     limit = USUAL_STEPS * usual if clock.options.max_gap is None else clock.options.gap_seconds
     gaps = within & (steps > limit * (1 + 1e-5))  # decimal fractions are not exact
-    _tell_of_gaps(np.count_nonzero(gaps), len(order), limit, clock)
+    _tell_of_gaps(int(gaps.sum()), len(order), limit, clock)
     if is_lost.any():  # such a row lay between its neighbours in the file, or in a shuffled file in any longer step
         is_sorted = is_forward or is_backward
         gaps |= np.diff(is_lost.cumsum()[order]) != 0 if is_sorted else steps > USUAL_STEPS * usual

@@ -35,7 +35,7 @@ class Unreadable:
             advice = "" if self.drop is None else " To leave such rows out, set the csv option drop_unreadable to true."
             raise InputError(self._first + advice)
         self.mask[first_row : first_row + len(bad)] |= bad
-        self._cells[name] += np.count_nonzero(bad)
+        self._cells[name] += int(np.count_nonzero(bad))
 
     def report(self) -> None:
         dropped, rows = np.count_nonzero(self.mask), len(self.mask)
