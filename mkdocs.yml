@@ -49,6 +49,7 @@ nav:
       - algorithms/bc.md
       - algorithms/td3bc.md
       - algorithms/rebrac.md
+      - algorithms/cql.md
       - algorithms/iql.md
       - algorithms/tsrl.md
       - algorithms/alhbc.md

@@ -16,7 +16,7 @@ __version__ = "0.1.0"
 ALGORITHMS = (
     *("DQN", "DDPG", "TD3", "SAC", "SGEE", "ALH", "ALHDDPG"),
     *("PPO", "TRPO", "NPG", "OptionCritic", "DAC"),
-    *("BC", "TD3BC", "ReBRAC", "IQL", "TSRL", "ALHBC", "TDM", "VAE"),
+    *("BC", "TD3BC", "ReBRAC", "IQL", "TSRL", "ALHBC", "CQL", "TDM", "VAE"),
 )
 _NEED_TORCH = (
     *ALGORITHMS,

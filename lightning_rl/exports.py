@@ -10,6 +10,7 @@ from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.algorithms.offline.alhbc import ALHBC
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.algorithms.offline.bc import BC
+from lightning_rl.algorithms.offline.cql import CQL
 from lightning_rl.algorithms.offline.iql import IQL
 from lightning_rl.algorithms.offline.rebrac import ReBRAC
 from lightning_rl.algorithms.offline.td3bc import TD3BC

@@ -79,7 +79,7 @@ def names(ports):
 
 @pytest.mark.parametrize("kind", [kind for kind in POLICIES if "options" not in kind.setting_types])
 def test_onnx_acts_as_the_policy_does(kind):
-    agent = built(kind, action_space=spaces.Discrete(5, start=3) if kind is DQN else TORQUES)
+    agent = built(kind, action_space=spaces.Discrete(5, start=3) if kind.action_spaces == ("Discrete",) else TORQUES)
     session = in_onnx(agent)
     assert names(session.get_inputs()) == (["obs", "memory", "reward"] if "ALH" in kind.__name__ else ["obs"])
     for batch in (1, 37):

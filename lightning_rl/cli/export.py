@@ -16,6 +16,7 @@ def main(arguments: list[str]) -> None:
 
     # Only now, so that --help need not wait for torch.
     from lightning_rl.core.agent import Agent
+    from lightning_rl.envs.spaces.labelled import exported_meaning, labels_of
     from lightning_rl.experiments.export import OPSET, export_policy, require_format, text_labels
     from lightning_rl.experiments.saved_runs import open_checkpoint
 
@@ -26,6 +27,8 @@ def main(arguments: list[str]) -> None:
     for side, ports in (("input", inputs), ("output", outputs)):
         for name, dtype, shape in ports:
             print(f"  {side:6} {name}: {dtype} [{', '.join(map(str, ('batch', *shape)))}]")
+    for port, leaf in zip(inputs, agent.observations.leaves, strict=False):
+        if labels_of(leaf.space):
+            print(f"  {port.name} is {exported_meaning(labels_of(leaf.space))}")
     if labels := text_labels(agent):
-        meanings = ", ".join(f"{number} = {label!r}" for number, label in enumerate(labels))
-        print(f"  The action is the number of a label: {meanings}")
+        print(f"  The action is {exported_meaning(labels)}")

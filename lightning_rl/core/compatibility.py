@@ -7,6 +7,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
 from lightning_rl.core.lightning_internals import trains_a_copy
+from lightning_rl.data.datasets.nested import layout
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.envs.spaces.observations import Observations
@@ -38,14 +39,11 @@ def require_matching_spaces(
 ) -> None:
     """Bounds may differ, as they do between related tasks; shapes and choices may not."""
 
-    def observed(observations: Observations) -> object:
-        return [(leaf.path, leaf.shape, leaf.image_shape, leaf.choices) for leaf in observations.leaves]
-
     def chosen(actions: Actions) -> object:
         return actions.kind, actions.space.shape, actions.choices, actions.labels
 
     trained_on, acted_in = rebuild_space(description["observation_space"]), rebuild_space(description["action_space"])
-    if observed(Observations(trained_on)) != observed(Observations(observation_space)):
+    if layout(Observations(trained_on)) != layout(Observations(observation_space)):
         raise InputError(f"The agent was trained to observe {trained_on}, but is given {observation_space}.")
     if chosen(Actions(acted_in)) != chosen(Actions(action_space)):
         raise InputError(f"The agent was trained to act in {acted_in}, but is given {action_space}.")

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.core.model import Model
+from lightning_rl.envs.spaces.labelled import exported_positions, exported_type
 from lightning_rl.experiments.export_metadata import policy_metadata
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing
@@ -42,7 +43,8 @@ class ExportedPolicy(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The observation's parts; then the memory and the reward, for a policy that reads them."""
         parts = len(self.observations.leaves)
-        vector, pixels = self.observations.join(inputs[:parts], torch)
+        observed = map(exported_positions, inputs[:parts], (leaf.space for leaf in self.observations.leaves))
+        vector, pixels = self.observations.join(list(observed), torch)
         memory, reward = (*inputs[parts:], None, None)[:2]
         _, action, next_memory = self.decide(
             vector,
@@ -126,7 +128,7 @@ def _acting(agent: Model) -> Iterator[None]:
 
 def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
     observed = [
-        Port(".".join(map(str, ("obs", *leaf.path))), str(leaf.space.dtype), leaf.shape)
+        Port(".".join(map(str, ("obs", *leaf.path))), exported_type(leaf.space), leaf.shape)
         for leaf in agent.observations.leaves
     ]
     state = [Port("memory", "float32", (agent.memory_size,)), Port("reward", "float32", ())]

@@ -107,7 +107,7 @@ def test_the_temperature_must_be_positive(temperature):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS.values() if is_offline(kind)])
 def test_every_offline_algorithm_draws_by_return(kind):
-    data = data_for(kind, "stack" if kind is KINDS["VAE"] else "vector", "Box")
+    data = data_for(kind, "stack" if kind is KINDS["VAE"] else "vector", kind.action_spaces[0])
     stream = tiny(kind, return_temperature=0.01).prepare(data)
     rewards = stream.sampler.sample(stream.rows, 100, np.random.default_rng(0)).reward
     assert rewards.min() > 39.5 / 59  # the last episode that is not held out

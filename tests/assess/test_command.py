@@ -147,3 +147,14 @@ class TestReading:
         assert found.log.states.shape == (40, 144)
         assert ["60 rows, 40 were used" in found.notes[0], "12 by 12" in found.notes[1]] == [True, True]
         assert torch.equal(state, torch.get_rng_state())
+
+    def test_categories_are_numbered_as_the_policy_knows_them_though_the_log_lacks_one(self):
+        def data(shifts):
+            table = {"load": 0.5, "shift": shifts * 4, "valve": np.linspace(0, 1, 4 * len(shifts)), "r": 1, "done": 1}
+            pd.DataFrame(table).to_csv("log.csv", index=False)
+            roles = {"observations": ["load", "shift"], "actions": "valve", "rewards": "r", "terminals": "done"}
+            return OfflineData("log.csv", columns=roles)
+
+        agent = built(BC, *data(["day", "late", "night"]).spaces())
+        log = LoggedEpisodes(reading.read_for(agent, data(["night", "late"])))
+        assert log.states[:2, 1:].tolist() == [[0, 0, 1], [0, 1, 0]]

@@ -1,11 +1,13 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.target import Target
@@ -20,21 +22,13 @@ class Duelling(nn.Module):
         return value + advantages - advantages.mean(dim=-1, keepdim=True)
 
 
-class DQN(OffPolicyAgent):
-    """Learns the value of each discrete action, and takes the best."""
+class QLearning(Agent):
+    """DQN's network and loss, wherever the rows come from."""
 
     action_spaces = ("Discrete",)
-    dropped_settings = ("critic_hidden",)  # `hidden` shapes its only network
+    dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden",)  # `hidden` shapes its only network
 
     hidden: Widths = (128, 128)
-    lr: Schedule = 5e-4
-    batch_size: Count = 64
-    epsilon: ShareSchedule = {"start": 1.0, "end": 0.05, "share": 0.2}  # noqa: RUF012
-    """Chance of a uniform action while training."""
-    target_every: Count = 250
-    """Env steps between updates of the target network."""
-    tau: Rate = 1.0
-    """How far the target then moves to the online network; 1 is a copy."""
     double_q: bool = True
     """Let the online network choose the next action that the target network rates."""
     duelling: bool = False
@@ -52,8 +46,7 @@ class DQN(OffPolicyAgent):
         return network.append(Duelling()) if self.duelling else network
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
-        values = self.q(obs)
-        return epsilon_greedy(values, self.current("epsilon")) if explore else values.argmax(dim=-1)
+        return self.q(obs).argmax(dim=-1)
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         values = self.q(obs)
@@ -65,13 +58,33 @@ class DQN(OffPolicyAgent):
         next_action = (self.q(batch.next_obs) if self.double_q else next_values).argmax(dim=-1)
         return batch.reward + batch.discount * pick(next_values, next_action)
 
-    def q_loss(self, batch: Transitions) -> Tensor:
-        value = pick(self.q(batch.obs), batch.action)
+    def td_loss(self, batch: Transitions, values: Tensor) -> Tensor:
+        value = pick(values, batch.action)
         self.track("dqn/q", value.mean())
         return nn.functional.smooth_l1_loss(value, self.td_target(batch))
 
+    def q_loss(self, batch: Transitions) -> Tensor:
+        return self.td_loss(batch, self.q(batch.obs))
+
     def update(self, batch: Transitions) -> None:
         self.minimize(self.q_loss(batch), self.optimizer, name="q")
+
+
+class DQN(QLearning, OffPolicyAgent):
+    """Learns the value of each discrete action, and takes the best."""
+
+    lr: Schedule = 5e-4
+    batch_size: Count = 64
+    epsilon: ShareSchedule = {"start": 1.0, "end": 0.05, "share": 0.2}  # noqa: RUF012
+    """Chance of a uniform action while training."""
+    target_every: Count = 250
+    """Env steps between updates of the target network."""
+    tau: Rate = 1.0
+    """How far the target then moves to the online network; 1 is a copy."""
+
+    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
+        values = self.q(obs)
+        return epsilon_greedy(values, self.current("epsilon")) if explore else values.argmax(dim=-1)
 
     def learn_round(self, round: Round) -> None:
         """The target moves once for every `target_every` steps, spread evenly over the round's updates."""

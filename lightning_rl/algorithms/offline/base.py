@@ -1,8 +1,7 @@
 """What offline algorithms share: minibatches from a dataset, fixed statistics, and held-out losses."""
 
 import warnings
-
-import torch
+from typing import ClassVar
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.algorithms.offline.straying import warn_of_straying
@@ -30,7 +29,11 @@ class OfflineAgent(Agent):
 
     data_kind = OfflineData
     # For users' offline variants of an off-policy algorithm. Ours inherit only its losses.
-    dropped_settings = (*sorted(COLLECTION_SETTINGS), "exploration_noise", "noise_correlation")
+    dropped_settings: ClassVar[tuple[str, ...]] = (
+        *sorted(COLLECTION_SETTINGS),
+        "exploration_noise",
+        "noise_correlation",
+    )
 
     lr: Schedule = 3e-4
     normalize_obs: bool = True
@@ -62,8 +65,7 @@ class OfflineAgent(Agent):
             for block in rows.blocks():
                 self.preprocessor.observe(block.vector)
         if self.reward_scaler is not None:
-            rewards = torch.from_numpy(rows.dataset.rewards[rows.chosen]).double()
-            self.reward_scaler.scale.fill_(float((rewards.square().mean() + 1e-16).rsqrt()))
+            self.reward_scaler.scale.fill_((rows.mean_square_reward() + 1e-16) ** -0.5)
         return self.dataset_stream(rows, held_out)
 
     def on_train_start(self) -> None:

@@ -9,6 +9,8 @@ import torch
 
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Round, Rows
 from lightning_rl.data.datasets import Dataset
+from lightning_rl.data.datasets.blocks import blocks, index_type, true_rows
+from lightning_rl.data.datasets.nested import packed
 from lightning_rl.data.replay.return_weights import Episodes
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.streams.base import Stream
@@ -24,19 +26,30 @@ class LoggedRows:
     """Some transitions of a dataset, which stays in its own arrays and is converted as it is read."""
 
     def __init__(
-        self, dataset: Dataset, chosen: np.ndarray, observations: Observations, actions: Actions, gamma: float
+        self, dataset: Dataset, chosen: np.ndarray | range, observations: Observations, actions: Actions, gamma: float
     ) -> None:
-        self.dataset, self.chosen = dataset, chosen
+        self.dataset, self._chosen = dataset, chosen
         self.observations, self.actions, self.gamma = observations, actions, gamma
         self.with_next_action = False
 
     def __len__(self) -> int:
-        return len(self.chosen)
+        return len(self._chosen)
+
+    @property
+    def chosen(self) -> np.ndarray:
+        """The dataset's transitions that these are. A range takes no memory until it is asked for."""
+        chosen = self._chosen
+        if isinstance(chosen, range):
+            return np.arange(chosen.start, chosen.stop, dtype=index_type(chosen.stop + 1))
+        return chosen
+
+    def _index(self, positions: np.ndarray) -> np.ndarray:
+        return positions + self._chosen.start if isinstance(self._chosen, range) else self._chosen[positions]
 
     def gather(self, positions: np.ndarray) -> Rows:
-        dataset, index = self.dataset, self.chosen[positions]
+        dataset, index = self.dataset, self._index(positions)
         vector, pixels = self._packed(dataset.observations, dataset.rows[index])
-        next_vector, next_pixels = self._packed(dataset.successors, dataset.successor_rows[index])
+        next_vector, next_pixels = self._packed(dataset.successors, dataset.successor_rows_of(index))
         action = self.actions.from_env(torch.from_numpy(dataset.actions[index]))
         reward, going = torch.from_numpy(dataset.rewards[index]), torch.from_numpy(~dataset.terminals[index])
         columns = vector, pixels, action, reward, self.gamma * going, next_vector, next_pixels
@@ -53,9 +66,14 @@ class LoggedRows:
 
     def episodes(self) -> Episodes:
         dataset, last = self.dataset, np.flatnonzero(self.dataset.ends)
-        rows = np.diff(self.chosen.searchsorted(last, side="right"), prepend=0)
+        chosen = self.chosen
+        rows = np.diff(chosen.searchsorted(last.astype(chosen.dtype), side="right"), prepend=0)
         columns = rows, dataset.episode_returns(), dataset.episode_lengths(), dataset.terminals[last]
         return Episodes(*(column[rows > 0] for column in columns))
+
+    def mean_square_reward(self) -> float:
+        parts = (self.dataset.rewards[self._index(np.arange(part.start, part.stop))] for part in blocks(len(self)))
+        return sum(float(np.square(part, dtype=np.float64).sum()) for part in parts) / max(len(self), 1)
 
     def blocks(self, size: int = 4096) -> Iterator[Rows]:
         """Every row once, in order."""
@@ -64,12 +82,14 @@ class LoggedRows:
     def without_terminals(self) -> "LoggedRows":
         """For models of the dynamics: a terminal row has no true successor."""
         fewer = copy.copy(self)
-        fewer.chosen = self.chosen[~self.dataset.terminals[self.chosen]]
+        going = np.zeros(len(self.dataset), dtype=bool)
+        going[self.chosen] = True
+        going[self.dataset.terminals] = False
+        fewer._chosen = true_rows(going)
         return fewer
 
     def _packed(self, values: np.ndarray, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        batch = values.take(rows, axis=0).reshape(len(rows), *self.observations.leaves[0].shape)
-        vector, pixels = self.observations.join([batch], np)
+        vector, pixels = packed(values.take(rows, axis=0), self.observations)
         return torch.from_numpy(vector), torch.from_numpy(pixels)
 
 

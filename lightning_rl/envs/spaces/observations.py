@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from lightning_rl.envs.spaces.labelled import by_name, labels_of, numbered
 from lightning_rl.utils.errors import InputError
 
 SMALLEST_IMAGE = 8
@@ -83,6 +84,7 @@ class Observations:
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
         self.leaves = list(leaves_of(space))
+        self.has_labels = any(labels_of(leaf.space) for leaf in self.leaves)
         self.images = [shape for leaf in self.leaves if (shape := leaf.image_shape)]
         self.choices = [choice for leaf in self.leaves for choice in leaf.choices]
         for choice in (each for each in self.choices if max(-each.start, each.stop) > 2**24):
@@ -108,9 +110,14 @@ class Observations:
     def pack(self, obs: Any) -> tuple[np.ndarray, np.ndarray, bool]:
         """One raw observation or a batch, as [batch, vector] and [batch, pixels]; and whether it was a batch."""
         try:
-            parts = [np.asarray(leaf.take(obs)) for leaf in self.leaves]
+            named = by_name(self.space, obs) if self.has_labels else obs
+            parts = [np.asarray(leaf.take(named)) for leaf in self.leaves]
+        except InputError:
+            raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise InputError(f"The observation does not have the parts of {self.space}: {error!r}") from error
+        if self.has_labels:
+            parts = [numbered(part, leaf.space, leaf.name) for leaf, part in zip(self.leaves, parts, strict=True)]
         batched = parts[0].ndim > len(self.leaves[0].shape)
         batch = parts[0].shape[:1] if batched else ()
         for leaf, part in zip(self.leaves, parts, strict=True):

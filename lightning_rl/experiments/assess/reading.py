@@ -24,6 +24,7 @@ def read_for(agent: Agent, data: OfflineData) -> LoggedRows:
         dataset = data.transitions
     space = agent.actions.space
     try:
+        dataset = dataset.observed_as(agent.observations.space)
         if agent.actions.kind == "Discrete":
             dataset = _numbered(dataset, agent.actions, is_listed=isinstance(data.action_choices, list))
         # The log may well hold amounts beyond the policy's own range.
