@@ -1,22 +1,27 @@
 """The DataModule for learning online."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any
 
+import numpy as np
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
-from pydantic import Field
+from pydantic import Field, StrictBool
 
+from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv, MixedLog
 from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
-from lightning_rl.data.streams.online import OnlineStream
+from lightning_rl.data.streams.online import OnlineStream, ReplayStream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import can_be_batched
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count
+from lightning_rl.utils.settings import Count, Share
 
 MOST_PYTHON_ENVS = 4096
 
@@ -25,7 +30,11 @@ class EnvData(RunData):
     """Learn by stepping Gymnasium envs."""
 
     positional_settings = ("env", "steps")
-    free_settings = (*RunData.free_settings, "eval_env", "eval_env_kwargs", "subprocesses", "keep_info")
+    free_settings = (
+        *RunData.free_settings,
+        *("eval_env", "eval_env_kwargs", "subprocesses", "keep_info"),
+        *READING_SETTINGS,  # a log may move; a resumed run checks its contents instead
+    )
 
     num_envs: Annotated[Count, Field(le=65_536)] = 1
     """Envs that each device steps side by side."""
@@ -39,6 +48,16 @@ class EnvData(RunData):
     """Replaces `env_kwargs` in evaluation."""
     keep_info: bool = False
     """Keep the `info` of each cycle's steps, for callbacks to read as `infos`."""
+    dataset: Any = None
+    """A log of this env, as for `OfflineData`, to mix into an off-policy algorithm's minibatches."""
+    dataset_share: Share = 0.5
+    """The log's share of every minibatch, rounded to whole rows."""
+    columns: dict[str, str | list[str]] | None = None
+    """For a CSV log, the columns that hold `observations`, `actions`, `rewards` and the rest."""
+    csv: dict[str, Any] | None = None
+    """For a CSV log, how it is written, such as its separator."""
+    action_choices: StrictBool | Annotated[list[StrictBool | str | int | float], Field(min_length=1)] | None = None
+    """The labels that a log or an offline run has for the env's actions, in the env's order."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,6 +72,32 @@ class EnvData(RunData):
         self._is_usable = False
         self._ask: Callable[[Request], Any] | None = None
         self._waiting: list[Request] = []
+
+    def stored(self, name: str) -> Any:
+        return self._log.stored(name) if name == "dataset" and self.dataset is not None else super().stored(name)
+
+    def mixed_log(self, observations: Observations, actions: Actions, gamma: float) -> MixedLog | None:
+        """The dataset's rows, in an agent's units."""
+        if self.dataset is None:
+            return None
+        if not len(dataset := self._log.transitions):
+            raise InputError("The dataset leaves no transitions to learn from.")
+        return MixedLog(dataset, np.arange(len(dataset)), observations, actions, gamma)
+
+    def require_used_by(self, stream: Stream, algorithm: str) -> None:
+        if self.dataset is None:
+            for name in ("dataset_share", "columns", "csv"):
+                if self.stored(name) != self.default_settings()[name]:
+                    raise InputError(f"{name} needs a dataset. Name one with --data.dataset.")
+        elif not (isinstance(stream, ReplayStream) and stream.log_fingerprint):
+            raise InputError(
+                f"{algorithm} learns only from its own latest steps, so it cannot mix in a dataset. "
+                "Use an off-policy algorithm, such as TD3, SAC or DQN."
+            )
+
+    @cached_property
+    def _log(self) -> LogOfEnv:
+        return LogOfEnv.of(self)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """Call a method of each training env, or read an attribute, and return a tuple of the results.
@@ -131,6 +176,11 @@ class EnvData(RunData):
         )
 
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
+        if self.env is None and self.dataset is not None:
+            raise InputError(
+                "No env was given. Name one with --data.env, or learn from the dataset alone with an offline "
+                "algorithm, such as ReBRAC or BC."
+            )
         found = self.recipe.spaces()
         is_other = self.eval_env is not None or self.eval_env_kwargs is not None
         if is_other and (other := self.evaluation_recipe.spaces()) != found:

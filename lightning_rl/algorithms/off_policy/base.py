@@ -10,6 +10,8 @@ from torch import Tensor
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import TRANSITION_COLUMNS
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.mixed_log import MixedLog
+from lightning_rl.data.replay.mixing import Mixed
 from lightning_rl.data.replay.samplers import NStep, Sampler
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Stream
@@ -80,4 +82,19 @@ class OffPolicyAgent(Agent):
         require_memory(steps * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every.")
         self.require_batch_fits(self.batch_size, "batch_size")
         options |= {"batch_size": self.batch_size, "warmup_steps": self.warmup_steps}
-        return kind(collector, length, self.updates or steps, buffer, sampler, **options)
+        stream = kind(collector, length, self.updates or steps, buffer, sampler, **options)
+        if (log := data.mixed_log(self.observations, self.actions, self.gamma)) is not None:
+            self._mix_in(log, data.dataset_share, stream)
+        return stream
+
+    def _mix_in(self, log: MixedLog, share: float, stream: ReplayStream) -> None:
+        if columns := self.extra_columns():
+            raise InputError(f"{type(self).__name__} needs the columns {list(columns)}, which a dataset lacks.")
+        # Not `make_sampler`: a variant's own may keep state for each row of replay.
+        log_sampler = NStep(self.n_step) if self.n_step > 1 else Sampler()
+        stream.sampler = Mixed(stream.sampler, log, log_sampler, share=share, batch_size=self.batch_size)
+        stream.log_fingerprint = log.dataset.fingerprint()
+        normalizer = self.preprocessor.normalizer
+        if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:
+            for block in log.blocks():  # or its rows would be scaled, and clipped, by the first few steps' statistics
+                self.preprocessor.observe(block.vector)

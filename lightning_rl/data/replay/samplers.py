@@ -1,17 +1,28 @@
 """A sampler decides which rows make a batch. Replay and logged data are both sources for one."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay.storage import ReplayBuffer
 
 
 class Source(Protocol):
     def __len__(self) -> int: ...
     def gather(self, positions: np.ndarray) -> Rows: ...
+
+
+@runtime_checkable
+class LinkedSource(Protocol):
+    """One whose rows can be followed through their episodes."""
+
+    device: torch.device
+
+    def take(self, name: str, positions: Tensor) -> Tensor: ...
+    def successors(self, positions: Tensor) -> tuple[Tensor, Tensor]: ...
+    def gather(self, positions: np.ndarray, last: Tensor | None = None) -> Rows: ...
 
 
 class Sampler:
@@ -38,7 +49,7 @@ class NStep(Sampler):
         self.steps = steps
 
     def assemble(self, source: Source, positions: np.ndarray) -> Rows:
-        assert isinstance(source, ReplayBuffer)
+        assert isinstance(source, LinkedSource)
         last = torch.from_numpy(positions).to(source.device)
         reward, discount = source.take("reward", last), source.take("discount", last)
         for _ in range(self.steps - 1):
