@@ -56,7 +56,7 @@ def last_score(run: Path) -> float:
 
 
 def worst_early_score(run: Path) -> float:
-    means = pd.read_csv(run / "evaluations.csv").groupby("step")["return"].mean()
+    means = pd.read_csv(run / "evaluations.csv").set_index("step")["mean"]
     return normalized_score(ENV, means[means.index <= means.index.max() / 2].min())
 
 
