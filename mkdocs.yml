@@ -21,6 +21,7 @@ nav:
       - own-algorithm.md
       - offline.md
       - assess.md
+      - fine-tuning.md
       - pixels.md
       - export.md
       - recording.md

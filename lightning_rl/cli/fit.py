@@ -13,10 +13,12 @@ from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
+from lightning_rl.cli.data_choice import implied_data
 from lightning_rl.cli.earlier_runs import inherited_arguments, locate
-from lightning_rl.cli.parsing import Command, option_value
+from lightning_rl.cli.parsing import Command
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.compatibility import require_supported_trainer
+from lightning_rl.core.starting import take_up
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
 from lightning_rl.runs.resuming import require_resumable
@@ -122,6 +124,7 @@ class Fit(Command):
         require_supported_trainer(self.trainer, agent)
         section = read_checkpoint(self.checkpoint)[SECTION] if self.checkpoint else None
         if section is not None:
+            take_up(agent, section)
             require_resumable(section, agent, data)
             if section["progress"]["seed"] != self.config.seed_everything:
                 raise InputError(f"A resumed run cannot change its seed, which is {section['progress']['seed']}.")
@@ -182,6 +185,4 @@ def _is_first_process() -> bool:
 
 def main(arguments: list[str]) -> None:
     implied = inherited_arguments(arguments)
-    if option_value(arguments, "--data.dataset") and not option_value(arguments, "--data"):
-        implied += ["--data", "OfflineData"]
-    Fit([*implied, *arguments]).fit()
+    Fit([*implied, *implied_data([*implied, *arguments]), *arguments]).fit()

@@ -15,12 +15,14 @@ from lightning_rl.callbacks.defaults import missing_callbacks
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.core import lightning_internals
 from lightning_rl.core.apple_gpu import keep_small_networks_on_cpu
-from lightning_rl.core.compatibility import require_matching_spaces, require_supported_trainer
+from lightning_rl.core.compatibility import require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
+from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.core.model import Model
 from lightning_rl.core.own_checkpoints import own_checkpoint
-from lightning_rl.core.rebuilding import fitted_weights, rebuild, warn_of_other_activation, without_targets
+from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.run import Run
+from lightning_rl.core.starting import announcement, start_alike, take_up
 from lightning_rl.core.trainer_setup import TrainerSetup, keep_metrics_tables
 from lightning_rl.core.updater import Loss, Updater
 from lightning_rl.core.variants import warn_of_unused_overrides
@@ -222,23 +224,21 @@ class Agent(Model):
         warn_of_unused_overrides(type(self))
         spaces = data.spaces()
         if self._initial_weights is not None:
-            checkpoint = read_checkpoint(self._initial_weights)
-            self.part_descriptions = dict(checkpoint[SECTION]["parts"])
-            require_matching_spaces(checkpoint[SECTION], *spaces)
-            self.build_for(*spaces)
-            self._take_weights(checkpoint)
-            warn_of_other_activation(checkpoint[SECTION], self.settings.get("activation"))
+            self._start_from(read_checkpoint(self._initial_weights), data)
+            self._is_trained = True
         else:
             self.fit_to_spaces(*spaces)
         if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds
-            weights = self.state_dict()
-            self.build_for(*spaces)
-            self.load_state_dict(weights)
+            start_alike(self, {SECTION: self.describe(), "state_dict": self.state_dict()}, spaces)
         with self.setting_changes.building(self):
             stream = self.make_stream(data)
+        data.require_used_by(stream, type(self).__name__)
         with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
             data.require_usable()
         return stream
+
+    def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
+        start_alike(self, checkpoint, data.spaces())
 
     @Model.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
@@ -307,6 +307,8 @@ class Agent(Model):
             self.trainer.should_stop = True
         else:
             self._choose_compilation()
+        for line in () if progress.steps else announcement(self):
+            self._say(line)
         run.open(self._policy(explore=True, seed=None), progress, self.device, self.row_bytes)
         self._clock = time.perf_counter() - progress.seconds
 
@@ -335,15 +337,17 @@ class Agent(Model):
             self.trainer.should_stop = True
 
     def _take(self, round: Round) -> None:
-        fresh = round.fresh
-        if fresh is not None and self.reward_scaler is not None:
+        # New statistics would change a trained policy, so they wait for its first update.
+        fresh = round.fresh if self.inheritance is None or round.updates or self.progress.updates else None
+        kept = self.inheritance or Inheritance()
+        if fresh is not None and self.reward_scaler is not None and not kept.fixes_rewards:
             self.reward_scaler.update(self.ranks.join(fresh.running_return[:, None]))
         torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
         try:
             self.learn_round(round)
         finally:
             torch.set_flush_denormal(False)
-        if fresh is not None and self.normalize_obs:
+        if fresh is not None and self.normalize_obs and not kept.fixes_observations:
             # Only now, so that an on-policy update sees each observation as the actor did.
             self.preprocessor.observe(self.ranks.join(fresh.vector))
         self.schedules.move_to(self.progress)
@@ -405,11 +409,15 @@ class Agent(Model):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         section = checkpoint[SECTION]
         if self.trainer.state.fn == "fit":
+            if take_up(self, section):
+                self._set_up_run(self._data)
             self._resume(section)
             position = self.run.stream.position(self.progress, self.ranks)
             lightning_internals.align_loop(checkpoint["loops"]["fit_loop"], self.progress.cycles, position)
         else:
             require_same_algorithm(section, self)
+            if take_up(self, section):
+                self.build_for(*self._data.spaces())
             if self._run_owner is None:  # else keep the history of the run that this agent made
                 self._progress = Progress.from_state(section["progress"])
         self._weights_left_run = self.trainer.state.fn != "fit"

@@ -15,6 +15,7 @@ from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
 from lightning_rl.core.env_units import in_env_units
 from lightning_rl.core.extractor import make_extractor, make_preprocessor
+from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.core.lightning_internals import HOOK_NAME
 from lightning_rl.core.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
 from lightning_rl.core.optimizer_set import OptimizerSet, Part, as_groups
@@ -25,7 +26,7 @@ from lightning_rl.core.schedules import Schedules
 from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.description import describe_space
+from lightning_rl.envs.spaces.description import describe_space, rebuild_space
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP, Activation, Critics
@@ -85,6 +86,7 @@ class Model(Configurable, LightningModule):
         )
         self.acting = Acting(self, self.decide)
         self.part_descriptions: dict[str, dict[str, Any]] = {}
+        self.inheritance: Inheritance | None = None
         self.is_built = False
         self.memory_size = 0
         self.optimizer_set = OptimizerSet(self)
@@ -266,6 +268,8 @@ class Model(Configurable, LightningModule):
         for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():
             weights = sum(before * after for before, after in pairwise([inputs, *widths]))
             require_memory(48 * weights, f"{name} with {setting}={list(widths)}", "Use narrower layers.")
+        if self.inheritance and self.inheritance.action_range:
+            actions.keep_range(rebuild_space(self.inheritance.action_range))
         self.observations, self.actions = observations, actions
         self.preprocessor = make_preprocessor(
             observations, normalize=self.normalize_obs, for_extractor=asked(self, "extractor") is not None
@@ -298,6 +302,7 @@ class Model(Configurable, LightningModule):
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,
+            **({"inheritance": self.inheritance.describe()} if self.inheritance else {}),
         }
 
     def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:

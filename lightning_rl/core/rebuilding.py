@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 import lightning_rl
 from lightning_rl.core.encoder_choice import require_imported
+from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
@@ -19,6 +20,7 @@ from lightning_rl.utils.settings import class_path, is_placeholder
 
 class Buildable(Protocol):
     part_descriptions: dict[str, dict[str, Any]]
+    inheritance: Inheritance | None
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None: ...
 
@@ -65,7 +67,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
         if name not in overrides:
             require_imported(name, description["settings"].get(name))
     agent = kind(**description["settings"] | overrides)
-    agent.part_descriptions = dict(description["parts"])
+    agent.part_descriptions, agent.inheritance = dict(description["parts"]), Inheritance.of(description)
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
         agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))
     return agent

@@ -154,6 +154,9 @@ class RunData(Configurable, LightningDataModule):
         if self.env is not None and self.eval_episodes:
             self.evaluation_envs(1).try_scenarios()
 
+    def require_used_by(self, stream: Stream, algorithm: str) -> None:
+        """Refuse data that the algorithm's stream would leave out."""
+
     def episodes_to_play(self, wanted: Any, default: int) -> int:
         """No scenario is played twice: a repeat would pass for new evidence."""
         scenarios = len(self.eval_scenarios or ())

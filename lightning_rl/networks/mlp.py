@@ -57,6 +57,13 @@ class MLP(nn.Sequential):
         return self
 
 
+class PlainLayerNorm(nn.Module):
+    """It needs no gain or shift, since a linear layer follows."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return nn.functional.layer_norm(features, features.shape[-1:])
+
+
 class StackedLayerNorm(nn.LayerNorm):
     """For [critic, batch, width], with a gain and a shift for each critic. It may be given only the first ones."""
 

@@ -6,12 +6,14 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.off_policy.critics_first import CriticsFirst
 from lightning_rl.core.acting import Mode
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Transitions
-from lightning_rl.networks.mlp import Critics
+from lightning_rl.networks.mlp import Critics, PlainLayerNorm
 from lightning_rl.networks.target import Target
+from lightning_rl.networks.widening import Widening
+from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import NonNegative, Rate, Schedule, Share
 
 
@@ -21,6 +23,7 @@ class ActorCritic(Agent):
     action_spaces = ("Box",)
     needs_action_bounds = True
     critic_count: ClassVar[int] = 1
+    critic_norm = widen_actions = False
 
     critic_lr: Schedule | None = None
     """The critic's learning rate, where it differs from `lr`."""
@@ -31,6 +34,10 @@ class ActorCritic(Agent):
 
     def build(self) -> None:
         self.actor, self.critics = self.make_actor(), self.make_critics()
+        if self.widen_actions:
+            if not isinstance(self.actor, nn.Sequential):
+                raise InputError("widen_actions needs make_actor to return an nn.Sequential.")
+            self.actor.add_module("widening", Widening(self.actions.widen()))
         self.target_actor, self.target_critics = Target(self.actor), Target(self.critics)
         self.actor_optimizer = self.adam(self.actor)
         self.critic_optimizer = self.adam(self.critics, lr="critic_lr", weight_decay=self.critic_weight_decay)
@@ -39,7 +46,10 @@ class ActorCritic(Agent):
         return self.make_network(self.actions.size).append(nn.Tanh())
 
     def make_critics(self) -> Critics:
-        return self.make_q_networks(self.critic_count)
+        critics = self.make_q_networks(self.critic_count)
+        if self.critic_norm:
+            critics.activation = nn.Sequential(critics.activation, PlainLayerNorm())
+        return critics
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.actor(obs)
@@ -73,7 +83,7 @@ class ActorCritic(Agent):
             self.target_critics.follow(self.tau)
 
 
-class DDPG(ActorCritic, OffPolicyAgent):
+class DDPG(ActorCritic, CriticsFirst):
     """A deterministic actor climbs a learned Q-function."""
 
     lr: Schedule = 1e-3
@@ -81,6 +91,12 @@ class DDPG(ActorCritic, OffPolicyAgent):
     """Deviation of the Gaussian noise on training actions, with the action range as [-1, 1]."""
     noise_correlation: Annotated[Share, Field(lt=1)] = 0.0
     """Between one step's noise and the next's. Near 1 it holds a direction: the paper's Ornstein-Uhlenbeck noise."""
+    critic_norm: bool = False
+    """End each hidden layer of the critics with a LayerNorm, as ReBRAC does."""
+    cloning_penalty: Schedule | None = None
+    """Weight of the actor's squared distance from the batch's actions, against the normalised value, as in ReBRAC."""
+    widen_actions: bool = False
+    """After `init_from` a narrower action range, let the actor learn to use all of the env's."""
 
     def build(self) -> None:
         super().build()
@@ -98,5 +114,13 @@ class DDPG(ActorCritic, OffPolicyAgent):
         noise = self.noise_correlation * memory + (1 - self.noise_correlation**2) ** 0.5 * torch.randn_like(memory)
         return self.with_noise(self.act(obs, explore=False), noise), noise
 
+    def actor_loss(self, batch: Transitions) -> Tensor:
+        if self.cloning_penalty is None:
+            return super().actor_loss(batch)
+        action = self.actor(batch.obs)
+        q, cloning = self.critics(batch.obs, action).amin(dim=0), (action - batch.action).square().sum(dim=-1).mean()
+        self.track("loss/cloning", cloning)
+        return self.current("cloning_penalty") * cloning - q.mean() / q.detach().abs().mean().clamp(min=1e-8)
+
     def with_noise(self, action: Tensor, noise: Tensor) -> Tensor:
-        return (action + self.current("exploration_noise") * noise).clamp(-1, 1)
+        return self.actions.clip(action + self.current("exploration_noise") * noise)

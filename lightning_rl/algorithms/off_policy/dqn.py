@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.off_policy.critics_first import ValuesFirst
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.networks.distributions import epsilon_greedy, pick
@@ -70,7 +70,7 @@ class QLearning(Agent):
         self.minimize(self.q_loss(batch), self.optimizer, name="q")
 
 
-class DQN(QLearning, OffPolicyAgent):
+class DQN(QLearning, ValuesFirst):
     """Learns the value of each discrete action, and takes the best."""
 
     lr: Schedule = 5e-4

@@ -23,7 +23,7 @@ class TwinDelayed(ActorCritic):
         """Noise keeps the actor from exploiting narrow peaks of the critics."""
         action = self.target_actor(next_obs)
         noise = (self.target_noise * torch.randn_like(action)).clamp(-self.noise_clip, self.noise_clip)
-        return (action + noise).clamp(-1, 1)
+        return self.actions.clip(action + noise)
 
     def due(self, update: int) -> dict[str, bool]:
         return {"actor_due": update % self.policy_delay == 0}  # so that the critics settle first

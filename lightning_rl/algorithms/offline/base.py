@@ -33,6 +33,8 @@ class OfflineAgent(Agent):
         *sorted(COLLECTION_SETTINGS),
         "exploration_noise",
         "noise_correlation",
+        "critic_warmup",
+        "widen_actions",
     )
 
     lr: Schedule = 3e-4

@@ -16,13 +16,6 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import NonNegative, Positive, Schedule, Share, Widths
 
 
-class PlainLayerNorm(nn.Module):
-    """It needs no gain or shift, since a linear layer follows."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        return nn.functional.layer_norm(features, features.shape[-1:])
-
-
 def initialize(weights: list[Tensor], biases: list[Tensor], output_bound: float) -> None:
     for bias in biases[:-1]:
         nn.init.constant_(bias, 0.1)
@@ -35,6 +28,7 @@ class ReBRAC(TD3BC):
 
     dropped_settings = ("alpha",)
     alpha = 1.0  # `actor_penalty` sets the balance
+    critic_norm = True
 
     hidden: Widths = (256, 256, 256)
     lr: Schedule = 1e-3
@@ -60,7 +54,6 @@ class ReBRAC(TD3BC):
 
     def make_critics(self) -> Critics:
         critics = super().make_critics()
-        critics.activation = nn.Sequential(critics.activation, PlainLayerNorm())
         initialize(list(critics.weights), list(critics.biases), 3e-3)
         return critics
 

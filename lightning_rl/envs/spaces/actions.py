@@ -40,7 +40,7 @@ class Actions(nn.Module):
         super().__init__()
         self.space: Any = space
         self.choices: tuple[int, ...] = ()
-        self.bounded = True
+        self.bounded, self.is_widened = True, False
         if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
             low, high = (
                 np.clip(bound.ravel().astype(float), -UNBOUNDED, UNBOUNDED) for bound in (space.low, space.high)
@@ -78,6 +78,24 @@ class Actions(nn.Module):
         else:
             mapped = (action if self.unscaled else self.center + self.radius * action).clamp(self.low, self.high)
         return mapped if self.space.shape == self.shape else mapped.reshape(-1, *self.space.shape)
+
+    def keep_range(self, trained: Space[Any]) -> None:
+        """Let [-1, 1] stand for another Box's range. Actions stay within both."""
+        other = Actions(trained)
+        self.center, self.radius, self.unscaled = other.center, other.radius, other.unscaled
+        self.low, self.high = self.low.maximum(other.low), self.high.minimum(other.high)
+
+    def widen(self) -> Tensor:
+        """Allow all of the env's range again. Returns how far that reaches below -1 and above 1, [2, n]."""
+        own = Actions(self.space)
+        self.low, self.high, self.is_widened = own.low, own.high, True
+        return torch.stack([-1 - self.from_env(self.low)[0], self.from_env(self.high)[0] - 1]).clamp(min=0)
+
+    def clip(self, action: Tensor) -> Tensor:
+        """An algorithm's noisy action, back within its range."""
+        if not self.is_widened:
+            return action.clamp(-1, 1)
+        return action.clamp(self.from_env(self.low), self.from_env(self.high))
 
     def from_env(self, action: Tensor) -> Tensor:
         """The inverse, for logged actions."""

@@ -47,7 +47,8 @@ def read_run(folder: Path) -> RecordedRun:
     module, _, env = str(settings.pop("data.env", None) or summary.get("env") or "").rpartition(":")
     if module:
         settings["data.env_module"] = module
-    dataset = settings.pop("data.dataset", None)
+    # A log that is mixed into online learning belongs to the method, not to the task.
+    dataset = None if "data.dataset_share" in settings else settings.pop("data.dataset", None)
 
     status = str(summary.get("status", "running"))
     last_step = max(episodes[:, 0].max(initial=0), evaluations[:, 0].max(initial=0))
