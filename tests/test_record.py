@@ -99,9 +99,9 @@ def test_images_lose_nothing():
     assert np.array_equal(read_dataset("log").observations[0], first)
 
 
-def test_dict_observations_are_recorded_with_a_warning():
-    outcome = record("--random", "--data.env", "tests.pixels.envs:LampAndSwitch-v0", "--episodes", 1)
-    assert "OfflineData cannot" in outcome.err
+def test_dict_observations_are_recorded_and_read_back():
+    record("--random", "--data.env", "tests.pixels.envs:LampAndSwitch-v0", "--episodes", 1)
+    assert "lamp" in read_dataset("log").observation_space.spaces
     assert minari.MinariDataset("log/data")[0].observations["lamp"].shape == (2, 8, 8, 1)
 
 

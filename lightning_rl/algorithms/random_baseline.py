@@ -4,21 +4,25 @@ from torch import Tensor
 
 from lightning_rl.core.agent import Agent
 from lightning_rl.networks.distributions import MultiCategorical
+from lightning_rl.networks.masking import masked_logits
 
 
 class RandomBaseline(Agent):
     """Acts uniformly at random, and learns nothing."""
 
-    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+    takes_masks = True
 
     def build(self) -> None:
         pass
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
-        return self.actions.uniform(len(obs))
+        return self.warm_up(obs)
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        found = {}
         if choices := self.actions.choices:
-            return MultiCategorical(memory.new_zeros(len(obs), sum(choices)), choices).summary()
-        middle = memory.new_zeros(len(obs), self.actions.size)
-        return {"action_mean": middle, "action_std": middle + 3**-0.5}
+            logits = masked_logits(memory.new_zeros(len(obs), sum(choices)), self.allowed(obs))
+            found = MultiCategorical(logits, choices).summary()
+        middle = memory.new_zeros(len(obs), self.actions.continuous)
+        return found | ({"action_mean": middle, "action_std": middle + 3**-0.5} if self.actions.continuous else {})

@@ -20,7 +20,8 @@ from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import is_placeholder
 
 # They say how a run learned and was evaluated, and not how its log is read.
-TRAINING_SETTINGS = {*RunData.setting_types, "action_range", "subsample", "held_out"} - {"max_episode_steps"}
+TRAINING_SETTINGS = {*RunData.setting_types, "action_range", "subsample", "held_out"}
+TRAINING_SETTINGS -= {"max_episode_steps", "action_masks"}
 
 
 class Assess(Command):

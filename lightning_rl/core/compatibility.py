@@ -10,7 +10,8 @@ from lightning_rl.core.lightning_internals import trains_a_copy
 from lightning_rl.data.datasets.nested import layout
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import rebuild_space
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.envs.spaces.masked import Masked
+from lightning_rl.envs.spaces.observations import Observations, leaves_of
 from lightning_rl.utils.errors import InputError
 
 
@@ -39,11 +40,17 @@ def require_matching_spaces(
 ) -> None:
     """Bounds may differ, as they do between related tasks; shapes and choices may not."""
 
-    def chosen(actions: Actions) -> object:
-        return actions.kind, actions.space.shape, actions.choices, actions.labels
+    def chosen(space: Space[Any]) -> object:
+        parts = ((leaf.path, Actions(leaf.space)) for leaf in leaves_of(space, of="action"))
+        return [(path, part.kind, part.space.shape, part.choices, part.labels) for path, part in parts]
 
     trained_on, acted_in = rebuild_space(description["observation_space"]), rebuild_space(description["action_space"])
+    if (is_masked := isinstance(trained_on, Masked)) != isinstance(observation_space, Masked):
+        raise InputError(
+            f"The agent was trained with{'' if is_masked else 'out'} action masks. "
+            f"Give it data with action_masks={is_masked} (--data.action_masks {str(is_masked).lower()})."
+        )
     if layout(Observations(trained_on)) != layout(Observations(observation_space)):
         raise InputError(f"The agent was trained to observe {trained_on}, but is given {observation_space}.")
-    if chosen(Actions(acted_in)) != chosen(Actions(action_space)):
+    if chosen(acted_in) != chosen(action_space):
         raise InputError(f"The agent was trained to act in {acted_in}, but is given {action_space}.")

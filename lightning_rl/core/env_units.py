@@ -12,10 +12,12 @@ def in_env_units(found: dict[str, Tensor], actions: Actions, scaler: RewardScale
     def converted(name: str, values: Tensor) -> Tensor:
         if name in ("value", "q_values", "option_values") and scaler is not None:
             return values / scaler.scale
-        if name in ("action_mean", "greedy_action"):
+        if name == "greedy_action":
             return actions(values)
+        if name == "action_mean":
+            return actions.continuous_in_env_units(values)
         if name == "action_std":
-            return (values * actions.radius).reshape(-1, *actions.space.shape)
+            return actions.spread(values)
         return values
 
     return {name: converted(name, values) for name, values in found.items()}

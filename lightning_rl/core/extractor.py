@@ -8,6 +8,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from lightning_rl.core.encoder_choice import EncoderChoice, users_module
+from lightning_rl.envs.spaces.masked import Masked
 from lightning_rl.envs.spaces.observations import Leaf, Observations
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.normalizers import Preprocessor
@@ -75,10 +76,11 @@ def make_preprocessor(observations: Observations, *, normalize: bool, for_extrac
     low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
     continuous = [leaf for leaf in observations.leaves if not leaf.choices and not leaf.image_shape]
     is_binary = [isinstance(leaf.space, spaces.MultiBinary) for leaf in continuous for _ in range(leaf.size)]
-    if not (for_extractor and any(is_binary)):
-        return Preprocessor(low, high, observations.choices, normalize=normalize)
-    preprocessor = SparesBinary(low, high, observations.choices, normalize=normalize)
-    preprocessor.register_buffer("is_binary", torch.tensor(is_binary), persistent=False)
+    del is_binary[len(low) :]  # an action mask
+    kind = SparesBinary if for_extractor and any(is_binary) else Preprocessor
+    preprocessor = kind(low, high, observations.choices, normalize=normalize, mask_size=observations.mask_size)
+    if kind is SparesBinary:
+        preprocessor.register_buffer("is_binary", torch.tensor(is_binary), persistent=False)
     return preprocessor
 
 
@@ -91,6 +93,8 @@ def make_extractor(
         raise InputError(
             f"There is no extractor {choice!r}. Name a class of yours as module:Class, or {{name: module:Class, ...}}."
         )
+    if isinstance(observations.space, Masked):
+        observations = Observations(observations.space.without_mask)
     try:
         network = users_module("extractor", source, observations.space, options)
         whole = WholeObservation(network, observations, indexes, passed)

@@ -27,8 +27,10 @@ from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space, rebuild_space
+from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.masking import allowed_in
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import RewardScaler
@@ -42,6 +44,7 @@ class Model(Configurable, LightningModule):
     action_spaces: ClassVar[tuple[str, ...]] = ("Box", "Discrete")
     needs_action_bounds: ClassVar[bool] = False
     takes_images: ClassVar[bool] = True
+    takes_masks: ClassVar[bool] = False  # whether it acts and learns by `allowed`
     has_policy: ClassVar[bool] = True
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
@@ -136,7 +139,7 @@ class Model(Configurable, LightningModule):
         return {"greedy_action": self.act_with_memory(obs, memory, memory.new_zeros(len(obs)), "greedy")[0]}
 
     def warm_up(self, obs: Tensor) -> Tensor:
-        return self.actions.uniform(len(obs))
+        return self.actions.uniform(len(obs), self.allowed(obs))
 
     def update(self, batch: Any, *_: Any, **flags: Any) -> None:
         """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
@@ -155,12 +158,17 @@ class Model(Configurable, LightningModule):
         if (extractor := asked(self, "extractor")) is not None:
             if self.encoder != "auto":
                 raise InputError("Give either encoder or extractor: an extractor reads the whole observation itself.")
-            return make_extractor(extractor, self.observations, indexes)
-        encoder = make_encoder(
-            self.encoder, self.preprocessor.size, self.observations.images, lambda path: self.pretrained("VAE", path)
-        )
-        encoder.indexes = indexes
+            encoder = make_extractor(extractor, self.observations, indexes)
+        else:
+            size, images = self.preprocessor.size, self.observations.images
+            encoder = make_encoder(self.encoder, size, images, lambda path: self.pretrained("VAE", path))
+            encoder.indexes = indexes
+        encoder.pass_on(self.observations.mask_size)
         return encoder
+
+    def allowed(self, obs: Tensor) -> Tensor | None:
+        """The action mask that observations, or an encoder's features of them, end in. None without `action_masks`."""
+        return allowed_in(obs, self.observations.mask_size)
 
     def make_mlp(
         self,
@@ -253,6 +261,8 @@ class Model(Configurable, LightningModule):
             raise InputError(f"{name} cannot act in {action_space}: it needs {' or '.join(cls.action_spaces)} actions.")
         if cls.needs_action_bounds and not actions.bounded:
             raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
+        if observations.mask_size and not cls.takes_masks:
+            raise InputError(f"{name} cannot obey action masks. PPO, TRPO, NPG, DAC, OptionCritic, DQN and CQL can.")
         if observations.images and not cls.takes_images:
             raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
 
@@ -262,7 +272,7 @@ class Model(Configurable, LightningModule):
             self._build_for(observation_space, action_space)
 
     def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
-        observations, actions, name = Observations(observation_space), Actions(action_space), type(self).__name__
+        observations, actions, name = Observations(observation_space), actions_of(action_space), type(self).__name__
         self.require_usable_spaces(observations, actions)
         inputs = observations.vector_size + sum(map(len, observations.choices))
         for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():

@@ -174,14 +174,14 @@ class Playing:
         policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
         reward = Column().allocate(envs.place, envs.count)
         playing = range(min(size, (self.plan.episodes or first + size) - first))
-        details = self.plan.wants_details
+        details, is_nested = self.plan.wants_details, policy.actions.space.shape is None
         is_seen = self.plan.wants_observations or details or isinstance(policy, RulePolicy)
         if details:
             envs.take_infos()  # from now on it keeps them
         latest = self._each(envs.parts, playing, is_seen)
         for length in count(1):
             if isinstance(policy, RulePolicy):
-                actions = policy.for_batch(latest, envs.count)
+                actions = policy.for_batch(latest, envs.observed["vector"])
             else:
                 _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
             appraisals = self._appraisals(policy, envs) if details else {}
@@ -203,7 +203,8 @@ class Playing:
                 _require_finite(rewards[env])
                 terminated = terminations[env]
                 truncated = truncations[env] or (not terminated and _is_cut(length, limit))
-                seen = before[env], taken[env], rewards[env], latest[env]
+                action = policy.actions.for_caller(taken[env][None], batched=False) if is_nested else taken[env]
+                seen = before[env], action, rewards[env], latest[env]
                 info = {}
                 if terminated or truncated:
                     info = {key: values[env] for key, values in facts.items() if not math.isnan(values[env])}

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from lightning_rl.core.acting import Acting, Manner
 from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.mask_reading import MaskedPacking
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array
 from lightning_rl.utils.errors import InputError
@@ -33,6 +34,7 @@ class Policy:
     ) -> None:
         self._acting, self.observations, self.actions = acting, observations, actions
         self.mode: Manner = "explore" if explore else "greedy"
+        self._masking = MaskedPacking(observations, actions) if observations.mask_size else None
         self.warming_up = False
         self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
@@ -46,24 +48,25 @@ class Policy:
         else:
             self.memory[np.asarray(mask, bool)] = 0
 
-    def __call__(self, obs: Any, reward: ArrayLike | None = None) -> Any:
+    def __call__(self, obs: Any, reward: ArrayLike | None = None, *, action_mask: Any = None) -> Any:
         """The action for one observation, or an array of actions for a batch.
 
-        `reward` is the previous step's. Only ALH uses it, and takes a missing one as 0.
+        `reward` is the previous step's. Only ALH uses it, and takes a missing one as 0. A policy that was trained with
+        masks needs `action_mask`, true where an action is allowed, unless the observation holds it.
         """
-        vector, pixels, batched = self._packed(obs)
+        vector, pixels, batched = self._packed(obs, action_mask)
         self.memory = self._memory_for(len(vector))
         self._acting.catch_up()
         _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
         return self.actions.for_caller(actions, batched=batched)
 
-    def inspect(self, obs: Any) -> dict[str, np.ndarray]:
+    def inspect(self, obs: Any, *, action_mask: Any = None) -> dict[str, np.ndarray]:
         """What the agent thinks of one raw observation or a batch, as named arrays. It changes no state.
 
         Values are in the units of the env's rewards, and actions in those of its action space. The memory is read as
         it stands, so call this after `policy(obs)` to see the option or the hypothesis behind that action.
         """
-        vector, pixels, batched = self._packed(obs)
+        vector, pixels, batched = self._packed(obs, action_mask)
         memory = self.memory.repeat(len(vector), axis=0) if len(self.memory) == 1 else self._memory_for(len(vector))
         agent: Any = self._acting.agent
         with self._acting.inference(seed=0) as device:
@@ -93,8 +96,13 @@ class Policy:
             self.memory = memory.copy()  # `reset` writes to it
         return action, self.actions.cast(mapped)
 
-    def _packed(self, obs: Any) -> tuple[np.ndarray, np.ndarray, bool]:
-        vector, pixels, batched = self.observations.pack(obs)
+    def _packed(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        if self._masking is not None:
+            vector, pixels, batched = self._masking.pack(obs, action_mask)
+        elif action_mask is not None:
+            raise InputError("This policy was trained without action_masks, so it cannot obey an action_mask.")
+        else:
+            vector, pixels, batched = self.observations.pack(obs)
         if not np.isfinite(vector).all():
             row, column = np.argwhere(~np.isfinite(vector))[0]
             place = self.observations.describe_column(column)[1] + (f" in row {row} of the batch" if batched else "")

@@ -6,12 +6,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium.spaces import Discrete
 
 from lightning_rl.envs.failures import brief
 from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
-from lightning_rl.utils.arrays import to_host
+from lightning_rl.envs.spaces.masked import MASK, Masked
+from lightning_rl.envs.spaces.nested_actions import NestedActions
+from lightning_rl.envs.spaces.observations import Observations, nested
+from lightning_rl.networks.masking import allowed_in
+from lightning_rl.utils.arrays import Array, to_host
 from lightning_rl.utils.errors import InputError, describe_exception
 
 ROUNDING = 1e-6  # a bound that is written in float64 may lie just outside the same one in float32
@@ -27,8 +31,10 @@ class Rule:
         first = self.started(0)
         if not callable(first):
             raise InputError(f"The policy {name} cannot be called. {SHAPE}.")
+        self.takes_mask = False
         try:
-            inspect.signature(first).bind(None)
+            self.takes_mask = MASK in inspect.signature(first).parameters
+            inspect.signature(first).bind(None, **({MASK: None} if self.takes_mask else {}))
         except TypeError as error:
             raise InputError(f"The policy {name} does not take one observation: {error}. {SHAPE}.") from error
         except ValueError:
@@ -54,44 +60,61 @@ class RulePolicy:
     """Plays one episode in each env."""
 
     def __init__(self, rule: Rule, observations: Observations, actions: Actions) -> None:
-        self.rule, self.observations, self.space = rule, observations, actions.space
+        self.rule, self.observations, self.actions, self.space = rule, observations, actions, actions.space
         self.memory = np.zeros((1, 0), np.float32)
-        self._playing: dict[int, Callable[[Any], Any]] = {}
+        self._playing: dict[int, Callable[..., Any]] = {}
         self._latest: list[Any] = []
         first = int(self.space.start) if isinstance(self.space, Discrete) else 0
         self._choices = range(first, first + actions.choices[0]) if isinstance(self.space, Discrete) else range(0)
-        self._is_array = observations.is_flat and not observations.choices
+        self._is_array = observations.is_flat and not observations.choices and not rule.takes_mask
 
     def __call__(self, obs: Any, reward: object = None, env: int = 0) -> Any:
         decide = self._playing.get(env)
         if decide is None:
             decide = self._playing[env] = self.rule.started(env)
         try:
-            action = decide(obs.copy() if self._is_array else self._as_env_gave(obs))
+            action = decide(obs.copy()) if self._is_array else self._ask(decide, obs)
         except Exception as error:
             raise InputError(
                 f"The policy {self.rule.name} raised {describe_exception(error)} at the observation {brief(obs)}."
             ) from error
         return action if type(action) is int and action in self._choices else self._checked(action, obs)
 
-    def for_batch(self, playing: Mapping[int, Any], count: int) -> np.ndarray:
-        """From the observations of the envs that are heeded. The others repeat an earlier action."""
+    def for_batch(self, playing: Mapping[int, Any], vector: Array) -> np.ndarray:
+        """From the observations of the envs that are heeded. The others repeat an action, or take an allowed one."""
         chosen = {env: self(obs, env=env) for env, obs in playing.items()}
-        earlier = self._latest or [next(iter(chosen.values()))] * count
+        if isinstance(self.actions, NestedActions):
+            chosen = {env: self.actions.flat(action) for env, action in chosen.items()}
+        earlier = self._latest or [next(iter(chosen.values()))] * len(vector)
+        if (allowed := allowed_in(torch.as_tensor(vector), self.observations.mask_size)) is not None:
+            earlier = list(to_host(self.actions(self.actions.first_allowed(allowed.to(self.actions.center.device)))))
         self._latest = [chosen.get(env, action) for env, action in enumerate(earlier)]
         return np.array(self._latest, self.space.dtype)
 
     def inspect(self, obs: Any) -> dict[str, np.ndarray]:
         return {}
 
-    def _as_env_gave(self, obs: Any) -> Any:
-        """A copy, in which a choice is an int that can look up a dict."""
-        leaves = self.observations.leaves
+    def _ask(self, decide: Callable[..., Any], obs: Any) -> Any:
+        """With a copy of the env's own observation, in which a choice is an int that can look up a dict."""
+        leaves, space = self.observations.leaves, self.observations.space
         parts = [int(leaf.take(obs)) if isinstance(leaf.space, Discrete) else leaf.take(obs).copy() for leaf in leaves]
-        return self.observations.nest(parts)
+        obs = self.observations.nest(parts)
+        if isinstance(space, Masked):
+            obs, mask = space.own_observation(obs), obs[MASK].astype(bool)
+        else:
+            mask = np.ones(sum(self.actions.choices), bool)
+        return decide(obs, action_mask=mask) if self.rule.takes_mask else decide(obs)
 
     def _checked(self, action: Any, obs: Any) -> Any:
-        space = self.space
+        if not isinstance(self.actions, NestedActions):
+            return self._checked_part(action, self.space, obs)
+        try:
+            parts = [(leaf.take(action), leaf.space) for leaf in self.actions.leaves]
+        except (KeyError, IndexError, TypeError) as error:
+            raise self._wrong(action, obs, "lacks a part") from error
+        return nested(self.space, [self._checked_part(part, space, obs) for part, space in parts])
+
+    def _checked_part(self, action: Any, space: Any, obs: Any) -> Any:
         try:
             values = to_host(action)
         except ValueError as error:
@@ -110,7 +133,7 @@ class RulePolicy:
         whole = values.astype(space.dtype)
         if (whole != values).any() or not space.contains(whole):
             raise self._wrong(action, obs, "is not one of the choices")
-        return whole.item() if self._choices else whole
+        return whole.item() if isinstance(space, Discrete) else whole
 
     def _wrong(self, action: Any, obs: Any, fault: str) -> InputError:
         return InputError(

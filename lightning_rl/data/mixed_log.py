@@ -20,7 +20,9 @@ class LogOfEnv(OfflineData):
 
     @classmethod
     def of(cls, data: RunData) -> "LogOfEnv":
-        log = cls(**{name: getattr(data, name) for name in (*READING_SETTINGS, "env", "max_episode_steps")})
+        log = cls(
+            **{name: getattr(data, name) for name in (*READING_SETTINGS, "env", "max_episode_steps", "action_masks")}
+        )
         log.online = data
         return log
 

@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool
 
 from lightning_rl.data.datasets import Dataset, read_dataset
 from lightning_rl.data.datasets.choices import warn_of_whole_numbers
+from lightning_rl.data.datasets.masks import settle_masks
 from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_env
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
@@ -50,6 +51,8 @@ class OfflineData(RunData):
         super().__post_init__()
         if self.env is not None and self.action_range is not None:
             raise InputError("Give action_range or an env, not both: the env's action space is the range.")
+        if (self.columns or {}).get("action_masks") and not self.action_masks:
+            raise InputError("columns names action_masks. To use them, also set action_masks=True.")
         if self.action_choices and self.action_range is not None:
             raise InputError("Give action_range or action_choices, not both: choices have no range.")
         # The env that a dataset names only adds evaluations. It stays out of the settings and of what is learned,
@@ -90,6 +93,7 @@ class OfflineData(RunData):
             csv=self.csv,
             max_episode_steps=self.max_episode_steps,
             action_choices=self._choices_to_read(),
+            action_masks=self.action_masks,
         )
         # Before sub-sampling, so that an error names the file's own row.
         if self._env_is_given:
@@ -107,6 +111,8 @@ class OfflineData(RunData):
             whole.infer_spaces(self.action_range)
         elif whole.action_space is None and self.action_choices is None:
             warn_of_whole_numbers(whole.actions)
+        if self.action_masks:
+            settle_masks(whole, self.spaces()[1] if self._env_is_given else whole.infer_spaces()[1])
         return whole.subsample(self.subsample, seed=0)
 
     def _choices_to_read(self) -> bool | list[Any] | None:

@@ -74,6 +74,8 @@ class RunData(Configurable, LightningDataModule):
     """Innermost first: names in `gymnasium.wrappers` or `module:Name`, each alone or as `{Name: {argument: value}}`."""
     max_episode_steps: Count | None = None
     """Replaces the env's time limit. Reaching it counts as truncation."""
+    action_masks: bool = False
+    """Never take an action that the env, or the log, forbids by an `action_mask`."""
     eval_every: Count = 10_000
     """Steps between evaluations, rounded up to whole rounds. This is one Lightning epoch."""
     eval_episodes: CountOrZero = 10
@@ -114,7 +116,7 @@ class RunData(Configurable, LightningDataModule):
                 )
             env = self._given.setdefault(id(env), GivenEnv(env))
         kind = BatchRecipe if batched or is_always_batched(env) else EnvRecipe
-        return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps)
+        return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, self.action_masks)
 
     @property
     def is_batched(self) -> bool:

@@ -18,6 +18,7 @@ from gymnasium.vector import VectorEnv
 
 from lightning_rl.envs.failures import CONVERSION
 from lightning_rl.envs.layers import time_limits
+from lightning_rl.envs.masks import ActionMasks
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
 from lightning_rl.envs.wrapper_notes import wrapper_notes
 from lightning_rl.utils.errors import (
@@ -52,6 +53,7 @@ class EnvRecipe:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[WrapperChoice] = ()
     max_episode_steps: int | None = None
+    action_masks: bool = False
     specs: Sequence[EnvSpec] = ()  # for a process that lacks these registrations
 
     @property
@@ -159,7 +161,9 @@ class EnvRecipe:
             raise InputError(f"{self.name} cannot be rendered: its metadata lists no rgb_array mode.")
         for wrapper, arguments in wrappers:
             env = wrapper(env, **arguments)
-        return stock_wrappers.TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
+        if self.max_episode_steps:
+            env = stock_wrappers.TimeLimit(env, self.max_episode_steps)
+        return ActionMasks(env) if self.action_masks else env
 
     def _require_single_env(self, env: Any) -> None:
         if isinstance(env, VectorEnv):

@@ -113,7 +113,7 @@ class EnvCheck:
 
     def _ask_gymnasium(self) -> None:
         """Training's own checks have passed by now, so what it finds would trouble only other libraries."""
-        with closing(replace(self.data.recipe, wrappers=()).make()) as env:
+        with closing(replace(self.data.recipe, wrappers=(), action_masks=False).make()) as env:
             try:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT})")

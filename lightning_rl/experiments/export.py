@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 from lightning_rl.core.model import Model
 from lightning_rl.envs.spaces.labelled import exported_positions, exported_type
+from lightning_rl.envs.spaces.masked import MASK, Masked
+from lightning_rl.envs.spaces.observations import Leaf, Observations, leaves_of
 from lightning_rl.experiments.export_metadata import policy_metadata
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing
@@ -37,10 +39,11 @@ class ExportedPolicy(nn.Module):
     def __init__(self, agent: Model) -> None:
         super().__init__()
         # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
-        self.decide, self.observations, self.action_space = agent.decide, agent.observations, agent.actions.space
+        self.decide, self.observations, self.action_leaves = agent.decide, agent.observations, _action_leaves(agent)
+        self.leaf_values = agent.actions.leaf_values
         self.numbers = _numeric_labels(agent)
 
-    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+    def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
         """The observation's parts; then the memory and the reward, for a policy that reads them."""
         parts = len(self.observations.leaves)
         observed = map(exported_positions, inputs[:parts], (leaf.space for leaf in self.observations.leaves))
@@ -53,7 +56,12 @@ class ExportedPolicy(nn.Module):
             vector.new_zeros(vector.shape[0]) if reward is None else reward,
             "greedy",
         )
-        space = self.action_space
+        pairs = zip(self.leaf_values(action), self.action_leaves, strict=True)
+        outputs = [self._finished(part, leaf.space, vector) for part, leaf in pairs]
+        outputs += [] if memory is None else [next_memory]
+        return tuple(outputs) if outputs[1:] else outputs[0]
+
+    def _finished(self, action: Tensor, space: Any, vector: Tensor) -> Tensor:
         action = action.to(getattr(torch, str(space.dtype)))
         if space.dtype == np.float64:  # a bound that was rounded to float32 can lie just outside the space
             action = action.clamp(torch.tensor(space.low), torch.tensor(space.high))
@@ -61,9 +69,23 @@ class ExportedPolicy(nn.Module):
             # A file cannot raise. Left alone, a NaN may or may not survive a runtime's clamps and ReLUs.
             faults = (vector - vector).sum(dim=1)  # 0, or NaN for a row with a NaN or an infinity
             action = action + faults.reshape(-1, *[1] * len(space.shape)).to(action.dtype)
-        if self.numbers is not None:
-            action = torch.tensor(self.numbers)[action]
-        return action if memory is None else (action, next_memory)
+        return action if self.numbers is None else torch.tensor(self.numbers)[action]
+
+
+def _action_leaves(agent: Model) -> list[Leaf]:
+    return list(leaves_of(agent.actions.space))
+
+
+def _port_name(root: str, path: tuple[str | int, ...]) -> str:
+    return ".".join(map(str, (root, *path)))
+
+
+def _observed_ports(observations: Observations) -> list[Port]:
+    """The env's own parts keep the names that they have without a mask."""
+    space = observations.space
+    own = leaves_of(space.without_mask) if isinstance(space, Masked) else observations.leaves
+    ports = [Port(_port_name("obs", leaf.path), exported_type(leaf.space), leaf.shape) for leaf in own]
+    return ports + ([Port(MASK, "bool", (observations.mask_size,))] if observations.mask_size else [])
 
 
 def text_labels(agent: Model) -> list[str]:
@@ -87,8 +109,11 @@ def export_policy(
     agent.policy()  # refuses an agent that has none
     with _acting(agent):
         program, inputs = _capture(agent)
-    space, numbers = agent.actions.space, _numeric_labels(agent)
-    outputs = [Port("action", str(space.dtype if numbers is None else numbers.dtype), space.shape)]
+    numbers = _numeric_labels(agent)
+    outputs = [
+        Port(_port_name("action", leaf.path), str(leaf.space.dtype if numbers is None else numbers.dtype), leaf.shape)
+        for leaf in _action_leaves(agent)
+    ]
     outputs += [port._replace(name="next_memory") for port in inputs if port.name == "memory"]
     metadata = policy_metadata(agent, checkpoint)
     metadata |= {"inputs": [port._asdict() for port in inputs], "outputs": [port._asdict() for port in outputs]}
@@ -127,10 +152,7 @@ def _acting(agent: Model) -> Iterator[None]:
 
 
 def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
-    observed = [
-        Port(".".join(map(str, ("obs", *leaf.path))), exported_type(leaf.space), leaf.shape)
-        for leaf in agent.observations.leaves
-    ]
+    observed = _observed_ports(agent.observations)
     state = [Port("memory", "float32", (agent.memory_size,)), Port("reward", "float32", ())]
     if not agent.memory_size:
         return _trace(agent, observed), observed

@@ -7,6 +7,7 @@ from typing import Any
 import lightning_rl
 from lightning_rl.core.model import Model
 from lightning_rl.envs.spaces.description import describe_space
+from lightning_rl.envs.spaces.masked import own_space
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 
@@ -22,7 +23,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
         folder = paths and paths.root
     settings = data["settings"] if data else {}
     metadata = {
-        "observation_space": describe_space(agent.observations.space),
+        "observation_space": describe_space(own_space(agent.observations.space)),
         "action_space": describe_space(agent.actions.space),
         "columns": settings.get("columns"),
         "source": {

@@ -37,12 +37,8 @@ def record(
     import_extra("h5py", "offline", "Recording")
     folder, dataset_id = _destination(minari, out)
     spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.evaluation_recipe)
-    if spaces[0].shape is None:
-        warnings.warn(
-            f"Minari can read {type(spaces[0]).__name__} observations, but OfflineData cannot. "
-            "To learn from them, record with the wrapper FlattenObservation or SelectObservation.",
-            stacklevel=2,
-        )
+    if spaces[1].shape is None:
+        warnings.warn(f"Minari can read {type(spaces[1]).__name__} actions, but OfflineData cannot.", stacklevel=2)
     with _scratch_beside(folder) as scratch:
         draft = Path(scratch, "dataset").absolute()  # Minari mishandles a relative path
         draft.mkdir()

@@ -18,6 +18,9 @@ from lightning_rl.utils.files import write_text
 
 def as_columns(name: str, value: Any) -> dict[str, Any]:
     """One number keeps the name, and those of an array get their places after it."""
+    if isinstance(value, Mapping | tuple):
+        parts = value.items() if isinstance(value, Mapping) else enumerate(value)
+        return {column: cell for key, part in parts for column, cell in as_columns(f"{name}/{key}", part).items()}
     array = to_host(value)
     if not array.ndim:
         return {name: array.item()}

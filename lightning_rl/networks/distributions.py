@@ -8,6 +8,8 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.networks.masking import masked_logits
+
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -102,6 +104,32 @@ class Gaussian:
         return {"action_mean": self.mean, "action_std": self.log_std.exp().expand_as(self.mean)}
 
 
+class Mixed:
+    """Choices and continuous values, drawn independently. An action holds the choices first, as floats."""
+
+    def __init__(self, choices: MultiCategorical, values: Gaussian) -> None:
+        self.choices, self.values = choices, values
+
+    def sample(self) -> Tensor:
+        return torch.cat([self.choices.sample().float(), self.values.sample()], dim=-1)
+
+    def mode(self) -> Tensor:
+        return torch.cat([self.choices.mode().float(), self.values.mode()], dim=-1)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        count = len(self.choices.parts)
+        return self.choices.log_prob(action[..., :count].long()) + self.values.log_prob(action[..., count:])
+
+    def entropy(self) -> Tensor:
+        return self.choices.entropy() + self.values.entropy()
+
+    def kl(self, other: Self) -> Tensor:
+        return self.choices.kl(other.choices) + self.values.kl(other.values)
+
+    def summary(self) -> dict[str, Tensor]:
+        return self.choices.summary() | self.values.summary()
+
+
 def squashed_sample(gaussian: Gaussian) -> tuple[Tensor, Tensor]:
     """A reparameterised sample passed through tanh, and its log-probability."""
     noise = torch.randn_like(gaussian.mean)
@@ -115,27 +143,33 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(-1, index.unsqueeze(-1)).squeeze(-1)
 
 
-def epsilon_greedy(values: Tensor, epsilon: Tensor) -> Tensor:
-    """Each row's best index, or with probability ε a uniform one."""
+def epsilon_greedy(values: Tensor, epsilon: Tensor, allowed: Tensor | None = None) -> Tensor:
+    """Each row's best index, or with probability ε a uniform one among those that are allowed."""
     best = values.argmax(dim=-1)
-    uniform = torch.rand_like(values).argmax(dim=-1)
+    uniform = masked_logits(torch.rand_like(values), allowed).argmax(dim=-1)
     return torch.where(torch.rand_like(values[..., 0]) < epsilon, uniform, best)
 
 
 class ActionHead(nn.Module):
     """Reads a network's `size` outputs as a distribution over actions of the given shape.
 
-    With `choices` they are logits; without, the mean of a Gaussian whose log σ is learned and ignores the state.
+    First come the logits of the `choices`; then the mean of a Gaussian whose log σ is learned and ignores the state.
     """
 
     def __init__(self, shape: tuple[int, ...], choices: Sequence[int], log_std: float = 0.0) -> None:
         super().__init__()
         self.shape, self.choices = shape, choices
-        self.size = sum(choices) if choices else shape[0]
-        if not choices:
-            self.log_std = nn.Parameter(torch.full(shape, log_std))
+        self.continuous = math.prod(shape) - len(choices)
+        self.size = sum(choices) + self.continuous
+        if self.continuous:
+            self.log_std = nn.Parameter(torch.full((self.continuous,), log_std))
 
-    def forward(self, outputs: Tensor) -> Distribution:
+    def forward(self, outputs: Tensor, allowed: Tensor | None = None) -> Distribution:
         if not self.choices:
             return Gaussian(outputs.float(), self.log_std.clone())  # a copy, which later steps cannot change
-        return MultiCategorical(outputs.float(), self.choices) if self.shape else Categorical(outputs.float())
+        if self.continuous:
+            logits, mean = outputs.float().split([sum(self.choices), self.continuous], dim=-1)
+            choices = MultiCategorical(masked_logits(logits, allowed), self.choices)
+            return Mixed(choices, Gaussian(mean, self.log_std.clone()))
+        logits = masked_logits(outputs.float(), allowed)
+        return MultiCategorical(logits, self.choices) if self.shape else Categorical(logits)

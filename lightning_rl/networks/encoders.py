@@ -1,8 +1,8 @@
 """From an observation to the features that an MLP reads."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +62,7 @@ class Encoder(nn.Module):
         self.image_networks = nn.ModuleList(image_networks)
         self.vector_network = vector_network
         self.indexes: dict[int, int] = {}  # the columns of its input that stand for one-hot features, and how many
+        self.passed = 0  # the last columns of its input, which go around its networks
         self._always_evaluating = [module for module in self.modules() if not module.training]
         with torch.no_grad():
             self.size = int(self.eval()(torch.zeros(1, sum(self.part_sizes))).shape[-1])
@@ -73,7 +74,16 @@ class Encoder(nn.Module):
             module.training = False
         return self
 
+    def pass_on(self, columns: int) -> None:
+        self.passed += columns
+        self.size += columns
+
     def forward(self, obs: Tensor) -> Tensor:
+        if self.passed and (self.images or self.vector_network is not None):
+            return torch.cat([self._encoded(obs[:, : -self.passed]), obs[:, -self.passed :]], dim=-1)
+        return self._encoded(obs)
+
+    def _encoded(self, obs: Tensor) -> Tensor:
         if self.indexes:
             features: Any = OneHot(obs, self.indexes)
             if not self.images and self.vector_network is None:
@@ -88,6 +98,37 @@ class Encoder(nn.Module):
             layout = torch.channels_last if isinstance(network, CNN) else torch.contiguous_format
             parts.append(network(unit_images(image, shape, layout)).flatten(1))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+
+
+class Apart(nn.Module):
+    """An encoder for the actor and another for the critic, in the place of a shared one.
+
+    The actor's features come last, so that these still end in the action mask.
+    """
+
+    def __init__(self, actor: Any, critic: Any) -> None:
+        super().__init__()
+        self.actor, self.critic, self.size = actor, critic, actor.size + critic.size
+
+    def forward(self, obs: Any) -> Tensor:
+        return torch.cat([self.critic(obs), self.actor(obs)], dim=-1)
+
+
+class Columns(nn.Module):
+    def __init__(self, start: int, stop: int) -> None:
+        super().__init__()
+        self.start, self.stop = start, stop
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features[:, self.start : self.stop]
+
+
+def reading(features: Any, role: Literal["actor", "critic"], make: Callable[[int], nn.Module]) -> nn.Module:
+    """The network that `make` builds for a number of inputs, on that role's share of an encoder's features."""
+    if not isinstance(features, Apart):
+        return make(features.size)
+    start, stop = (features.critic.size, features.size) if role == "actor" else (0, features.critic.size)
+    return nn.Sequential(Columns(start, stop), make(stop - start))
 
 
 def unit_images(pixels: Tensor, shape: ImageShape, layout: torch.memory_format = torch.contiguous_format) -> Tensor:

@@ -60,17 +60,20 @@ class RewardScaler(RunningMoments):
 class Preprocessor(nn.Module):
     """Turns a packed observation into the one tensor that algorithms see.
 
-    That is [continuous features, one-hot choices, pixel values]. Pixels alone stay uint8 until they reach an encoder.
-    Apart from pixels, `width` numbers come out and stand for `size` features. The two differ after `keep_indexes`.
+    That is [continuous features, one-hot choices, pixel values, action mask]. Pixels alone stay uint8 until they reach
+    an encoder. Apart from pixels and the mask, `width` numbers come out and stand for `size` features.
+    The two differ after `keep_indexes`.
     """
 
     columns: Tensor
     values: Tensor
     is_index: Tensor
 
-    def __init__(self, low: Tensor, high: Tensor, choices: Sequence[range], *, normalize: bool) -> None:
+    def __init__(
+        self, low: Tensor, high: Tensor, choices: Sequence[range], *, normalize: bool, mask_size: int = 0
+    ) -> None:
         super().__init__()
-        self.continuous = len(low)
+        self.continuous, self.mask_size = len(low), mask_size
         self.size = self.continuous + sum(map(len, choices))
         self.normalizer = RunningMoments(self.continuous) if normalize and self.continuous else None
         if self.normalizer is not None:
@@ -107,12 +110,12 @@ class Preprocessor(nn.Module):
             self.normalizer.update(vectors[:, : self.continuous])
 
     def forward(self, vector: Tensor, pixels: Tensor) -> Tensor:
-        if not self.size:
+        if not (self.size or self.mask_size):
             return pixels
         has_choices = self.size > self.continuous
         parts = []
         if self.continuous:
-            continuous = vector[..., : self.continuous] if has_choices else vector
+            continuous = vector[..., : self.continuous] if has_choices or self.mask_size else vector
             parts.append(continuous if self.normalizer is None else self.normalizer(continuous))
         if has_choices:
             chosen = vector.index_select(-1, self.columns)
@@ -120,4 +123,6 @@ class Preprocessor(nn.Module):
             parts.append(torch.where(self.is_index, chosen - self.values, one_hot) if self.indexes else one_hot)
         if pixels.shape[-1]:
             parts.append(pixels.float())
+        if self.mask_size:
+            parts.append(vector[..., -self.mask_size :])
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]

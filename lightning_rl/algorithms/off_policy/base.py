@@ -33,7 +33,7 @@ class OffPolicyAgent(Agent):
     warmup_steps: CountOrZero = 1000
     """Env steps before the first update."""
     warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
-    """How to act until then. `zero` is the middle of a Box, or the first choice."""
+    """How to act until then. `zero` is the middle of a Box, or the first allowed choice."""
     update_every: Count = 50
     """Env steps between rounds of updates, on each device, rounded up to a whole step of every env."""
     updates: Count | None = None
@@ -44,6 +44,8 @@ class OffPolicyAgent(Agent):
     def warm_up(self, obs: Tensor) -> Tensor:
         if self.warmup_action == "policy":
             return self.act(obs, explore=True)
+        if self.warmup_action == "zero" and (allowed := self.allowed(obs)) is not None:
+            return self.actions.first_allowed(allowed)
         action = super().warm_up(obs)
         return torch.zeros_like(action) if self.warmup_action == "zero" else action
 

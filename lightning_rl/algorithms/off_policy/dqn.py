@@ -10,6 +10,7 @@ from lightning_rl.algorithms.off_policy.critics_first import ValuesFirst
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.networks.distributions import epsilon_greedy, pick
+from lightning_rl.networks.masking import MaskedValues
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
 
@@ -26,6 +27,7 @@ class QLearning(Agent):
     """DQN's network and loss, wherever the rows come from."""
 
     action_spaces = ("Discrete",)
+    takes_masks = True
     dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden",)  # `hidden` shapes its only network
 
     hidden: Widths = (128, 128)
@@ -37,13 +39,16 @@ class QLearning(Agent):
     """Limit on the gradient's norm."""
 
     def build(self) -> None:
-        self.q = self.make_q_network()
+        self.q = self.masked(self.make_q_network())
         self.target_q = Target(self.q)
         self.optimizer = self.adam(self.q, max_grad_norm=self.max_grad_norm)
 
     def make_q_network(self) -> nn.Module:
         network = self.make_network(self.actions.choices[0] + self.duelling)
         return network.append(Duelling()) if self.duelling else network
+
+    def masked(self, network: nn.Module) -> nn.Module:
+        return MaskedValues(network) if self.observations.mask_size else network
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.q(obs).argmax(dim=-1)
@@ -84,7 +89,7 @@ class DQN(QLearning, ValuesFirst):
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         values = self.q(obs)
-        return epsilon_greedy(values, self.current("epsilon")) if explore else values.argmax(dim=-1)
+        return epsilon_greedy(values, self.current("epsilon"), self.allowed(obs)) if explore else values.argmax(dim=-1)
 
     def learn_round(self, round: Round) -> None:
         """The target moves once for every `target_every` steps, spread evenly over the round's updates."""

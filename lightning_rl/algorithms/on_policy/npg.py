@@ -12,6 +12,7 @@ from lightning_rl.data.batches import Rollout
 from lightning_rl.functional.objectives import explained_variance, squared_error, standardize
 from lightning_rl.functional.trust_region import assign, flatten, hessian_product, natural_step
 from lightning_rl.networks.distributions import ActionHead, Distribution
+from lightning_rl.networks.masking import MaskedActor
 from lightning_rl.networks.modes import evaluating, keeps_statistics
 from lightning_rl.utils.settings import Count, NonNegative, Positive, Real, Schedule
 
@@ -34,7 +35,8 @@ class ValueSamples(NamedTuple):
 class NPG(OnPolicyAgent):
     """Takes one step on each rollout, in the direction that gains most for a given change of the policy."""
 
-    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+    takes_masks = True
     metric_prefix: ClassVar[str] = "npg"
 
     lr: Schedule = 1e-3
@@ -52,7 +54,8 @@ class NPG(OnPolicyAgent):
 
     def build(self) -> None:
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
-        self.actor, self.critic = nn.Sequential(self.make_actor(), self.head), self.make_critic()
+        chain = MaskedActor if self.observations.mask_size else nn.Sequential
+        self.actor, self.critic = chain(self.make_actor(), self.head), self.make_critic()
         self.critic_optimizer = self.adam(self.critic, eps=1e-5)
 
     def make_actor(self) -> nn.Module:
@@ -122,7 +125,7 @@ class NPG(OnPolicyAgent):
         self.report("kl", final_kl)
         self.report("surrogate_gain", final_surrogate - surrogate)
         self.report("entropy", old.entropy().mean())
-        if not self.actions.choices:
+        if self.actions.continuous:
             self.report("std", self.head.log_std.exp().mean())
 
     def take_step(self, parameters: list[nn.Parameter], step: Tensor, measure: Measure) -> bool:

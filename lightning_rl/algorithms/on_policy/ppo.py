@@ -15,6 +15,7 @@ from lightning_rl.functional.objectives import (
     standardize,
 )
 from lightning_rl.networks.distributions import ActionHead, Distribution
+from lightning_rl.networks.encoders import reading
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
 
@@ -30,7 +31,8 @@ class Samples(NamedTuple):
 class PPO(OnPolicyAgent):
     """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
 
-    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+    takes_masks = True
 
     clip: Schedule = 0.2
     """How far the probability ratio may leave 1 and still be rewarded."""
@@ -46,12 +48,17 @@ class PPO(OnPolicyAgent):
     """log σ of a Box policy at the start, with the action range as [-1, 1]."""
 
     def build(self) -> None:
-        self.features = self.make_encoder()  # the only part that actor and critic share; vectors pass through it
+        self.features = self.make_features()
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
-        self.actor, self.critic = self.make_actor(self.features.size), self.make_critic(self.features.size)
+        self.actor = reading(self.features, "actor", self.make_actor)
+        self.critic = reading(self.features, "critic", self.make_critic)
         self.optimizer = self.adam(
             self.features, self.head, self.actor, self.critic, eps=1e-5, max_grad_norm=self.max_grad_norm
         )
+
+    def make_features(self) -> nn.Module:
+        """The only part that actor and critic share. Vectors pass through it."""
+        return self.make_encoder()
 
     def make_actor(self, inputs: int) -> nn.Module:
         return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)
@@ -60,7 +67,7 @@ class PPO(OnPolicyAgent):
         return self.make_mlp(inputs, 1, self.activation, **self.critic_shape).orthogonal(1.0)
 
     def distribution(self, features: Tensor) -> Distribution:
-        return self.head(self.actor(features))
+        return self.head(self.actor(features), self.allowed(features))
 
     def value(self, features: Tensor) -> Tensor:
         return self.critic(features).squeeze(-1).float()
@@ -103,7 +110,7 @@ class PPO(OnPolicyAgent):
                     break  # the critic's steps would go on moving the actor through their encoder
                 actor_due = False
             self.optimize(batch, actor_due=actor_due)
-        if not self.actions.choices:
+        if self.actions.continuous:
             self.track("ppo/std", self.head.log_std.exp().mean())
 
     @torch.no_grad()

@@ -37,7 +37,7 @@ def option_in(memory: Tensor) -> tuple[Tensor, Tensor]:
 class OptionAgent(OnPolicyAgent):
     """The policy's memory is (the option + 1, whether the previous option terminated on this step)."""
 
-    needs_action_bounds = True
+    needs_action_bounds = takes_masks = True
 
     options: Annotated[Count, Field(le=256)] = 4
     """K, the number of options."""
@@ -72,6 +72,7 @@ class OptionAgent(OnPolicyAgent):
             size,
             discrete=bool(choices),
             layer_norm=self.wants_layer_norm,
+            mask_size=self.observations.mask_size,
         )
 
     def option_preferences(self, features: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ class Collector:
         self._stepped = {
             **self.noted,
             **observed_columns(observations),
-            "action": Column(actions.shape, "int64" if actions.choices else "float32"),
+            "action": Column(actions.shape, "float32" if actions.continuous else "int64"),
             **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
             **step_columns(observations, group.info_keys),
         }

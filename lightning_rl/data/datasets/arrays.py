@@ -12,7 +12,7 @@ from gymnasium.spaces import Dict, Discrete
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS, blocks
 from lightning_rl.data.datasets.categories import OBSERVED, Categories
 from lightning_rl.data.datasets.choices import Declared, number_choices, require_one_column
-from lightning_rl.data.datasets.columns import FLAGS, Columns, resolve_columns
+from lightning_rl.data.datasets.columns import FLAGS, TRUTHS, Columns, resolve_columns
 from lightning_rl.data.datasets.labels import Vocabulary, clean, is_label
 from lightning_rl.data.datasets.rounding import RoundingCheck
 from lightning_rl.data.datasets.timestamps import Clock, TimeOptions
@@ -104,22 +104,22 @@ def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> 
         raise InputError(f"{name} must hold numbers, but its type is {values.dtype}.")
     images = role.endswith("observations") and values.dtype == np.uint8 and values.ndim > 2
     with np.errstate(over="ignore"):  # reported below, with the row
-        array = np.asarray(values, dtype=np.uint8 if images else None if role in FLAGS else np.float32)
+        array = np.asarray(values, dtype=np.uint8 if images else None if role in TRUTHS else np.float32)
     array = array[:, None] if array.ndim == 1 else array
     for block in blocks(0 if images else len(array)):
         invalid = invalid_values(array[block], role)
         if invalid.any():
             row, found = block.start + int(np.argwhere(invalid)[0, 0]), array[block][invalid][0]
             raise InputError(f"{name}, {locate(row)}: expected {expectation(role)}, found {found:g}.")
-    return np.require(array, bool if role in FLAGS else None, requirements=["C", "W"])
+    return np.require(array, bool if role in TRUTHS else None, requirements=["C", "W"])
 
 
 def invalid_values(values: np.ndarray, role: str) -> np.ndarray:
-    return (values != 0) & (values != 1) if role in FLAGS else ~np.isfinite(values)
+    return (values != 0) & (values != 1) if role in TRUTHS else ~np.isfinite(values)
 
 
 def expectation(role: str) -> str:
-    return "0, 1, true or false" if role in FLAGS else "a finite number that fits float32"
+    return "0, 1, true or false" if role in TRUTHS else "a finite number that fits float32"
 
 
 def settle_shapes(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -9,8 +9,10 @@ Columns = Mapping[str, str | list[str]]
 
 REQUIRED = ("observations", "actions", "rewards")
 FLAGS = ("terminals", "timeouts")
-ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode", "time", "costs", "categories")
-_ONLY_IF_NAMED = ("time", "costs", "categories")  # logs often have such a column for another purpose
+MASKS = ("action_masks", "next_action_masks")
+TRUTHS = (*FLAGS, *MASKS)
+ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode", "time", "costs", "categories", *MASKS)
+_ONLY_IF_NAMED = ("time", "costs", "categories", "action_masks")  # logs often have such a column for another purpose
 
 # Ignoring one of these as an extra column would pair states across episodes. Guessing its role is no better,
 # since "done" may or may not include time limits. Singular, in lower case, with letters only.
@@ -30,7 +32,7 @@ def resolve_columns(columns: Columns, available: Sequence[str]) -> dict[str, lis
         raise InputError("columns names both rewards and costs. Give one: a cost is read as a negative reward.")
     resolved = {}
     for role in ROLES:
-        if role == "rewards" and columns.get("costs"):
+        if (role == "rewards" and columns.get("costs")) or (role in MASKS and not columns.get("action_masks")):
             continue
         if role in columns or role in REQUIRED or (role in map(str.lower, available) and role not in _ONLY_IF_NAMED):
             wanted = columns.get(role, role)

@@ -8,7 +8,7 @@ import numpy as np
 from lightning_rl.data.datasets.arrays import Table, expectation, invalid_values
 from lightning_rl.data.datasets.categories import OBSERVED, Categories
 from lightning_rl.data.datasets.choices import Declared, lists_text, number_codes, require_one_column
-from lightning_rl.data.datasets.columns import FLAGS
+from lightning_rl.data.datasets.columns import TRUTHS
 from lightning_rl.data.datasets.csv_layout import Format, Header
 from lightning_rl.data.datasets.labels import Vocabulary, are_labels, is_label
 from lightning_rl.data.datasets.rounding import RoundingCheck
@@ -17,7 +17,7 @@ from lightning_rl.data.datasets.unreadable import Unreadable, shown
 from lightning_rl.envs.spaces.labelled import TRUTH
 from lightning_rl.utils.errors import InputError
 
-_TYPES = {"episode": np.int32, **dict.fromkeys(FLAGS, bool)}
+_TYPES = {"episode": np.int32, **dict.fromkeys(TRUTHS, bool)}
 _LABEL_ADVICE = {
     "actions": " If the actions are choices, and some look like numbers, list them all in action_choices.",
     "observations": " If the column holds labels, name it under categories in the columns option.",
@@ -125,7 +125,7 @@ class Cells:
         def problem(row: int) -> str:
             found, mark = shown(_text(cells)[row]), "," if decimal == "." else "."
             hint = f" If {mark!r} is the decimal mark, set the csv option decimal; if it marks thousands, remove it."
-            if role in FLAGS or mark not in found:
+            if role in TRUTHS or mark not in found:
                 hint = ""
             if any(map(is_label, cells)):
                 hint = _LABEL_ADVICE.get(role, hint)

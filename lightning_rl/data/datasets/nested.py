@@ -9,6 +9,7 @@ from gymnasium.spaces import Dict
 
 from lightning_rl.data.datasets.blocks import blocks
 from lightning_rl.envs.spaces.labelled import labels_of, numbered
+from lightning_rl.envs.spaces.masked import own_space
 from lightning_rl.envs.spaces.observations import Leaf, Observations
 from lightning_rl.utils.errors import InputError
 
@@ -26,8 +27,11 @@ def layout(observations: Observations) -> list[tuple[Any, ...]]:
 
 def stored(parts: Sequence[np.ndarray], observations: Observations) -> np.ndarray:
     """One row for each observation: its vector, or with images a record of its vector and its pixels."""
-    vector, pixels = observations.join(parts, np)
-    if not observations.images:
+    return records_of(*observations.join(parts, np))
+
+
+def records_of(vector: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    if not pixels.shape[1]:
         return vector
     records = np.empty(len(vector), [("vector", np.float32, vector.shape[1:]), ("pixels", np.uint8, pixels.shape[1:])])
     records["vector"], records["pixels"] = vector, pixels
@@ -45,7 +49,7 @@ def packed(rows: np.ndarray, observations: Observations) -> tuple[np.ndarray, np
 
 def repacked(rows: np.ndarray, own: Observations, wanted: Observations) -> np.ndarray:
     """For another space: parts are matched by name with those of a Dict, and by order with all others."""
-    by_name = isinstance(wanted.space, Dict)
+    by_name = isinstance(own_space(wanted.space), Dict)
     sizes = [{leaf.path: leaf.size for leaf in each.leaves} for each in (own, wanted)]
     if own.images or wanted.images or own.vector_size != wanted.vector_size or (by_name and sizes[0] != sizes[1]):
         raise InputError(f"The dataset's observations ({own.space}) do not match {wanted.space}.")
@@ -68,7 +72,7 @@ def repacked(rows: np.ndarray, own: Observations, wanted: Observations) -> np.nd
 def _columns(observations: Observations) -> dict[tuple[str | int, ...], range]:
     """Where each part lies in the vector, in the order of the parts."""
     spans, start = {}, 0
-    for leaf in sorted(observations.leaves, key=lambda leaf: bool(leaf.choices)):
+    for leaf in observations.vector_leaves:
         spans[leaf.path] = range(start, start := start + leaf.size)
     return {leaf.path: spans[leaf.path] for leaf in observations.leaves}
 

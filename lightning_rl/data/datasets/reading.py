@@ -13,6 +13,7 @@ from lightning_rl.data.datasets.columns import Columns
 from lightning_rl.data.datasets.csv_layout import Format
 from lightning_rl.data.datasets.csv_table import read_csv
 from lightning_rl.data.datasets.dataset import Dataset
+from lightning_rl.data.datasets.masks import masked, with_masks
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id, read_minari
 from lightning_rl.data.datasets.timeline import follow_time
 from lightning_rl.data.datasets.timestamps import TimeOptions
@@ -30,6 +31,7 @@ def read_dataset(
     csv: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
     action_choices: Declared = None,
+    action_masks: bool = False,
 ) -> Dataset:
     """Read and check logged transitions. Nothing is unpickled, downloaded or imported on a file's say.
 
@@ -37,28 +39,31 @@ def read_dataset(
         source: An HDF5, .npz or CSV file; a Minari dataset's id or folder; or named arrays, such as a dict.
         columns: The columns or keys that hold observations, actions and rewards, and optionally next_observations,
             terminals, timeouts and episode (an id). By default, those with the role's own name. Only if named here:
-            costs in place of rewards, time, and categories, which are observations that hold codes.
+            costs in place of rewards, time, action_masks, and categories, which are observations that hold codes.
         csv: How a CSV file is written: separator, decimal, encoding, skip_rows, quotes, drop_unreadable. For any
             source with a time column: max_gap, day_first, time_zone, time_format.
         max_episode_steps: The time limit of the logged episodes, for data that does not mark it.
         action_choices: A list of the actions to choose from, or True for those in the data. Text needs neither.
+        action_masks: Read the columns whose names start with action_mask, or that part of a Minari dataset's
+            observations, unless `columns` names others.
     """
     if max_episode_steps is not None and (not isinstance(max_episode_steps, int) or max_episode_steps < 1):
         raise InputError(f"max_episode_steps must be a whole number, at least 1; got {max_episode_steps!r}.")
     columns, form = columns or {}, _format(source, columns or {}, csv or {})
+    named = {"action_masks": "action_mask*", **columns} if action_masks else columns
     if not isinstance(source, str | Path):
         if not hasattr(source, "keys"):
             raise InputError(f"A dataset is a path, a Minari id or a dict of arrays; got {type(source).__name__}.")
-        return _assemble(read_arrays(source, columns, action_choices, form), max_episode_steps, in_place=False)
+        return _assemble(read_arrays(source, named, action_choices, form), max_episode_steps, in_place=False)
     try:
         path = _locate(source)
         if not path.is_dir():
-            return _assemble(_read_file(path, columns, action_choices, form), max_episode_steps, in_place=True)
+            return _assemble(_read_file(path, named, action_choices, form), max_episode_steps, in_place=True)
         if columns or max_episode_steps or isinstance(action_choices, Sequence):
             raise InputError(
                 "A Minari dataset describes itself; it takes no columns, max_episode_steps or list of action_choices."
             )
-        return read_minari(path)
+        return masked(read_minari(path)) if action_masks else read_minari(path)
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {error}") from error
 
@@ -104,9 +109,12 @@ def _assemble(table: Table, max_episode_steps: int | None, *, in_place: bool) ->
         arrays["unreadable"] = unreadable.mask
     dataset = build_dataset(arrays, max_episode_steps, in_place=in_place)
     warn_of_hidden_ends(table.roles, max_episode_steps)
-    return replace(
+    dataset = replace(
         dataset,
         observation_space=table.observation_space,
         action_space=table.action_space,
         observation_names=tuple(table.roles["observations"]),
     )
+    if "action_masks" not in arrays:
+        return dataset
+    return with_masks(dataset, arrays["action_masks"], arrays.get("next_action_masks"))

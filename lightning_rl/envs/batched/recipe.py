@@ -13,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from lightning_rl.envs.batched.envpool import PREFIX, EnvPoolEnvs
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
+from lightning_rl.envs.masks import BatchActionMasks
 from lightning_rl.utils.errors import InputError
 
 
@@ -66,7 +67,8 @@ class BatchRecipe(EnvRecipe):
         for wrapper, arguments in chosen:
             env = wrapper(env, **arguments)
         # That wrapper only regroups `info` by env, which would have to be undone at every step.
-        return env.env if isinstance(env, wrappers.vector.DictInfoToList) else env
+        env = env.env if isinstance(env, wrappers.vector.DictInfoToList) else env
+        return BatchActionMasks(env) if self.action_masks else env
 
     def _factory(self) -> Callable[..., Any]:
         if isinstance(self.env, str) and self.env.startswith(PREFIX):

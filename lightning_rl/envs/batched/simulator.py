@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,6 +14,8 @@ from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.failures import first_observation, logged_number, one_flag, one_number, require_five_values
 from lightning_rl.envs.layers import Hooks, time_limits
 from lightning_rl.envs.making import Env
+from lightning_rl.envs.masks import Forbidden, offers_masks
+from lightning_rl.envs.spaces.nested_actions import NestedActions
 from lightning_rl.utils.storable import revived, storable
 
 NUMBERS = frozenset({float, int, np.float64, np.float32})
@@ -46,14 +49,20 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self.run = (0, 0)  # the seed and the finished episodes that `reset` passes to `follow_run`
         self.actions: list[Any] = []
         self.history = History()
+        is_nested = isinstance(getattr(env, "action_space", None), gym.spaces.Dict | gym.spaces.Tuple)
+        self.nested = NestedActions(env.action_space) if is_nested else None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         return self._reset(Start(seed, None, *self.run, options=dict(options) if options else None))
 
     def step(self, action: Any) -> Any:
-        self.actions.append(action)
-        # A copy, because some envs scale it in place.
-        result = self.env.step(action.copy() if isinstance(action, np.ndarray) else action)
+        if self.nested is not None:
+            self.actions.append(row := action if isinstance(action, np.ndarray) else self.nested.flat(action))
+            result = self.env.step(self.nested.for_caller(row[None], batched=False))
+        else:
+            self.actions.append(action)
+            # A copy, because some envs scale it in place.
+            result = self.env.step(action.copy() if isinstance(action, np.ndarray) else action)
         if type(result) is not tuple or len(result) != 5:
             require_five_values(result)
         self.latest = result[0]
@@ -84,9 +93,11 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self._reset(start._replace(random_state=revived(start.random_state), options=revived(start.options)))
         for count, action in enumerate(actions, 1):
             self._repeat(requests.pop(count - 1, []))
-            if any(self.step(action)[2:4]):
-                ended_after = count
-                break
+            with suppress(Forbidden):  # then the episode went otherwise, and cannot go on
+                if not any(self.step(action)[2:4]):
+                    continue
+            ended_after = count
+            break
         self._repeat([request for later in requests.values() for request in later])
         restores_itself = self.hooks.restores_bare_env(journal["hooks"])
         if restores_itself and ended_after not in (None, len(actions)):
@@ -115,7 +126,7 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self.start, self.actions = start, []
         self.history.end_episode()
         result = self.env.reset(seed=start.seed, **({"options": start.options} if start.options else {}))
-        self.latest = first_observation(result)
+        self.latest, self.first_info = first_observation(result), result[1]
         return result
 
 
@@ -172,6 +183,9 @@ class Simulator(Journaled):
 
     def frame(self, _: None) -> Any:
         return self.env.render()
+
+    def offers_masks(self, _: None) -> bool:
+        return offers_masks(self.env, self.latest, self.first_info)
 
     def has_time_limit(self, _: None) -> bool:
         return bool(time_limits(self.env))

@@ -20,7 +20,9 @@ from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.given import BorrowedBatch
 from lightning_rl.envs.layers import time_limits
+from lightning_rl.envs.masks import BatchActionMasks, offers_masks
 from lightning_rl.envs.spaces.checking import ObservationCheck
+from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
 from lightning_rl.utils.storable import storable
 
@@ -40,7 +42,9 @@ def autoreset_mode(env: VectorEnv, name: str) -> AutoresetMode:
         )
     mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
     # These two also reset on request, which wastes no step. A wrapper around them might not expect that.
-    can_be_asked = type(env.env if isinstance(env, BorrowedBatch) else env) in (SyncVectorEnv, AsyncVectorEnv)
+    while isinstance(env, BorrowedBatch | BatchActionMasks):
+        env = env.env
+    can_be_asked = type(env) in (SyncVectorEnv, AsyncVectorEnv)
     return AutoresetMode.DISABLED if mode is AutoresetMode.NEXT_STEP and can_be_asked else mode
 
 
@@ -55,7 +59,8 @@ class VectorEnvs(EnvBatch):
         self.parts: list[Array] = []  # of the latest observation, as the env gave them
         self._infos: list[Any] | None = None
         self._no_pixels = np.empty((self.count, 0), np.uint8)
-        self._action_type = str(env.single_action_space.dtype)
+        self._actions = actions_of(env.single_action_space)
+        self._action_type = None if env.single_action_space.dtype is None else str(env.single_action_space.dtype)
 
     @property
     def time_limit(self) -> int:
@@ -70,7 +75,9 @@ class VectorEnvs(EnvBatch):
 
     def start(self, seed: int, options: dict[str, Any] | None = None) -> None:
         with env_code():
-            obs = first_observation(self.env.reset(seed=seed, **({"options": options} if options else {})))
+            result = self.env.reset(seed=seed, **({"options": options} if options else {}))
+            obs = first_observation(result)
+        self.observation_check.hint_at_masks(offers_masks(self.env, *result))
         parts = self.observation_check.batch(obs, self.count)
         self.place = place = place_of(parts[0])
         self._on_host = place is None or place.type == "cpu"
@@ -84,8 +91,9 @@ class VectorEnvs(EnvBatch):
         self._totals = BatchTotals(totals_among(self.info_keys), place, self.count)
 
     def step(self, actions: Array) -> dict[str, Array]:
+        actions = actions if self.place is None else to_place(actions, self.place, self._action_type)
         try:
-            result = self.env.step(actions if self.place is None else to_place(actions, self.place, self._action_type))
+            result = self.env.step(self._actions.nest(actions))
         except Exception as error:
             raise as_failure(error) from error
         require_five_values(result)

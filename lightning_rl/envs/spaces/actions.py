@@ -8,6 +8,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
+from lightning_rl.utils.arrays import Array, place_of, to_place
 from lightning_rl.utils.errors import InputError
 
 UNBOUNDED = 1e30  # some envs write the largest float for "no bound"
@@ -59,11 +60,11 @@ class Actions(nn.Module):
             self.choices = tuple(np.ravel(counts).tolist())
             center = np.ravel(getattr(space, "start", np.zeros_like(counts))).astype(np.int64)
             self.register_buffer("center", torch.tensor(center), persistent=False)
-            self.unscaled = not center.any()
+            self.unscaled, self._first_values = not center.any(), center
         else:
             raise InputError(
                 f"The action space {space} is not supported. "
-                "Supported: a Box of floats, Discrete, MultiDiscrete and MultiBinary."
+                "Supported: a Box of floats, Discrete, MultiDiscrete and MultiBinary; online, a Dict or Tuple of those."
             )
         self.labels = space.labels if isinstance(space, Choices) else ()
         self.kind = next(kind.__name__ for kind in KINDS if isinstance(space, kind))
@@ -118,9 +119,49 @@ class Actions(nn.Module):
             return actions.copy()
         return actions[0] if self.shape else actions.item()
 
-    def uniform(self, batch: int) -> Tensor:
+    def leaf_values(self, mapped: Array) -> list[Array]:
+        """A batch of mapped actions, as one array for each part of the space."""
+        return [mapped]
+
+    def nest(self, mapped: Array) -> Any:
+        """A batch of mapped actions as a batched env takes it."""
+        return mapped
+
+    def chosen(self, actions: Any) -> Array:
+        """The choices in one of the env's actions or a batch, counting from 0: [batch, len(choices)]."""
+        place = place_of(actions)
+        return to_place(actions, place, "int64").reshape(-1, self.size) - to_place(self._first_values, place)
+
+    def continuous_in_env_units(self, values: Tensor) -> Tensor:
+        return self(values)
+
+    def spread(self, deviations: Tensor) -> Tensor:
+        """Deviations of the continuous values, in the env's units."""
+        return (deviations * self.radius).reshape(-1, *self.space.shape)
+
+    @property
+    def continuous(self) -> int:
+        """How many of an action's numbers are not choices."""
+        return self.size - len(self.choices)
+
+    def uniform(self, batch: int, allowed: Tensor | None = None) -> Tensor:
         draws = torch.rand(batch, *self.shape, device=self.center.device)
         if not self.choices:
             return 2 * draws - 1
+        if allowed is not None:
+            return self._with_choices(allowed.float() * (1 + torch.rand_like(allowed.float())), 2 * draws - 1)
+        if self.continuous:
+            return self._with_choices(torch.rand(batch, sum(self.choices), device=draws.device), 2 * draws - 1)
         counts = torch.tensor(self.choices, device=draws.device)
         return (draws * counts.float()).long().clamp(max=counts - 1)
+
+    def first_allowed(self, allowed: Tensor) -> Tensor:
+        """Continuous values are in the middle of their range."""
+        return self._with_choices(allowed.float(), allowed.float().new_zeros(allowed.shape[0], self.size))
+
+    def _with_choices(self, scores: Tensor, rest: Tensor) -> Tensor:
+        """Each choice takes its value with the highest score, and the continuous values come from `rest`."""
+        best = torch.stack([part.argmax(dim=-1) for part in scores.split(list(self.choices), dim=-1)], dim=-1)
+        if self.continuous:
+            return torch.cat([best.float(), rest[:, len(self.choices) :]], dim=-1)
+        return best.reshape(-1, *self.shape)

@@ -70,12 +70,19 @@ class ObservationCheck:
         if self._cycles % CYCLES_BETWEEN_SAMPLES == 0 and "precision" not in self._warned:
             self._samples, self.plain_type = [], None
 
+    def hint_at_masks(self, are_offered: bool) -> None:
+        if are_offered and not self.observations.mask_size:
+            self._warn("masks", "offers action masks. To obey them, set action_masks=True (--data.action_masks true).")
+
     def wrong_choice(self, vectors: Array) -> tuple[int, EnvFailure] | None:
         """The first of these packed rows that holds a choice outside its space."""
         if not self.observations.choices:
             return None
         first = len(self.observations.low)
-        values, (start, stop) = vectors[:, first:], to_place(self._choices, place_of(vectors))
+        values, (start, stop) = (
+            vectors[:, first : first + len(self.observations.choices)],
+            to_place(self._choices, place_of(vectors)),
+        )
         wrong = (values < start) | (values >= stop) | (values % 1 != 0)
         if not wrong.any():
             return None

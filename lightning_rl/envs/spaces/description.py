@@ -6,9 +6,12 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs.spaces.actions import Choices
+from lightning_rl.envs.spaces.masked import Masked
 
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:
+    if isinstance(space, Masked):
+        return {"type": "Masked", "own": describe_space(space.own), "size": space.size}
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
@@ -30,6 +33,8 @@ def describe_space(space: Space[Any]) -> dict[str, Any]:
 
 def rebuild_space(described: dict[str, Any]) -> Space[Any]:
     match described["type"]:
+        case "Masked":
+            return Masked(rebuild_space(described["own"]), described["size"])
         case "Dict":
             return spaces.Dict([(key, rebuild_space(part)) for key, part in described["parts"]])
         case "Tuple":

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lightning_rl.envs.spaces.labelled import by_name, labels_of, numbered
+from lightning_rl.envs.spaces.masked import Masked
 from lightning_rl.utils.errors import InputError
 
 SMALLEST_IMAGE = 8
@@ -64,22 +65,34 @@ class Leaf:
         return obs
 
 
-def leaves_of(space: Space[Any], path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
+def leaves_of(space: Space[Any], path: tuple[str | int, ...] = (), *, of: str = "observation") -> Iterator[Leaf]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from leaves_of(part, (*path, key))
+            yield from leaves_of(part, (*path, key), of=of)
     elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         yield Leaf(path, space)
     else:
         where = f" at {'.'.join(map(str, path))}" if path else ""
         raise InputError(
-            f"The observation space has a {type(space).__name__}{where}. "
+            f"The {of} space has a {type(space).__name__}{where}. "
             "Supported: Box, Discrete, MultiDiscrete, MultiBinary, and Dict or Tuple of those."
         )
 
 
+def nested(space: Space[Any], parts: Sequence[Any]) -> Any:
+    """The member of a space that has these leaves."""
+    remaining = iter(parts)
+
+    def build(space: Space[Any]) -> Any:
+        if isinstance(space, spaces.Dict):
+            return {key: build(part) for key, part in space.items()}
+        return tuple(map(build, space)) if isinstance(space, spaces.Tuple) else next(remaining)
+
+    return build(space)
+
+
 class Observations:
-    """The vector holds the continuous parts, then the discrete ones. The pixels hold each image, channels first."""
+    """The vector holds the continuous parts, the discrete ones and any action mask. Images go channels first."""
 
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
@@ -93,13 +106,17 @@ class Observations:
                 "apart only up to 2²⁴. Let it start at 0."
             )
         self._image_parts = [index for index, leaf in enumerate(self.leaves) if leaf.image_shape]
+        self.mask_size = space.size if isinstance(space, Masked) else 0
         others = [index for index in range(len(self.leaves)) if index not in self._image_parts]
-        self._vector_parts = sorted(others, key=lambda index: bool(self.leaves[index].choices))
-        boxes = [spaces.flatten_space(self.leaves[index].space) for index in others if not self.leaves[index].choices]
+        mask = [others.pop()] if self.mask_size else []
+        self._continuous_parts = [index for index in others if not self.leaves[index].choices]
+        self._vector_parts = [*sorted(others, key=lambda index: bool(self.leaves[index].choices)), *mask]
+        self.vector_leaves = [self.leaves[index] for index in self._vector_parts]
+        boxes = [spaces.flatten_space(self.leaves[index].space) for index in self._continuous_parts]
         self.low, self.high = (
             np.concatenate([np.zeros(0), *(getattr(box, side) for box in boxes)]) for side in ("low", "high")
         )
-        self.vector_size = len(self.low) + len(self.choices)
+        self.vector_size = len(self.low) + len(self.choices) + self.mask_size
         self.pixel_size = sum(map(math.prod, self.images))
         self.transition_bytes = 2 * (4 * self.vector_size + self.pixel_size)
         if not self.transition_bytes:
@@ -130,12 +147,11 @@ class Observations:
 
     def continuous(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """The continuous numbers of one observation, in the vector's order but in float64."""
-        chosen = (parts[index].ravel() for index in self._vector_parts if not self.leaves[index].choices)
-        return np.concatenate([np.zeros(0), *chosen])
+        return np.concatenate([np.zeros(0), *(parts[index].ravel() for index in self._continuous_parts)])
 
     def describe_column(self, column: int) -> tuple[Leaf, str]:
         """The leaf that a column of the vector comes from, and how Python code would reach that number."""
-        for leaf in (self.leaves[index] for index in self._vector_parts):
+        for leaf in self.vector_leaves:
             if column < leaf.size:
                 place = ", ".join(map(str, np.unravel_index(column, leaf.shape))) if leaf.shape else ""
                 return leaf, leaf.name + (place and f"[{place}]")
@@ -144,14 +160,7 @@ class Observations:
 
     def nest(self, parts: Sequence[Any]) -> Any:
         """The observation that has these leaves."""
-        remaining = iter(parts)
-
-        def build(space: Space[Any]) -> Any:
-            if isinstance(space, spaces.Dict):
-                return {key: build(part) for key, part in space.items()}
-            return tuple(map(build, space)) if isinstance(space, spaces.Tuple) else next(remaining)
-
-        return build(self.space)
+        return nested(self.space, parts)
 
     def join(self, parts: Sequence[Any], library: Any) -> tuple[Any, Any]:
         """Pack one batched array for each leaf. `library` is NumPy, or torch for an exported policy."""

@@ -1,0 +1,191 @@
+"""Wrappers that put an env's action mask into its observations, and let no forbidden action through."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Discrete
+from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from lightning_rl.envs.failures import EnvFailure, brief, first_observation, require_five_values
+from lightning_rl.envs.layers import layers_of
+from lightning_rl.envs.spaces.mask_reading import EMPTY, BadMask, MaskReader
+from lightning_rl.envs.spaces.masked import MASK, Masked
+from lightning_rl.envs.spaces.nested_actions import actions_of
+from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
+
+METHOD = "action_masks"
+SOURCES = f'Give it as obs["{MASK}"], as info["{MASK}"] from both reset and step, or from a method {METHOD}()'
+NOTHING_ALLOWED = "End the episode there, or always allow an action such as waiting"
+OF_SINGLE_ENVS = (SyncVectorEnv, AsyncVectorEnv)
+STEPS_BETWEEN_READS = 100  # of faults from a GPU
+
+
+class Forbidden(EnvFailure):
+    pass
+
+
+def forbidden(action: Any) -> Forbidden:
+    return Forbidden(
+        f"was about to be sent {action}, which its action mask forbids,",
+        f"A hand-written policy gets the mask if it takes an argument {MASK}, and an algorithm from `allowed(obs)`",
+    )
+
+
+def offered_mask(obs: Any, info: Any) -> Any:
+    return next((each[MASK] for each in (obs, info) if isinstance(each, Mapping) and MASK in each), None)
+
+
+def mask_method(env: Any) -> Any:
+    """That of the outermost layer that has one."""
+    return next((getattr(layer, METHOD) for layer in layers_of(env) if METHOD in dir(layer)), None)
+
+
+def offers_masks(env: Any, obs: Any, info: Any) -> bool:
+    return offered_mask(obs, info) is not None or mask_method(env) is not None
+
+
+def read_mask(reader: MaskReader, given: Any, batch: tuple[int, ...] = ()) -> Array:
+    if given is None:
+        raise EnvFailure("gave no action mask", SOURCES)
+    try:
+        return reader.read(given, batch)
+    except BadMask as fault:
+        raise EnvFailure(f"gave {fault}") from fault
+
+
+class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """Where an episode ends without a mask, or with an empty one, everything counts as allowed."""
+
+    observation_space: Masked
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self._reader, self._method = MaskReader(actions_of(env.action_space)), mask_method(env)
+        self.observation_space = Masked(env.observation_space, self._reader.size)
+        self._allowed = self._everything = np.ones(self._reader.size, bool)
+        self._first = int(env.action_space.start) if isinstance(env.action_space, Discrete) else None
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        result = self.env.reset(seed=seed, **({"options": options} if options else {}))
+        return self._shown(first_observation(result), result[1], ended=False), result[1]
+
+    def step(self, action: Any) -> Any:
+        if self._first is None:
+            is_allowed = not self._reader.forbids(self._allowed[None], action)[0]
+        else:
+            is_allowed = self._allowed[action - self._first]
+        if not is_allowed:
+            raise forbidden(f"the action {brief(action)}")
+        require_five_values(result := self.env.step(action))
+        obs, _, terminated, truncated, info = result
+        return self._shown(obs, info, ended=bool(terminated or truncated)), *result[1:]
+
+    def state_dict(self) -> np.ndarray:
+        return self._allowed
+
+    def load_state_dict(self, state: np.ndarray) -> None:
+        self._allowed = state
+
+    def _shown(self, obs: Any, info: Any, *, ended: bool) -> dict[str, Any]:
+        given = offered_mask(obs, info)
+        if given is None and self._method is not None:
+            with suppress(LookupError if ended else ()):  # it may look up a next job, where there is none
+                given = self._method() if callable(self._method) else mask_method(self.env)
+        self._allowed = self._everything if given is None and ended else read_mask(self._reader, given)
+        if self._reader.is_empty(self._allowed):
+            if not ended:
+                raise EnvFailure(f"gave {EMPTY}", NOTHING_ALLOWED)
+            self._allowed = self._everything
+        return self.observation_space.join(obs, self._allowed.astype(np.int8))
+
+
+class BatchActionMasks(VectorWrapper):
+    """The same for a batched env, on its own arrays."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        self._reader, self._method = MaskReader(actions_of(env.single_action_space)), mask_method(env)
+        self.single_observation_space = self._space = Masked(env.single_observation_space, self._reader.size)
+        self.observation_space = batch_space(self._space, self.num_envs)
+        self._resets_at_once = AutoresetMode(env.metadata.get("autoreset_mode") or "NextStep").name == "SAME_STEP"
+        self._allowed: Array = None
+        self._faults: Array = 0  # whether a mask was empty, and whether an action was forbidden
+        self._steps = 0
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
+        renewed = (options or {}).get("reset_mask")
+        result = self.env.reset(seed=seed, **({"options": options} if options else {}))
+        obs, info = first_observation(result), result[1]
+        if renewed is None:
+            return self._shown(obs, self._found(obs, info), None), info
+        # `info` may tell only of those that were reset.
+        mask = self._found(obs, info) if to_host(renewed).any() else self._allowed
+        renewed = to_place(renewed, place_of(mask))[:, None]
+        return self._shown(obs, library_of(mask).where(renewed, mask, self._allowed), None), info
+
+    def step(self, actions: Any) -> Any:
+        self._note(1, self._reader.forbids(self._allowed, actions))
+        require_five_values(result := self.env.step(actions))
+        obs, _, terminated, truncated, info = result
+        if self._resets_at_once and "final_obs" in info:
+            info = {**info, "final_obs": self._final(info["final_obs"], info.get("final_info"))}
+        ended = None if self._resets_at_once else (terminated, truncated)
+        return self._shown(obs, self._found(obs, info, ended), ended), *result[1:4], info
+
+    def state_dict(self) -> Array:
+        return self._allowed
+
+    def load_state_dict(self, state: Array) -> None:
+        self._allowed = to_place(state, place_of(self._allowed))
+
+    def _found(self, obs: Any, info: Any, ended: Any = None) -> Array:
+        given, bare = offered_mask(obs, info), self.env.unwrapped
+        if given is None and self._method is not None:
+            given = self._method()
+        elif given is None and isinstance(bare, OF_SINGLE_ENVS) and bare.call("has_wrapper_attr", METHOD)[0]:
+            given = np.fromiter(bare.call(METHOD), object)
+        elif given is None and ended and to_host(ended[0] | ended[1]).all():
+            given = self._allowed | True
+        return self._read(given)
+
+    def _read(self, given: Any) -> Array:
+        if isinstance(given, np.ndarray) and given.dtype == object:  # Gymnasium's way with one object for each env
+            nothing = np.zeros(self._reader.size, bool)
+            return np.stack([nothing if each is None else read_mask(self._reader, each) for each in given])
+        return read_mask(self._reader, given, (self.num_envs,))
+
+    def _shown(self, obs: Any, mask: Array, ended: Any) -> dict[str, Any]:
+        is_empty = self._reader.is_empty(mask)
+        if ended is not None:
+            terminated, truncated = (to_place(each, place_of(mask), "bool").reshape(-1) for each in ended)
+        self._note(0, is_empty if ended is None else is_empty & ~(terminated | truncated))
+        self._allowed = mask | is_empty[:, None]
+        return self._space.join(obs, self._allowed)
+
+    def _final(self, final: Any, info: Any) -> Any:
+        """The last observations, as one batch or one object for each env. No method can tell their masks now."""
+        is_each = isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object)
+        given = offered_mask(final, info)
+        if is_each and any(offered_mask(each, None) is not None for each in final):
+            given = np.fromiter((offered_mask(each, None) for each in final), object)
+        everything = Column((self._reader.size,), "bool", True).allocate(place_of(self._allowed), self.num_envs)
+        mask = everything if given is None else self._read(given)
+        mask = mask | self._reader.is_empty(mask)[:, None]
+        if is_each:
+            return [each if each is None else self._space.join(each, mask[env]) for env, each in enumerate(final)]
+        return self._space.join(final, mask)
+
+    def _note(self, kind: int, faulty: Array) -> None:
+        """A GPU is asked only now and then, as each question waits for it."""
+        self._faults, self._steps = self._faults | faulty.any() * (1 + kind), self._steps + kind
+        if (getattr(faulty, "is_cpu", True) or self._steps % STEPS_BETWEEN_READS == 0) and (
+            faults := int(self._faults)
+        ):
+            self._faults = 0
+            raise EnvFailure(f"gave {EMPTY}", NOTHING_ALLOWED) if faults & 1 else forbidden("an action")

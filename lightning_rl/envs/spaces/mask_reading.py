@@ -1,0 +1,116 @@
+"""From the forms in which envs and callers give masks, to one row of truth values."""
+
+from collections.abc import Mapping
+from functools import reduce
+from itertools import accumulate
+from operator import or_
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from torch import Tensor
+
+from lightning_rl.envs.failures import brief
+from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.envs.spaces.masked import MASK, WRAPPED
+from lightning_rl.envs.spaces.nested_actions import actions_of
+from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
+from lightning_rl.utils.errors import InputError
+
+EMPTY = "an action mask that allows nothing"
+
+
+class BadMask(Exception):
+    """Its text describes the mask, and fits after "gave"."""
+
+
+class MaskReader:
+    def __init__(self, actions: Actions) -> None:
+        if not actions.choices:
+            raise InputError(f"action_masks is on, but the actions {actions.space} have no choices to forbid.")
+        self.actions, self.size = actions, sum(actions.choices)
+        stops = list(accumulate(actions.choices))
+        self.spans = list(map(slice, [0, *stops[:-1]], stops))
+        self.offsets = np.array([span.start for span in self.spans])
+
+    def read(self, given: Any, batch: tuple[int, ...] = ()) -> Array:
+        """A copy, [*batch, size]. It may come flat, or in parts as Gymnasium's `sample` takes them."""
+        try:
+            mask = _joined(given, self.actions.space, batch)
+        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+            raise BadMask(f"the action mask {brief(given)}, which does not fit {self.actions.space},") from error
+        if mask.shape[-1] != self.size:
+            raise BadMask(
+                f"an action mask of length {mask.shape[-1]}, where {self.actions.space} needs {self.size} values,"
+            )
+        if str(mask.dtype).endswith("bool"):
+            return library_of(mask).asarray(mask, copy=True)
+        allowed = mask == 1
+        if getattr(mask, "is_cpu", True) and not (allowed | (mask == 0)).all():
+            raise BadMask(f"the action mask {brief(given)}, whose values must be true and false, or 1 and 0,")
+        return allowed
+
+    def is_empty(self, mask: Array) -> Array:
+        """Whether some choice has no allowed value."""
+        return reduce(or_, (~mask[..., span].any(-1) for span in self.spans))
+
+    def forbids(self, mask: Array, actions: Any) -> Array:
+        """For [batch, size], and the env's own actions."""
+        library, place = library_of(mask), place_of(mask)
+        places = to_place(self.actions.chosen(actions), place) + to_place(self.offsets, place)
+        return ~mask[library.arange(len(mask), device=mask.device)[:, None], places].all(-1)
+
+
+class MaskedPacking:
+    """For the caller of a policy, who gives the mask beside the observation or inside it."""
+
+    def __init__(self, observations: Observations, actions: Actions) -> None:
+        self.space: Any = observations.space
+        self.reader, self.unmasked = MaskReader(actions), Observations(self.space.without_mask)
+
+    def pack(self, obs: Any, given: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        is_mapping, own = isinstance(obs, Mapping), self.unmasked.space
+        if given is None and (given := obs.get(MASK) if is_mapping else None) is None:
+            raise InputError("This policy was trained with action masks. Call it as policy(obs, action_mask=mask).")
+        if is_mapping and not isinstance(own, spaces.Dict):
+            obs = obs.get(WRAPPED, obs)
+        elif not is_mapping and isinstance(own, spaces.Dict) and list(own) == [WRAPPED]:  # as a recorded log has it
+            obs = {WRAPPED: obs}
+        vector, pixels, batched = self.unmasked.pack(obs)
+        try:
+            mask = to_place(self.reader.read(given, vector.shape[:1] if batched else ()), None)
+        except BadMask as fault:
+            raise InputError(f"The policy was given {str(fault).rstrip(',')}.") from fault
+        if self.reader.is_empty(mask).any():
+            raise InputError(f"The policy was given {EMPTY}.")
+        return np.concatenate([vector, mask.reshape(len(vector), -1)], axis=1), pixels, batched
+
+
+def _joined(given: Any, space: Space[Any], batch: tuple[int, ...]) -> Array:
+    if isinstance(given, Mapping) or (isinstance(given, tuple | list) and _has_parts(given, batch)):
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            keys: Any = list(space) if isinstance(space, spaces.Dict) else range(len(space))
+            by_key = given if isinstance(given, Mapping) else dict(zip(keys, given, strict=True))
+            counts = {key: sum(actions_of(space[key]).choices) for key in keys}
+            if by_key.keys() - counts.keys():
+                raise KeyError(by_key)
+            parts = [
+                np.ones((*batch, count), bool) if by_key.get(key) is None else _joined(by_key[key], space[key], batch)
+                for key, count in counts.items()
+                if count
+            ]
+        else:
+            parts = [_joined(part, space, batch) for part in given]
+        place = next(filter(None, map(place_of, parts)), None)
+        parts = [to_place(part, place) for part in parts]
+        return library_of(parts[0]).concatenate(parts, axis=-1)
+    mask = given if isinstance(given, Tensor) and batch else to_place(given, None)
+    if tuple(mask.shape[: len(batch)]) != batch or (isinstance(mask, np.ndarray) and mask.dtype.kind not in "biuf"):
+        raise ValueError(mask)
+    return mask.reshape(*batch, -1)
+
+
+def _has_parts(given: Any, batch: tuple[int, ...]) -> bool:
+    """In a batch a list holds rows, and only a tuple holds parts."""
+    return (isinstance(given, tuple) or not batch) and not all(map(np.isscalar, given))

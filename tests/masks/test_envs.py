@@ -1,0 +1,133 @@
+"""No forbidden action reaches an env, wherever its mask comes from. `Gated` fails if one does."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from torch import nn
+
+from lightning_rl import DAC, DQN, PPO, SAC, TRPO, EnvData, InputError, OptionCritic, RunError, load
+from tests.helpers import assert_same_run, fit, tiny
+from tests.masks.envs import ACTIONS, Gated, TorchGated, gated_batch
+from tests.test_contract import break_move_and_resume
+
+
+def data_for(env, **options):
+    return EnvData(env, steps=120, num_envs=2, eval_every=60, eval_episodes=2, action_masks=True, **options)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "env", "options"),
+    [
+        (PPO, {}, partial(Gated, "parts", "MultiDiscrete"), {}),
+        (PPO, {}, partial(Gated, "method", "Dict"), {"subprocesses": True}),
+        (PPO, {}, partial(gated_batch, source="obs", actions="Tuple"), {"vectorized": True}),
+        (TRPO, {}, partial(Gated, "obs", "Dict"), {}),
+        (DAC, {}, partial(Gated, "method"), {}),
+        (OptionCritic, {}, partial(gated_batch, mode="SameStep"), {"vectorized": True}),
+        (DQN, {"n_step": 3, "duelling": True}, Gated, {}),
+    ],
+)
+def test_trains_and_resumes_exactly(kind, settings, env, options, tmp_path):
+    make_agent, make_data = partial(tiny, kind, **settings), partial(data_for, env, **options)
+    agent = fit(make_agent(), make_data(), tmp_path / "whole")
+    assert all(each.traced is not None for each in agent.acting.prepared.values())
+    assert_same_run(tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (4,)))
+    assert load(tmp_path / "whole").observations.mask_size == sum(agent.actions.choices)
+
+
+@pytest.mark.parametrize("source", ["obs", "info", "method", "parts"])
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_a_batch_stores_the_rows_that_single_envs_do(source, mode):
+    def rows(env, **options):
+        agent = fit(tiny(DQN, warmup_steps=200), data_for(env, **options))
+        return agent.run.stream.buffer.gather(np.arange(120))
+
+    single = rows(partial(Gated, source))
+    batched = rows(partial(gated_batch, source=source, mode=mode), vectorized=True)
+    assert single.vector.equal(batched.vector)
+    assert single.action.equal(batched.action)
+    assert (single.next_vector[single.discount == 0, 2:] == 1).all()  # the env's own was empty
+    assert single.next_vector.equal(batched.next_vector) != (source == "method" and mode == "SameStep")
+
+
+@pytest.mark.parametrize("warmup_action", ["uniform", "zero", "policy"])
+def test_warming_up_on_tensors(warmup_action):
+    agent = fit(tiny(DQN, warmup_action=warmup_action), data_for(TorchGated, vectorized=True))
+    assert agent.progress.evaluations[-1][1] == 3
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"spoil": lambda mask, count: mask * (count < 2)}, "allows nothing.*always allow an action"),
+        ({"spoil": lambda mask, count: mask[:3]}, "length 3, where Discrete.4, start=2. needs 4"),
+        ({"spoil": lambda mask, count: 2 * mask}, "must be true and false"),
+        ({"source": "none"}, "gave no action mask.*from both reset and step"),
+    ],
+)
+def test_a_bad_mask_is_named(options, message, batched):
+    with pytest.raises((RunError, InputError), match=message):
+        fit(tiny(PPO), data_for(partial(gated_batch if batched else Gated, **options), vectorized=batched))
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_variant_that_ignores_the_mask_is_stopped(batched):
+    class Careless(PPO):
+        def distribution(self, features):
+            return self.head(self.actor(features))
+
+    with pytest.raises(RunError, match="which its action mask forbids"):
+        fit(tiny(Careless), data_for(gated_batch if batched else Gated, vectorized=batched))
+
+
+def test_what_cannot_work_is_refused():
+    with pytest.raises(InputError, match="no choices to forbid"):
+        fit(tiny(SAC), data_for("Pendulum-v1"))
+    with pytest.raises(InputError, match="DQN cannot act in Dict"):
+        fit(tiny(DQN), data_for(partial(Gated, actions="Dict")))
+
+    class Older(PPO):
+        takes_masks = False
+
+    with pytest.raises(InputError, match="Older cannot obey action masks"):
+        fit(tiny(Older), data_for(Gated))
+
+
+def test_masks_that_go_unused_get_a_hint():
+    with pytest.warns(UserWarning, match="offers action masks.*action_masks=True"):
+        agent = fit(tiny(PPO), EnvData("Taxi-v4", steps=10, eval_episodes=0))
+    with pytest.raises(InputError, match="trained without action_masks"):
+        agent.policy()(0, action_mask=np.ones(6))
+    with pytest.raises(InputError, match="trained without action masks"):
+        fit(agent, data_for("Taxi-v4"))
+
+
+def test_a_policy_demands_a_usable_mask():
+    policy, obs = fit(tiny(PPO), data_for(partial(Gated, actions="Dict"))).policy(), np.zeros(2)
+    for mask in ([0, 1, 0], np.array([False, True, False]), {"machine": [0, 1, 0], "speed": None}):
+        assert ACTIONS["Dict"].contains(action := policy(obs, action_mask=mask))
+        assert action["machine"] == 2
+    assert policy(np.zeros((3, 2)), action_mask=np.eye(3))["machine"].tolist() == [1, 2, 3]
+    seen = policy.inspect(obs, action_mask=[0, 0, 1])
+    assert seen["action_probabilities"].tolist() == [0, 0, 1]
+    assert seen["action_mean"] == pytest.approx(policy(obs, action_mask=[0, 0, 1])["speed"])
+    for mask, message in [(None, "action_mask=mask"), ([0, 0, 0], "allows nothing"), ([1, 1], "length 2")]:
+        with pytest.raises(InputError, match=message):
+            policy(obs, action_mask=mask)
+
+
+class Reader(nn.Linear):
+    def __init__(self, space):
+        assert space == spaces.Dict(observation=spaces.Box(0, 1, (2,)))
+        super().__init__(2, 5)
+
+    def forward(self, obs):
+        return super().forward(obs["observation"])
+
+
+def test_an_extractor_gets_the_observation_without_its_mask():
+    policy = fit(tiny(PPO, extractor=Reader), data_for(partial(Gated, "obs"))).policy()
+    assert policy({"observation": np.zeros(2), "action_mask": [0, 0, 1, 0]}) == 4
