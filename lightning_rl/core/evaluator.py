@@ -10,9 +10,11 @@ import numpy as np
 from lightning_rl.core.model import Model
 from lightning_rl.core.playing import Playing
 from lightning_rl.core.rules import RulePolicy
+from lightning_rl.core.team_playing import TeamPlaying
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.spaces.checking import ObservationCheck
+from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.runs.episodes import Episode, Episodes
 from lightning_rl.runs.progress import Evaluation, Progress, Purpose
 from lightning_rl.runs.random_state import isolated
@@ -36,8 +38,9 @@ class Evaluator:
         make_policy = partial(model.policy, explore=plan.explore)
         singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
         group = envs.for_plan(singly, render=plan.wants_frame is not None)
+        playing = TeamPlaying if isinstance(group, TeamGroup) else Playing
         with isolated(seed % 2**32, model.device):
-            yield from Playing(make_policy, group, check, self.progress, plan, seed).steps()
+            yield from playing(make_policy, group, check, self.progress, plan, seed).steps()
 
     def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]:
         """While fitting, the result also goes into the run's table."""

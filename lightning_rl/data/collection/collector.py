@@ -53,7 +53,7 @@ class Collector:
         recorders: Sequence[Recorder] = (),
         noted: dict[str, Column] | None = None,
     ) -> None:
-        self.group, self.count, self.observations, self.gamma = group, group.count, observations, gamma
+        self.group, self.count, self.observations, self.gamma = group, group.rows, observations, gamma
         self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
         self.noted = noted or {}
         self._stepped = {
@@ -62,6 +62,7 @@ class Collector:
             "action": Column(actions.shape, "float32" if actions.continuous else "int64"),
             **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
             **step_columns(observations, group.info_keys),
+            **group.columns,
         }
         self.columns = self._stepped | {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
         del self.columns["terminated"]  # `discount` says it
@@ -81,6 +82,7 @@ class Collector:
         if self.noted:
             policy.start_noting()
         if saved is None:
+            policy.memory = np.zeros((self.count, policy.memory.shape[1]), np.float32)
             with self._explained():
                 envs.start(self._seed)
                 envs.state()  # so that state which cannot be saved shows now, and not at the first checkpoint
@@ -121,6 +123,7 @@ class Collector:
         """`length` rows for each env, in time order. Episodes go on from one call to the next.
 
         Where an env spends steps on resetting, the others make up the number; the column `env` says whose a row is.
+        Each slot of a multi-agent env counts as an env here. The column `real` is false while it is empty.
         """
         assert self.envs is not None
         rows = self._real_steps(length * self.count) if self.envs.skips_steps else self._steps(length)
@@ -149,7 +152,7 @@ class Collector:
     def _made_envs(self, progress: Progress, ranks: Ranks) -> EnvBatch:
         if self.envs is None:
             check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
-            self.progress, self.ledger = progress, Ledger(check, progress, ranks, self.count)
+            self.progress, self.ledger = progress, Ledger(check, progress, ranks, self.group.count, self.group.slots)
             self.envs, self._is_sound, self._is_open = self.group.open(check), False, False
             self._seed = progress.seed_for("envs", ranks.rank) + progress.steps
             with self._explained():

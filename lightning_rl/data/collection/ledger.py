@@ -17,16 +17,16 @@ CHECKED = ("vector", "action", "reward", "next_vector")
 
 
 class Ledger:
-    """This is all that collection reads back from a GPU."""
+    """This is all that collection reads back from a GPU. Each step of an env has a row for each of its `slots`."""
 
-    def __init__(self, check: ObservationCheck, progress: Progress, ranks: Ranks, envs: int) -> None:
-        self.check, self.progress, self.ranks, self.envs = check, progress, ranks, envs
+    def __init__(self, check: ObservationCheck, progress: Progress, ranks: Ranks, envs: int, slots: int = 1) -> None:
+        self.check, self.progress, self.ranks, self.envs, self.slots = check, progress, ranks, envs, slots
         self.unsettled: list[Rows] = []
         self._settled_steps = progress.steps
 
     def add(self, rows: Rows) -> None:
         self.unsettled.append(rows)
-        self.progress.steps += rows.count * self.ranks.count
+        self.progress.steps += rows.count // self.slots * self.ranks.count
 
     def settle(self) -> None:
         if not self.unsettled:
@@ -44,7 +44,7 @@ class Ledger:
         if partial is not None:
             self.unsettled.append(partial)
             self._require_finite(self._unsettled_rows())
-        step = self.progress.steps if partial is None else self._step_of(before + done + failure.env)
+        step = self.progress.steps if partial is None else self._step_of(before + done + failure.env * self.slots)
         return RunError(failure.describe(self.check.env_name, f"at step {step}"))
 
     def _unsettled_rows(self) -> Rows:
@@ -54,8 +54,8 @@ class Ledger:
         return Rows.joined([rows.only(names) for rows in self.unsettled])
 
     def _step_of(self, row: int | np.ndarray) -> int | np.ndarray:
-        """Each row of each rank has a step number of its own, from 1."""
-        time, index = divmod(row, self.envs)
+        """Each env step of each rank has a step number of its own, from 1."""
+        time, index = divmod(row // self.slots, self.envs)
         return self._settled_steps + (time * self.ranks.count + self.ranks.rank) * self.envs + index + 1
 
     def _require_usable(self, rows: Rows) -> None:
@@ -80,6 +80,8 @@ class Ledger:
         keys = [name.removeprefix(INFO) for name in rows if name.startswith(INFO)]
         names = ["episode_return", "episode_length", *(INFO + key for key in keys)]
         ends = quickest(places_of(rows.end))
+        if self.slots > 1:  # an agent's end need not be the episode's
+            ends = ends[quickest(rows.episode_length)[ends] > 0]
         if not len(ends) and self.ranks.count == 1:
             return
         columns = [self._step_of(to_host(ends)), *(to_host(quickest(rows[name])[ends]) for name in names)]

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
-from lightning_rl.data.batches import Round, Rows
+from lightning_rl.data.batches import Round, Rows, places_of
 from lightning_rl.data.collection.collector import Collector
-from lightning_rl.data.collection.rollouts import as_rollout
+from lightning_rl.data.collection.rollouts import as_rollout, filled_up
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Context, Stream
@@ -23,7 +23,7 @@ class OnlineStream(Stream):
 
     def __init__(self, collector: Collector, length: int, updates: int) -> None:
         self.collector, self.length, self.updates = collector, length, updates
-        self.round_steps = length * collector.count
+        self.round_steps = length * collector.group.count
         self.infos: list[Any] | None = None  # of the latest cycle's steps, if they are kept
 
     def planned_updates(self, budget: int) -> int:
@@ -68,7 +68,11 @@ class RolloutStream(OnlineStream):
         collector = self.collector
         assert collector.envs is not None
         fresh = collector.collect(self.length)
-        rollout = as_rollout(fresh.only(self.names), collector.count, even=not collector.envs.skips_steps)
+        rows = fresh.only(self.names)
+        if "real" in fresh and not fresh.real.all():  # some agents were absent
+            fresh = fresh.select(places_of(fresh.real))
+            rows = filled_up(fresh.only(self.names), collector.count, self.length, self.context.random)
+        rollout = as_rollout(rows, collector.count, even=not collector.envs.skips_steps)
         return Round(fresh, [rollout], self.updates)
 
 

@@ -1,6 +1,6 @@
 """Which envs to open, how many and where. This is where the kind of batch is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from lightning_rl.envs.batched.recipe import BatchRecipe
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.spaces.checking import ObservationCheck
+from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError, describe_exception
 
 
@@ -26,6 +27,20 @@ class EnvGroup:
     render: bool = False
     seed: int | None = None  # of the first episode to be judged, where that does not follow the run
     scenarios: Sequence[dict[str, Any]] = ()
+    slots: int = 1  # rows of the batch for each env: one for each of its possible agents
+
+    @property
+    def rows(self) -> int:
+        return self.count * self.slots
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        """What the batch observes or returns, beyond what every batch does."""
+        return {}
+
+    def providing(self, names: Collection[str]) -> "EnvGroup":
+        """With those of these columns that its envs give only on request."""
+        return self
 
     @property
     def is_batched(self) -> bool:

@@ -1,0 +1,17 @@
+# Three agents cover three landmarks without colliding. Needs the multiagent extra and mpe2.
+seed_everything: 0
+model:
+  class_path: MAPPO
+  init_args:
+    rollout_steps: 25
+    batch_size: 600
+    gamma: 0.9
+data:
+  class_path: MultiAgentData
+  init_args:
+    env: mpe2.simple_spread_v4:parallel_env
+    steps: 500_000
+    num_envs: 32
+    eval_every: 50_000
+    eval_episodes: 30
+best_by: evaluation

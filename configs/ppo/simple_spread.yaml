@@ -1,0 +1,20 @@
+# IPPO, with the settings of mappo/simple_spread. Needs the multiagent extra and mpe2.
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    rollout_steps: 25
+    batch_size: 600
+    gamma: 0.9
+    lr: 7.0e-4
+    entropy_weight: 0.01
+    max_grad_norm: 10.0
+data:
+  class_path: MultiAgentData
+  init_args:
+    env: mpe2.simple_spread_v4:parallel_env
+    steps: 500_000
+    num_envs: 32
+    eval_every: 50_000
+    eval_episodes: 30
+best_by: evaluation

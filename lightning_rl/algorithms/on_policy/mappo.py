@@ -1,0 +1,66 @@
+"""Multi-agent PPO (Yu et al., 2022)."""
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rl.algorithms.on_policy.ppo import PPO
+from lightning_rl.data.batches import Round, Rows, Transitions
+from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.multi_agent_data import MultiAgentData
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.envs.spaces.slot import slot_in
+from lightning_rl.networks.encoders import Apart
+from lightning_rl.networks.global_state import AfterState
+from lightning_rl.networks.normalizers import RunningMoments
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count, Positive, Schedule
+from lightning_rl.utils.system_memory import require_memory
+
+
+class MAPPO(PPO):
+    """PPO for several agents, whose critic also sees the global state. Acting needs only an agent's own observation."""
+
+    data_kind = MultiAgentData
+
+    lr: Schedule = 7e-4
+    entropy_weight: Schedule = 0.01
+    max_grad_norm: Positive | None = 10.0
+    rollout_steps: Count = 3200
+    batch_size: Count = 65_536  # so that a rollout is one minibatch
+
+    def make_features(self) -> nn.Module:
+        self.state_size = slot_in(self.observations.space).state_size
+        self.state_normalizer = RunningMoments(self.state_size) if self.normalize_obs else nn.Identity()
+        actor, critic = self.make_encoder(), self.make_encoder()
+        width = self.preprocessor.width + self.observations.pixel_size + self.observations.mask_size
+        return Apart(AfterState(actor, width), AfterState(critic, width, self.state_size))
+
+    def extra_columns(self) -> tuple[str, ...]:
+        return "state", "next_state"
+
+    def make_stream(self, data: EnvData) -> Stream:
+        size, rows = slot_in(data.spaces()[0]).state_size, self.rollout_steps * data.training_envs.rows
+        if size != self.state_size:
+            raise InputError(
+                f"The critic reads a global state of {self.state_size} numbers, but this env's has {size}."
+            )
+        require_memory(
+            32 * size * rows, f"A rollout of global states of {size:,} numbers", "Use PPO, which needs none."
+        )
+        return super().make_stream(data)
+
+    def transitions(self, rows: Rows) -> Transitions:
+        batch = super().transitions(rows)
+        state, next_state = (self.state_normalizer(rows[name].to(self.device)) for name in ("state", "next_state"))
+        return batch._replace(
+            obs=torch.cat([state, batch.obs], -1), next_obs=torch.cat([next_state, batch.next_obs], -1)
+        )
+
+    def learn_round(self, round: Round) -> None:
+        super().learn_round(round)
+        if round.fresh is not None and isinstance(self.state_normalizer, RunningMoments):
+            self.state_normalizer.update(self.ranks.join(round.fresh.state))
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        """One agent's observation has no value without the state."""
+        return {name: values for name, values in super().appraise(obs, memory).items() if name != "value"}

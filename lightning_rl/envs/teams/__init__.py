@@ -1,0 +1,1 @@
+"""PettingZoo parallel envs, whose agents share one policy."""

@@ -1,0 +1,79 @@
+"""From the function that makes a PettingZoo parallel env, its arguments and its wrappers, to a `Team`."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
+
+from lightning_rl.envs.layers import layers_of
+from lightning_rl.envs.making import Env, EnvRecipe, find_env, prepare_rendering, resolve_wrapper
+from lightning_rl.envs.spaces.slot import Slot, slot_in
+from lightning_rl.envs.teams.masks import TeamMasks
+from lightning_rl.envs.teams.team import Team
+from lightning_rl.utils.errors import InputError
+
+EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
+
+
+@dataclass(frozen=True, eq=False)
+class TeamRecipe(EnvRecipe):
+    numbered: bool = True
+    uses_env_state: bool = True
+    shows_state: bool = False
+
+    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """One agent's. The state is measured, because few envs declare a space for it."""
+        with closing(self.make()) as env:
+            team = next(layer for layer in layers_of(env) if isinstance(layer, Team))
+            with suppress(Exception):  # a fault shows again, with its step, in whatever needs that part of the env
+                slot_in(team.observation_space).state_size = len(team.global_state(team.reset(seed=0)[0]))
+            return env.observation_space, team.agent_actions.space
+
+    def reward_threshold(self) -> None:
+        """PettingZoo registers none."""
+
+    def _make(self, render: bool) -> Env:
+        prepare_rendering()
+        source = find_env(self.env) if isinstance(self.env, str) and ":" in self.env else self.env
+        if isinstance(source, str):
+            raise InputError(
+                f"{self.name} names no function that makes a PettingZoo env, as {EXAMPLE} does. "
+                "A Gymnasium id goes to EnvData."
+            )
+        env: Any = source(**{**self.kwargs, **({"render_mode": "rgb_array"} if render else {})})
+        self._require_parallel(env)
+        if render and "rgb_array" not in env.metadata.get("render_modes", ()):
+            raise InputError(f"{self.name} cannot be rendered: its metadata lists no rgb_array mode.")
+        for wrapper, arguments in map(resolve_wrapper, self.wrappers):
+            env = wrapper(env, **arguments)
+        self._shared_space(env, "action_space")
+        slot = Slot(
+            self._shared_space(env, "observation_space"), list(map(str, env.possible_agents)), numbered=self.numbered
+        )
+        team = Team(env, slot, shows_state=self.shows_state, uses_env_state=self.uses_env_state)
+        env = TeamMasks(team) if self.action_masks else team
+        return TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
+
+    def _require_parallel(self, env: Any) -> None:
+        if isinstance(env, gym.Env):
+            raise InputError(f"{self.name} is a Gymnasium env, with one agent. Give it to EnvData (--data EnvData).")
+        if hasattr(type(env), "agent_iter"):
+            raise InputError(
+                f"{self.name} is turn-based (an AEC env), but the agents must act at the same time. "
+                "Name its module's parallel_env, if it has one."
+            )
+        if not getattr(env, "possible_agents", None):
+            raise InputError(
+                f"{self.name} lists no possible_agents. Set that in its constructor, to all that may ever take part."
+            )
+
+    def _shared_space(self, env: Any, method: str) -> gym.Space[Any]:
+        (first, space), *others = ((name, getattr(env, method)(name)) for name in env.possible_agents)
+        for name, other in (pair for pair in others if pair[1] != space):
+            raise InputError(
+                f"The agents of {self.name} cannot share a policy: the {method} of {first} is {space}, but that of "
+                f"{name} is {other}. Pad them to one space with a wrapper."
+            )
+        return space
