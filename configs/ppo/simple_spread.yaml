@@ -13,8 +13,8 @@ data:
   class_path: MultiAgentData
   init_args:
     env: mpe2.simple_spread_v4:parallel_env
-    steps: 500_000
+    steps: 200_000
     num_envs: 32
-    eval_every: 50_000
+    eval_every: 40_000
     eval_episodes: 30
 best_by: evaluation

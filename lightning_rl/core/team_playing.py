@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Generator
 from contextlib import closing
-from functools import partial
 from typing import Any
 
 from lightning_rl.core.playing import Playing
@@ -20,9 +19,10 @@ class AgentRule(RulePolicy):
 
     def __init__(self, shared: RulePolicy, number: int) -> None:
         super().__init__(shared.rule, shared.observations, shared.actions)
-        slot, decide = slot_in(self.observations.space), self.rule.started(number)
-        named = partial(decide, agent=slot.agents[number]) if self.rule.takes_agent else decide
-        self._playing[0] = lambda obs, **mask: named(slot.own_observation(obs), **mask)
+        slot = slot_in(self.observations.space)
+        decide: Callable[..., Any] = self.rule.started(number)
+        name = {"agent": slot.agents[number]} if self.rule.takes_agent else {}
+        self._playing[0] = lambda obs, **mask: decide(slot.own_observation(obs), **mask, **name)
 
 
 class TeamPolicy:

@@ -39,10 +39,5 @@ class MultiAgentData(EnvData):
 
     def _group(self, recipe: EnvRecipe, count: int) -> TeamGroup:
         slot = slot_in(self.spaces()[0])
-        assert isinstance(recipe, TeamRecipe)
-        return TeamGroup(
-            **vars(super()._group(recipe, count)) | {"slots": len(slot.agents)},
-            agents=slot.agents,
-            state_size=slot.state_size,
-            sums_rewards=self.sum_rewards,
-        )
+        fields: dict[str, Any] = vars(super()._group(recipe, count)) | {"slots": len(slot.agents)}
+        return TeamGroup(**fields, agents=slot.agents, state_size=slot.state_size, sums_rewards=self.sum_rewards)

@@ -21,10 +21,10 @@ from tests.test_contract import break_move_and_resume
 QUICK = {"hidden": [16], "rollout_steps": 50, "batch_size": 150, "passes": 4, "lr": 0.02}
 
 
-def crowd(steps=120, **options):
+def crowd(kind=Crowd, steps=120, **options):
     env = {name: options.pop(name) for name in ("masks", "mixed") if name in options}
     settings = {"num_envs": 2, "eval_every": 40, "eval_episodes": 2, "action_masks": "masks" in env} | options
-    return MultiAgentData(Crowd, steps, env_kwargs=env, **settings)
+    return MultiAgentData(kind, steps, env_kwargs=env, **settings)
 
 
 def test_agents_learn_different_roles_from_their_numbers():
@@ -43,13 +43,30 @@ def test_only_mappos_critic_explains_what_only_the_state_shows():
     assert explained[PPO] < 0.2 and explained[MAPPO] > 0.8
 
 
+class RestoresItself(Crowd):
+    """Its episodes follow a count that comes back only with an open episode, so a replay goes another way."""
+
+    episodes = 0
+
+    def reset(self, seed=None, options=None):
+        self.episodes += 1
+        return super().reset(self.episodes)
+
+    def state_dict(self):
+        names = ("episodes", "lives", "sights", "time", "agents")
+        return {name: getattr(self, name) for name in names} if self.episodes and self.agents else {}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
+
+
 @pytest.mark.parametrize(
     ("make_agent", "make_data"),
     [
         (partial(tiny, MAPPO), partial(crowd, masks="obs", mixed=True)),
         (partial(tiny, PPO), partial(crowd, max_episode_steps=5)),
-        (partial(tiny, TRPO), crowd),
-        (partial(tiny, DAC), partial(crowd, masks="info")),
+        (partial(tiny, TRPO), partial(crowd, RestoresItself, masks="info")),
+        (partial(tiny, DAC), crowd),
     ],
 )
 def test_a_run_resumes_exactly(make_agent, make_data, tmp_path):
@@ -59,7 +76,7 @@ def test_a_run_resumes_exactly(make_agent, make_data, tmp_path):
 
 
 def test_workers_change_nothing():
-    ours, theirs = (fit(tiny(MAPPO), crowd(40, masks="info", subprocesses=each)) for each in (False, True))
+    ours, theirs = (fit(tiny(MAPPO), crowd(steps=40, masks="info", subprocesses=each)) for each in (False, True))
     assert_same_weights(ours.state_dict(), theirs.state_dict())
     assert ours.progress.evaluations == theirs.progress.evaluations
 
@@ -67,7 +84,7 @@ def test_workers_change_nothing():
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.filterwarnings("error:.*(eagerly|plain torch)")
 def test_the_update_compiles_and_acting_runs_in_numpy():
-    agent = fit(tiny(MAPPO, compile=True, batch_size=20), crowd(40, masks="obs"))
+    agent = fit(tiny(MAPPO, compile=True, batch_size=20), crowd(steps=40, masks="obs"))
     assert agent.run.compiled and agent.updater.graphs.failure is None
     agent.policy()({"observation": np.zeros(2), "action_mask": [1, 1, 0]}, agent="A")
     assert [each.traced is not None for each in agent.acting.prepared.values()] == [True]
@@ -99,7 +116,7 @@ def test_a_policy_without_numbers_plays_with_more_agents():
 
 
 def test_the_exported_actor_needs_no_state_and_acts_as_the_policy_does():
-    fit(tiny(MAPPO, lr=0.05), crowd(40, masks="obs", mixed=True), "run")
+    fit(tiny(MAPPO, lr=0.05), crowd(steps=40, masks="obs", mixed=True), "run")
     agent, sights, mask = load("run"), np.random.default_rng(0).random((5, 2), np.float32), np.array([[1, 0, 1]] * 5)
     inputs, _ = export_policy(agent, "team.onnx")
     assert [port.name for port in inputs] == ["obs.observation", "obs.agent_number", "action_mask"]

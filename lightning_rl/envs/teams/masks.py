@@ -16,12 +16,11 @@ class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):
     """An agent that has left needs no mask, and shows one that allows everything."""
 
     env: Team
-    observation_space: Masked
 
     def __init__(self, env: Team) -> None:
         super().__init__(env)
         self._reader = MaskReader(env.agent_actions)
-        self.observation_space = Masked(env.observation_space, self._reader.size)
+        self.observation_space = self._space = Masked(env.observation_space, self._reader.size)
         self._allowed = np.ones((len(env.agent_names), self._reader.size), bool)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
@@ -50,5 +49,5 @@ class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):
             self._allowed[slot] = read_mask(self._reader, given)
             if self._reader.is_empty(self._allowed[slot]):
                 raise EnvFailure(f"gave {name} {EMPTY}", NOTHING_ALLOWED)
-        join, masks = self.observation_space.join, self._allowed.astype(np.int8)
+        join, masks = self._space.join, self._allowed.astype(np.int8)
         return moment._replace(observations={slot: join(obs, masks[slot]) for slot, obs in moment.observations.items()})

@@ -27,6 +27,7 @@ class Moment(NamedTuple):
 class Team(gym.Wrapper[Any, Any, Any, Any]):
     """It declares one agent's observations. Its rewards add up to the mean return of the agents that took part."""
 
+    env: Any
     spec: Any = None
     np_random: Any = None  # seeds each episode, because a parallel env has no generator that could be saved
 
@@ -94,7 +95,7 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
                 raise EnvFailure(
                     f"gave no array as its `state()` ({describe_exception(error)})", OTHER_STATE
                 ) from error
-        joined = np.zeros((len(self.agent_names), gym.spaces.flatdim(self._slot.own)), np.float32)
+        joined: Any = np.zeros((len(self.agent_names), gym.spaces.flatdim(self._slot.own)), np.float32)
         for slot in moment.observations.keys() & (moment.present or moment.rewards):  # the last ones bootstrap
             joined[slot] = gym.spaces.flatten(self._slot.own, self._slot.own_observation(moment.observations[slot]))
         return joined.ravel()
