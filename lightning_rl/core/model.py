@@ -338,7 +338,9 @@ class Model(Configurable, LightningModule):
         self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Manner
     ) -> tuple[Tensor, ...]:
         """The whole acting step: from packed observations to the action, the env's action and the next memory."""
-        obs = self.preprocessor(vector, pixels)
+        return self._decide(self.preprocessor(vector, pixels), memory, reward, mode)
+
+    def _decide(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Manner) -> tuple[Tensor, ...]:
         if mode == "note":
             action, *notes = self.act_and_note(obs)
             return action, self.actions(action), memory, *notes
@@ -346,7 +348,14 @@ class Model(Configurable, LightningModule):
         return action, self.actions(action), memory
 
     def appraise_packed(self, vector: Tensor, pixels: Tensor, memory: Tensor) -> dict[str, Tensor]:
-        return in_env_units(self.appraise(self.preprocessor(vector, pixels), memory), self.actions, self.reward_scaler)
+        return self._appraise(self.preprocessor(vector, pixels), memory)
+
+    def _appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        return in_env_units(self.appraise(obs, memory), self.actions, self.reward_scaler)
+
+    def with_history(self, batch: Any) -> Any:
+        """A batch of plain tensors, as `update` is to get it."""
+        return batch
 
     def transitions(self, rows: Rows) -> Transitions:
         """Raw rows on the agent's device, normalised by the present statistics."""

@@ -13,7 +13,7 @@ from torch import nn
 from lightning_rl.core.variants import declares_and_uses
 from lightning_rl.utils.errors import InputError
 
-NAMES = ("critic_hidden", "activation", "layer_norm", "extractor")
+NAMES = ("critic_hidden", "activation", "layer_norm", "extractor", "recurrent")
 OWN = "_own_"  # before the name of such an attribute
 UNREAD = "_unread_settings"  # on a model, while it builds
 
@@ -50,7 +50,7 @@ def asked(model: nn.Module, name: str) -> Any:
 
 def keeps_as_own(model: nn.Module, name: str, value: Any) -> bool:
     """Let `build` keep a network, or anything else, under the name of one of these settings."""
-    if name not in NAMES or UNREAD not in vars(model):
+    if name not in NAMES or UNREAD not in vars(model) or not hasattr(type(model), name):
         return False
     if isinstance(value, nn.Module):
         model._modules[name] = value
@@ -65,7 +65,7 @@ def keeps_as_own(model: nn.Module, name: str, value: Any) -> bool:
 def refusing_unread_settings(model: nn.Module) -> Iterator[None]:
     """Around `build`."""
     kind, given = type(model), vars(model)
-    inherited = [name for name in NAMES if isinstance(inspect.getattr_static(kind, name), _Watched)]
+    inherited = [name for name in NAMES if isinstance(inspect.getattr_static(kind, name, None), _Watched)]
     unread = given[UNREAD] = {name for name in inherited if given.get(name) not in (None, False)}
     try:
         yield

@@ -51,8 +51,8 @@ class Policy:
     def __call__(self, obs: Any, reward: ArrayLike | None = None, *, action_mask: Any = None) -> Any:
         """The action for one observation, or an array of actions for a batch.
 
-        `reward` is the previous step's. Only ALH uses it, and takes a missing one as 0. A policy that was trained with
-        masks needs `action_mask`, true where an action is allowed, unless the observation holds it.
+        `reward` is the previous step's. Only ALH and `recurrent_reward` use it, and take a missing one as 0.
+        A policy that was trained with masks needs `action_mask`, unless the observation holds it. True means allowed.
         """
         vector, pixels, batched = self._packed(obs, action_mask)
         self.memory = self._memory_for(len(vector))

@@ -62,7 +62,7 @@ class Updater(Backstage):
         measured: dict[str, Tensor] = {}
         self._measured, self._learns = measured, learn
         try:
-            self.model.update(batch, **flags)
+            self.model.update(self.model.with_history(batch), **flags)
         finally:
             self._measured, self._learns = None, True
         values = [value.float() for value in measured.values()]

@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from lightning_rl.envs.failures import CONVERSION
+from lightning_rl.envs.hiding import HideEntries
 from lightning_rl.envs.layers import time_limits
 from lightning_rl.envs.masks import ActionMasks
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
@@ -41,7 +42,7 @@ SELF_REGISTERING = (
 )
 SELF_CONTAINED = ("gymnasium.", "ale_py.", "pybullet_envs_gymnasium.")  # entry points that need no script
 FORGETFUL = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")  # a seeded reset makes these as new
-OUR_WRAPPERS = {kind.__name__: kind for kind in (RenderedObservation, SelectObservation)}
+OUR_WRAPPERS = {kind.__name__: kind for kind in (HideEntries, RenderedObservation, SelectObservation)}
 EXTRAS_BY_PACKAGE = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "pixels", "cv2": "pixels"}
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.networks.one_hot import OneHot
+from lightning_rl.networks.recurrent import Window
 
 FORBIDDEN_LOGIT = -1e8  # with −∞, entropies and divergences would be NaN
 
@@ -14,7 +15,7 @@ def allowed_in(inputs: Any, size: int) -> Tensor | None:
     """[batch, size], true where an action is allowed; None for a size of 0."""
     if not size:
         return None
-    return (inputs.packed if isinstance(inputs, OneHot) else inputs)[..., -size:] > 0.5
+    return (inputs.packed if isinstance(inputs, OneHot | Window) else inputs)[..., -size:] > 0.5
 
 
 def masked_logits(logits: Tensor, allowed: Tensor | None) -> Tensor:

@@ -76,6 +76,7 @@ class OffPolicyAgent(Agent):
             self.observations.images,
             envs=data.num_envs,
             linked=sampler.follows_episodes,
+            linked_back=sampler.follows_episodes_back,
             expected=data.steps + steps,
         )
         require_memory(

@@ -6,19 +6,21 @@ import torch
 from gymnasium import Space
 from torch import nn
 
-from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.memory.replay import RecurrentReplay
 from lightning_rl.algorithms.off_policy.offline_start import offline_source, start_from_offline
+from lightning_rl.core.network_settings import asked
 from lightning_rl.data.batches import Transitions
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.networks.distributions import pick
+from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import CountOrZero
 
 # Each move of the targets passes value back by about τ steps, and a policy that holds still can bear quick ones.
 LEAST_TAU = 0.1
 
 
-class CriticsFirst(OffPolicyAgent):
+class CriticsFirst(RecurrentReplay):
     """For an actor and its critics."""
 
     critic_warmup: CountOrZero = 1000
@@ -40,6 +42,8 @@ class CriticsFirst(OffPolicyAgent):
 
     def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
         if isinstance(data, EnvData) and (source := offline_source(checkpoint, self)) is not None:
+            if asked(self, "recurrent"):
+                raise InputError("recurrent cannot start from an offline run, whose policy has no memory.")
             start_from_offline(self, source, data.spaces(), data.action_choices)
         else:
             super()._start_from(checkpoint, data)

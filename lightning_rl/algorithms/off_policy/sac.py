@@ -5,14 +5,14 @@ import math
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.memory.replay import RecurrentReplay
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Positive, Rate, Real, Schedule
 
 
-class SAC(OffPolicyAgent):
+class SAC(RecurrentReplay):
     """Maximises return plus the policy's entropy."""
 
     action_spaces = ("Box",)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
+from lightning_rl.algorithms.memory.rollouts import RecurrentRollouts
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import (
     approximate_kl,
@@ -15,7 +15,7 @@ from lightning_rl.functional.objectives import (
     standardize,
 )
 from lightning_rl.networks.distributions import ActionHead, Distribution
-from lightning_rl.networks.encoders import reading
+from lightning_rl.networks.encoders import Apart, reading
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
 
@@ -28,7 +28,7 @@ class Samples(NamedTuple):
     value_target: Tensor
 
 
-class PPO(OnPolicyAgent):
+class PPO(RecurrentRollouts):
     """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
 
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
@@ -57,8 +57,9 @@ class PPO(OnPolicyAgent):
         )
 
     def make_features(self) -> nn.Module:
-        """The only part that actor and critic share. Vectors pass through it."""
-        return self.make_encoder()
+        """The only part that actor and critic share. Vectors pass through it. Memory is not shared."""
+        encoder = self.make_encoder()
+        return Apart(encoder, self.make_encoder()) if self.remembers else encoder
 
     def make_actor(self, inputs: int) -> nn.Module:
         return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)
@@ -116,7 +117,8 @@ class PPO(OnPolicyAgent):
     @torch.no_grad()
     def moved_too_far(self, batch: Samples, target_kl: float) -> bool:
         with evaluating(self):
-            log_ratio = self.distribution(self.features(batch.obs)).log_prob(batch.action) - batch.log_prob
+            features = self.features(self.with_history(batch).obs)
+            log_ratio = self.distribution(features).log_prob(batch.action) - batch.log_prob
         return bool(self.average(approximate_kl(log_ratio)) > 1.5 * target_kl)
 
     def actor_loss(self, batch: Samples, features: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows
+from lightning_rl.utils.arrays import Array
 
 
 class Source(Protocol):
@@ -29,6 +30,7 @@ class Sampler:
     """Draws rows uniformly, with replacement. Override `choose` to draw otherwise, or `assemble` to change the rows."""
 
     follows_episodes = False  # whether replay must link each row to its successor
+    follows_episodes_back = False  # and to its predecessor
 
     def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
         return self.assemble(source, self.choose(source, count, random))
@@ -48,9 +50,9 @@ class NStep(Sampler):
     def __init__(self, steps: int) -> None:
         self.steps = steps
 
-    def assemble(self, source: Source, positions: np.ndarray) -> Rows:
+    def assemble(self, source: Source, positions: Array) -> Rows:
         assert isinstance(source, LinkedSource)
-        last = torch.from_numpy(positions).to(source.device)
+        last = torch.as_tensor(positions).to(source.device)
         reward, discount = source.take("reward", last), source.take("discount", last)
         for _ in range(self.steps - 1):
             last, going = source.successors(last)

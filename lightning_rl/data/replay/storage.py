@@ -3,23 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows, sort_by_env
 from lightning_rl.data.replay.frames import Frames
 from lightning_rl.networks.encoders import ImageShape
-from lightning_rl.utils.arrays import Column, without_copy
+from lightning_rl.utils.arrays import Array, Column, without_copy
 from lightning_rl.utils.errors import RunError
 
 PIXELS = ("pixels", "next_pixels")
+LINKS = ("successor", "predecessor")
 
 
 class ReplayBuffer:
     """Room is reserved for the `expected` rows only, and grows to `capacity` if more come.
 
     With `linked`, the column `successor` holds the distance to the next row of the same episode, or 0.
+    With `linked_back` as well, `predecessor` holds that to the row before.
     """
 
     def __init__(
@@ -30,10 +31,11 @@ class ReplayBuffer:
         *,
         envs: int = 1,
         linked: bool = False,
+        linked_back: bool = False,
         expected: int | None = None,
     ) -> None:
         self.capacity, self.linked, self.names = capacity, linked, list(layout)
-        self.layout = dict(layout) | ({"successor": Column(dtype="int32")} if linked else {})
+        self.layout = dict(layout) | dict.fromkeys(LINKS[: linked + linked_back], Column(dtype="int32"))
         self.reserved = min(capacity, expected or capacity)
         self.frames = Frames(images) if images else None
         self.columns: dict[str, Tensor] = {}
@@ -86,9 +88,14 @@ class ReplayBuffer:
         distance = self.take("successor", positions)
         return (positions + distance) % self.capacity, distance > 0
 
-    def gather(self, positions: np.ndarray, last: Tensor | None = None) -> Rows:
+    def predecessors(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """The position of the row before each, which means nothing outside the mask of those that still have one."""
+        distance, age = self.take("predecessor", positions), (self.written - 1 - positions) % self.capacity
+        return (positions - distance) % self.capacity, (distance > 0) & (age + distance < len(self))
+
+    def gather(self, positions: Array, last: Tensor | None = None) -> Rows:
         """With `last`, the `next_` columns come from those positions."""
-        first = torch.from_numpy(positions).to(self.device)
+        first = torch.as_tensor(positions).to(self.device)
         last = first if last is None else last
         return Rows({name: self.take(name, last if name.startswith("next_") else first) for name in self.names})
 
@@ -134,7 +141,7 @@ class ReplayBuffer:
     def _write(self, rows: Rows, at: int) -> None:
         for name, column in self.columns.items():
             if column.numel():
-                column[at : at + rows.count] = 0 if name == "successor" else rows[name]
+                column[at : at + rows.count] = 0 if name in LINKS else rows[name]
         if self.linked:
             self._link(rows.env.to(self.device), rows.end.to(self.device))
         self.written += rows.count
@@ -153,6 +160,8 @@ class ReplayBuffer:
         self.columns["successor"][torch.where(is_held, previous % self.capacity, self.reserved)] = (
             number - previous
         ).int()
+        if "predecessor" in self.columns:
+            self.columns["predecessor"][number % self.capacity] = ((number - previous) * is_held).int()
         newest = torch.cat([self.newest, self.newest[:1]])
         newest[torch.where(is_first.roll(-1), env, envs)] = offered
         self.newest = newest[:envs]

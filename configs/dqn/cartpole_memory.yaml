@@ -1,0 +1,22 @@
+# Balance a pole without seeing any velocity.
+seed_everything: 0
+model:
+  class_path: DQN
+  init_args:
+    recurrent: 64
+    recurrent_steps: 8
+    hidden: [64, 64]
+    lr: {start: 2.0e-3, end: 0.0}
+    batch_size: 128
+    update_every: 256
+    updates: 16
+    n_step: 3
+    target_every: 500
+    epsilon: {start: 1.0, end: 0.04, share: 0.16}
+data:
+  env: CartPole-v1
+  wrappers: [HideEntries: {entries: [1, 3]}]
+  steps: 200_000
+  num_envs: 8
+  eval_every: 25_000
+best_by: evaluation

@@ -1,0 +1,22 @@
+# Balance a pole without seeing any velocity.
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    recurrent: 64
+    recurrent_steps: 16
+    hidden: [64]
+    rollout_steps: 32
+    batch_size: 256
+    passes: 10
+    lr: {start: 1.0e-3, end: 0.0}
+    clip: {start: 0.2, end: 0.0}
+    gamma: 0.98
+    gae_lambda: 0.8
+data:
+  env: CartPole-v1
+  wrappers: [HideEntries: {entries: [1, 3]}]
+  steps: 200_000
+  num_envs: 8
+  eval_every: 25_000
+best_by: evaluation

@@ -1,0 +1,20 @@
+# Swing a pendulum up without seeing its velocity.
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    recurrent: 64
+    recurrent_steps: 16
+    hidden: [64]
+    rollout_steps: 128
+    batch_size: 256
+    passes: 8
+    lr: {start: 2.0e-3, end: 0.0}
+    gamma: 0.95
+data:
+  env: Pendulum-v1
+  wrappers: [HideEntries: {entries: [2]}]
+  steps: 300_000
+  num_envs: 8
+  eval_every: 50_000
+best_by: evaluation

@@ -1,0 +1,19 @@
+# Swing a pendulum up without seeing its velocity.
+seed_everything: 0
+model:
+  class_path: SAC
+  init_args:
+    recurrent: 32
+    recurrent_steps: 8
+    hidden: [64, 64]
+    lr: 3.0e-3
+    gamma: 0.98
+    tau: 0.02
+    batch_size: 128
+    update_every: 100
+    updates: 16
+data:
+  env: Pendulum-v1
+  wrappers: [HideEntries: {entries: [2]}]
+  steps: 50_000
+best_by: evaluation

@@ -1,0 +1,1 @@
+"""The `recurrent` setting: memory for an algorithm, whose losses stay as they are."""
