@@ -1,24 +1,22 @@
-"""Encoders for a critic that sees the global state of several agents, and for an actor that does not."""
+"""Encoders for rows that start with the global state of several agents, which only a critic may read."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.networks.recurrent import Window
+
 
 class AfterState(nn.Module):
-    """Encodes the last `width` columns, which are an agent's own observation, and passes `state_size` others on.
+    """Encodes what follows the first `state_size` columns. With `passes_state`, those go around the encoder."""
 
-    In acting there is no state before them. Only the actor's features are read then, so zeros stand in.
-    """
-
-    def __init__(self, encoder: Any, width: int, state_size: int = 0) -> None:
+    def __init__(self, encoder: Any, state_size: int, *, passes_state: bool) -> None:
         super().__init__()
-        self.encoder, self.width, self.state_size, self.size = encoder, width, state_size, state_size + encoder.size
+        self.encoder, self.state_size, self.passes_state = encoder, state_size, passes_state
+        self.size = encoder.size + state_size * passes_state
 
-    def forward(self, obs: Tensor) -> Tensor:
-        features = self.encoder(obs[:, -self.width :])
-        if not self.state_size:
-            return features
-        state = obs[:, : -self.width] if obs.shape[1] > self.width else obs.new_zeros(obs.shape[0], self.state_size)
-        return torch.cat([state, features], dim=-1)
+    def forward(self, obs: Tensor | Window) -> Tensor:
+        rows, own = (obs.packed, obs) if isinstance(obs, Window) else (obs, obs[:, self.state_size :])
+        features = self.encoder(own)
+        return torch.cat([rows[:, : self.state_size], features], dim=-1) if self.passes_state else features

@@ -161,6 +161,31 @@ class Cues(Scripted):
         return float(self.time > self.lives[name][0] and action == self.cues[name])
 
 
+class Twins(Scripted):
+    """Two agents, each in a Gymnasium env of its own, which it leaves when that episode ends."""
+
+    state = ParallelEnv.state
+
+    def __init__(self, make):
+        self.envs = {"A": make(), "B": make()}
+        self.possible_agents = list(self.envs)
+
+    def observation_space(self, agent):
+        return self.envs[agent].observation_space
+
+    def action_space(self, agent):
+        return self.envs[agent].action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.envs)
+        return {name: env.reset(seed=seed + ord(name))[0] for name, env in self.envs.items()}, {}
+
+    def step(self, actions):
+        results = {name: self.envs[name].step(action) for name, action in actions.items()}
+        self.agents = [name for name, result in results.items() if not any(result[2:4])]
+        return tuple({name: result[part] for name, result in results.items()} for part in range(5))
+
+
 def own_place(obs, agent):
     assert obs.shape == (1,)
     return "ABC".index(agent)

@@ -9,11 +9,12 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+import torch
 
 from lightning_rl import DAC, MAPPO, PPO, TRPO, InputError, MultiAgentData, RunError, compare, load
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.experiments.policies import play_episodes
-from tests.agents.envs import MIXED, Crowd, Roles, Scripted, own_place
+from tests.agents.envs import MIXED, Crowd, Cues, Roles, Scripted, own_place
 from tests.agents.test_slots import JOINING, Counting
 from tests.helpers import assert_same_run, assert_same_weights, curves, fit, run_cli, tiny
 from tests.test_contract import break_move_and_resume
@@ -33,6 +34,24 @@ def test_agents_learn_different_roles_from_their_numbers():
     assert [policy(np.zeros(1), agent=name) for name in "ABC"] == [0, 1, 2]
     assert policy(np.zeros((4, 1)), agent="C").tolist() == [2] * 4
     assert agent.progress.evaluations[-1][1] == 1
+
+
+def test_each_agent_learns_to_remember_its_own_cue():
+    data = MultiAgentData(Cues, steps=1200, num_envs=2, eval_episodes=20)
+    assert fit(MAPPO(**QUICK, recurrent=8, recurrent_steps=5), data).progress.evaluations[-1].mean == 1
+
+
+def test_an_update_with_memory_starts_from_what_acting_and_the_critic_saw():
+    agent, differences = tiny(MAPPO, recurrent=4, recurrent_steps=4, lr=0.0), []
+
+    def update(batch, **_):
+        features = agent.features(batch.obs)
+        differences.append(agent.distribution(features).log_prob(batch.action) - batch.log_prob)
+        differences.append(agent.value(features) - (batch.value_target - batch.advantage))
+
+    agent.update = update
+    fit(agent, crowd(steps=20, masks="obs"))
+    assert torch.cat(differences).abs().max() < 1e-5
 
 
 def test_only_mappos_critic_explains_what_only_the_state_shows():
@@ -63,8 +82,8 @@ class RestoresItself(Crowd):
 @pytest.mark.parametrize(
     ("make_agent", "make_data"),
     [
-        (partial(tiny, MAPPO), partial(crowd, masks="obs", mixed=True)),
-        (partial(tiny, PPO), partial(crowd, max_episode_steps=5)),
+        (partial(tiny, MAPPO, recurrent=4), partial(crowd, masks="obs", mixed=True)),
+        (partial(tiny, PPO, recurrent=4, recurrent_reward=True), partial(crowd, max_episode_steps=5)),
         (partial(tiny, TRPO), partial(crowd, RestoresItself, masks="info")),
         (partial(tiny, DAC), crowd),
     ],
@@ -83,8 +102,9 @@ def test_workers_change_nothing():
 
 @pytest.mark.usefixtures("interpreted")
 @pytest.mark.filterwarnings("error:.*(eagerly|plain torch)")
-def test_the_update_compiles_and_acting_runs_in_numpy():
-    agent = fit(tiny(MAPPO, compile=True, batch_size=20), crowd(steps=40, masks="obs"))
+@pytest.mark.parametrize("recurrent", [None, 4])
+def test_the_update_compiles_and_acting_runs_in_numpy(recurrent):
+    agent = fit(tiny(MAPPO, compile=True, batch_size=20, recurrent=recurrent), crowd(steps=40, masks="obs"))
     assert agent.run.compiled and agent.updater.graphs.failure is None
     agent.policy()({"observation": np.zeros(2), "action_mask": [1, 1, 0]}, agent="A")
     assert [each.traced is not None for each in agent.acting.prepared.values()] == [True]
@@ -116,12 +136,13 @@ def test_a_policy_without_numbers_plays_with_more_agents():
 
 
 def test_the_exported_actor_needs_no_state_and_acts_as_the_policy_does():
-    fit(tiny(MAPPO, lr=0.05), crowd(steps=40, masks="obs", mixed=True), "run")
+    fit(tiny(MAPPO, lr=0.05, recurrent=4), crowd(steps=40, masks="obs", mixed=True), "run")
     agent, sights, mask = load("run"), np.random.default_rng(0).random((5, 2), np.float32), np.array([[1, 0, 1]] * 5)
     inputs, _ = export_policy(agent, "team.onnx")
-    assert [port.name for port in inputs] == ["obs.observation", "obs.agent_number", "action_mask"]
+    assert [port.name for port in inputs] == ["obs.observation", "obs.agent_number", "action_mask", "memory"]
     given = {"obs.observation": sights, "obs.agent_number": np.full(5, 2), "action_mask": mask > 0}
-    machine, speed = onnxruntime.InferenceSession("team.onnx").run(None, given)
+    given["memory"] = np.zeros((5, agent.memory_size), np.float32)
+    machine, speed, _ = onnxruntime.InferenceSession("team.onnx").run(None, given)
     action = agent.policy()({"observation": sights, "action_mask": mask}, agent="C")
     assert machine.tolist() == action["machine"].tolist() and 1 not in machine
     np.testing.assert_allclose(speed, action["speed"], atol=1e-5)

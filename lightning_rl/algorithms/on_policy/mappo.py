@@ -1,5 +1,7 @@
 """Multi-agent PPO (Yu et al., 2022)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -29,11 +31,10 @@ class MAPPO(PPO):
     batch_size: Count = 65_536  # so that a rollout is one minibatch
 
     def make_features(self) -> nn.Module:
-        self.state_size = slot_in(self.observations.space).state_size
-        self.state_normalizer = RunningMoments(self.state_size) if self.normalize_obs else nn.Identity()
-        actor, critic = self.make_encoder(), self.make_encoder()
-        width = self.preprocessor.width + self.observations.pixel_size + self.observations.mask_size
-        return Apart(AfterState(actor, width), AfterState(critic, width, self.state_size))
+        self.state_size = size = slot_in(self.observations.space).state_size
+        self.state_normalizer = RunningMoments(size) if self.normalize_obs else nn.Identity()
+        actor, critic = (AfterState(self.make_encoder(), size, passes_state=each) for each in (False, True))
+        return Apart(actor, critic)
 
     def extra_columns(self) -> tuple[str, ...]:
         return "state", "next_state"
@@ -56,11 +57,23 @@ class MAPPO(PPO):
             obs=torch.cat([state, batch.obs], -1), next_obs=torch.cat([next_state, batch.next_obs], -1)
         )
 
+    def with_history(self, batch: Any) -> Any:
+        if not self.remembers:
+            return batch
+        window = super().with_history(batch._replace(obs=batch.obs[:, self.state_size :])).obs
+        return batch._replace(obs=window._replace(packed=batch.obs))
+
     def learn_round(self, round: Round) -> None:
         super().learn_round(round)
         if round.fresh is not None and isinstance(self.state_normalizer, RunningMoments):
             self.state_normalizer.update(self.ranks.join(round.fresh.state))
 
+    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
+        return super().act(self._with_blank_state(obs), explore=explore)
+
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
-        """One agent's observation has no value without the state."""
-        return {name: values for name, values in super().appraise(obs, memory).items() if name != "value"}
+        """Without a value, as that would need the state."""
+        return self.distribution(self.features(self._with_blank_state(obs))).summary()
+
+    def _with_blank_state(self, obs: Tensor) -> Tensor:
+        return torch.cat([obs.new_zeros(obs.shape[0], self.state_size), obs], dim=-1)
