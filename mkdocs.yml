@@ -17,6 +17,9 @@ nav:
       - own-env.md
       - beat-a-rule.md
       - batched-envs.md
+      - masks.md
+      - memory.md
+      - scheduling.md
       - networks.md
       - own-algorithm.md
       - offline.md

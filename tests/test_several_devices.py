@@ -17,12 +17,14 @@ from tests.experiments.helpers import summary
 from tests.helpers import ROOT, TINY, assert_same_run, assert_same_weights, run_cli
 
 ONLINE = ["TD3", "PPO", "TRPO", "OptionCritic"]
-ALGORITHMS = [*ONLINE, "IQL"]
-RESUMED = ["TD3", "PPO", "OptionCritic", "IQL"]
+COMBINED = ["PPO-Dict", "DQN-Discrete"]  # with masks and memory, on those actions
+ALGORITHMS = [*ONLINE, "IQL", *COMBINED]
+RESUMED = ["TD3", "PPO", "OptionCritic", "IQL", *COMBINED]
 TWO = ["--trainer.accelerator=cpu", "--trainer.devices=2"]
 
 
 def fit_command(algorithm, out, *options):
+    algorithm, _, actions = algorithm.partition("-")
     kind = getattr(lightning_rl, algorithm)
     settings = {name: value for name, value in TINY.items() if name in kind.setting_types}
     data = {"env": "tests.toy_envs:Target-v0", "eval_every": 80, "eval_episodes": 2}
@@ -31,6 +33,9 @@ def fit_command(algorithm, out, *options):
     else:
         data |= {"steps": 160, "num_envs": 2, "max_episode_steps": 7}
         settings |= {"normalize_obs": True, "normalize_reward": True}
+    if actions:
+        data |= {"env": "tests.masks.envs:Gated", "env_kwargs": {"actions": actions}, "action_masks": True}
+        settings |= {"recurrent": 4, "recurrent_steps": 4}
     config = {"model": {"class_path": algorithm, "init_args": settings}, "data": data, "window": 5}
     config["trainer"] = {"callbacks": [{"class_path": "tests.two_ranks.Probe"}]}
     return ["fit", "--config", dump_yaml(config, one_line=True), "--out", out, *TWO, *options]

@@ -11,13 +11,14 @@ import numpy as np
 @dataclass(frozen=True)
 class Case:
     algorithm: str
-    env: str  # a Gymnasium id, "envpool:Id", TORCH_ENV, "frames" or "dataset"
+    env: str  # a Gymnasium id, "envpool:Id", TORCH_ENV, "taxi" with masks, "frames" or "dataset"
     hidden: tuple[int, ...]
     batch_size: int
     cycle: int  # steps from each env between rounds of learning
     updates: int  # in each round; for an on-policy algorithm, passes
     envs: int = 1
     vectorized: bool = False  # the envs are one batched env
+    memory: int | None = None  # the width of the actor's and the critic's recurrent cell
     targets: dict[str, float | None] = field(default_factory=dict)  # times each peer; None only reports the ratio
 
     @property
@@ -72,6 +73,8 @@ CASES = {
         "PPO", "envpool:HalfCheetah-v5", SMALL, 512, 32, 5, envs=64, vectorized=True, targets={"python-envs": None}
     ),
     "ppo-hopper": Case("PPO", "Hopper-v5", SMALL, 64, 2048, 10, targets={"sb3": 3.5, "sbx": 2.5}),
+    "ppo-masks": Case("PPO", "taxi", SMALL, 64, 2048, 10, targets={"sb3": 4}),
+    "ppo-memory": Case("PPO", "CartPole-v1", (64,), 256, 32, 20, envs=8, memory=64, targets={"sb3": 4}),
     "dqn-cartpole": Case("DQN", "CartPole-v1", SMALL, 64, 50, 50, targets={"sb3": 2, "sbx": 1.1}),
     "td3-pendulum": Case("TD3", "Pendulum-v1", SMALL, 256, 50, 50, targets={"sb3": 3, "sbx": 1.5}),
     "td3-pendulum-alternating": Case("TD3", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 3, "sbx": 1}),
@@ -103,7 +106,17 @@ class Frames(gym.Env[np.ndarray, int]):
         return frame, float(action == 0), False, False, {}
 
 
+class MaskMethod(gym.Wrapper[Any, Any, Any, Any]):
+    """Taxi's mask, also where sb3-contrib looks for it."""
+
+    def action_masks(self) -> np.ndarray:
+        taxi: Any = self.unwrapped
+        return np.asarray(taxi.action_mask(taxi.s))
+
+
 def make_env(name: str) -> gym.Env[Any, Any]:
+    if name == "taxi":
+        return MaskMethod(gym.make("Taxi-v4"))
     if name == "frames":
         return gym.wrappers.TimeLimit(gym.wrappers.FrameStackObservation(Frames(), 4), 500)
     return gym.make(name)

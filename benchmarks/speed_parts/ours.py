@@ -34,6 +34,8 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
         settings |= {"double_q": False, "epsilon": 0.05}  # the peers' DQN is not double
     if case.env == "frames":
         settings["encoder"] = {"name": "cnn", "features": 512}
+    if case.memory:
+        settings["recurrent"] = case.memory
     data = _make_data(case, device)
     agent = getattr(lightning_rl, "TD3" if name == "td3" else case.algorithm)(**settings)
 
@@ -55,8 +57,8 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
 def _make_data(case: Case, device: str) -> Any:
     if case.env == "dataset":
         return lightning_rl.OfflineData(make_dataset(), steps=case.budget, held_out=0)
-    env = partial(make_env, case.env) if case.env == "frames" else case.env
-    settings: dict[str, Any] = {"steps": case.budget, "num_envs": case.envs}
+    env = partial(make_env, case.env) if case.env in ("frames", "taxi") else case.env
+    settings: dict[str, Any] = {"steps": case.budget, "num_envs": case.envs, "action_masks": case.env == "taxi"}
     if case.vectorized:
         settings |= {"vectorized": True, "env_kwargs": case.env_kwargs(device), "eval_every": 10**6}
     return lightning_rl.EnvData(env, eval_episodes=0, **settings)  # the peers do not evaluate

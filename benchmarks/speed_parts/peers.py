@@ -15,15 +15,13 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
     if name == "d3rlpy":
         _train_d3rlpy(case, device, turns)
     else:
-        _train_baselines(
-            "sbx" if name == "sbx" else "sb3_contrib" if case.algorithm == "TRPO" else "stable_baselines3",
-            case,
-            device,
-            turns,
-        )
+        algorithm = "MaskablePPO" if case.env == "taxi" else "RecurrentPPO" if case.memory else case.algorithm
+        is_contributed = algorithm in ("TRPO", "MaskablePPO", "RecurrentPPO")
+        package = "sbx" if name == "sbx" else "sb3_contrib" if is_contributed else "stable_baselines3"
+        _train_baselines(getattr(import_module(package), algorithm), case, device, turns)
 
 
-def _train_baselines(package: str, case: Case, device: str, turns: Turns) -> None:
+def _train_baselines(algorithm: Any, case: Case, device: str, turns: Turns) -> None:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.env_util import make_vec_env
 
@@ -53,9 +51,9 @@ def _train_baselines(package: str, case: Case, device: str, turns: Turns) -> Non
         options |= {"exploration_initial_eps": 0.05, "exploration_final_eps": 0.05, "target_update_interval": 250}
     envs = make_vec_env(partial(make_env, case.env), case.envs)
     policy = "CnnPolicy" if case.env == "frames" else "MlpPolicy"
-    getattr(import_module(package), case.algorithm)(policy, envs, device=device, seed=0, **options).learn(
-        case.budget, Clock()
-    )
+    if case.memory:
+        policy, options["policy_kwargs"]["lstm_hidden_size"] = "MlpLstmPolicy", case.memory
+    algorithm(policy, envs, device=device, seed=0, **options).learn(case.budget, Clock())
 
 
 def _train_d3rlpy(case: Case, device: str, turns: Turns) -> None:

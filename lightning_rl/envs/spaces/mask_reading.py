@@ -36,18 +36,17 @@ class MaskReader:
 
     def read(self, given: Any, batch: tuple[int, ...] = ()) -> Array:
         """A copy, [*batch, size]. It may come flat, or in parts as Gymnasium's `sample` takes them."""
+        is_flat = type(given) is np.ndarray and given.shape == (*batch, self.size) and given.dtype.kind in "biuf"
         try:
-            mask = _joined(given, self.actions.space, batch)
+            mask = given if is_flat else _joined(given, self.actions.space, batch)
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
             raise BadMask(f"the action mask {brief(given)}, which does not fit {self.actions.space},") from error
         if mask.shape[-1] != self.size:
             raise BadMask(
                 f"an action mask of length {mask.shape[-1]}, where {self.actions.space} needs {self.size} values,"
             )
-        if str(mask.dtype).endswith("bool"):
-            return library_of(mask).asarray(mask, copy=True)
-        allowed = mask == 1
-        if getattr(mask, "is_cpu", True) and not (allowed | (mask == 0)).all():
+        allowed, count = mask == 1, library_of(mask).count_nonzero
+        if getattr(mask, "is_cpu", True) and count(allowed) != count(mask):
             raise BadMask(f"the action mask {brief(given)}, whose values must be true and false, or 1 and 0,")
         return allowed
 
