@@ -42,7 +42,8 @@ def offered_mask(obs: Any, info: Any) -> Any:
 
 def mask_method(env: Any) -> Any:
     """That of the outermost layer that has one."""
-    return next((getattr(layer, METHOD) for layer in layers_of(env) if METHOD in dir(layer)), None)
+    found = (getattr(layer, METHOD) for layer in layers_of(env) if METHOD in dir(layer))
+    return next(filter(callable, found), None)
 
 
 def offers_masks(env: Any, obs: Any, info: Any) -> bool:
@@ -61,13 +62,11 @@ def read_mask(reader: MaskReader, given: Any, batch: tuple[int, ...] = ()) -> Ar
 class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     """Where an episode ends without a mask, or with an empty one, everything counts as allowed."""
 
-    observation_space: Masked
-
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         RecordConstructorArgs.__init__(self)
         super().__init__(env)
         self._reader, self._method = MaskReader(actions_of(env.action_space)), mask_method(env)
-        self.observation_space = Masked(env.observation_space, self._reader.size)
+        self.observation_space = self._space = Masked(env.observation_space, self._reader.size)
         self._allowed = self._everything = np.ones(self._reader.size, bool)
         self._first = int(env.action_space.start) if isinstance(env.action_space, Discrete) else None
 
@@ -95,14 +94,14 @@ class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
     def _shown(self, obs: Any, info: Any, *, ended: bool) -> dict[str, Any]:
         given = offered_mask(obs, info)
         if given is None and self._method is not None:
-            with suppress(LookupError if ended else ()):  # it may look up a next job, where there is none
-                given = self._method() if callable(self._method) else mask_method(self.env)
+            with suppress(*[LookupError] * ended):  # it may look up a next job, where there is none
+                given = self._method()
         self._allowed = self._everything if given is None and ended else read_mask(self._reader, given)
         if self._reader.is_empty(self._allowed):
             if not ended:
                 raise EnvFailure(f"gave {EMPTY}", NOTHING_ALLOWED)
             self._allowed = self._everything
-        return self.observation_space.join(obs, self._allowed.astype(np.int8))
+        return self._space.join(obs, self._allowed.astype(np.int8))
 
 
 class BatchActionMasks(VectorWrapper):

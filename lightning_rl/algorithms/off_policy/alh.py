@@ -6,9 +6,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.memory.base import MEMORY_SETTINGS
 from lightning_rl.algorithms.off_policy.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.off_policy.td3 import TD3
+from lightning_rl.algorithms.remembering import MEMORY_SETTINGS
 from lightning_rl.core.acting import Mode
 from lightning_rl.core.extractor import make_extractor
 from lightning_rl.core.network_settings import asked

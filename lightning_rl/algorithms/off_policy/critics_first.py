@@ -6,8 +6,8 @@ import torch
 from gymnasium import Space
 from torch import nn
 
-from lightning_rl.algorithms.memory.replay import RecurrentReplay
 from lightning_rl.algorithms.off_policy.offline_start import offline_source, start_from_offline
+from lightning_rl.algorithms.off_policy.recurrent import RecurrentReplay
 from lightning_rl.core.network_settings import asked
 from lightning_rl.data.batches import Transitions
 from lightning_rl.data.env_data import EnvData

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.memory.replay import RecurrentReplay
+from lightning_rl.algorithms.off_policy.recurrent import RecurrentReplay
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
 from lightning_rl.networks.target import Target

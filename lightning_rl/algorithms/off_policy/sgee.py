@@ -5,8 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from lightning_rl.algorithms.memory.base import MEMORY_SETTINGS
 from lightning_rl.algorithms.off_policy.td3 import TD3
+from lightning_rl.algorithms.remembering import MEMORY_SETTINGS
 from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.streams.base import Stream

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.memory.rollouts import RecurrentRollouts
+from lightning_rl.algorithms.on_policy.recurrent import RecurrentRollouts
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import (
     approximate_kl,

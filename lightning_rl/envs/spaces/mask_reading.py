@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lightning_rl.envs.failures import brief
 from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.masked import MASK, WRAPPED
+from lightning_rl.envs.spaces.masked import MASK, WRAPPED, Masked
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
@@ -65,8 +65,8 @@ class MaskedPacking:
     """For the caller of a policy, who gives the mask beside the observation or inside it."""
 
     def __init__(self, observations: Observations, actions: Actions) -> None:
-        self.space: Any = observations.space
-        self.reader, self.unmasked = MaskReader(actions), Observations(self.space.without_mask)
+        assert isinstance(observations.space, Masked)
+        self.reader, self.unmasked = MaskReader(actions), Observations(observations.space.without_mask)
 
     def pack(self, obs: Any, given: Any) -> tuple[np.ndarray, np.ndarray, bool]:
         is_mapping, own = isinstance(obs, Mapping), self.unmasked.space

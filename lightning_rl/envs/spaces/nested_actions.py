@@ -28,7 +28,8 @@ class NestedActions(Actions):
             raise InputError(f"The action space {space} is empty.")
         own = [Actions(leaf.space) for leaf in self.leaves]
         self.order = sorted(range(len(own)), key=lambda index: not own[index].choices)
-        self.parts: Any = nn.ModuleList(own[index] for index in self.order)
+        self.parts = [own[index] for index in self.order]
+        self._with_buffers = nn.ModuleList(self.parts)
         stops = list(accumulate(part.size for part in self.parts))
         self.spans = list(map(slice, [0, *stops[:-1]], stops))
         self.choices = tuple(count for part in self.parts for count in part.choices)

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import torch
 from pydantic import Field
 
-from lightning_rl.algorithms.memory.base import Remembering
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.remembering import Remembering
 from lightning_rl.data.batches import Round, Transitions, extended, like
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.replay.samplers import Sampler
@@ -62,6 +62,7 @@ class RecurrentReplay(Remembering, OffPolicyAgent):
     def with_history(self, batch: Any) -> Any:
         if not self.remembers:
             return batch
-        past = [each.transpose(0, 1) for each in (batch.window_steps, batch.window_previous, batch.window_restart)]
-        obs = Window(batch.obs, *past, burn_in=self.recurrent_burn_in, rows=batch.window_rows)
+        past = batch.window_steps, batch.window_previous, batch.window_restart
+        steps, previous, restart = (each.transpose(0, 1) for each in past)
+        obs = Window(batch.obs, steps, previous, restart, burn_in=self.recurrent_burn_in, rows=batch.window_rows)
         return batch._replace(obs=obs, next_obs=obs._replace(packed=batch.next_obs, rows=batch.window_next_rows))

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from lightning_rl.algorithms.memory.base import Remembering
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
+from lightning_rl.algorithms.remembering import Remembering
 from lightning_rl.data.batches import Batch, Rows, Transitions, merge_time, select
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.networks.recurrent import Window
