@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lightning_rl.envs.failures import brief
 from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.masked import MASK, WRAPPED
+from lightning_rl.envs.spaces.masked import MASK, WRAPPED, Masked
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
@@ -36,18 +36,17 @@ class MaskReader:
 
     def read(self, given: Any, batch: tuple[int, ...] = ()) -> Array:
         """A copy, [*batch, size]. It may come flat, or in parts as Gymnasium's `sample` takes them."""
+        is_flat = type(given) is np.ndarray and given.shape == (*batch, self.size) and given.dtype.kind in "biuf"
         try:
-            mask = _joined(given, self.actions.space, batch)
+            mask = given if is_flat else _joined(given, self.actions.space, batch)
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
             raise BadMask(f"the action mask {brief(given)}, which does not fit {self.actions.space},") from error
         if mask.shape[-1] != self.size:
             raise BadMask(
                 f"an action mask of length {mask.shape[-1]}, where {self.actions.space} needs {self.size} values,"
             )
-        if str(mask.dtype).endswith("bool"):
-            return library_of(mask).asarray(mask, copy=True)
-        allowed = mask == 1
-        if getattr(mask, "is_cpu", True) and not (allowed | (mask == 0)).all():
+        allowed, count = mask == 1, library_of(mask).count_nonzero
+        if getattr(mask, "is_cpu", True) and count(allowed) != count(mask):
             raise BadMask(f"the action mask {brief(given)}, whose values must be true and false, or 1 and 0,")
         return allowed
 
@@ -66,8 +65,8 @@ class MaskedPacking:
     """For the caller of a policy, who gives the mask beside the observation or inside it."""
 
     def __init__(self, observations: Observations, actions: Actions) -> None:
-        self.space: Any = observations.space
-        self.reader, self.unmasked = MaskReader(actions), Observations(self.space.without_mask)
+        assert isinstance(observations.space, Masked)
+        self.reader, self.unmasked = MaskReader(actions), Observations(observations.space.without_mask)
 
     def pack(self, obs: Any, given: Any) -> tuple[np.ndarray, np.ndarray, bool]:
         is_mapping, own = isinstance(obs, Mapping), self.unmasked.space
