@@ -23,7 +23,7 @@ class Workshop(gym.Env):
         return self.next_job(last_pace=0), {}
 
     def next_job(self, last_pace: float) -> np.ndarray:
-        self.size, self.urgency = self.np_random.uniform([0.5, 0.5], [1.5, 3])
+        self.size, self.urgency = self.np_random.uniform(0.5, 1.5), self.np_random.uniform(0.5, 3)
         return np.array([self.size, self.urgency, last_pace], np.float32)
 
     def step(self, action: dict) -> tuple:

@@ -17,7 +17,7 @@ data:
   init_args:
     env: workshop:Workshop
     action_masks: true
-    steps: 300_000
+    steps: 200_000
     num_envs: 32
     eval_every: 50_000
     log_info: [sum(lateness), sum(energy)]

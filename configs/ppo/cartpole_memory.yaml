@@ -6,13 +6,12 @@ model:
     recurrent: 64
     recurrent_steps: 16
     hidden: [64]
-    rollout_steps: 32
+    rollout_steps: 128
     batch_size: 256
-    passes: 10
+    passes: 4
     lr: {start: 1.0e-3, end: 0.0}
-    clip: {start: 0.2, end: 0.0}
     gamma: 0.98
-    gae_lambda: 0.8
+    gae_lambda: 0.9
 data:
   env: CartPole-v1
   wrappers: [HideEntries: {entries: [1, 3]}]
