@@ -81,31 +81,26 @@ class Cue(gym.Env):
     def step(self, action):
         self.count += 1
         answer = 2 * action - 1 if np.ndim(action) == 0 else action[0]
-        return (
-            np.float32([0, self.count == 3]),
-            float(answer * self.sign * (self.count == 4)),
-            self.count == 4,
-            False,
-            {},
-        )
+        reward = 1 - (answer - self.sign) ** 2 if self.count == 4 else 0
+        return np.float32([0, self.count == 3]), float(reward), self.count == 4, False, {}
 
 
-@pytest.mark.parametrize("kind", [PPO, DQN, TD3, SAC])
-def test_learns_what_only_memory_can(kind):
-    replay = {"updates": 5, "recurrent_burn_in": 0, "warmup_steps": 300, "tau": 0.1}
-    settings = (
-        {"rollout_steps": 64, "passes": 4} if kind is PPO else replay | ({"temperature": 0.1} if kind is SAC else {})
-    )
-    agent = tiny(
-        kind,
-        recurrent=8,
-        recurrent_steps=4,
-        hidden=[32],
-        lr=0.01 if kind in (PPO, DQN) else 0.003,
-        batch_size=64,
-        **settings,
-    )
-    fit(agent, EnvData(partial(Cue, kind in (PPO, DQN)), steps=1500 if kind is PPO else 800, eval_episodes=20))
+REPLAY = {"updates": 8, "recurrent_burn_in": 0, "warmup_steps": 400, "tau": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (PPO, {"rollout_steps": 64, "passes": 6}),
+        (DQN, REPLAY | {"tau": 1.0}),
+        (TD3, REPLAY | {"policy_delay": 1, "exploration_noise": 0.5}),
+        (SAC, REPLAY | {"temperature": 0.05}),
+    ],
+)
+def test_learns_what_only_memory_can(kind, settings):
+    """Without memory the best return is 0."""
+    agent = tiny(kind, recurrent=16, recurrent_steps=4, hidden=[32], lr=0.01, gamma=0.5, batch_size=64, **settings)
+    fit(agent, EnvData(partial(Cue, kind in (PPO, DQN)), steps=1500 if kind is PPO else 700, eval_episodes=20))
     assert agent.progress.evaluations[-1][1] > 0.8
 
 
