@@ -3,15 +3,16 @@ seed_everything: 0
 model:
   class_path: DQN
   init_args:
-    recurrent: 64
+    recurrent: 32
+    recurrent_burn_in: 24
     recurrent_steps: 8
     hidden: [64, 64]
-    lr: {start: 2.0e-3, end: 0.0}
+    lr: {start: 1.5e-3, end: 0.0}
     batch_size: 128
     update_every: 256
-    updates: 16
-    n_step: 3
-    target_every: 500
+    updates: 12
+    n_step: 5
+    target_every: 1000
     epsilon: {start: 1.0, end: 0.04, share: 0.16}
 data:
   env: CartPole-v1
