@@ -84,8 +84,7 @@ class RestoresItself(Crowd):
     [
         (partial(tiny, MAPPO, recurrent=4), partial(crowd, masks="obs", mixed=True)),
         (partial(tiny, PPO, recurrent=4, recurrent_reward=True), partial(crowd, max_episode_steps=5)),
-        (partial(tiny, TRPO), partial(crowd, RestoresItself, masks="info")),
-        (partial(tiny, DAC), crowd),
+        (partial(tiny, DAC), partial(crowd, RestoresItself, masks="info")),
     ],
 )
 def test_a_run_resumes_exactly(make_agent, make_data, tmp_path):
@@ -95,7 +94,7 @@ def test_a_run_resumes_exactly(make_agent, make_data, tmp_path):
 
 
 def test_workers_change_nothing():
-    ours, theirs = (fit(tiny(MAPPO), crowd(steps=40, masks="info", subprocesses=each)) for each in (False, True))
+    ours, theirs = (fit(tiny(TRPO), crowd(steps=40, masks="info", subprocesses=each)) for each in (False, True))
     assert_same_weights(ours.state_dict(), theirs.state_dict())
     assert ours.progress.evaluations == theirs.progress.evaluations
 
