@@ -4,14 +4,15 @@ model:
   class_path: SAC
   init_args:
     recurrent: 32
+    recurrent_burn_in: 24
     recurrent_steps: 8
     hidden: [64, 64]
-    lr: 3.0e-3
+    lr: {start: 3.0e-3, end: 0.0}
     gamma: 0.98
     tau: 0.02
     batch_size: 128
     update_every: 100
-    updates: 16
+    updates: 12
 data:
   env: Pendulum-v1
   wrappers: [HideEntries: {entries: [2]}]

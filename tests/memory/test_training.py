@@ -93,13 +93,15 @@ REPLAY = {"updates": 8, "recurrent_burn_in": 0, "warmup_steps": 400, "tau": 0.1}
     [
         (PPO, {"rollout_steps": 64, "passes": 6}),
         (DQN, REPLAY | {"tau": 1.0}),
-        (TD3, REPLAY | {"policy_delay": 1, "exploration_noise": 0.5}),
+        (TD3, REPLAY | {"policy_delay": 1, "exploration_noise": 0.5, "lr": 2e-3, "critic_lr": 0.01}),
         (SAC, REPLAY | {"temperature": 0.05}),
     ],
 )
 def test_learns_what_only_memory_can(kind, settings):
     """Without memory the best return is 0."""
-    agent = tiny(kind, recurrent=16, recurrent_steps=4, hidden=[32], lr=0.01, gamma=0.5, batch_size=64, **settings)
+    agent = tiny(
+        kind, recurrent=16, recurrent_steps=4, hidden=[32], gamma=0.5, batch_size=64, **{"lr": 0.01} | settings
+    )
     fit(agent, EnvData(partial(Cue, kind in (PPO, DQN)), steps=1500 if kind is PPO else 700, eval_episodes=20))
     assert agent.progress.evaluations[-1][1] > 0.8
 
