@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from torch import nn
 
 import lightning_rl
-from lightning_rl import ALH, BC, DAC, DQN, PPO, TD3, TDM, EnvData, OfflineData, load
+from lightning_rl import ALH, BC, DAC, PPO, TD3, TDM, EnvData, OfflineData, load
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.runs.checkpoint import write_checkpoint
 from lightning_rl.utils.errors import InputError
@@ -79,7 +79,8 @@ def names(ports):
 
 @pytest.mark.parametrize("kind", [kind for kind in POLICIES if "options" not in kind.setting_types])
 def test_onnx_acts_as_the_policy_does(kind):
-    agent = built(kind, action_space=spaces.Discrete(5, start=3) if kind.action_spaces == ("Discrete",) else TORQUES)
+    chooses = kind.action_spaces == ("Discrete",)
+    agent = built(kind, action_space=spaces.Discrete(5, start=3) if chooses else TORQUES)
     session = in_onnx(agent)
     assert names(session.get_inputs()) == (["obs", "memory", "reward"] if "ALH" in kind.__name__ else ["obs"])
     for batch in (1, 37):
@@ -97,7 +98,7 @@ def test_onnx_acts_as_the_policy_does(kind):
     spoiled[[0, 1, 2, 3], [0, 1, 2, 0]] = np.nan, np.inf, -np.inf, 1e39
     answer = session.run(None, {"obs": spoiled, **state})[0]
     np.testing.assert_array_equal(answer[4:], action[4:])
-    assert all(each in agent.actions.space for each in answer[:4]) if kind is DQN else np.isnan(answer[:4]).all()
+    assert all(each in agent.actions.space for each in answer[:4]) if chooses else np.isnan(answer[:4]).all()
 
 
 class Modern(TD3):

@@ -25,6 +25,7 @@ DISCRETE = ["--data.env", "CartPole-v1"]
 OPTIONS = {
     "PPO": DISCRETE,
     "DAC": DISCRETE,
+    "CQL": DISCRETE,
     "DQN": [
         *("--data.env", "lightning_rl/FourRooms-v0", "--data.env_kwargs", "{cell_pixels: 1}"),
         *("--data.wrappers", "[RenderedObservation]", "--model.encoder", "{name: cnn, layers: [[2, 3, 2]]}"),
@@ -91,6 +92,8 @@ def store_run(name, folder):
     if issubclass(kind, lightning_rl.OfflineAgent):
         states = random.integers(256, size=(40, 8, 8), dtype=np.uint8) if name == "VAE" else random.normal(size=(40, 3))
         log = {"observations": states, "actions": random.normal(size=(40, 1)).clip(-2, 2)}
+        if name == "CQL":
+            log = {"observations": random.normal(size=(40, 4)), "actions": random.integers(2, size=40)}
         np.savez(folder / "log.npz", **log, rewards=random.random(40), timeouts=np.arange(40) % 10 == 9)
         data = ["--data", "OfflineData", "--data.dataset", folder / "log.npz", *data]
     outcome = run_cli("fit", "--model", name, *settings, *data, "--trainer.accelerator", "cpu", "--out", folder)

@@ -31,7 +31,7 @@ def implied_data(arguments: list[str]) -> list[str]:
 def _class_in(entry: Any) -> type | None:
     if isinstance(entry, str) and Path(entry).is_file():
         entry = read_yaml(Path(entry))
-    name = entry.get("class_path") if isinstance(entry, dict) else entry
+    name: Any = entry.get("class_path") if isinstance(entry, dict) else entry
     try:
         found = pkgutil.resolve_name(name) if "." in name else getattr(lightning_rl, name)
     except (TypeError, ValueError, ImportError, AttributeError):  # the parser explains it

@@ -34,8 +34,8 @@ from lightning_rl.utils.paths import as_path, is_remote
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 CONFIG_OPTIONS = ("--config", "-c")
 # A name such as 3e-4 or [old] is neither a number nor a list here.
-PATH_OPTIONS = ("out", "resume", "ckpt_path", "init_from", "gif", "data.dataset", "trainer.default_root_dir")
-PATH_OPTIONS += ("policy", "trace")
+PATH_OPTIONS = ["out", "resume", "ckpt_path", "init_from", "gif", "policy", "trace"]
+PATH_OPTIONS += ["data.dataset", "trainer.default_root_dir"]
 
 
 def as_config(content: dict[str, Any]) -> list[str]:

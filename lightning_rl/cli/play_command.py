@@ -92,7 +92,10 @@ class PlayingCommand(EnvCommand):
         usual = progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
         self.seed = checked("seed", usual + config.seed_everything if config.seed is None else config.seed, CountOrZero)
         self.agent.fit_to_spaces(*data.spaces())
-        log.info(f"Playing in {data.describe_evaluation()}.")
+
+    def announce_env(self) -> None:
+        """Once the command's own options are checked, so that a refusal is its only line."""
+        log.info(f"Playing in {self.datamodule.describe_evaluation()}.")
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its best one.")

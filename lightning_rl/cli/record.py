@@ -19,6 +19,7 @@ class Record(PlayingCommand):
     def record(self) -> None:
         if not self.config.out:
             raise InputError("Say where to write with --out: a new folder, or a Minari id such as plant/random-v0.")
+        self.announce_env()
         folder, episodes, steps = record(
             self.agent,
             self.datamodule,

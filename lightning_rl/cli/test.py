@@ -50,6 +50,7 @@ class Test(PlayingCommand):
         data.test_plan = PlayPlan(
             self.episodes, self.seed, config.explore, wants_frame, self._watch, wants_details=details
         )
+        self.announce_env()
         [results] = self.trainer.test(self.agent, data, verbose=False)
         if self.returns:
             extras = "".join(

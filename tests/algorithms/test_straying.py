@@ -58,11 +58,11 @@ def test_a_near_perfect_log_is_copied_or_else_warned_of(kind, strays):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS.values() if is_offline(kind) and kind.has_policy])
 def test_every_offline_policy_is_checked(kind):
+    log = tank_log(near_perfect)
+    if "Box" not in kind.action_spaces:
+        log["actions"] = (log["actions"][:, 0] // 5).astype(int)
     with pytest.warns(UserWarning, match=FAR):
-        fit(
-            tiny(kind, **{"tdm_steps": 1} if "tdm" in kind.setting_types else {}),
-            OfflineData(tank_log(near_perfect), steps=2),
-        )
+        fit(tiny(kind, **{"tdm_steps": 1} if "tdm" in kind.setting_types else {}), OfflineData(log, steps=2))
 
 
 def test_any_action_is_near_a_log_of_random_ones():
