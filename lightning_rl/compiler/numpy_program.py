@@ -34,11 +34,13 @@ def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray], *, verify: 
     constants: dict[str, Any] = dict(HELPERS)
     sample: dict[str, Any] = {"random": np.random.default_rng(0)}
     parameters, lines = [], []
-    for node in _needed(trace.graph):
+    nodes = _needed(trace.graph)
+    # Before any is tried: a step in place has no form, and has overwritten what torch had at an earlier one.
+    forms = {node: code_for(node.target, *_named_arguments(node)) for node in nodes if node.op == "call_function"}
+    for node in nodes:
         name = f"_{node.name}"
         value: Any = trace.values.get(node)
-        named: Any = fx.node.map_arg((node.args, node.kwargs), lambda each: _Name(f"_{each.name}"))
-        args, kwargs = named
+        args, _ = _named_arguments(node)
         if node.op == "output":
             lines.append(f"return {args[0]}")
         elif node.name.startswith("argument"):
@@ -47,7 +49,7 @@ def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray], *, verify: 
         elif node.op == "placeholder":
             constants[name] = on_host(value)
         else:
-            code, is_view = code_for(node.target, args, kwargs)
+            code, is_view = forms[node]
             code = code.replace("SHAPE", str(tuple(getattr(value, "shape", ()))))
             result = sample[name] = eval(code, constants, sample)
             if isinstance(value, Tensor):
@@ -68,6 +70,10 @@ def translate(trace: Trace, on_host: Callable[[Tensor], np.ndarray], *, verify: 
 
 def is_random(node: fx.Node) -> bool:
     return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
+def _named_arguments(node: fx.Node) -> Any:
+    return fx.node.map_arg((node.args, node.kwargs), lambda each: _Name(f"_{each.name}"))
 
 
 def _needed(graph: fx.Graph) -> list[fx.Node]:

@@ -186,6 +186,16 @@ def test_common_layers_have_numpy_forms(layer):
     assert agent.acting.prepared["greedy", 20].traced is not None
 
 
+@pytest.mark.parametrize("space", [box(3), spaces.Box(0, 255, (8, 8), np.uint8)], ids=["vector", "image"])
+@pytest.mark.filterwarnings("error")
+def test_a_step_in_place_is_not_blamed_on_numpy(space):
+    """An image is scaled in place."""
+    agent = built(TD3, space, box(1), hidden=[8], encoder="mlp")
+    agent.actor[1][1], obs = nn.ReLU(inplace=space.dtype != np.uint8), np.full((2, *space.shape), 100, space.dtype)
+    np.testing.assert_allclose(agent.policy()(obs), agent.actor(torch.tensor(obs).flatten(1)).detach(), atol=1e-6)
+    assert agent.acting.is_trusted
+
+
 def test_acting_with_state_of_its_own_counts_each_step_once():
     class Counting(DQN):
         def act(self, obs, *, explore):
