@@ -7,6 +7,7 @@ from stable_baselines3.common.monitor import load_results
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
 from lightning_rl.experiments.report.runs import read_run
+from lightning_rl.experiments.report.scalars import read_scalar
 from lightning_rl.utils.errors import InputError
 from tests.report.folders import write_run
 
@@ -30,6 +31,17 @@ def test_a_log_saved_by_a_spreadsheet_reads_the_same(tmp_path):
     log = write_run(tmp_path / "run") / "episodes.csv"
     log.write_bytes(b'\xef\xbb\xbfStep, return,length\r\n20,"2",10\r\n,,\r\n\r\n10,1,10')
     assert read_run(log.parent).episodes.tolist() == [[10, 1], [20, 2]]
+
+
+def test_tables_that_a_spreadsheet_held_open_are_read_from_their_stand_ins(tmp_path):
+    folder = write_run(tmp_path / "run", evaluations=[1])
+    (folder / "metrics.csv").write_text("step,loss\n10,1\n")
+    (folder / "metrics.csv.pending").write_text("step,loss\n10,1\n20,2\n")
+    (folder / "episodes.csv.pending").write_text("step,return,length\n10,7,10\n")
+    (folder / "evaluations.csv.pending").write_text("step,mean,std\n100,8,0\n")
+    run = read_run(folder)
+    assert (run.episodes.tolist(), run.evaluations.tolist()) == ([[10, 7]], [[100, 8]])
+    assert read_scalar(folder, "loss").tolist() == [[10, 1], [20, 2]]
 
 
 @pytest.mark.parametrize(

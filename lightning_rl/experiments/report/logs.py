@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import latest
 
 
 def read_log(path: Path) -> bytes:
     """Checked as UTF-8, with plain line ends. It stays bytes, since pandas would copy text several times over."""
     try:
-        data = path.read_bytes()
+        data = latest(path).read_bytes()
         if not data.isascii():
             data = data.decode("utf-8-sig").encode()
     except (OSError, UnicodeDecodeError) as error:
