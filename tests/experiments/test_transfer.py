@@ -12,17 +12,20 @@ from lightning_rl.runs.folder import RunPaths
 HOME = RunPaths("home")
 
 
+def tables(paths):
+    return paths.episodes, paths.evaluations, paths.episodes_info, paths.evaluations_info
+
+
 def save(paths, step):
     paths.checkpoints.mkdir(parents=True, exist_ok=True)
-    for path in (paths.episodes, paths.evaluations, paths.last, paths.best):
+    for path in (*tables(paths), paths.last, paths.best):
         path.write_text(f"{step:{step}}")  # of a new size, since the clock may not have ticked
 
 
 def assert_can_resume(paths):
     saved = int(paths.last.read_text()) if paths.last.exists() else 0
     if saved:
-        assert int(paths.episodes.read_text()) >= saved
-        assert int(paths.evaluations.read_text()) >= saved
+        assert min(int(table.read_text()) for table in tables(paths)) >= saved
     return saved
 
 
@@ -44,7 +47,7 @@ def whole_folder(paths):
 
 
 @pytest.mark.parametrize("tables_had_changed", [False, True])
-@pytest.mark.parametrize("reads_before", range(4))
+@pytest.mark.parametrize("reads_before", range(6))
 def test_a_save_during_an_exchange_never_sends_a_checkpoint_ahead_of_its_tables(
     worker, reads_before, tables_had_changed
 ):
@@ -69,7 +72,7 @@ def test_a_save_during_an_exchange_never_sends_a_checkpoint_ahead_of_its_tables(
 
 
 @pytest.mark.parametrize("to_a_new_worker", [False, True])
-@pytest.mark.parametrize("writes", range(4))
+@pytest.mark.parametrize("writes", range(6))
 def test_a_copy_that_is_cut_between_two_files_can_resume(worker, writes, to_a_new_worker):
     worker, scratch = worker
     save(scratch, 2)

@@ -15,6 +15,7 @@ Files = dict[str, bytes]
 _PATHS = RunPaths()
 CONFIG, SUMMARY = _PATHS.config.as_posix(), _PATHS.summary.as_posix()
 EPISODES, EVALUATIONS = _PATHS.episodes.as_posix(), _PATHS.evaluations.as_posix()
+TABLES = (EPISODES, EVALUATIONS, _PATHS.episodes_info.as_posix(), _PATHS.evaluations_info.as_posix())
 LAST, BEST = _PATHS.last.as_posix(), _PATHS.best.as_posix()
 # Each of these vouches for all that follows it, so a copy cut short neither looks finished nor fails to resume.
 READ_FIRST = (SUMMARY, BEST, LAST)
@@ -28,8 +29,8 @@ def file_names(folder: Path) -> list[str]:
 def read_files(folder: Path, names: Collection[str]) -> Files:
     """The tables always come with last.ckpt, which may have been saved again since `names` were chosen."""
     files = {}
-    for name in _reading_order({*names, EPISODES, EVALUATIONS} if LAST in names else names):
-        with suppress(FileNotFoundError):  # a callback may delete its older files
+    for name in _reading_order({*names, *TABLES} if LAST in names else names):
+        with suppress(FileNotFoundError):  # not every run has each table, and a callback may delete its files
             files[name] = (folder / name).read_bytes()
     return files
 
