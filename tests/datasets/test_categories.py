@@ -1,3 +1,4 @@
+import json
 from functools import partial
 from pathlib import Path
 
@@ -7,12 +8,12 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
-from lightning_rl import BC, OfflineData, load
+from lightning_rl import BC, EnvData, OfflineData, compare, load
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.utils.errors import InputError
-from tests.helpers import assert_same_weights, fit, tiny
+from tests.helpers import assert_same_weights, fit, run_cli, tiny
 from tests.toy_envs import Sampled
 
 COLUMNS = {"observations": ["mode", "heat", "gear"], "categories": "gear", "timeouts": []}
@@ -144,6 +145,54 @@ def test_an_export_takes_codes_as_they_are_and_text_by_position(agent):
     for unknown in ({"obs.gear": np.full(60, 2)}, {"obs.mode": np.full(60, -1)}):
         with pytest.raises(Exception, match="out of data bounds"):
             session.run(None, inputs | unknown)
+
+
+def test_an_exports_metadata_names_the_labels(agent):
+    export_policy(agent, "policy.pt2")
+    torch.export.load("policy.pt2", extra_files=(files := {"metadata.json": ""}))
+    metadata = json.loads(files["metadata.json"])
+    parts = dict(metadata["observation_space"]["parts"])
+    assert (parts["mode"]["labels"], parts["gear"]["labels"]) == (["idle", "run"], [10, 20, 50])
+    assert metadata["action_space"]["labels"] == list(agent.actions.labels)
+
+
+def test_inspect_takes_rows_as_the_log_has_them(agent):
+    policy, frame = agent.policy(), table()
+    probabilities = policy.inspect(frame)["action_probabilities"]
+    assert np.take(agent.actions.labels, probabilities.argmax(axis=1)).tolist() == frame["actions"].tolist()
+    np.testing.assert_allclose(policy.inspect(["idle", 0.5, 50])["action_probabilities"], probabilities[1], atol=1e-6)
+
+
+def test_an_extractor_gets_each_labels_position():
+    seen = []
+
+    class Noting(torch.nn.Module):
+        def __init__(self, space):
+            super().__init__()
+
+        def forward(self, obs):
+            seen.append(obs)
+            return torch.stack([obs["mode"], obs["gear"]], dim=-1).float()
+
+    trained = fit(tiny(BC, extractor=Noting), OfflineData(table(), steps=1, columns=COLUMNS))
+    trained.policy().inspect({"mode": "run", "heat": 1, "gear": 50})
+    assert (seen[-1]["mode"].tolist(), seen[-1]["gear"].tolist()) == ([1], [2])
+
+
+def test_compare_refuses_an_env_without_the_logs_labels(agent):
+    with pytest.raises(InputError, match=r"log cannot play in CartPole-v1.*trained to observe.*'idle', 'run'"):
+        compare({"log": agent, "random": "random"}, data=EnvData("CartPole-v1"))
+
+
+def test_compare_and_a_trace_play_a_policy_with_labelled_actions():
+    frame = table(actions=np.resize(["left", "right"], 60), speed=np.arange(60) / 60, angle=0.1, turn=0.2)
+    columns = {"observations": ["heat", "speed", "angle", "turn"], "timeouts": []}
+    data = {"env": "CartPole-v1", "columns": columns, "action_choices": ["left", "right"], "eval_episodes": 0}
+    fit(tiny(BC), OfflineData(saved(frame), steps=1, **data), "run")
+    result = compare(["run", "random"], "page", episodes=5)
+    assert run_cli("test", "--ckpt_path", "run", "--episodes", 1, "--trace", "trace.csv").status == 0
+    assert len(result.returns["run"]) == 5 and Path("page/compare.html").is_file()
+    assert set(pd.read_csv("trace.csv")["action"]) <= {0, 1}
 
 
 @pytest.mark.parametrize(
