@@ -47,7 +47,7 @@ def tiny(kind, **settings):
 
 
 def trainer_for(folder=None, **options):
-    """With a folder, the run's files go there; without, nothing is written."""
+    """With a folder, the run's files go there; without, it has no logger and no checkpoints."""
     quiet = {"accelerator": "cpu", "enable_progress_bar": False, "enable_model_summary": False}
     if folder is None:
         return Trainer(**quiet | {"logger": False, "enable_checkpointing": False} | options)

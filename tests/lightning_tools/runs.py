@@ -3,6 +3,7 @@
 import csv
 import io
 import shutil
+import tempfile
 
 from lightning import Callback
 
@@ -32,7 +33,8 @@ def data(steps=60, **options):
 
 def assert_unbroken(trained):
     if not _unbroken:
-        _unbroken.update(fit(agent(), data()).state_dict())
+        with tempfile.TemporaryDirectory() as elsewhere:  # the calling test may look at what its own folder holds
+            _unbroken.update(fit(agent(), data(), default_root_dir=elsewhere).state_dict())
     assert_same_weights(trained.state_dict(), _unbroken)
 
 
