@@ -135,7 +135,7 @@ class Playing:
         for _ in count() if math.isinf(limit) else range(int(limit)):
             action = act(obs, reward)
             try:
-                result = step(action)
+                result: Any = step(action)
                 if type(result) is not tuple or len(result) != 5:
                     require_five_values(result)
                 obs, reward, terminated, truncated, _ = result

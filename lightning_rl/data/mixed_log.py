@@ -1,6 +1,6 @@
 """The log that an online run mixes into its minibatches."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ READING_SETTINGS = ("dataset", "columns", "csv", "action_choices")
 
 class LogOfEnv(OfflineData):
     """Reads and checks a log as offline learning does, against the spaces of the online run."""
+
+    online = cast(RunData, None)  # an annotation would make it a setting
 
     @classmethod
     def of(cls, data: RunData) -> "LogOfEnv":

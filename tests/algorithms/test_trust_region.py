@@ -113,3 +113,32 @@ def test_a_subclass_keeps_the_names_of_its_metrics():
 
     fit(tiny(Mine), EnvData("CartPole-v1", steps=10, eval_episodes=0), "run")
     assert {tag.partition("/")[0] for tag in curves("run") if tag.endswith("/kl")} == {"trpo"}
+
+
+@pytest.mark.parametrize("kind", [NPG, TRPO])
+def test_the_layout_of_the_actors_weights_does_not_change_its_step(kind):
+    plain, strided = built(kind), built(kind)
+    first, *others = (layer.weight for layer in strided.actor.modules() if isinstance(layer, nn.Linear))
+    first.data = first.data.repeat_interleave(2, dim=1)[:, ::2]
+    for weight in others:
+        weight.data = weight.data.T.contiguous().T
+    rollout, before = rollout_of(plain), weights_of(plain)
+    for agent in (plain, strided):
+        agent.improve_actor(rollout.obs.flatten(0, 1), rollout.action.flatten(0, 1), rollout.reward.flatten())
+    assert "actor" in changed(strided, before)
+    assert not first.is_contiguous() and not others[0].is_contiguous()
+    torch.testing.assert_close(strided.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("frozen", "learning"), [("actor", {"critic"}), ("critic", {"actor", "head"})])
+@pytest.mark.filterwarnings("ignore:.*depends on none")
+def test_a_wholly_frozen_network_stays_while_the_other_learns(frozen, learning):
+    class Frozen(TRPO):
+        def build(self):
+            super().build()
+            getattr(self, frozen).requires_grad_(False)
+
+    agent = built(Frozen)
+    rollout, before = rollout_of(agent), weights_of(agent)
+    agent.learn(rollout)
+    assert changed(agent, before) == learning

@@ -110,6 +110,8 @@ class NPG(OnPolicyAgent):
 
         surrogate, kl = measure()
         trainable = [parameter for parameter in self.actor.parameters() if parameter.requires_grad]
+        if not surrogate.requires_grad:  # a frozen actor, as while only the critic is fitted
+            return
         slopes = torch.autograd.grad(surrogate, trainable, retain_graph=True, allow_unused=True)
         parameters = [parameter for parameter, slope in zip(trainable, slopes, strict=True) if slope is not None]
         gradient = self.average(flatten(slope for slope in slopes if slope is not None))
