@@ -22,7 +22,7 @@ class RandomBaseline(Agent):
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         found = {}
         if choices := self.actions.choices:
-            logits = masked_logits(memory.new_zeros(len(obs), sum(choices)), self.allowed(obs))
+            logits = masked_logits(memory.new_zeros(len(obs), sum(choices)), self.observations.allowed(obs))
             found = MultiCategorical(logits, choices).summary()
         middle = memory.new_zeros(len(obs), self.actions.continuous)
         return found | ({"action_mean": middle, "action_std": middle + 3**-0.5} if self.actions.continuous else {})

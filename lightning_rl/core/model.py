@@ -30,7 +30,6 @@ from lightning_rl.envs.spaces.description import describe_space, rebuild_space
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import Encoder
-from lightning_rl.networks.masking import allowed_in
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import RewardScaler
@@ -44,7 +43,7 @@ class Model(Configurable, LightningModule):
     action_spaces: ClassVar[tuple[str, ...]] = ("Box", "Discrete")
     needs_action_bounds: ClassVar[bool] = False
     takes_images: ClassVar[bool] = True
-    takes_masks: ClassVar[bool] = False  # whether it acts and learns by `allowed`
+    takes_masks: ClassVar[bool] = False  # whether it acts and learns by `observations.allowed`
     has_policy: ClassVar[bool] = True
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
@@ -139,7 +138,7 @@ class Model(Configurable, LightningModule):
         return {"greedy_action": self.act_with_memory(obs, memory, memory.new_zeros(len(obs)), "greedy")[0]}
 
     def warm_up(self, obs: Tensor) -> Tensor:
-        return self.actions.uniform(len(obs), self.allowed(obs))
+        return self.actions.uniform(len(obs), self.observations.allowed(obs))
 
     def update(self, batch: Any, *_: Any, **flags: Any) -> None:
         """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
@@ -165,10 +164,6 @@ class Model(Configurable, LightningModule):
             encoder.indexes = indexes
         encoder.pass_on(self.observations.mask_size)
         return encoder
-
-    def allowed(self, obs: Tensor) -> Tensor | None:
-        """The action mask that observations, or an encoder's features of them, end in. None without `action_masks`."""
-        return allowed_in(obs, self.observations.mask_size)
 
     def make_mlp(
         self,

@@ -14,7 +14,6 @@ from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.envs.spaces.nested_actions import NestedActions
 from lightning_rl.envs.spaces.observations import Observations, nested
-from lightning_rl.networks.masking import allowed_in
 from lightning_rl.utils.arrays import Array, to_host
 from lightning_rl.utils.errors import InputError, describe_exception
 
@@ -86,7 +85,7 @@ class RulePolicy:
         if isinstance(self.actions, NestedActions):
             chosen = {env: self.actions.flat(action) for env, action in chosen.items()}
         earlier = self._latest or [next(iter(chosen.values()))] * len(vector)
-        if (allowed := allowed_in(torch.as_tensor(vector), self.observations.mask_size)) is not None:
+        if (allowed := self.observations.allowed(torch.as_tensor(vector))) is not None:
             earlier = list(to_host(self.actions(self.actions.first_allowed(allowed.to(self.actions.center.device)))))
         self._latest = [chosen.get(env, action) for env, action in enumerate(earlier)]
         return np.array(self._latest, self.space.dtype)

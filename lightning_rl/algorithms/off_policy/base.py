@@ -44,7 +44,7 @@ class OffPolicyAgent(Agent):
     def warm_up(self, obs: Tensor) -> Tensor:
         if self.warmup_action == "policy":
             return self.act(obs, explore=True)
-        if self.warmup_action == "zero" and (allowed := self.allowed(obs)) is not None:
+        if self.warmup_action == "zero" and (allowed := self.observations.allowed(obs)) is not None:
             return self.actions.first_allowed(allowed)
         action = super().warm_up(obs)
         return torch.zeros_like(action) if self.warmup_action == "zero" else action

@@ -61,7 +61,7 @@ class ValuesFirst(CriticsFirst):
         vars(self).pop("spare_optimizer", None)
         super().build_for(observation_space, action_space)
         if self.inheritance is not None and self.inheritance.has_new_critics:
-            self.spare_q = self.masked(self.make_q_network())
+            self.spare_q = self._obeying_masks(self.make_q_network())
             self.spare_optimizer = self.adam(self.spare_q, max_grad_norm=self.max_grad_norm)
 
     def evaluate_policy(self: Any, batch: Transitions) -> None:

@@ -39,7 +39,7 @@ class QLearning(Agent):
     """Limit on the gradient's norm."""
 
     def build(self) -> None:
-        self.q = self.masked(self.make_q_network())
+        self.q = self._obeying_masks(self.make_q_network())
         self.target_q = Target(self.q)
         self.optimizer = self.adam(self.q, max_grad_norm=self.max_grad_norm)
 
@@ -47,7 +47,7 @@ class QLearning(Agent):
         network = self.make_network(self.actions.choices[0] + self.duelling)
         return network.append(Duelling()) if self.duelling else network
 
-    def masked(self, network: nn.Module) -> nn.Module:
+    def _obeying_masks(self, network: nn.Module) -> nn.Module:
         return MaskedValues(network) if self.observations.mask_size else network
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
@@ -89,7 +89,11 @@ class DQN(QLearning, ValuesFirst):
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         values = self.q(obs)
-        return epsilon_greedy(values, self.current("epsilon"), self.allowed(obs)) if explore else values.argmax(dim=-1)
+        return (
+            epsilon_greedy(values, self.current("epsilon"), self.observations.allowed(obs))
+            if explore
+            else values.argmax(dim=-1)
+        )
 
     def learn_round(self, round: Round) -> None:
         """The target moves once for every `target_every` steps, spread evenly over the round's updates."""

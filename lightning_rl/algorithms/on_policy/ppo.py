@@ -68,7 +68,7 @@ class PPO(RecurrentRollouts):
         return self.make_mlp(inputs, 1, self.activation, **self.critic_shape).orthogonal(1.0)
 
     def distribution(self, features: Tensor) -> Distribution:
-        return self.head(self.actor(features), self.allowed(features))
+        return self.head(self.actor(features), self.observations.allowed(features))
 
     def value(self, features: Tensor) -> Tensor:
         return self.critic(features).squeeze(-1).float()

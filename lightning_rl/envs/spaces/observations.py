@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from torch import Tensor
 
 from lightning_rl.envs.spaces.labelled import by_name, labels_of, numbered
 from lightning_rl.envs.spaces.masked import Masked
+from lightning_rl.networks.masking import allowed_in
 from lightning_rl.utils.errors import InputError
 
 SMALLEST_IMAGE = 8
@@ -144,6 +146,10 @@ class Observations:
                 )
         vector, pixels = self.join(parts if batched else [part[None] for part in parts], np)
         return vector, pixels, batched
+
+    def allowed(self, obs: Tensor) -> Tensor | None:
+        """The action mask that a network's observations, or an encoder's features of them, end in; if there is one."""
+        return allowed_in(obs, self.mask_size)
 
     def continuous(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """The continuous numbers of one observation, in the vector's order but in float64."""
