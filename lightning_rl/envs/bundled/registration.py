@@ -5,7 +5,8 @@ from typing import Any
 import gymnasium
 
 # name: (public path within lightning_rl.envs, time limit, keyword arguments)
-_BUNDLED: dict[str, tuple[str, int, dict[str, Any]]] = {
+_BUNDLED: dict[str, tuple[str, int | None, dict[str, Any]]] = {
+    "BitFlipping-v0": ("bundled.bit_flipping:BitFlipping", None, {}),  # its limit depends on `bits`
     "FourRooms-v0": ("four_rooms:FourRooms", 1000, {}),
     "MultiNormEasy-v0": ("multi_norm:MultiNorm", 100, {"hard": False}),
     "MultiNormHard-v0": ("multi_norm:MultiNorm", 100, {"hard": True}),
