@@ -1,0 +1,13 @@
+# Move a robot's gripper to a goal. Needs gymnasium-robotics. With MuJoCo 4.2: --data.env examples.fetch:FetchReach-v4
+seed_everything: 0
+model:
+  class_path: SAC
+  init_args:
+    hindsight: 4
+    hidden: [64, 64]
+    gamma: 0.95
+data:
+  env: gymnasium_robotics:FetchReach-v4
+  steps: 20_000
+  eval_every: 5000
+best_by: evaluation
