@@ -11,7 +11,7 @@ from torch import nn
 from lightning_rl import ALH, ALHDDPG, DQN, PPO, SGEE, TD3BC, EnvData
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.utils.errors import InputError, RunError
-from tests.goals.parts import NUMBER, Line, Told, collecting, drawn, line, outcomes
+from tests.goals.parts import NUMBER, Line, collecting, drawn, line, outcomes
 from tests.helpers import fit, tiny
 from tests.toy_envs import Sampled
 
@@ -79,13 +79,17 @@ def test_a_compute_reward_may_take_only_batches_and_read_info_with_a_default():
     assert outcomes(drawn(line(compute_reward=compute_reward))) == outcomes(drawn(Line))
 
 
-class OnTheEdge(Told):
-    """Its first step misses the goal by less than float32 can tell."""
+class OnTheEdge(Line):
+    """Its first step misses the goal's surroundings by less than float32 can tell."""
+
+    def compute_reward(self, achieved, desired, info):
+        return (abs(achieved - desired)[..., 0] <= 0.5) - 1.0
 
     def step(self, action):
         obs, *_ = super().step(action)
         obs["achieved_goal"] += 1e-9
-        return obs, -1.0, False, self.count >= self.length, {}
+        reward = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {})
+        return obs, reward, False, self.count >= self.length, {}
 
 
 class Moving(Line):
@@ -99,7 +103,7 @@ class Moving(Line):
 
 
 def test_rounding_and_a_goal_that_moves_on_are_not_disagreements():
-    assert drawn(partial(OnTheEdge, goal=1, ends=True)).reward.unique().tolist() == [-1, 0]
+    assert outcomes(drawn(partial(OnTheEdge, goal=0.5), ends_at_reward=0))[0, 0.5] == (-1, 0.9)
     rows = drawn(partial(Moving, goal=1))
     kept = rows.vector[:, 1] == rows.next_vector[:, 1]  # only a relabelled goal stays put
     assert outcomes(rows.select(kept.nonzero()[:, 0]))[0, 2] == (-1, 0.9)

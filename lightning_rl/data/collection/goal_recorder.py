@@ -51,7 +51,7 @@ class GoalRecorder(Recorder):
             # The env may have judged by the goal that it showed before the step, and before rounding to float32.
             readings = [(achieved, earlier)]
             if rules.columns.leaf.space.dtype.kind == "f":
-                away = ROUNDING * np.maximum(abs(achieved), abs(desired)) * np.where(achieved < desired, -1, 1)
+                away = ROUNDING * np.maximum(abs(achieved), abs(desired)) * np.sign(achieved - desired)
                 readings += [(achieved + away, desired), (achieved - away, desired)]
             rewards, endings = zip(*(rules.judge(*reading) for reading in readings), strict=True)
             expected = reward.clip(np.min([expected, *rewards], axis=0), np.max([expected, *rewards], axis=0))
