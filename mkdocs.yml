@@ -25,6 +25,7 @@ nav:
       - offline.md
       - assess.md
       - fine-tuning.md
+      - goals.md
       - pixels.md
       - export.md
       - recording.md

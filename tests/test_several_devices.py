@@ -60,6 +60,8 @@ def runs(tmp_path_factory):
     for name in RESUMED:
         commands[f"{name}/broken"] = fit_command(name, f"{name}/broken", "--trainer.strategy=ddp")
         commands[f"{name}/resumed"] = ["fit", "--resume", f"{name}/broken"]
+    goals = ["--model.hindsight=4", "--data.env=lightning_rl/BitFlipping-v0"]
+    commands["goals"] = fit_command("DQN", "goals", *goals)
     commands["training"] = fit_command("PPO", "training", "--stop_reward=-100", "--window=12")
     commands["evaluation"] = fit_command("PPO", "evaluation", "--stop_reward=-100", "--best_by=evaluation")
     (folder / "commands.json").write_text(json.dumps(commands))
@@ -80,6 +82,12 @@ def test_ranks_end_with_the_same_weights_and_normalisers(runs, algorithm):
     assert statuses(runs, f"{algorithm}/whole") == [0, 0]
     assert summary(runs / algorithm / "whole")["updates"] > 0
     assert_same_weights(*(torch.load(runs / algorithm / "whole" / f"rank_{rank}.pt") for rank in (0, 1)))
+
+
+def test_ranks_that_relabel_goals_end_alike(runs):
+    assert statuses(runs, "goals") == [0, 0]
+    assert summary(runs / "goals")["updates"] > 0
+    assert_same_weights(*(torch.load(runs / "goals" / f"rank_{rank}.pt") for rank in (0, 1)))
 
 
 @pytest.mark.parametrize("algorithm", ONLINE)

@@ -20,6 +20,7 @@ class Case:
     vectorized: bool = False  # the envs are one batched env
     memory: int | None = None  # the width of the actor's and the critic's recurrent cell
     targets: dict[str, float | None] = field(default_factory=dict)  # times each peer; None only reports the ratio
+    hindsight: int = 0  # relabelled goals for each real one
 
     @property
     def on_policy(self) -> bool:

@@ -30,6 +30,7 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
         settings |= {"rollout_steps": case.cycle, "passes": case.updates}
     elif case.env != "dataset":
         settings |= {"update_every": case.cycle, "updates": case.updates, "warmup_steps": WARMUP, "buffer_size": 50_000}
+        settings["hindsight"] = case.hindsight
     if case.algorithm == "DQN":
         settings |= {"double_q": False, "epsilon": 0.05}  # the peers' DQN is not double
     if case.env == "frames":

@@ -53,6 +53,9 @@ def _train_baselines(algorithm: Any, case: Case, device: str, turns: Turns) -> N
     policy = "CnnPolicy" if case.env == "frames" else "MlpPolicy"
     if case.memory:
         policy, options["policy_kwargs"]["lstm_hidden_size"] = "MlpLstmPolicy", case.memory
+    if case.hindsight:
+        policy, options["replay_buffer_class"] = "MultiInputPolicy", import_module("stable_baselines3").HerReplayBuffer
+        options["replay_buffer_kwargs"] = {"n_sampled_goal": case.hindsight}
     algorithm(policy, envs, device=device, seed=0, **options).learn(case.budget, Clock())
 
 

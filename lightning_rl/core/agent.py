@@ -349,10 +349,13 @@ class Agent(Model):
             torch.set_flush_denormal(False)
         if fresh is not None and self.normalize_obs and not kept.fixes_observations:
             # Only now, so that an on-policy update sees each observation as the actor did.
-            self.preprocessor.observe(self.ranks.join(fresh.vector))
+            self.preprocessor.observe(self.ranks.join(self._vectors_to_observe(fresh)))
         self.schedules.move_to(self.progress)
         self.optimizer_set.follow(self.schedules.values)
         self.acting.catch_up(after_updates=True)
+
+    def _vectors_to_observe(self, fresh: Rows) -> Tensor:
+        return fresh.vector
 
     def _catch_up(self, *, modes: bool = True) -> None:
         """With whatever callbacks did to the agent."""

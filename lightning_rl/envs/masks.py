@@ -32,7 +32,7 @@ class Forbidden(EnvFailure):
 def forbidden(action: Any) -> Forbidden:
     return Forbidden(
         f"was about to be sent {action}, which its action mask forbids,",
-        f"A hand-written policy gets the mask if it takes an argument {MASK}, and an algorithm from observations.allowed",
+        f"A hand-written policy gets the mask if it takes an argument {MASK}, an algorithm by observations.allowed",
     )
 
 

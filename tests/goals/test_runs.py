@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import gymnasium as gym
 import pandas as pd
 import pytest
 import torch
@@ -16,10 +17,21 @@ BITS = "lightning_rl/BitFlipping-v0"
 CONTINUOUS = {"env": Numbered, "env_kwargs": {"continuous": True}}
 
 
+class NotTwice(gym.Wrapper):
+    """Forbids flipping the same bit back."""
+
+    def reset(self, **arguments):
+        return self.env.reset(**arguments)[0], {"action_mask": [True] * 4}
+
+    def step(self, action):
+        return *self.env.step(action)[:4], {"action_mask": [bit != action for bit in range(4)]}
+
+
 @pytest.mark.parametrize(
     ("kind", "data"),
     [
         (DQN, {"env": BITS, "env_kwargs": {"bits": 4}}),
+        (DQN, {"env": BITS, "env_kwargs": {"bits": 4}, "wrappers": [NotTwice], "action_masks": True}),
         (DQN, {"env": batch_of, "vectorized": True}),
         *((kind, CONTINUOUS) for kind in (DDPG, TD3, SAC)),
     ],

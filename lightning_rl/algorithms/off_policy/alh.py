@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.ddpg import DDPG, ActorCritic
+from lightning_rl.algorithms.off_policy.hindsight import HINDSIGHT_SETTINGS
 from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.algorithms.remembering import MEMORY_SETTINGS
 from lightning_rl.core.acting import Mode
@@ -38,8 +39,11 @@ class WithHypothesis(ActorCritic):
     """Gives the actor and the critics a code h, which summarises rows x = [s, a, r], beside the state."""
 
     takes_images = False
-    # h is its memory, and takes the room that correlated noise needs, and a row holds one step's reward.
-    dropped_settings: ClassVar[tuple[str, ...]] = ("encoder", "noise_correlation", "n_step", *MEMORY_SETTINGS)
+    # h is its memory, and takes the room that correlated noise needs. A row holds one step's real reward.
+    dropped_settings: ClassVar[tuple[str, ...]] = (
+        *("encoder", "noise_correlation", "n_step"),
+        *(*MEMORY_SETTINGS, *HINDSIGHT_SETTINGS),
+    )
 
     lr: Schedule = 3e-4
     batch_size: Annotated[Count, Field(ge=3, le=2**14)] = 256

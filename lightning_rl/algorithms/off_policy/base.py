@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from lightning_rl.core.agent import Agent
+from lightning_rl.algorithms.off_policy.hindsight import WithHindsight
 from lightning_rl.data.batches import TRANSITION_COLUMNS
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.mixed_log import MixedLog
@@ -23,7 +23,7 @@ from lightning_rl.utils.system_memory import require_memory
 CYCLE_UPDATES = 50
 
 
-class OffPolicyAgent(Agent):
+class OffPolicyAgent(WithHindsight):
     """Define `build`, `act` and `update`, which is given `Transitions` drawn uniformly from replay."""
 
     batch_size: Count = 256
@@ -67,12 +67,13 @@ class OffPolicyAgent(Agent):
             self.make_collector(data),
             self.make_sampler(),
         )
-        steps = length * data.num_envs
+        steps, sampler = length * data.num_envs, self._with_hindsight(sampler, collector)
+        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *sampler.stored_columns)
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
         buffer = ReplayBuffer(
             self.buffer_size,
-            {name: collector.columns[name] for name in (*TRANSITION_COLUMNS, *self.extra_columns())},
+            {name: collector.columns[name] for name in names},
             self.observations.images,
             envs=data.num_envs,
             linked=sampler.follows_episodes,

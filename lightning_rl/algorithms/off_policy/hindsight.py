@@ -15,6 +15,7 @@ from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.goal_recorder import GoalRecorder
 from lightning_rl.data.replay.hindsight import Hindsight
 from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.replay.windows import WindowSampler
 from lightning_rl.envs.goals import GoalRules
 from lightning_rl.envs.spaces.goals import GoalColumns
 from lightning_rl.utils.errors import InputError
@@ -48,6 +49,8 @@ class WithHindsight(Agent):
         )
         if not ratio:
             return sampler
+        if isinstance(sampler, WindowSampler):
+            raise InputError("hindsight cannot be combined with recurrent: the memory would have read another goal.")
         if type(sampler).sample is not Sampler.sample:
             raise InputError(
                 f"hindsight cannot relabel the rows of {type(sampler).__name__}, which overrides `sample`. "

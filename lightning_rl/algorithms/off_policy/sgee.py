@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from lightning_rl.algorithms.off_policy.hindsight import HINDSIGHT_SETTINGS
 from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.algorithms.remembering import MEMORY_SETTINGS
 from lightning_rl.data.batches import Rows, Transitions
@@ -21,7 +22,7 @@ class SGEE(TD3):
     """After an episode, often keeps only its better steps, then makes a fixed number of updates."""
 
     runs_on_several_devices = False  # each device would update when its own episodes end
-    dropped_settings = ("n_step", *MEMORY_SETTINGS)  # the filter leaves gaps between steps
+    dropped_settings = ("n_step", *MEMORY_SETTINGS, *HINDSIGHT_SETTINGS)  # the filter leaves gaps between steps
 
     hidden: Widths = (400, 300)
     batch_size: Count = 100

@@ -54,7 +54,7 @@ class Collector:
         noted: dict[str, Column] | None = None,
     ) -> None:
         self.group, self.count, self.observations, self.gamma = group, group.count, observations, gamma
-        self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
+        self.recorders: dict[str, Recorder] = {}
         self.noted = noted or {}
         self._stepped = {
             **self.noted,
@@ -66,13 +66,17 @@ class Collector:
         self.columns = self._stepped | {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
         del self.columns["terminated"]  # `discount` says it
         for recorder in recorders:
-            self.columns |= recorder.columns
+            self.add_recorder(recorder)
         self.envs: EnvBatch | None = None
         self._is_open = self._is_sound = False  # `open` has run; no step or reset has failed
         self._seed, self._lost = 0, np.ones(self.count, bool)
         self.waiting: list[Request] = []  # for the envs to exist
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
+
+    def add_recorder(self, recorder: Recorder) -> None:
+        self.recorders[type(recorder).__name__] = recorder
+        self.columns |= recorder.columns
 
     def open(self, policy: Actor, progress: Progress, ranks: Ranks) -> torch.Tensor:
         """Make the envs and bring them to where the run stopped. Returns the mask of those that begin anew instead."""

@@ -30,6 +30,7 @@ class Mixed(Sampler):
         if logged == count:
             return theirs
         ours = self.sampler.sample(source, count - logged, random)
+        ours = ours.only(name for name in ours if name not in self.sampler.stored_columns)
         if lacking := sorted(ours.keys() - theirs.keys()):
             raise InputError(f"{type(self.sampler).__name__} adds the columns {lacking}, which a dataset lacks.")
         rows = Rows({name: torch.cat([theirs[name].to(column.device), column]) for name, column in ours.items()})

@@ -31,6 +31,7 @@ class Sampler:
 
     follows_episodes = False  # whether replay must link each row to its successor
     follows_episodes_back = False  # and to its predecessor
+    stored_columns: tuple[str, ...] = ()  # collected ones that replay must hold for it, and that batches need not
 
     def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
         return self.assemble(source, self.choose(source, count, random))
