@@ -3,27 +3,24 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 
+from lightning_rl.callbacks.growing_tables import GrowingTables
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.tables import is_listed
-from lightning_rl.utils.errors import RunError
 from lightning_rl.utils.files import set_aside
 from lightning_rl.utils.growing_files import GrowingFile
 
 
-class InfoTables(Callback):
+class InfoTables(GrowingTables):
     """The run's two tables again, with a column for each logged key. Those keep their three, which programs rely on."""
-
-    _tables: Sequence[GrowingFile] = ()  # on the rank that writes, while it trains
 
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         run, progress = pl_module.run, pl_module.progress
@@ -39,32 +36,11 @@ class InfoTables(Callback):
             _taken_up(paths.evaluations_info, source.evaluations_info, [*EVALUATION_COLUMNS, *names], progress.steps),
         )
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
-        self._append_episodes(pl_module)
-
     def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
         evaluations = pl_module.progress.evaluations
         if self._tables and len(evaluations) > self._evaluations:
             self._tables[1].append(_lines([[*evaluations[-1], *(outputs.get(f"eval/{key}") for key in self._keys)]]))
             self._evaluations = len(evaluations)
-
-    def on_save_checkpoint(self, trainer: Trainer, pl_module: AgentView, checkpoint: dict[str, Any]) -> None:
-        self._append_episodes(pl_module)
-        self._flush(sync=True)
-
-    def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
-        self._flush()
-
-    def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
-        with suppress(RunError):  # the disk may be the cause
-            self._flush()
-
-    def teardown(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
-        self._tables = ()
-
-    def _flush(self, *, sync: bool = False) -> None:
-        for table in self._tables:
-            table.flush(sync=sync)
 
     def _append_episodes(self, agent: AgentView) -> None:
         episodes = agent.progress.episodes
