@@ -1,6 +1,6 @@
 """The CPU time of `compare` against a plain loop that plays the same CartPole episodes with the same three policies.
 
-python -m benchmarks.comparing [--episodes 1000]
+python -m benchmarks.comparing [--episodes 1000] [--turns 3]
 """
 
 import argparse
@@ -43,31 +43,33 @@ def plain_loop(policies: list[Any], episodes: int) -> list[float]:
     return means
 
 
-def measure(title: str, policies: list[Any], episodes: int, out: Path) -> None:
+def measure(title: str, policies: list[Any], episodes: int, turns: int, out: Path) -> None:
+    """The two take turns, as a machine's speed drifts."""
     compare, data = lightning_rl.compare, lightning_rl.EnvData(ENV)  # imports are not timed
-    start = time.process_time()
-    means = plain_loop(policies, episodes)
-    middle = time.process_time()
-    returns = compare(policies, out, data=data, episodes=episodes, seed=0).returns
-    plain, ours = middle - start, time.process_time() - middle
+    ratios = []
+    for _ in range(turns):
+        start = time.process_time()
+        means = plain_loop(policies, episodes)
+        middle = time.process_time()
+        returns = compare(policies, out, data=data, episodes=episodes, seed=0).returns
+        ratios.append((time.process_time() - middle) / (middle - start))
     for mean, (name, each) in zip(means, returns.items(), strict=True):
         assert name == "random" or np.isclose(mean, each.mean()), name
-    lengths = ", ".join(f"{mean:.0f}" for mean in means)
-    print(
-        f"{title} (mean lengths {lengths}): loop {plain:.1f} s, compare {ours:.1f} s, {ours / plain:.2f} times",
-        flush=True,
-    )
+    lengths, listed = ", ".join(f"{mean:.0f}" for mean in means), ", ".join(f"{ratio:.2f}" for ratio in ratios)
+    print(f"{title} (mean lengths {lengths}): {np.median(ratios):.2f} times, the median of {listed}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=1000)
-    episodes = parser.parse_args().episodes
+    parser.add_argument("--turns", type=int, default=3)
+    options = parser.parse_args()
+    sizes = options.episodes, options.turns
     with tempfile.TemporaryDirectory() as folder:
         run, out = str(Path(folder, "run")), Path(folder, "comparison")
         run_command(["fit", "--config", "ppo/cartpole", "--data.steps", "2000", "--out", run])
-        measure("Two rules and random", [balance, lean, "random"], episodes, out)
-        measure("A barely trained run, a rule and random", [run, lean, "random"], episodes, out)
+        measure("Two rules and random", [balance, lean, "random"], *sizes, out)
+        measure("A barely trained run, a rule and random", [run, lean, "random"], *sizes, out)
 
 
 if __name__ == "__main__":
