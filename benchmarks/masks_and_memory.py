@@ -19,11 +19,12 @@ from lightning_rl.experiments.policies import play_episodes
 from lightning_rl.experiments.saved_runs import saved_env
 from lightning_rl.runs.folder import RunPaths
 
-NO_MASKS, NO_MEMORY = ["--data.action_masks=false"], ["--model.recurrent=null", "--model.recurrent_steps=32"]
+NO_MASKS, NO_MEMORY = ("--data.action_masks=false",), ("--model.recurrent=null", "--model.recurrent_steps=32")
+NO_WINDOWS = (*NO_MEMORY, "--model.recurrent_burn_in=8")
 CONTROLS = {
     **dict.fromkeys(("ppo/taxi", "dqn/taxi"), NO_MASKS),
-    **dict.fromkeys(("ppo/cartpole_memory", "dqn/cartpole_memory", "ppo/pendulum_memory"), NO_MEMORY),
-    **dict.fromkeys(("sac/pendulum_memory", "ppo/repeat_previous"), NO_MEMORY),
+    **dict.fromkeys(("ppo/cartpole_memory", "ppo/pendulum_memory", "ppo/repeat_previous"), NO_MEMORY),
+    **dict.fromkeys(("dqn/cartpole_memory", "sac/pendulum_memory"), NO_WINDOWS),
 }
 EPISODES, FIRST_SEED = 50, 10**6
 
@@ -44,7 +45,7 @@ def main() -> None:
     print("| Config | Median | Each seed |\n|---|---|---|")
     for config in arguments.configs:
         folder = arguments.out / (config + "_control" * arguments.control)
-        chosen = options + CONTROLS[config] * arguments.control
+        chosen = [*options, *CONTROLS[config] * arguments.control]
         scores = [last_score(config, seed, folder / f"seed_{seed}", chosen) for seed in arguments.seeds]
         each = ", ".join(f"{score:.2f}" for score in scores)
         print(f"| `{config}` | {statistics.median(scores):.2f} | {each} |", flush=True)
