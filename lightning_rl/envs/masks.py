@@ -32,7 +32,7 @@ class Forbidden(EnvFailure):
 def forbidden(action: Any) -> Forbidden:
     return Forbidden(
         f"was about to be sent {action}, which its action mask forbids,",
-        f"A hand-written policy gets the mask if it takes an argument {MASK}, and an algorithm from observations.allowed",
+        f"A hand-written policy gets the mask if it takes an argument {MASK}, an algorithm from observations.allowed",
     )
 
 
@@ -57,6 +57,12 @@ def read_mask(reader: MaskReader, given: Any, batch: tuple[int, ...] = ()) -> Ar
         return reader.read(given, batch)
     except BadMask as fault:
         raise EnvFailure(f"gave {fault}") from fault
+
+
+def _share_of(env: int, merged: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Gymnasium merges the envs' dicts key by key, and tells under `_key` which envs gave one."""
+    own = {key: part for key, part in merged.items() if f"_{key}" in merged and merged[f"_{key}"][env]}
+    return {key: _share_of(env, part) if isinstance(part, Mapping) else part[env] for key, part in own.items()} or None
 
 
 class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -154,6 +160,8 @@ class BatchActionMasks(VectorWrapper):
         return self._read(given)
 
     def _read(self, given: Any) -> Array:
+        if isinstance(given, Mapping) and any(f"_{key}" in given for key in given):
+            given = np.fromiter((_share_of(env, given) for env in range(self.num_envs)), object)
         if isinstance(given, np.ndarray) and given.dtype == object:  # Gymnasium's way with one object for each env
             nothing = np.zeros(self._reader.size, bool)
             return np.stack([nothing if each is None else read_mask(self._reader, each) for each in given])

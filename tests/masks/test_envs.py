@@ -8,7 +8,9 @@ from gymnasium import spaces
 from torch import nn
 
 from lightning_rl import DAC, DQN, PPO, SAC, TRPO, EnvData, InputError, OptionCritic, RunError, load
-from tests.helpers import assert_same_run, fit, tiny
+from lightning_rl.envs.spaces.mask_reading import BadMask, MaskReader
+from lightning_rl.envs.spaces.nested_actions import actions_of
+from tests.helpers import assert_same_run, assert_same_weights, fit, tiny
 from tests.masks.envs import ACTIONS, Gated, TorchGated, gated_batch
 from tests.test_contract import break_move_and_resume
 
@@ -50,6 +52,31 @@ def test_a_batch_stores_the_rows_that_single_envs_do(source, mode):
     assert single.action.equal(batched.action)
     assert (single.next_vector[single.discount == 0, 2:] == 1).all()  # the env's own was empty
     assert single.next_vector.equal(batched.next_vector) != (source == "method" and mode == "SameStep")
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_dict_masks_that_gymnasium_has_merged(mode):
+    def by_part(mask, _):
+        return {"machine": mask, "speed": None}
+
+    def weights(spoil):
+        env = partial(gated_batch, mode=mode, actions="Dict", spoil=spoil)
+        return fit(tiny(PPO, passes=1), data_for(env, vectorized=True)).state_dict()
+
+    assert_same_weights(weights(by_part), weights(None))
+
+
+def test_a_tuple_of_rows_is_not_read_as_columns():
+    rows = np.roll(np.eye(4, dtype=bool), 1, axis=1)
+    assert (MaskReader(actions_of(ACTIONS["Discrete"])).read(tuple(rows), (4,)) == rows).all()
+    with pytest.raises(BadMask, match="one row for each of 4"):
+        MaskReader(actions_of(ACTIONS["MultiBinary"])).read(tuple(rows), (4,))
+
+
+@pytest.mark.parametrize("actions", [ACTIONS["MultiDiscrete"], spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)])])
+def test_parts_in_the_wrong_order_are_refused(actions):
+    with pytest.raises(BadMask, match=r"parts have lengths \[3, 2\]"):
+        MaskReader(actions_of(actions)).read(([1, 0, 1], [0, 1]))
 
 
 @pytest.mark.parametrize("warmup_action", ["uniform", "zero", "policy"])

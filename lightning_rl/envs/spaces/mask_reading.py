@@ -37,18 +37,29 @@ class MaskReader:
     def read(self, given: Any, batch: tuple[int, ...] = ()) -> Array:
         """A copy, [*batch, size]. It may come flat, or in parts as Gymnasium's `sample` takes them."""
         is_flat = type(given) is np.ndarray and given.shape == (*batch, self.size) and given.dtype.kind in "biuf"
-        try:
-            mask = given if is_flat else _joined(given, self.actions.space, batch)
-        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
-            raise BadMask(f"the action mask {brief(given)}, which does not fit {self.actions.space},") from error
-        if mask.shape[-1] != self.size:
-            raise BadMask(
-                f"an action mask of length {mask.shape[-1]}, where {self.actions.space} needs {self.size} values,"
-            )
+        mask = given if is_flat else self._joined(given, batch)
         allowed, count = mask == 1, library_of(mask).count_nonzero
         if getattr(mask, "is_cpu", True) and count(allowed) != count(mask):
             raise BadMask(f"the action mask {brief(given)}, whose values must be true and false, or 1 and 0,")
         return allowed
+
+    def _joined(self, given: Any, batch: tuple[int, ...]) -> Array:
+        space = self.actions.space
+        if isinstance(given, tuple) and isinstance(space, spaces.Discrete):  # rows, as a vector env's `call` gives
+            given = list(given)
+        try:
+            parts = _parts(given, space, batch)
+        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+            rows = f" with one row for each of {batch[0]}" if batch else ""
+            raise BadMask(f"the action mask {brief(given)}, which does not fit {space}{rows},") from error
+        lengths = [part.shape[-1] for part in parts]
+        if sum(lengths) != self.size:
+            raise BadMask(f"an action mask of length {sum(lengths)}, where {space} needs {self.size} values,")
+        if set(accumulate(lengths)) - {span.stop for span in self.spans}:
+            raise BadMask(f"an action mask whose parts have lengths {lengths}, which do not fit {space},")
+        place = next(filter(None, map(place_of, parts)), None)
+        parts = [to_place(part, place) for part in parts]
+        return library_of(parts[0]).concatenate(parts, axis=-1)
 
     def is_empty(self, mask: Array) -> Array:
         """Whether some choice has no allowed value."""
@@ -86,30 +97,31 @@ class MaskedPacking:
         return np.concatenate([vector, mask.reshape(len(vector), -1)], axis=1), pixels, batched
 
 
-def _joined(given: Any, space: Space[Any], batch: tuple[int, ...]) -> Array:
-    if isinstance(given, Mapping) or (isinstance(given, tuple | list) and _has_parts(given, batch)):
-        if isinstance(space, spaces.Dict | spaces.Tuple):
-            keys: Any = list(space) if isinstance(space, spaces.Dict) else range(len(space))
-            by_key = given if isinstance(given, Mapping) else dict(zip(keys, given, strict=True))
-            counts = {key: sum(actions_of(space[key]).choices) for key in keys}
-            if by_key.keys() - counts.keys():
-                raise KeyError(by_key)
-            parts = [
-                np.ones((*batch, count), bool) if by_key.get(key) is None else _joined(by_key[key], space[key], batch)
-                for key, count in counts.items()
-                if count
-            ]
-        else:
-            parts = [_joined(part, space, batch) for part in given]
-        place = next(filter(None, map(place_of, parts)), None)
-        parts = [to_place(part, place) for part in parts]
-        return library_of(parts[0]).concatenate(parts, axis=-1)
-    mask = given if isinstance(given, Tensor) and batch else to_place(given, None)
-    if tuple(mask.shape[: len(batch)]) != batch or (isinstance(mask, np.ndarray) and mask.dtype.kind not in "biuf"):
-        raise ValueError(mask)
-    return mask.reshape(*batch, -1)
+def _parts(given: Any, space: Space[Any], batch: tuple[int, ...]) -> list[Array]:
+    """Each is [*batch, its length]."""
+    if not (isinstance(given, Mapping) or _has_parts(given, space, batch)):
+        mask = given if isinstance(given, Tensor) and batch else to_place(given, None)
+        is_numbers = isinstance(mask, Tensor) or mask.dtype.kind in "biuf"
+        if not is_numbers or mask.ndim == len(batch) or tuple(mask.shape[: len(batch)]) != batch:
+            raise ValueError(mask)
+        return [mask.reshape(*batch, -1)]
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return [each for part in given for each in _parts(part, space, batch)]
+    keys: Any = list(space) if isinstance(space, spaces.Dict) else range(len(space))
+    by_key = given if isinstance(given, Mapping) else dict(zip(keys, given, strict=True))
+    if by_key.keys() - set(keys):
+        raise KeyError(by_key)
+    parts: list[Array] = []
+    for key in keys:
+        if count := sum(actions_of(space[key]).choices):
+            part = by_key.get(key)
+            parts += [np.ones((*batch, count), bool)] if part is None else _parts(part, space[key], batch)
+    return parts
 
 
-def _has_parts(given: Any, batch: tuple[int, ...]) -> bool:
+def _has_parts(given: Any, space: Space[Any], batch: tuple[int, ...]) -> bool:
     """In a batch a list holds rows, and only a tuple holds parts."""
-    return (isinstance(given, tuple) or not batch) and not all(map(np.isscalar, given))
+    if batch:
+        return isinstance(given, tuple)
+    is_listed = isinstance(given, tuple | list) and not isinstance(space, spaces.Discrete)
+    return is_listed and not all(map(np.isscalar, given))
