@@ -2,6 +2,7 @@
 
 import csv
 
+import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
@@ -59,6 +60,16 @@ def test_a_recording_keeps_its_masks_for_cql_and_for_mixing(tmp_path):
         agent = fit(tiny(CQL), OfflineData(log, steps=100, env=given, action_masks=True, eval_episodes=2))
         assert agent.policy()(np.zeros(2), action_mask=[0, 1, 0, 0]) == 3
     assert fit(tiny(DQN), EnvData(env, steps=40, dataset=log, action_masks=True, eval_episodes=1)).progress.updates
+
+
+@pytest.mark.parametrize("env", [None, "Taxi-v4"])
+def test_a_recording_of_discrete_observations_keeps_them_apart_from_its_masks(env, tmp_path):
+    data = "--data.env", "Taxi-v4", "--data.action_masks", "true"
+    succeed("record", "--random", *data, "--steps", 20, "--out", tmp_path / "log")
+    rows = OfflineData(tmp_path / "log", env=env, action_masks=True).split(0.9)[0].gather(np.arange(10))
+    taxi = gym.make("Taxi-v4").unwrapped
+    for state, *mask in rows.vector.long().tolist() + rows.next_vector.long().tolist():
+        assert mask == taxi.action_mask(state).tolist()
 
 
 def table(path, rows):

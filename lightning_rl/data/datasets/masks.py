@@ -41,7 +41,17 @@ def masked(dataset: Dataset) -> Dataset:
             f"action_masks is on, but the dataset's observations have no part {MASK}. "
             "`record` keeps it for an env with action_masks."
         )
-    return dataset.observed_as(Masked(space, int(np.prod(space[MASK].shape or 1))))
+    own = Observations(space)
+    is_mask = np.concatenate([np.full(leaf.size, leaf.path[0] == MASK) for leaf in own.vector_leaves])
+
+    def with_mask_last(observations: np.ndarray) -> np.ndarray:  # a plain Dict has its discrete parts there
+        vector, pixels = packed(observations, own)
+        return records_of(vector.take(is_mask.argsort(kind="stable"), axis=1), pixels)
+
+    observations = with_mask_last(dataset.observations)
+    successors = with_mask_last(dataset.successors) if dataset.lists_successors else observations
+    space = Masked(space, int(is_mask.sum()))
+    return replace(dataset, observations=observations, successors=successors, observation_space=space)
 
 
 def settle_masks(dataset: Dataset, actions: Space) -> None:
