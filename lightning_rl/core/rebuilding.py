@@ -116,6 +116,6 @@ def fitted_weights(agent: nn.Module, weights: dict[str, Tensor]) -> dict[str, Te
             raise InputError(
                 f"The checkpoint's networks differ from this agent's: {key} is {saved.get(key, 'absent')} there and "
                 f"{wanted.get(key, 'absent')} here. Use the same algorithm, `hidden`, `critic_hidden`, `layer_norm`, "
-                "`encoder`, `extractor` and normalisers."
+                "`encoder`, `extractor`, `recurrent` and normalisers."
             )
     return weights

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -66,6 +67,12 @@ class RulePolicy:
         first = int(self.space.start) if isinstance(self.space, Discrete) else 0
         self._choices = range(first, first + actions.choices[0]) if isinstance(self.space, Discrete) else range(0)
         self._is_array = observations.is_flat and not observations.choices and not rule.takes_mask
+        if rule.takes_mask and not observations.mask_size:
+            warnings.warn(
+                f"The policy {rule.name} takes an {MASK}, but is told that everything is allowed. "
+                "To give it the env's masks, set action_masks=True (--data.action_masks true).",
+                stacklevel=2,
+            )
 
     def __call__(self, obs: Any, reward: object = None, env: int = 0) -> Any:
         decide = self._playing.get(env)

@@ -59,6 +59,8 @@ class OfflineData(RunData):
         # so that a run resumes alike wherever that env is or is not installed.
         self._env_is_recorded = False
         self._expects_choices = False
+        if self.action_masks:
+            self.expect_choices()
 
     def expect_choices(self) -> None:
         """For an algorithm that has no other actions: numbers are then choices, unless a setting says otherwise."""

@@ -54,7 +54,8 @@ class EnvCheck:
 
     def run(self) -> Findings:
         steps: list[Callable[[], None]] = [self._read_spaces, self.data.require_usable, self._play, self._repeat]
-        for step in steps if self.data.is_batched else [*steps, self._ask_gymnasium]:
+        # Gymnasium's checker takes one env, and would send it forbidden actions.
+        for step in steps if self.data.is_batched or self.data.action_masks else [*steps, self._ask_gymnasium]:
             with self.findings.noting():
                 step()
             if self.findings.faults:
@@ -113,7 +114,7 @@ class EnvCheck:
 
     def _ask_gymnasium(self) -> None:
         """Training's own checks have passed by now, so what it finds would trouble only other libraries."""
-        with closing(replace(self.data.recipe, wrappers=(), action_masks=False).make()) as env:
+        with closing(replace(self.data.recipe, wrappers=()).make()) as env:
             try:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT})")

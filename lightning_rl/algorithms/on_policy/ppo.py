@@ -68,7 +68,8 @@ class PPO(RecurrentRollouts):
         return self.make_mlp(inputs, 1, self.activation, **self.critic_shape).orthogonal(1.0)
 
     def distribution(self, features: Tensor) -> Distribution:
-        return self.head(self.actor(features), self.observations.allowed(features))
+        outputs, allowed = self.actor(features), self.observations.allowed(features)
+        return self.head(outputs) if allowed is None else self.head(outputs, allowed)  # a variant's may take no mask
 
     def value(self, features: Tensor) -> Tensor:
         return self.critic(features).squeeze(-1).float()

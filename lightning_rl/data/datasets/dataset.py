@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from lightning_rl.data.datasets.blocks import blocks
 from lightning_rl.data.datasets.nested import is_nested, layout, repacked
 from lightning_rl.envs.spaces.actions import Choices
+from lightning_rl.envs.spaces.masked import WRAPPED, Masked
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 
@@ -123,12 +124,14 @@ class Dataset:
         own = self.observation_space
         if not (is_nested(own) or is_nested(space)):
             return self
+        names = self.observation_names
+        named = Dict([(name, Box(-np.inf, np.inf, ())) for name in names])
         if own is None:
-            shape, names = self.observations.shape[1:], self.observation_names
-            named = Dict([(name, Box(-np.inf, np.inf, ())) for name in names])
-            own = named if shape == (len(names),) else self.infer_spaces()[0]
+            own = named if self.observations.shape[1:] == (len(names),) else self.infer_spaces()[0]
+        elif isinstance(own, Masked) and own.own.shape == (len(names),) and isinstance(space, Masked):
+            own = own if WRAPPED in space.spaces else Masked(named, own.size)
         ours, wanted = Observations(own), Observations(space)
-        if layout(ours) == layout(wanted):
+        if layout(ours) == layout(wanted) and not (ours.choices and ours.mask_size != wanted.mask_size):
             return replace(self, observation_space=space)
         observations = repacked(self.observations, ours, wanted)
         successors = observations if self.successors is self.observations else repacked(self.successors, ours, wanted)

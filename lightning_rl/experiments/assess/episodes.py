@@ -32,7 +32,9 @@ class LoggedEpisodes:
         self.rows, self.choices = rows, rows.actions.choices
         observations = rows.observations
         low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
-        self._preprocessor = Preprocessor(low, high, observations.choices, normalize=False)
+        self._preprocessor = Preprocessor(
+            low, high, observations.choices, normalize=False, mask_size=observations.mask_size
+        )
         require_memory(16 * len(rows) * self._preprocessor.size, "Assessing this log", "Use --data.subsample.")
         parts = [(self._states(block), block.action, block.reward, block.discount) for block in rows.blocks(BLOCK)]
         self.states, actions, self.rewards, self.discounts = map(torch.cat, zip(*parts, strict=True))
