@@ -20,6 +20,7 @@ nav:
       - masks.md
       - memory.md
       - scheduling.md
+      - several-agents.md
       - networks.md
       - own-algorithm.md
       - offline.md
@@ -47,6 +48,7 @@ nav:
       - algorithms/sgee.md
       - algorithms/alh.md
       - algorithms/ppo.md
+      - algorithms/mappo.md
       - algorithms/trpo.md
       - algorithms/npg.md
       - algorithms/option-critic.md

@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.score_parts.commands import make_parser, report, train
 from benchmarks.score_parts.published import PUBLISHED
-from lightning_rl import EnvData, load
+from lightning_rl import EnvData, MultiAgentData, load
 from lightning_rl.configs import shipped_configs
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.runs.summary import read_summary
@@ -23,7 +23,7 @@ from lightning_rl.utils.errors import suggest
 from lightning_rl.utils.files import write_text
 
 EPISODES = 20
-ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs", "vectorized")
+ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs", "vectorized", "agent_ids")
 
 
 def score(run: Path) -> dict[str, float] | None:
@@ -33,7 +33,8 @@ def score(run: Path) -> dict[str, float] | None:
         settings, agent = read_yaml(run / "config.yaml")["data"]["init_args"], load(run)
         if not (agent.has_policy and settings["env"]):
             return None
-        data = EnvData(**{name: settings[name] for name in ENV_SETTINGS if name in settings})
+        kind = MultiAgentData if "agent_ids" in settings else EnvData
+        data = kind(**{name: settings[name] for name in ENV_SETTINGS if name in settings})
         data.test_plan = PlayPlan(EPISODES)
         write_text(result, json.dumps(agent.evaluator.test(data) | {"steps": steps}))
     return json.loads(result.read_text())

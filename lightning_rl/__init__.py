@@ -15,13 +15,13 @@ __version__ = "0.1.0"
 
 ALGORITHMS = (
     *("DQN", "DDPG", "TD3", "SAC", "SGEE", "ALH", "ALHDDPG"),
-    *("PPO", "TRPO", "NPG", "OptionCritic", "DAC"),
+    *("PPO", "MAPPO", "TRPO", "NPG", "OptionCritic", "DAC"),
     *("BC", "TD3BC", "ReBRAC", "IQL", "TSRL", "ALHBC", "CQL", "TDM", "VAE"),
 )
 _NEED_TORCH = (
     *ALGORITHMS,
     *("Agent", "OffPolicyAgent", "OnPolicyAgent", "OfflineAgent"),
-    *("EnvData", "OfflineData", "Policy", "Rollout", "Transitions", "load"),
+    *("EnvData", "MultiAgentData", "OfflineData", "Policy", "Rollout", "Transitions", "load"),
 )
 __all__ = ["InputError", "LightningRLError", "RunError", "compare"]
 __all__ += _NEED_TORCH

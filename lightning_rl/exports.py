@@ -16,6 +16,7 @@ from lightning_rl.algorithms.offline.rebrac import ReBRAC
 from lightning_rl.algorithms.offline.td3bc import TD3BC
 from lightning_rl.algorithms.offline.tsrl import TSRL
 from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
+from lightning_rl.algorithms.on_policy.mappo import MAPPO
 from lightning_rl.algorithms.on_policy.npg import NPG
 from lightning_rl.algorithms.on_policy.ppo import PPO
 from lightning_rl.algorithms.on_policy.trpo import TRPO
@@ -27,4 +28,5 @@ from lightning_rl.core.agent import Agent, load
 from lightning_rl.core.policy import Policy
 from lightning_rl.data.batches import Rollout, Transitions
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.data.offline_data import OfflineData

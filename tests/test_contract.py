@@ -11,11 +11,13 @@ from gymnasium import spaces
 from lightning import Callback
 
 import lightning_rl
-from lightning_rl import EnvData, InputError, OfflineData, load
+from lightning_rl import MAPPO, EnvData, InputError, MultiAgentData, OfflineData, load
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.cli.option_help import describe_settings
 from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.data.batches import like
+from lightning_rl.envs.spaces.slot import Slot
+from tests.agents.envs import Twins
 from tests.helpers import assert_same_run, curves, fit, tiny
 from tests.toy_envs import Sampled
 
@@ -40,6 +42,15 @@ def is_offline(kind):
     return issubclass(kind, lightning_rl.OfflineAgent)
 
 
+def policy_of(agent, **options):
+    policy = agent.policy(**options)
+    return partial(policy, agent="A") if isinstance(agent, MAPPO) else policy
+
+
+def shown_to(kind, space):
+    return Slot(space, "AB", numbered=True, state_size=2) if kind is MAPPO else space
+
+
 def cases():
     """Each algorithm meets each of its observation and action spaces at least once."""
     for name, kind in KINDS.items():
@@ -47,12 +58,16 @@ def cases():
         if is_offline(kind):
             observed = ["stack"] if name == "VAE" else ["vector"]
         acted = kind.action_spaces[:1] if name == "VAE" else kind.action_spaces
+        if kind is MAPPO:  # its encoders and heads are PPO's
+            observed, acted = ["vector", "dict"], acted[:2]
         for index in range(max(len(observed), len(acted))):
             yield name, observed[index % len(observed)], acted[index % len(acted)]
 
 
 def data_for(kind, observations, actions):
     env = partial(Sampled, OBSERVATIONS[observations], ACTIONS[actions])
+    if kind is MAPPO:
+        return MultiAgentData(partial(Twins, env), steps=120, num_envs=2, eval_every=40, eval_episodes=1)
     if not is_offline(kind):
         return EnvData(env, steps=120, num_envs=2, eval_every=40, eval_episodes=1)
     OBSERVATIONS[observations].seed(0), ACTIONS[actions].seed(0)
@@ -141,13 +156,13 @@ def test_trains_resumes_exactly_loads_and_acts(name, observations, actions, tmp_
         with pytest.raises(InputError, match="has no policy"):
             loaded.policy()
         return
-    ours, theirs = agent.policy(seed=1), loaded.policy(seed=1)
+    ours, theirs = policy_of(agent, seed=1), policy_of(loaded, seed=1)
     for _ in range(3):
         obs = OBSERVATIONS[observations].sample()
         action = theirs(obs, reward=1.0)
         assert ACTIONS[actions].contains(action)
         assert np.array_equal(action, ours(obs, reward=1.0))
-    assert ACTIONS[actions].contains(load(resumed).policy(explore=True)(obs))
+    assert ACTIONS[actions].contains(policy_of(load(resumed), explore=True)(obs))
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -191,9 +206,9 @@ def test_the_recorded_graph_does_what_the_update_does(name):
 def test_acting_in_numpy_equals_acting_in_torch(name, observations, actions):
     torch.manual_seed(0)
     agent = tiny(KINDS[name], **({"options": 1} if "options" in KINDS[name].setting_types else {}))
-    agent.build_for(OBSERVATIONS[observations], ACTIONS[actions])
+    agent.build_for(shown_to(KINDS[name], OBSERVATIONS[observations]), ACTIONS[actions])
     policy = agent.eval().policy()
-    batch = [agent.observations.pack(OBSERVATIONS[observations].sample())[:2] for _ in range(5)]
+    batch = [agent.observations.pack(agent.observations.space.sample())[:2] for _ in range(5)]
     vector, pixels = map(np.concatenate, zip(*batch, strict=True))
     policy.memory, reward = np.zeros((5, agent.memory_size), np.float32), np.arange(5, dtype=np.float32)
     for _ in range(2):
@@ -224,7 +239,7 @@ def test_unusable_spaces_are_refused(name):
             tiny(kind).build_for(OBSERVATIONS["vector"], spaces.Box(-np.inf, np.inf, (1,)))
 
 
-@pytest.mark.parametrize("kind", [*KINDS.values(), EnvData, OfflineData])
+@pytest.mark.parametrize("kind", [*KINDS.values(), EnvData, MultiAgentData, OfflineData])
 def test_every_setting_is_described_and_survives_saving(kind):
     assert all(describe_settings(kind).values())
     assert kind(**json.loads(json.dumps(kind().settings))).settings == kind().settings

@@ -30,6 +30,7 @@ MIXED = spaces.Dict(
     switches=spaces.MultiBinary(2),
 )
 POLICIES = [kind for name in lightning_rl.ALGORITHMS if (kind := getattr(lightning_rl, name)).has_policy]
+POLICIES.remove(lightning_rl.MAPPO)  # its inputs differ, and agents/test_runs.py exports it
 
 
 @pytest.fixture(scope="module", autouse=True)

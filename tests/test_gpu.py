@@ -10,7 +10,16 @@ from examples.torch_pendulum import TorchPendulum
 from lightning_rl import SAC, TD3, EnvData, load
 from lightning_rl.callbacks import DevicePlacement
 from tests.helpers import assert_same_run, fit, tiny
-from tests.test_contract import ACTIONS, KINDS, OBSERVATIONS, break_move_and_resume, cases, data_for, is_offline
+from tests.test_contract import (
+    ACTIONS,
+    KINDS,
+    OBSERVATIONS,
+    break_move_and_resume,
+    cases,
+    data_for,
+    is_offline,
+    policy_of,
+)
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 GPU = {"accelerator": "cuda", "devices": 1}
@@ -33,7 +42,7 @@ def test_trains_as_a_cuda_graph_resumes_exactly_and_loads_on_the_cpu(
     assert_same_run(tmp_path / "whole", resumed)
     loaded = load(resumed)
     assert loaded.device.type == "cpu"
-    assert not kind.has_policy or ACTIONS[actions].contains(loaded.policy()(OBSERVATIONS[observations].sample()))
+    assert not kind.has_policy or ACTIONS[actions].contains(policy_of(loaded)(OBSERVATIONS[observations].sample()))
 
 
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])

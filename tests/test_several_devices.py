@@ -18,8 +18,8 @@ from tests.helpers import ROOT, TINY, assert_same_run, assert_same_weights, run_
 
 ONLINE = ["TD3", "PPO", "TRPO", "OptionCritic"]
 COMBINED = ["PPO-Dict", "DQN-Discrete"]  # with masks and memory, on those actions
-ALGORITHMS = [*ONLINE, "IQL", *COMBINED]
-RESUMED = ["TD3", "PPO", "OptionCritic", "IQL", *COMBINED]
+ALGORITHMS = [*ONLINE, "IQL", "MAPPO", *COMBINED]
+RESUMED = ["TD3", "PPO", "OptionCritic", "IQL", "MAPPO", *COMBINED]
 TWO = ["--trainer.accelerator=cpu", "--trainer.devices=2"]
 
 
@@ -36,6 +36,8 @@ def fit_command(algorithm, out, *options):
     if actions:
         data |= {"env": "tests.masks.envs:Gated", "env_kwargs": {"actions": actions}, "action_masks": True}
         settings |= {"recurrent": 4, "recurrent_steps": 4}
+    if algorithm == "MAPPO":  # whose ranks collect different numbers of rows
+        data = {"class_path": "MultiAgentData", "init_args": data | {"env": "tests.agents.envs:Crowd"}}
     config = {"model": {"class_path": algorithm, "init_args": settings}, "data": data, "window": 5}
     config["trainer"] = {"callbacks": [{"class_path": "tests.two_ranks.Probe"}]}
     return ["fit", "--config", dump_yaml(config, one_line=True), "--out", out, *TWO, *options]

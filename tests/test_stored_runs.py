@@ -26,6 +26,7 @@ OPTIONS = {
     "PPO": DISCRETE,
     "DAC": DISCRETE,
     "CQL": DISCRETE,
+    "MAPPO": ["--data.env", "mpe2.simple_spread_v4:parallel_env"],
     "DQN": [
         *("--data.env", "lightning_rl/FourRooms-v0", "--data.env_kwargs", "{cell_pixels: 1}"),
         *("--data.wrappers", "[RenderedObservation]", "--model.encoder", "{name: cnn, layers: [[2, 3, 2]]}"),
@@ -36,6 +37,8 @@ OPTIONS = {
 
 def outputs(agent, obs):
     """An agent's actions, or what a pretrained model makes of the inputs."""
+    if isinstance(agent, lightning_rl.MAPPO):
+        return agent.policy()(obs, agent="agent_1")
     if agent.has_policy:
         return agent.policy(seed=0)(obs)
     inputs = torch.tensor(obs).float()
@@ -88,6 +91,7 @@ def store_run(name, folder):
     settings = [f"--model.{key}={value}" for key, value in TINY.items() if key in kind.setting_types]
     data = ["--data.steps", 100, "--data.eval_episodes", 1, "--data.max_episode_steps", 30]
     data += OPTIONS.get(name, ["--data.env", "Pendulum-v1"])
+    data = ["--data", "MultiAgentData", *data] if name == "MAPPO" else data
     folder.mkdir(parents=True)
     if issubclass(kind, lightning_rl.OfflineAgent):
         states = random.integers(256, size=(40, 8, 8), dtype=np.uint8) if name == "VAE" else random.normal(size=(40, 3))
@@ -102,7 +106,7 @@ def store_run(name, folder):
         litter.unlink()
     shutil.rmtree(folder / "pictures", ignore_errors=True)
     agent = load(folder)
-    shape = (8, *agent.observations.space.shape)
+    shape = (8, *agent.observations.leaves[0].shape)
     obs = random.integers(256, size=shape, dtype=np.uint8) if agent.observations.images else random.normal(size=shape)
     np.savez(folder / "acted.npz", obs=obs, action=outputs(agent, obs))
 

@@ -44,7 +44,7 @@ jobs:
       - name: Install torch's CPU build
         run: pip install torch==${{ matrix.torch }} --index-url https://download.pytorch.org/whl/cpu
       - name: Install the library
-        run: pip install -e ".[dev,mujoco,atari,envpool,offline,export,tune,${{ matrix.extras }}]" ${{ matrix.options }}
+        run: pip install -e ".[dev,mujoco,atari,envpool,multiagent,offline,export,tune,${{ matrix.extras }}]" ${{ matrix.options }}
       - name: Check the source
         if: matrix.name == 'Linux'
         run: ruff check . && ruff format --check . && lint-imports && mypy && mkdocs build --quiet

@@ -8,6 +8,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 import lightning_rl
 from lightning_rl.cli.parsing import Command
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.experiments.check import EnvCheck
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.settings import Count, checked
@@ -31,6 +32,8 @@ class Check(Command):
             raise InputError("check tries an env, not a dataset. Name one with --data.env.")
         name, kinds = data.recipe.name, (getattr(lightning_rl, each) for each in lightning_rl.ALGORITHMS)
         online = [kind for kind in kinds if kind.data_kind is EnvData]
+        if isinstance(data, MultiAgentData):
+            online = [lightning_rl.MAPPO, *(kind for kind in online if issubclass(kind, lightning_rl.OnPolicyAgent))]
         findings = EnvCheck(data, online, episodes, self.config.seed_everything).run()
         for label, text in [*findings.facts.items(), *(("warning", each) for each in findings.warnings)]:
             print(f"{label}: {' '.join(text.split())}", flush=True)

@@ -54,7 +54,7 @@ def explain(error: BaseException, arguments: list[str], options: list[str]) -> L
         section = re.search(r'Parser key "(model|data)"|--(model|data)', text)
         return _unknown_option(name, (section[1] or section[2]) if section else None, arguments, options)
     if unknown := re.search(r"Expected a dot import path string: (\w+)", text):
-        known = [*lightning_rl.ALGORITHMS, "EnvData", "OfflineData", *callbacks.__all__]
+        known = [*lightning_rl.ALGORITHMS, "EnvData", "MultiAgentData", "OfflineData", *callbacks.__all__]
         hint = (
             suggest(unknown[1], known)
             or f" The algorithms are {', '.join(lightning_rl.ALGORITHMS)}; name your own as module.Class."

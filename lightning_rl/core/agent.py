@@ -134,7 +134,7 @@ class Agent(Model):
         return Sampler()
 
     def make_recorders(self, data: EnvData) -> list[Recorder]:
-        return [RunningReturn(data.num_envs, self.gamma)] if self.normalize_reward else []
+        return [RunningReturn(data.training_envs.rows, self.gamma)] if self.normalize_reward else []
 
     def noted_columns(self, data: EnvData) -> dict[str, Column]:
         """What `act_and_note` adds to each row."""
@@ -164,7 +164,8 @@ class Agent(Model):
     def make_collector(self, data: EnvData) -> Collector:
         features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": self.make_recorders(data)}
         features["noted"] = self.noted_columns(data)
-        return Collector(data.training_envs, self.observations, self.actions, gamma=self.gamma, **features)
+        envs = data.training_envs.providing(self.extra_columns())
+        return Collector(envs, self.observations, self.actions, gamma=self.gamma, **features)
 
     def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
         return extended(batch, {name: rows[name].to(self.device) for name in (*self.extra_columns(), *noted)})
@@ -220,7 +221,8 @@ class Agent(Model):
         """Build the networks if need be, and the stream. Whatever is wrong with the inputs shows here."""
         if not isinstance(data, self.data_kind):
             kind = self.data_kind.__name__
-            raise InputError(f"{type(self).__name__} learns from an {kind}. On the command line: --data {kind}.")
+            one = f"an {kind}" if kind[0] in "AEIOU" else f"a {kind}"
+            raise InputError(f"{type(self).__name__} learns from {one}. On the command line: --data {kind}.")
         warn_of_unused_overrides(type(self))
         spaces = data.spaces()
         if self._initial_weights is not None:

@@ -24,11 +24,13 @@ from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
 from lightning_rl.core.setting_changes import SettingChanges
+from lightning_rl.core.shared_policy import SharedPolicy
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space, rebuild_space
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.envs.spaces.slot import has_slots
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
@@ -327,7 +329,8 @@ class Model(Configurable, LightningModule):
                 f"This {type(self).__name__} has no networks yet, because they depend on the env's spaces. "
                 "Fit it, or get a trained one from lightning_rl.load."
             )
-        return Policy(self.acting, self.observations, self.actions, self.memory_size, explore=explore, seed=seed)
+        kind = SharedPolicy if has_slots(self.observations.space) else Policy
+        return kind(self.acting, self.observations, self.actions, self.memory_size, explore=explore, seed=seed)
 
     def decide(
         self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Manner

@@ -31,10 +31,11 @@ class Rule:
         first = self.started(0)
         if not callable(first):
             raise InputError(f"The policy {name} cannot be called. {SHAPE}.")
-        self.takes_mask = False
+        self.takes_mask = self.takes_agent = False
         try:
-            self.takes_mask = MASK in inspect.signature(first).parameters
-            inspect.signature(first).bind(None, **({MASK: None} if self.takes_mask else {}))
+            named = [*inspect.signature(first).parameters][1:]
+            self.takes_mask, self.takes_agent = MASK in named, "agent" in named
+            inspect.signature(first).bind(None, **{name: None for name in (MASK, "agent") if name in named})
         except TypeError as error:
             raise InputError(f"The policy {name} does not take one observation: {error}. {SHAPE}.") from error
         except ValueError:

@@ -9,12 +9,13 @@ from typing import Annotated, Any, ClassVar, Protocol
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
+from lightning_rl.envs.layers import is_from_pettingzoo
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
@@ -22,7 +23,15 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Configurable, Count, CountOrZero, checked, class_path, plain
 
 FEW_ENVS = 16
-EnvChoice = str | Env | VectorEnv | Callable[..., Any]
+
+
+def _no_pettingzoo_object(env: Any) -> Any:
+    if is_from_pettingzoo(env):
+        raise ValueError("give MultiAgentData the function that makes this PettingZoo env, such as its parallel_env")
+    return env
+
+
+EnvChoice = Annotated[str | Env | VectorEnv | Callable[..., Any], BeforeValidator(_no_pettingzoo_object)]
 
 
 @dataclass(frozen=True)

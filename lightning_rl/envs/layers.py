@@ -20,14 +20,19 @@ KNOWN_STATEFUL = (
     *(wrappers.vector.NormalizeObservation, wrappers.vector.NormalizeReward, wrappers.vector.RecordEpisodeStatistics),
     *(CartPoleVectorEnv, SyncVectorEnv),
 )
+PETTINGZOO_WRAPPERS = ("pettingzoo.utils.wrappers.", "pettingzoo.utils.conversions")
 
 
 def layers_of(env: Any) -> Iterator[Any]:
     """From the outermost wrapper to the bare env, which may be single or batched."""
-    while isinstance(env, gym.Wrapper | VectorWrapper):
+    while isinstance(env, gym.Wrapper | VectorWrapper) or is_from_pettingzoo(env, PETTINGZOO_WRAPPERS):
         yield env
-        env = env.env
+        env = vars(env).get("aec_env") or env.env
     yield env
+
+
+def is_from_pettingzoo(env: Any, modules: tuple[str, ...] = ("pettingzoo.",)) -> bool:
+    return any(kind.__module__.startswith(modules) for kind in type(env).__mro__)
 
 
 def time_limits(env: Any) -> list[Any]:

@@ -18,7 +18,7 @@ from gymnasium.vector import VectorEnv
 
 from lightning_rl.envs.failures import CONVERSION
 from lightning_rl.envs.hiding import HideEntries
-from lightning_rl.envs.layers import time_limits
+from lightning_rl.envs.layers import is_from_pettingzoo, time_limits
 from lightning_rl.envs.masks import ActionMasks
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
 from lightning_rl.envs.wrapper_notes import wrapper_notes
@@ -44,6 +44,7 @@ SELF_CONTAINED = ("gymnasium.", "ale_py.", "pybullet_envs_gymnasium.")  # entry 
 FORGETFUL = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")  # a seeded reset makes these as new
 OUR_WRAPPERS = {kind.__name__: kind for kind in (HideEntries, RenderedObservation, SelectObservation)}
 EXTRAS_BY_PACKAGE = {"mujoco": "mujoco", "box2d": "box2d", "opencv": "pixels", "cv2": "pixels"}
+EXTRAS_BY_PACKAGE |= {"named 'pettingzoo'": "multiagent"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +170,8 @@ class EnvRecipe:
     def _require_single_env(self, env: Any) -> None:
         if isinstance(env, VectorEnv):
             raise InputError(f"{self.name} makes a batched env. Say so with vectorized=True (--data.vectorized true).")
+        if is_from_pettingzoo(env):
+            raise InputError(f"{self.name} is a PettingZoo env. Give it to MultiAgentData (--data MultiAgentData).")
         if is_from_old_gym(env) or (hasattr(env, "step") and not isinstance(env, gym.Env)):
             raise InputError(
                 f"{self.name} is not a gymnasium.Env, and may be written for the old Gym. Subclass that. {CONVERSION}."

@@ -16,6 +16,7 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.runs.progress import Progress
@@ -55,7 +56,8 @@ class EnvCheck:
     def run(self) -> Findings:
         steps: list[Callable[[], None]] = [self._read_spaces, self.data.require_usable, self._play, self._repeat]
         # Gymnasium's checker takes one env, and would send it forbidden actions.
-        for step in steps if self.data.is_batched or self.data.action_masks else [*steps, self._ask_gymnasium]:
+        is_ordinary = not (self.data.is_batched or self.data.action_masks or isinstance(self.data, MultiAgentData))
+        for step in [*steps, self._ask_gymnasium] if is_ordinary else steps:
             with self.findings.noting():
                 step()
             if self.findings.faults:
@@ -82,9 +84,12 @@ class EnvCheck:
                 rows = collector.collect(CYCLE_STEPS)
                 collector.settle()
                 steps += CYCLE_STEPS
-                ends = (rows[name][rows.end].tolist() for name in ("env", "episode_return", "episode_length"))
+                ends = (
+                    rows[name][rows.end & (rows.episode_length > 0)].tolist()
+                    for name in ("env", "episode_return", "episode_length")
+                )
                 for env, total, length in zip(*ends, strict=True):
-                    played[env].append((total, length))
+                    played[env // collector.group.slots].append((total, length))
                 if steps >= MOST_STEPS and not any(played):
                     break
             rate = steps * count / (time.perf_counter() - started)
@@ -106,9 +111,10 @@ class EnvCheck:
         first, second = steps_from_the_seed(), steps_from_the_seed()
         same = [(first[name] == second[name]).reshape(first.count, first[name][0].numel()).all(dim=1) for name in first]
         for row in (~torch.stack(same).all(dim=0)).nonzero()[:1]:
+            step = int(row) // self.data.training_envs.rows + 1
             raise InputError(
                 f"{self.data.recipe.name} does not repeat itself: with the same seed and actions, two new envs differ "
-                f"at step {int(row) // self.data.num_envs + 1}. A run on it cannot be repeated or resumed exactly. "
+                f"at step {step}. A run on it cannot be repeated or resumed exactly. "
                 "Call super().reset(seed=seed), and draw all randomness from self.np_random."
             )
 
@@ -125,7 +131,6 @@ class EnvCheck:
     @contextmanager
     def _collector(self) -> Iterator[Collector]:
         policy = self.agent.policy(seed=self.seed)
-        policy.memory = np.zeros((self.data.num_envs, 0), np.float32)
         with closing(self.agent.make_collector(self.data)) as collector:
             collector.open(policy, Progress(seed=self.seed), Ranks())
             yield collector

@@ -19,7 +19,7 @@ from lightning_rl.data.datasets.minari_episodes import MINARI_ID
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.specs import faithful_spec
-from lightning_rl.runs.steps import Step
+from lightning_rl.runs.steps import Step, lives
 from lightning_rl.utils.errors import InputError, RunError, import_extra
 
 
@@ -103,8 +103,8 @@ def _episodes(
     steps: Iterable[Step], observation_space: Space[Any], action_space: Space[Any], seed: int | None
 ) -> Iterator[dict[str, Any]]:
     """Minari's columns. An episode of a batch has no seed of its own."""
-    for number, group in groupby(steps, key=lambda step: step.episode):
-        episode = list(group)
+    groups = groupby(steps, key=lambda step: step.episode)
+    for number, episode in ((number, life) for number, group in groups for life in lives(group)):
         truncations = np.array([step.truncated for step in episode])
         truncations[-1] |= not episode[-1].terminated  # where the count of steps cut it short
         yield {

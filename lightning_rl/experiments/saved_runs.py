@@ -15,6 +15,7 @@ from lightning_rl.utils.errors import InputError, describe_exception
 from lightning_rl.utils.settings import is_placeholder
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
+TEAM_SETTINGS = ("agent_ids", "global_state")
 
 
 def run_config(path: str | Path) -> dict[str, Any]:
@@ -86,6 +87,8 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
         chosen["vectorized"] = can_be_batched(chosen["env"])
         chosen["num_envs"] = chosen["num_envs"] if chosen["vectorized"] else 1
     kind = "OfflineData" if saved["kind"] == "lightning_rl.OfflineData" else "EnvData"
+    if team := {name: settings[name] for name in TEAM_SETTINGS if name in settings}:
+        kind, chosen = "MultiAgentData", chosen | team
     return {"class_path": f"lightning_rl.{kind}", "init_args": chosen}
 
 

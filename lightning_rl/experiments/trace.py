@@ -57,7 +57,11 @@ class Trace:
 
     def add(self, step: Step, number: int) -> None:
         """`number` counts the episode's steps from 1, as `test` counts episodes."""
-        row = {"episode": step.episode + 1, "step": number, **observed_columns(self.observations, step.obs)}
+        for name, own in (step.agents or {"": step}).items():
+            self._add(own, {"episode": step.episode + 1, "step": number} | ({"agent": name} if step.agents else {}))
+
+    def _add(self, step: Step, row: dict[str, Any]) -> None:
+        row |= observed_columns(self.observations, step.obs)
         row |= as_columns("action", step.action)
         row |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
         for name, values in (step.appraisal or {}).items():

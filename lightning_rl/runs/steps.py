@@ -23,6 +23,21 @@ class Step(NamedTuple):
     whole_info: Mapping[str, Any] | None = None
     appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
     rewards: list[float] | None = None  # the whole episode's, where its earlier steps were left out
+    agents: Mapping[str, "Step"] | None = None  # in a multi-agent env, the own step of each that acted
+
+
+def lives(episode: Iterable[Step]) -> list[list[Step]]:
+    """An episode's steps as one list for each agent that took part, in the order in which they first acted."""
+    found: list[list[Step]] = []
+    latest: dict[str, list[Step]] = {}
+    for step in episode:
+        for name, own in (step.agents or {"": step}).items():
+            if name not in latest:
+                found.append(latest.setdefault(name, []))
+            latest[name].append(own)
+            if own.terminated or own.truncated:
+                del latest[name]
+    return found
 
 
 def finished_episodes(steps: Iterable[Step]) -> list[Episode]:

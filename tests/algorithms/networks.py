@@ -11,7 +11,7 @@ import lightning_rl
 from lightning_rl import EnvData, OfflineData
 from tests.toy_envs import Sampled
 
-KINDS = {name: getattr(lightning_rl, name) for name in lightning_rl.ALGORITHMS}
+KINDS = {name: getattr(lightning_rl, name) for name in lightning_rl.ALGORITHMS if name != "MAPPO"}  # see agents/
 VECTOR, FRAMES = spaces.Box(-5, 20, (3,)), spaces.Box(0, 255, (8, 8), np.uint8)
 MIXED = spaces.Dict(
     camera=spaces.Box(0, 255, (9, 10, 3), np.uint8), joints=spaces.Box(-1, 3, (2, 2)), gear=spaces.Discrete(3, start=1)

@@ -13,11 +13,11 @@ from lightning_rl import DQN, PPO, TD3, EnvData, load
 from tests.batched.envs import FORMS, MODES, Counters
 from tests.batched.test_transitions import assert_true_transitions, batch
 from tests.helpers import assert_same_run, fit, sampled, tiny
-from tests.test_contract import ACTIONS, KINDS, OBSERVATIONS, break_move_and_resume, is_offline
+from tests.test_contract import ACTIONS, KINDS, OBSERVATIONS, break_move_and_resume
 from tests.toy_envs import Sampled
 
 pytestmark = pytest.mark.filterwarnings("error:.*differs from an unbroken")
-ONLINE = [name for name, kind in KINDS.items() if not is_offline(kind)]
+ONLINE = [name for name, kind in KINDS.items() if kind.data_kind is EnvData]
 OPTIONS = {"steps": 120, "num_envs": 3, "vectorized": True, "eval_every": 60, "eval_episodes": 4}
 
 

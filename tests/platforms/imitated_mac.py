@@ -20,7 +20,7 @@ from tests.batched import imitated_device
 from tests.batched.envs import SavedCounters
 from tests.batched.imitated_device import DEVICE, Accelerator, Factories, Remote
 from tests.helpers import assert_same_weights, fit, tiny
-from tests.test_contract import KINDS, data_for
+from tests.test_contract import KINDS, OBSERVATIONS, data_for, policy_of
 
 GENERATOR = torch.Generator()
 run_as_cuda = imitated_device.run
@@ -73,7 +73,7 @@ def trains(name, folder):
     agent = load(folder, map_location=DEVICE)
     assert {each.device for each in agent.parameters()} == {DEVICE}
     if kind.has_policy:
-        assert agent.policy()(agent.observations.space.sample()) in agent.actions.space
+        assert policy_of(agent)(OBSERVATIONS["vector"].sample()) in agent.actions.space
 
 
 def envs_on_the_device():

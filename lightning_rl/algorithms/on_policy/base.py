@@ -84,7 +84,7 @@ class OnPolicyAgent(Agent):
         return {"log_prob": Column()} if notes else {}
 
     def make_stream(self, data: EnvData) -> Stream:
-        rows = self.rollout_steps * data.num_envs
+        rows = self.rollout_steps * data.training_envs.rows
         self.require_batch_fits(rows, "rollout_steps or num_envs")
         self.require_batch_fits(min(rows, self.batch_size), "batch_size")
         collector = self.make_collector(data)

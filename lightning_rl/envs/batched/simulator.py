@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -93,11 +92,12 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self._reset(start._replace(random_state=revived(start.random_state), options=revived(start.options)))
         for count, action in enumerate(actions, 1):
             self._repeat(requests.pop(count - 1, []))
-            with suppress(Forbidden):  # then the episode went otherwise, and cannot go on
-                if not any(self.step(action)[2:4]):
-                    continue
-            ended_after = count
-            break
+            try:
+                ended_after = count if any(self.step(action)[2:4]) else None
+            except Forbidden:  # the episode went otherwise, and cannot go on
+                ended_after = count - 1
+            if ended_after is not None:
+                break
         self._repeat([request for later in requests.values() for request in later])
         restores_itself = self.hooks.restores_bare_env(journal["hooks"])
         if restores_itself and ended_after not in (None, len(actions)):

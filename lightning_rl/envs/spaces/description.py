@@ -7,11 +7,15 @@ from gymnasium import Space, spaces
 
 from lightning_rl.envs.spaces.actions import Choices
 from lightning_rl.envs.spaces.masked import Masked
+from lightning_rl.envs.spaces.slot import Slot
 
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:
     if isinstance(space, Masked):
         return {"type": "Masked", "own": describe_space(space.own), "size": space.size}
+    if isinstance(space, Slot):
+        details = {"agents": space.agents, "numbered": space.numbered, "state_size": space.state_size}
+        return {"type": "Slot", "own": describe_space(space.own), "details": details}
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
@@ -35,6 +39,8 @@ def rebuild_space(described: dict[str, Any]) -> Space[Any]:
     match described["type"]:
         case "Masked":
             return Masked(rebuild_space(described["own"]), described["size"])
+        case "Slot":
+            return Slot(rebuild_space(described["own"]), **described["details"])
         case "Dict":
             return spaces.Dict([(key, rebuild_space(part)) for key, part in described["parts"]])
         case "Tuple":

@@ -1,5 +1,6 @@
 """Playing every policy on the same episodes, and writing what came of it."""
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -9,8 +10,6 @@ import numpy as np
 from tqdm import tqdm
 
 from lightning_rl.core.agent import Agent
-from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.layers import Hooks
 from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
@@ -53,7 +52,7 @@ def compare(
     if data is None:
         if (env := shared_env(entrants)) is None:
             raise InputError("None of the policies is a saved run, so give the env as data=EnvData(...).")
-        data = (OfflineData if env["class_path"].endswith("OfflineData") else EnvData)(**env["init_args"])
+        data = pkgutil.resolve_name(env["class_path"])(**env["init_args"])
     return compare_entrants(entrants, data, out, episodes, seed)
 
 

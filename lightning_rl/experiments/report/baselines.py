@@ -81,11 +81,12 @@ def _play(policy: str, run: RecordedRun, metric: str) -> float:
 
 def _data_of(run: RecordedRun) -> Any:
     from lightning_rl.data.env_data import EnvData
+    from lightning_rl.data.multi_agent_data import MultiAgentData
     from lightning_rl.data.offline_data import OfflineData
     from lightning_rl.utils.settings import is_placeholder
 
-    kind = OfflineData if run.dataset else EnvData
     saved = read_yaml(RunPaths(run.path).config)["data"]["init_args"]
+    kind = OfflineData if run.dataset else MultiAgentData if "agent_ids" in saved else EnvData
     settings = {name: value for name, value in saved.items() if name in kind.setting_types}
     if settings.get("env") and run.dataset:
         settings["dataset"] = None  # it is not needed, and may have moved
