@@ -34,6 +34,8 @@ ACTIONS = {
     "Discrete": spaces.Discrete(3, start=-1),
     "MultiDiscrete": spaces.MultiDiscrete([2, 4], start=[1, 0]),
     "MultiBinary": spaces.MultiBinary(3),
+    "Dict": spaces.Dict(speed=spaces.Box(1, 3, (2,)), machine=spaces.Discrete(3, start=1)),
+    "Tuple": spaces.Tuple([spaces.MultiBinary(2), spaces.Discrete(3)]),
 }
 KINDS = {name: getattr(lightning_rl, name) for name in lightning_rl.ALGORITHMS}
 
@@ -161,7 +163,7 @@ def test_trains_resumes_exactly_loads_and_acts(name, observations, actions, tmp_
         obs = OBSERVATIONS[observations].sample()
         action = theirs(obs, reward=1.0)
         assert ACTIONS[actions].contains(action)
-        assert np.array_equal(action, ours(obs, reward=1.0))
+        np.testing.assert_equal(action, ours(obs, reward=1.0))
     assert ACTIONS[actions].contains(policy_of(load(resumed), explore=True)(obs))
 
 

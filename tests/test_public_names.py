@@ -33,6 +33,8 @@ DOCUMENTED = {
     "lightning_rl.envs.four_rooms:FourRooms.": "follow_run walls cells doorways",
     "lightning_rl.experiments.export:": "export_policy",
     "lightning_rl.experiments.report.statistics:": "interquartile_mean probability_of_improvement",
+    "lightning_rl.networks.cells:": "Cell",
+    "lightning_rl.networks.encoders:": "Apart",
     "lightning_rl.networks.distributions:": "ActionHead",
     "lightning_rl.networks.modes:": "evaluating",
     "lightning_rl.networks.target:": "Target Target.follow",

@@ -67,7 +67,8 @@ class Sampled(gym.Env):
     def step(self, action):
         assert self.action_space.contains(action), action
         self.count += 1
-        return self.draw(), float(np.sum(action)), self.np_random.random() < 0.1, self.count >= 11, {}
+        numbers = spaces.flatten(self.action_space, action) if self.action_space.shape is None else action
+        return self.draw(), float(np.sum(numbers)), self.np_random.random() < 0.1, self.count >= 11, {}
 
 
 class Faulty(Counter):

@@ -49,7 +49,7 @@ def test_gymnasiums_stateful_vector_wrappers_resume_exactly(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("observations", "actions", "mode"), list(zip(OBSERVATIONS, [*ACTIONS, "Box"], 2 * MODES, strict=False))
+    ("observations", "actions", "mode"), list(zip([*OBSERVATIONS, "vector"], ACTIONS, 2 * MODES, strict=True))
 )
 def test_every_kind_of_space_can_be_batched(observations, actions, mode, tmp_path):
     def env(num_envs):
