@@ -75,3 +75,24 @@ def test_rewards_get_the_chosen_size_once():
     assert_near(load("run").reward_scaler.scale, [0.03 / 4])
     with pytest.raises(InputError, match="without normalize_reward"):
         ReBRAC(reward_size=0.03)
+
+
+def test_every_second_row_is_drawn_uniformly_and_the_others_from_the_best_episode():
+    agent = tiny(ReBRAC, return_temperature=0.01, uniform_critic_rows=True)
+    stream = agent.prepare(short_log())
+    drawn = stream.sampler.sample(stream.rows, 14_000, np.random.default_rng(0)).vector[:, 0].long()
+    assert drawn[::2].unique().tolist() == [0, 1, 2]
+    assert_near(drawn[1::2].bincount() / 7000, np.full(7, 1 / 7), 0.02)
+
+
+@pytest.mark.parametrize(("temperature", "cloning"), [(0.1, 0.25), (None, 0.625)])
+def test_the_actor_leaves_the_uniform_rows_to_the_critics(temperature, cloning):
+    agent = built(ReBRAC, return_temperature=temperature, uniform_critic_rows=True, actor_penalty=1)
+    fix_output(agent.actor, 0)
+    fix_critics(agent.critics, 3, 5)
+    assert_near(agent.actor_loss(transitions(4, action=floats(0.5, 1, 0.5, 1)[:, None])), cloning - 1)
+
+
+def test_a_minibatch_that_cannot_be_halved_is_refused():
+    with pytest.raises(InputError, match="even batch_size"):
+        ReBRAC(return_temperature=0.1, uniform_critic_rows=True, batch_size=7)

@@ -6,10 +6,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.base import OfflineAgent
+from lightning_rl.algorithms.offline.weight_decay import decay
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.distributions import Categorical
-from lightning_rl.utils.settings import Share
+from lightning_rl.utils.settings import NonNegative, Share
 
 
 class BC(OfflineAgent):
@@ -20,6 +21,8 @@ class BC(OfflineAgent):
 
     dropout: Annotated[Share, Field(lt=1)] = 0.0
     """During updates only."""
+    actor_weight_decay: NonNegative = 0.0
+    """As in AdamW: each of the actor's updates shrinks its weights by this times the learning rate."""
 
     def build(self) -> None:
         self.actor = self.make_actor()
@@ -47,3 +50,5 @@ class BC(OfflineAgent):
 
     def update(self, batch: Transitions) -> None:
         self.minimize(self.actor_loss(batch), self.optimizer, name="actor")
+        if self.actor_weight_decay:
+            decay(self.actor, self.actor_weight_decay * self.current("lr"))

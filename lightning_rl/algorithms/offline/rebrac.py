@@ -6,8 +6,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from lightning_rl.algorithms.offline.half_weighted import WEIGHTED, HalfWeighted
 from lightning_rl.algorithms.offline.td3bc import TD3BC
+from lightning_rl.algorithms.offline.weight_decay import decay
 from lightning_rl.data.batches import Transitions
+from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import NEXT_ACTION_COLUMNS
@@ -38,13 +41,28 @@ class ReBRAC(TD3BC):
     """β_c: weight of the target action's squared distance from the logged next action, in the critics' units."""
     dropout: Annotated[Share, Field(lt=1)] = 0.0
     """In the actor, during its own updates only."""
+    actor_weight_decay: NonNegative = 0.0
+    """As in AdamW: each of the actor's updates shrinks its weights by this times the learning rate."""
     reward_size: Positive = 1.0
     """The root mean square that `normalize_reward` gives the rewards. Critics reach small values in fewer updates."""
+    uniform_critic_rows: bool = False
+    """With `return_temperature`, draw half of each minibatch uniformly, and show those rows only to the critics."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.reward_size != 1 and not self.normalize_reward:
             raise InputError("reward_size has no effect without normalize_reward. Set that to true.")
+        if self.splits_batches and self.batch_size % 2:
+            raise InputError(f"uniform_critic_rows needs an even batch_size, not {self.batch_size}.")
+
+    @property
+    def splits_batches(self) -> bool:
+        return self.uniform_critic_rows and self.return_temperature is not None
+
+    def make_sampler(self) -> Sampler:
+        if self.uniform_critic_rows and self.return_temperature is not None:
+            return HalfWeighted(self.return_temperature)
+        return super().make_sampler()
 
     def make_actor(self) -> nn.Module:
         actor = self.make_network(self.actions.size, dropout=self.dropout)
@@ -77,7 +95,15 @@ class ReBRAC(TD3BC):
         return batch.reward + batch.discount * value
 
     def actor_loss(self, batch: Transitions) -> Tensor:
-        action = self.actor(batch.obs)
-        cloning = (action - batch.action).square().sum(dim=-1).mean()
+        obs, logged = batch.obs, batch.action
+        if self.splits_batches:
+            obs, logged = obs[WEIGHTED], logged[WEIGHTED]
+        action = self.actor(obs)
+        cloning = (action - logged).square().sum(dim=-1).mean()
         self.track("loss/cloning", cloning)
-        return self.value_loss(self.critics(batch.obs, action).amin(dim=0)) + self.actor_penalty * cloning
+        return self.value_loss(self.critics(obs, action).amin(dim=0)) + self.actor_penalty * cloning
+
+    def update(self, batch: Transitions, *, actor_due: bool = True) -> None:
+        super().update(batch, actor_due=actor_due)
+        if actor_due and self.actor_weight_decay:
+            decay(self.actor, self.actor_weight_decay * self.current("lr"))
