@@ -4,13 +4,14 @@ model:
   class_path: BC
   init_args:
     hidden: [128, 128]
-    dropout: 0.1
+    dropout: 0.03
+    actor_weight_decay: 0.1
     batch_size: 128
     lr: {start: 3.0e-3, end: 0.0}
-    return_temperature: 0.15
+    return_temperature: 0.05
 data:
   class_path: OfflineData
   init_args:
-    steps: 3000
-    eval_every: 1000
+    steps: 5000
+    eval_every: 2500
     eval_episodes: 5
