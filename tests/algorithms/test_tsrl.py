@@ -191,6 +191,13 @@ def test_each_stage_moves_its_own_networks():
         assert changed(agent, before) == expected
 
 
+@pytest.mark.filterwarnings("error:Nothing trains")
+def test_a_shared_model_stays_as_it_was_without_a_warning():
+    model = fit(tiny(TDM), data_for(TDM), "tdm")
+    agent = fit(tiny(TSRL, tdm="tdm"), data_for(TSRL))
+    assert not changed(agent.dynamics, weights_of(model.dynamics))
+
+
 def test_it_trains_without_augmentation():
     agent = second_stage(augment=False)
     for _ in range(2):

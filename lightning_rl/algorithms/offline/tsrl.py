@@ -69,7 +69,7 @@ class TSRL(TD3BC):
                     f"The TDM in {self.tdm} was trained on {trained.observations.space} and {trained.actions.space}, "
                     f"but this run has {self.observations.space} and {self.actions.space}."
                 )
-            self.dynamics, self.preprocessor = trained.dynamics, trained.preprocessor
+            self.dynamics, self.preprocessor = trained.dynamics.requires_grad_(False), trained.preprocessor
         self.register_buffer("latent_std", torch.zeros(self.preprocessor.size))
         self.register_buffer("asymmetry_limit", torch.tensor(0.0))
 
