@@ -193,8 +193,8 @@ def test_each_stage_moves_its_own_networks():
 
 @pytest.mark.filterwarnings("error:Nothing trains")
 def test_a_shared_model_stays_as_it_was_without_a_warning():
-    model = fit(tiny(TDM), data_for(TDM), "tdm")
-    agent = fit(tiny(TSRL, tdm="tdm"), data_for(TSRL))
+    model = fit(tiny(TDM), data_for(TDM, "vector", "Box"), "tdm")
+    agent = fit(tiny(TSRL, tdm="tdm"), data_for(TSRL, "vector", "Box"))
     assert not changed(agent.dynamics, weights_of(model.dynamics))
 
 
