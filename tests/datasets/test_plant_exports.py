@@ -174,6 +174,12 @@ def test_rows_that_share_a_time_can_be_dropped_too():
         assert pairs(read(lines_of([0, 1, 2, 2, 3, 4]), drop_unreadable=True)) == [(0, 1), (4, 5)]
 
 
+def test_a_failed_reading_does_not_hide_a_wrong_decimal_mark():
+    Path("commas.csv").write_text("observations;actions;rewards;timeouts\n1,5;0;0;0\nBad;1;0;0\n2,5;0;0;1\n")
+    with pytest.raises(InputError, match=r"found '1,5'\. If ',' is the decimal mark"):
+        read_dataset("commas.csv")
+
+
 def test_dropping_does_not_hide_a_wrong_option():
     with pytest.raises(InputError, match=r"6 of 6 rows are unreadable.* decimal mark"):
         read(lines_of(TIMES), decimal=",", drop_unreadable=True)

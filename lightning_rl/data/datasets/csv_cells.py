@@ -127,7 +127,7 @@ class Cells:
             hint = f" If {mark!r} is the decimal mark, set the csv option decimal; if it marks thousands, remove it."
             if role in TRUTHS or mark not in found:
                 hint = ""
-            if any(map(is_label, cells)):
+            if (not hint or is_label(_text(cells)[row])) and any(map(is_label, cells)):
                 hint = _LABEL_ADVICE.get(role, hint)
             return f"expected {expectation(role)}, found {found}.{hint}"
 
