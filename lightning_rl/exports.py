@@ -4,9 +4,12 @@ from lightning_rl.algorithms.off_policy.alh import ALH, ALHDDPG
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
 from lightning_rl.algorithms.off_policy.ddpg import DDPG
 from lightning_rl.algorithms.off_policy.dqn import DQN
+from lightning_rl.algorithms.off_policy.flash_sac import FlashSAC
 from lightning_rl.algorithms.off_policy.sac import SAC
 from lightning_rl.algorithms.off_policy.sgee import SGEE
 from lightning_rl.algorithms.off_policy.td3 import TD3
+from lightning_rl.algorithms.off_policy.td7 import TD7
+from lightning_rl.algorithms.off_policy.xqc import XQC
 from lightning_rl.algorithms.offline.alhbc import ALHBC
 from lightning_rl.algorithms.offline.base import OfflineAgent
 from lightning_rl.algorithms.offline.bc import BC

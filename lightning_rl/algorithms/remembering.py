@@ -10,7 +10,7 @@ from lightning_rl.core.acting import Manner
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.network_settings import asked, watched
 from lightning_rl.networks.cells import GRU, Cell
-from lightning_rl.networks.recurrent import Recurrent
+from lightning_rl.networks.recurrent import Memoryless, Recurrent
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Width
 
@@ -43,10 +43,13 @@ class Remembering(Agent):
         if not (width := asked(self, "recurrent")):
             return encoder
         cell = self.make_cell(encoder.size + self._action_features + self.recurrent_reward, width)
-        inputs = self.preprocessor.width + self.observations.pixel_size + self.observations.mask_size
-        start = width * len(self._recurrent_encoders)
+        inputs, start = self._observation_width, width * len(self._recurrent_encoders)
         self._recurrent_encoders.append(recurrent := Recurrent(encoder, cell, inputs, slice(start, start + width)))
         return recurrent
+
+    def make_memoryless_encoder(self) -> Memoryless:
+        """One that reads the present observation alone, even with `recurrent`."""
+        return Memoryless(super().make_encoder(), self._observation_width)
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         if self.remembers:
@@ -105,3 +108,7 @@ class Remembering(Agent):
     @property
     def _action_features(self) -> int:
         return sum(self.actions.choices) + self.actions.continuous
+
+    @property
+    def _observation_width(self) -> int:
+        return self.preprocessor.width + self.observations.pixel_size + self.observations.mask_size

@@ -91,6 +91,13 @@ class Agent(Model):
         """
         self.updater.descend(loss, optimizer, f"loss/{name}")
 
+    def prioritized_mean(self, batch: Any, losses: Tensor, errors: Tensor) -> Tensor:
+        """The mean of a value loss over its last dimension, the rows.
+
+        With `prioritized`, rows are weighted, and the largest of each row's TD `errors` becomes its priority.
+        """
+        return losses.mean(dim=-1)
+
     def track(self, tag: str, value: Tensor | float) -> None:
         """Log the running mean of a number, without reading it back from the device."""
         self.updater.track(tag, value)

@@ -1,5 +1,6 @@
 """Settings that change during a run."""
 
+import math
 from typing import ClassVar
 
 from torch import Tensor, nn, tensor
@@ -13,7 +14,9 @@ def value_at(schedule: float | Linear, steps: int, budget: int) -> float:
     if not isinstance(schedule, dict):
         return schedule
     duration = schedule.get("steps") or schedule.get("share", 1.0) * budget
-    return schedule["start"] + (schedule["end"] - schedule["start"]) * min(1.0, steps / duration)
+    done = min(1.0, steps / duration)
+    done = (1 - math.cos(math.pi * done)) / 2 if schedule.get("shape") == "cosine" else done
+    return schedule["start"] + (schedule["end"] - schedule["start"]) * done
 
 
 class Schedules(nn.Module):

@@ -57,6 +57,22 @@ class RewardScaler(RunningMoments):
         return (values * self.scale).clamp(-LIMIT, LIMIT)
 
 
+class BoundedRewardScaler(RewardScaler):
+    """Divides by more where that is needed to keep every discounted return so far within ±`limit`."""
+
+    largest: Tensor
+
+    def __init__(self, limit: float) -> None:
+        super().__init__()
+        self.limit = limit
+        self.register_buffer("largest", torch.zeros(1))
+
+    def update(self, rows: Tensor) -> None:
+        super().update(rows)
+        self.largest.copy_(self.largest.maximum(rows.abs().max().to(self.largest)))
+        self.scale.copy_(self.scale.minimum(self.limit / self.largest))
+
+
 class Preprocessor(nn.Module):
     """Turns a packed observation into the one tensor that algorithms see.
 

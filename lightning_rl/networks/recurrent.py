@@ -55,3 +55,14 @@ class Recurrent(nn.Module):
 
     def _features(self, obs: Tensor) -> Tensor:
         return self.encoder(obs)[:].float()  # indexing expands one-hot features
+
+
+class Memoryless(nn.Module):
+    """Takes whatever `Recurrent` takes, and encodes only the observation's own `inputs` columns."""
+
+    def __init__(self, encoder: Encoder, inputs: int) -> None:
+        super().__init__()
+        self.encoder, self.inputs, self.size = encoder, inputs, encoder.size
+
+    def forward(self, obs: Any) -> Tensor:
+        return self.encoder(obs.packed if isinstance(obs, Window) else obs[:, -self.inputs :])[:]

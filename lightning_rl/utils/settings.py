@@ -6,7 +6,7 @@ import typing
 from collections.abc import Mapping
 from functools import cache
 from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, NotRequired, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, NotRequired, dataclass_transform
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
@@ -34,12 +34,16 @@ Widths = tuple[Width, ...]
 
 @with_config(ConfigDict(extra="forbid"))
 class Linear(TypedDict):
-    """A straight line from `start` to `end`, over a `share` of the budget (all of it by default) or `steps` steps."""
+    """A straight line from `start` to `end`, over a `share` of the budget (all of it by default) or `steps` steps.
+
+    With `shape: cosine`, it is half a cosine wave between the same ends.
+    """
 
     start: NonNegative
     end: NonNegative
     share: NotRequired[Rate]
     steps: NotRequired[Count]
+    shape: NotRequired[Literal["linear", "cosine"]]
 
 
 SCHEDULED = object()

@@ -1,13 +1,16 @@
 """What off-policy algorithms share: a replay buffer, and a rhythm of steps and updates."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
-from lightning_rl.algorithms.off_policy.hindsight import WithHindsight
+from lightning_rl.algorithms.off_policy.hindsight import HINDSIGHT_SETTINGS, WithHindsight
+from lightning_rl.algorithms.off_policy.priorities import PRIORITY_SETTINGS, WithPriorities
+from lightning_rl.core.acting import Mode
+from lightning_rl.core.variants import has_own
 from lightning_rl.data.batches import TRANSITION_COLUMNS
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.mixed_log import MixedLog
@@ -23,8 +26,10 @@ from lightning_rl.utils.system_memory import require_memory
 CYCLE_UPDATES = 50
 
 
-class OffPolicyAgent(WithHindsight):
+class OffPolicyAgent(WithPriorities, WithHindsight):
     """Define `build`, `act` and `update`, which is given `Transitions` drawn uniformly from replay."""
+
+    _updates_per_step: ClassVar[int] = 1
 
     batch_size: Count = 256
     """Transitions in each update, on each device."""
@@ -41,6 +46,12 @@ class OffPolicyAgent(WithHindsight):
     n_step: Annotated[Count, Field(le=100)] = 1
     """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # A user's algorithm can be older than these settings, and have an attribute of its own under such a name.
+        if own := [name for name in (*HINDSIGHT_SETTINGS, *PRIORITY_SETTINGS) if has_own(cls, name)]:
+            cls.dropped_settings = (*vars(cls).get("dropped_settings", ()), *own)
+        super().__init_subclass__(**kwargs)
+
     def warm_up(self, obs: Tensor) -> Tensor:
         if self.warmup_action == "policy":
             return self.act(obs, explore=True)
@@ -48,6 +59,10 @@ class OffPolicyAgent(WithHindsight):
             return self.actions.first_allowed(allowed)
         action = super().warm_up(obs)
         return torch.zeros_like(action) if self.warmup_action == "zero" else action
+
+    def explores_in(self, mode: Mode) -> bool:
+        """Whether the policy itself acts, with its noise."""
+        return mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
 
     def make_sampler(self) -> Sampler:
         return NStep(self.n_step) if self.n_step > 1 else super().make_sampler()
@@ -62,12 +77,9 @@ class OffPolicyAgent(WithHindsight):
         return self.replay_stream(data)
 
     def replay_stream(self, data: EnvData, kind: type[ReplayStream] = ReplayStream, **options: Any) -> Stream:
-        length, collector, sampler = (
-            math.ceil(self.update_every / data.num_envs),
-            self.make_collector(data),
-            self.make_sampler(),
-        )
-        steps, sampler = length * data.num_envs, self._with_hindsight(sampler, collector)
+        length, collector = math.ceil(self.update_every / data.num_envs), self.make_collector(data)
+        sampler = self._with_hindsight(self._with_priorities(self.make_sampler(), self.batch_size), collector)
+        steps = length * data.num_envs
         names = (*TRANSITION_COLUMNS, *self.extra_columns(), *sampler.stored_columns)
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
@@ -86,7 +98,7 @@ class OffPolicyAgent(WithHindsight):
         require_memory(steps * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every.")
         self.require_batch_fits(self.batch_size, "batch_size")
         options |= {"batch_size": self.batch_size, "warmup_steps": self.warmup_steps}
-        stream = kind(collector, length, self.updates or steps, buffer, sampler, **options)
+        stream = kind(collector, length, self.updates or self._updates_per_step * steps, buffer, sampler, **options)
         if (log := data.mixed_log(self.observations, self.actions, self.gamma)) is not None:
             self._mix_in(log, data.dataset_share, stream)
         return stream
@@ -96,7 +108,9 @@ class OffPolicyAgent(WithHindsight):
             raise InputError(f"{type(self).__name__} needs the columns {list(columns)}, which a dataset lacks.")
         # Not `make_sampler`: a variant's own may keep state for each row of replay.
         log_sampler = NStep(self.n_step) if self.n_step > 1 else Sampler()
-        stream.sampler = Mixed(stream.sampler, log, log_sampler, share=share, batch_size=self.batch_size)
+        stream.sampler = mixed = Mixed(stream.sampler, log, log_sampler, share=share, batch_size=self.batch_size)
+        if self._prioritizer is not None:
+            self._prioritizer.strata = self.batch_size - mixed.logged
         stream.log_fingerprint = log.dataset.fingerprint()
         normalizer = self.preprocessor.normalizer
         if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:

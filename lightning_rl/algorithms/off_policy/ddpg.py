@@ -69,7 +69,7 @@ class ActorCritic(Agent):
 
     def critic_loss(self, batch: Transitions) -> Tensor:
         error = self.critics(batch.obs, batch.action) - self.td_target(batch)
-        return error.square().mean(dim=1).sum()
+        return self.prioritized_mean(batch, error.square(), error).sum()
 
     def actor_loss(self, batch: Transitions) -> Tensor:
         """Move the policy towards the actions that the first critic rates highest."""
@@ -108,8 +108,7 @@ class DDPG(ActorCritic, CriticsFirst):
 
     def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
         """Correlated noise is the memory: n ← ρ·n + √(1 − ρ²)·ε, from 0 at an episode's start."""
-        explores = mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
-        if not (self.noise_correlation and explores):
+        if not (self.noise_correlation and self.explores_in(mode)):
             return super().act_with_memory(obs, memory, reward, mode)
         noise = self.noise_correlation * memory + (1 - self.noise_correlation**2) ** 0.5 * torch.randn_like(memory)
         return self.with_noise(self.act(obs, explore=False), noise), noise

@@ -66,7 +66,9 @@ class QLearning(Agent):
     def td_loss(self, batch: Transitions, values: Tensor) -> Tensor:
         value = pick(values, batch.action)
         self.track("dqn/q", value.mean())
-        return nn.functional.smooth_l1_loss(value, self.td_target(batch))
+        target = self.td_target(batch)
+        losses = nn.functional.smooth_l1_loss(value, target, reduction="none")
+        return self.prioritized_mean(batch, losses, value - target)
 
     def q_loss(self, batch: Transitions) -> Tensor:
         return self.td_loss(batch, self.q(batch.obs))

@@ -1,19 +1,17 @@
 """The settings of hindsight replay, and how it joins an off-policy run."""
 
-import dis
-import inspect
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.network_settings import asked, watched
-from lightning_rl.core.variants import declares_and_uses
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.goal_recorder import GoalRecorder
 from lightning_rl.data.replay.hindsight import Hindsight
+from lightning_rl.data.replay.priorities import PrioritizedWindows
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.replay.windows import WindowSampler
 from lightning_rl.envs.goals import GoalRules
@@ -32,12 +30,6 @@ class WithHindsight(Agent):
     keep_other_rewards: bool = watched(False)
     """For `hindsight`: what a reward has beyond `compute_reward` is the same for every goal, and is no error."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        # A user's algorithm can be older than these settings, and have an attribute of its own under such a name.
-        if own := [name for name in HINDSIGHT_SETTINGS if _has_own(cls, name)]:
-            cls.dropped_settings = (*vars(cls).get("dropped_settings", ()), *own)
-        super().__init_subclass__(**kwargs)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self._goal_columns: GoalColumns | None = None
@@ -49,7 +41,7 @@ class WithHindsight(Agent):
         )
         if not ratio:
             return sampler
-        if isinstance(sampler, WindowSampler):
+        if isinstance(sampler, WindowSampler | PrioritizedWindows):
             raise InputError("hindsight cannot be combined with recurrent: the memory would have read another goal.")
         if type(sampler).sample is not Sampler.sample:
             raise InputError(
@@ -70,13 +62,3 @@ class WithHindsight(Agent):
         relabelled = vectors.clone()
         relabelled[:, goals.desired] = vectors[:, goals.achieved]
         return torch.cat([vectors, relabelled])
-
-
-def _has_own(kind: type, name: str) -> bool:
-    """Whether the class defines and uses this attribute, or assigns to it."""
-    if kind.__module__.startswith("lightning_rl."):
-        return False
-    methods = [each for each in vars(kind).values() if inspect.isfunction(each)]
-    steps = (step for method in methods for step in dis.get_instructions(inspect.unwrap(method)))
-    is_assigned = any(step.opname == "STORE_ATTR" and step.argval == name for step in steps)
-    return is_assigned or inspect.isfunction(vars(kind).get(name)) or declares_and_uses(kind, name)

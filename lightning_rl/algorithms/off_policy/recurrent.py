@@ -12,7 +12,7 @@ from lightning_rl.algorithms.remembering import Remembering
 from lightning_rl.data.batches import Round, Transitions, extended, like
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.replay.samplers import Sampler
-from lightning_rl.data.replay.windows import WindowSampler
+from lightning_rl.data.replay.windows import WINDOW_COLUMNS, WindowSampler
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.networks.recurrent import Window
 from lightning_rl.utils.errors import InputError
@@ -48,7 +48,7 @@ class RecurrentReplay(Remembering, OffPolicyAgent):
             yield from super().batches(round)
             return
         for block in round.blocks:
-            own = {name.removeprefix("window_"): block[name].to(self.device) for name in block if "window_" in name}
+            own = {name: block[f"window_{name}"].to(self.device) for name in WINDOW_COLUMNS}
             previous = torch.cat([self.action_features(own["action"]), self.reward_features(own["reward"])], dim=-1)
             history = {
                 "window_steps": self.preprocessor(own["vector"], own["pixels"]),

@@ -43,8 +43,14 @@ class SAC(RecurrentReplay):
 
     def gaussian(self, obs: Tensor) -> Gaussian:
         """The policy before tanh squashes it into the action range."""
-        mean, log_std = self.actor(obs).float().split([self.actions.size] * 2, dim=-1)
-        return Gaussian(mean, log_std.clamp(-20, 2))
+        return self.as_gaussian(self.actor(obs))
+
+    def as_gaussian(self, outputs: Tensor) -> Gaussian:
+        mean, spread = outputs.float().split([self.actions.size] * 2, dim=-1)
+        return Gaussian(mean, self.as_log_std(spread))
+
+    def as_log_std(self, spread: Tensor) -> Tensor:
+        return spread.clamp(-20, 2)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         gaussian = self.gaussian(obs)
@@ -63,7 +69,7 @@ class SAC(RecurrentReplay):
 
     def critic_loss(self, batch: Transitions) -> Tensor:
         error = self.critics(batch.obs, batch.action) - self.td_target(batch)
-        return 0.5 * error.square().mean(dim=1).sum()
+        return 0.5 * self.prioritized_mean(batch, error.square(), error).sum()
 
     def actor_loss(self, batch: Transitions, action: Tensor, log_prob: Tensor) -> Tensor:
         """α log π(a|s) − min_i Q_i(s, a), for an action that was drawn from the policy just now."""
@@ -74,16 +80,18 @@ class SAC(RecurrentReplay):
         wanted = -self.actions.size if self.target_entropy is None else self.target_entropy
         return self.log_temperature.sum() * (entropy - wanted)
 
-    def update(self, batch: Transitions) -> None:
-        self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
-
+    def train_actor_and_temperature(self, batch: Transitions, gaussian: Gaussian) -> None:
         temperature = self.log_temperature.detach().exp()
-        action, log_prob = squashed_sample(self.gaussian(batch.obs))
+        action, log_prob = squashed_sample(gaussian)
         self.minimize(self.actor_loss(batch, action, log_prob), self.actor_optimizer, name="actor")
 
         entropy = -log_prob.detach().mean()
         if self.learn_temperature:
             self.minimize(self.temperature_loss(entropy), self.temperature_optimizer, name="temperature")
-        self.target_critics.follow(self.tau)
         self.track("sac/temperature", temperature.sum())
         self.track("sac/entropy", entropy)
+
+    def update(self, batch: Transitions) -> None:
+        self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
+        self.train_actor_and_temperature(batch, self.gaussian(batch.obs))
+        self.target_critics.follow(self.tau)

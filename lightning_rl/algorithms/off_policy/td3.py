@@ -20,8 +20,10 @@ class TwinDelayed(ActorCritic):
     """Critic updates for each update of the actor and the targets."""
 
     def next_action(self, next_obs: Tensor) -> Tensor:
+        return self.smoothed(self.target_actor(next_obs))
+
+    def smoothed(self, action: Tensor) -> Tensor:
         """Noise keeps the actor from exploiting narrow peaks of the critics."""
-        action = self.target_actor(next_obs)
         noise = (self.target_noise * torch.randn_like(action)).clamp(-self.noise_clip, self.noise_clip)
         return self.actions.clip(action + noise)
 

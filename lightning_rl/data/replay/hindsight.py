@@ -6,7 +6,7 @@ from torch import Tensor
 
 from lightning_rl.data.batches import Rows, rows_at
 from lightning_rl.data.replay.futures import Futures
-from lightning_rl.data.replay.samplers import Sampler, Source
+from lightning_rl.data.replay.samplers import Around, Sampler, Source
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.envs.goals import GoalRules
 from lightning_rl.utils.arrays import quickest, to_host
@@ -54,16 +54,15 @@ class Relabelled:
         return self.buffer.take(f"next_{goals.column}", positions)[:, goals.achieved]
 
 
-class Hindsight(Sampler):
+class Hindsight(Around):
     """Gives `ratio` rows a goal that their episode achieved later, for each one that keeps its own.
 
     `sampler` still chooses and assembles the rows, so an n-step return follows one goal through all its steps.
     """
 
-    follows_episodes = True
-
     def __init__(self, sampler: Sampler, rules: GoalRules, ratio: float) -> None:
-        self.sampler, self.rules, self.share = sampler, rules, ratio / (ratio + 1)
+        super().__init__(sampler)
+        self.follows_episodes, self.rules, self.share = True, rules, ratio / (ratio + 1)
         self.stored_columns = (*sampler.stored_columns, "env", "other_reward", "other_discount")
         self._futures: Futures | None = None
 

@@ -4,16 +4,16 @@ import numpy as np
 import torch
 
 from lightning_rl.data.batches import Rows, rows_at
-from lightning_rl.data.replay.samplers import Sampler, Source
+from lightning_rl.data.replay.samplers import Around, Sampler, Source
 from lightning_rl.utils.errors import InputError
 
 
-class Mixed(Sampler):
+class Mixed(Around):
     """Each minibatch has the same number of logged rows, which `log_sampler` draws. `sampler` draws the others."""
 
     def __init__(self, sampler: Sampler, log: Source, log_sampler: Sampler, *, share: float, batch_size: int) -> None:
-        self.sampler, self.log, self.log_sampler = sampler, log, log_sampler
-        self.follows_episodes = sampler.follows_episodes
+        super().__init__(sampler)
+        self.log, self.log_sampler = log, log_sampler
         self.batch_size, self.logged = batch_size, round(share * batch_size)
         if 0 < share < 1 and self.logged in (0, batch_size):
             raise InputError(
@@ -27,6 +27,7 @@ class Mixed(Sampler):
         if not logged:
             return self.sampler.sample(source, count, random)
         theirs = self.log_sampler.sample(self.log, logged, random)
+        theirs |= {name: torch.full((logged,), value) for name, value in self.stand_ins.items()}
         if logged == count:
             return theirs
         ours = self.sampler.sample(source, count - logged, random)

@@ -1,6 +1,7 @@
 """A sampler decides which rows make a batch. Replay and logged data are both sources for one."""
 
-from typing import Protocol, runtime_checkable
+from collections.abc import Mapping
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -32,6 +33,8 @@ class Sampler:
     follows_episodes = False  # whether replay must link each row to its successor
     follows_episodes_back = False  # and to its predecessor
     stored_columns: tuple[str, ...] = ()  # collected ones that replay must hold for it, and that batches need not
+    stand_ins: Mapping[str, float] = {}  # the columns that it adds, each with its value for a row from elsewhere
+    most_batches: int | None = None  # that may be drawn at once
 
     def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
         return self.assemble(source, self.choose(source, count, random))
@@ -41,6 +44,28 @@ class Sampler:
 
     def assemble(self, source: Source, positions: np.ndarray) -> Rows:
         return source.gather(positions)
+
+    def state(self) -> Any:
+        """Saved with the replay buffer. If it is not None, `restore` gets it back."""
+        return None
+
+    def restore(self, state: Any) -> None:
+        pass
+
+
+class Around(Sampler):
+    """Builds on another sampler, and so has its needs and its state."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        for name in ("follows_episodes", "follows_episodes_back", "stored_columns", "stand_ins", "most_batches"):
+            setattr(self, name, getattr(sampler, name))
+
+    def state(self) -> Any:
+        return self.sampler.state()
+
+    def restore(self, state: Any) -> None:
+        self.sampler.restore(state)
 
 
 class NStep(Sampler):

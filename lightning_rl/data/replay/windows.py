@@ -10,6 +10,8 @@ from lightning_rl.data.batches import Rows
 from lightning_rl.data.replay.samplers import NStep, Source
 from lightning_rl.data.replay.storage import ReplayBuffer
 
+WINDOW_COLUMNS = ("vector", "pixels", "action", "reward", "restart", "rows", "next_rows")  # each after `window_`
+
 
 class WindowSampler(NStep):
     """A window is `burn_in` steps, `length` steps to learn from, and their successors, all of one episode.
@@ -26,9 +28,17 @@ class WindowSampler(NStep):
         self.burn_in, self.length, self.windows, self.batch_size = burn_in, length, windows, batch_size
 
     def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
+        return self.around(source, self.choose(source, self.windows_for(count), random), count, random)[0]
+
+    def windows_for(self, rows: int) -> int:
+        return rows // self.batch_size * self.windows
+
+    def around(
+        self, source: Source, chosen: np.ndarray, count: int, random: np.random.Generator
+    ) -> tuple[Rows, Tensor, Tensor]:
+        """`count` rows from windows around the chosen ones; and the position and the window of each."""
         assert isinstance(source, ReplayBuffer)
-        total = count // self.batch_size * self.windows
-        draws = self.choose(source, total, random), random.integers(self.length, size=total), random.random(total, "f")
+        draws = chosen, random.integers(self.length, size=len(chosen)), random.random(len(chosen), "f")
         anchors, offsets, shifts = (torch.from_numpy(each).to(source.device) for each in draws)
         positions, first, stop = self._followed(source, anchors, self.burn_in + offsets)
 
@@ -39,11 +49,12 @@ class WindowSampler(NStep):
         spread = (turn / math.ceil(self.batch_size / self.windows) + shifts[window]) % 1
         step = (low + (spread * (high - low)).long()).minimum(high - 1)
         places = {"window_rows": step, "window_next_rows": (step + self.steps).minimum(stop[window])}
-        return Rows(
-            **self.assemble(source, positions[window, step]),
+        rows = Rows(
+            **self.assemble(source, own := positions[window, step]),
             **{name: (each - self.burn_in) * self.windows + own_window for name, each in places.items()},
             **self._steps(source, positions, first),
         )
+        return rows, own, window
 
     def _followed(self, source: ReplayBuffer, position: Tensor, first: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From a row of each window and its step: the position at every step, and the span of the real ones."""

@@ -93,7 +93,8 @@ class Stream(IterableDataset[Cycle]):
         self, sampler: Sampler, source: Source, updates: int, batch_size: int, fresh: Rows | None = None
     ) -> Round:
         """A round of minibatches, with as many to a block as fit in a few megabytes."""
-        per_block = max(1, BLOCK_BYTES // (batch_size * self.context.row_bytes))
+        fitting = max(1, BLOCK_BYTES // (batch_size * self.context.row_bytes))
+        per_block = min(fitting, sampler.most_batches or fitting)
         sizes = (min(per_block, updates - done) * batch_size for done in range(0, updates, per_block))
         return Round(fresh, (sampler.sample(source, size, self.context.random) for size in sizes), updates, batch_size)
 

@@ -129,7 +129,7 @@ class ReplayStream(OnlineStream):
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
         state = super().state(with_buffer=with_buffer) | {"fingerprint": self.log_fingerprint}
-        return state | ({"buffer": self.buffer.state()} if with_buffer else {})
+        return state | ({"buffer": self.buffer.state(), "sampler": self.sampler.state()} if with_buffer else {})
 
     def require_same_source(self, state: dict[str, Any]) -> None:
         if (saved := state.get("fingerprint")) != self.log_fingerprint:
@@ -146,3 +146,5 @@ class ReplayStream(OnlineStream):
         super().restore(state)
         if "buffer" in state:
             self.buffer.restore(state["buffer"])
+        if state.get("sampler") is not None:
+            self.sampler.restore(state["sampler"])

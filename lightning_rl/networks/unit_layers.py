@@ -1,0 +1,109 @@
+"""Batch-normalised layers whose weights keep a fixed norm, so that a learning rate means the same all through a run.
+
+Each is made for a `stack`: () for one network, or (2,) for two that run as one on [network, batch, width].
+Each is told whether to use the batch's statistics, because a target network does so too.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+Stack = tuple[int, ...]
+MOMENTUM = 0.01
+
+
+def _inverse_norm(squares: Tensor, dim: int) -> Tensor:
+    return squares.sum(dim=dim, keepdim=True).clamp(min=1e-16).rsqrt()
+
+
+class UnitLayer(nn.Module):
+    def project(self) -> None:
+        """Scale its own weights back to their norm, in place."""
+
+
+class Linear(UnitLayer):
+    """The weights into each output have norm 1."""
+
+    def __init__(self, stack: Stack, inputs: int, outputs: int, *, bias: bool = False) -> None:
+        super().__init__()
+        matrices = [nn.init.orthogonal_(torch.empty(inputs, outputs)) for _ in range(math.prod(stack))]
+        self.weight = nn.Parameter(torch.stack(matrices).reshape(*stack, inputs, outputs))
+        self.bias = nn.Parameter(torch.zeros(*stack, 1, outputs)) if bias else None
+
+    def forward(self, features: Tensor, by_batch: bool = False) -> Tensor:
+        return features @ self.weight if self.bias is None else features @ self.weight + self.bias
+
+    def project(self) -> None:
+        self.weight.mul_(_inverse_norm(self.weight.square(), dim=-2))
+
+
+class BatchNorm(UnitLayer):
+    """If it is `projected`, its scales and shifts together have norm √width."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, stack: Stack, width: int, eps: float, *, projected: bool) -> None:
+        super().__init__()
+        self.eps, self.projected = eps, projected
+        self.scale, self.shift = nn.Parameter(torch.ones(*stack, 1, width)), nn.Parameter(torch.zeros(*stack, 1, width))
+        self.register_buffer("mean", torch.zeros(*stack, 1, width))
+        self.register_buffer("variance", torch.ones(*stack, 1, width))
+
+    def forward(self, features: Tensor, by_batch: bool) -> Tensor:
+        features = features.float()
+        if not by_batch:
+            return (features - self.mean) * (self.scale / (self.variance + self.eps).sqrt()) + self.shift
+        mean = features.mean(dim=-2, keepdim=True)
+        centered = features - mean
+        variance = centered.square().mean(dim=-2, keepdim=True)
+        if self.training:
+            self.mean.lerp_(mean.detach(), MOMENTUM)
+            self.variance.lerp_(variance.detach(), MOMENTUM)
+        return centered * (self.scale * (variance + self.eps).rsqrt()) + self.shift
+
+    def project(self) -> None:
+        if self.projected:
+            factor = self.scale.shape[-1] ** 0.5 * _inverse_norm(self.scale.square() + self.shift.square(), dim=-1)
+            self.scale.mul_(factor)
+            self.shift.mul_(factor)
+
+
+class RMSNorm(UnitLayer):
+    """Its gains have norm √width."""
+
+    def __init__(self, stack: Stack, width: int) -> None:
+        super().__init__()
+        self.gain = nn.Parameter(torch.ones(*stack, 1, width))
+
+    def forward(self, features: Tensor, by_batch: bool = False) -> Tensor:
+        return features / (features.square().mean(dim=-1, keepdim=True) + 1e-6).sqrt() * self.gain
+
+    def project(self) -> None:
+        self.gain.mul_(self.gain.shape[-1] ** 0.5 * _inverse_norm(self.gain.square(), dim=-1))
+
+
+class Layers(nn.ModuleList):
+    """Layers in a row, with plain modules such as activations between them."""
+
+    def forward(self, features: Tensor, by_batch: bool) -> Tensor:
+        for layer in self:
+            features = layer(features, by_batch) if isinstance(layer, UnitLayer | Layers) else layer(features)
+        return features
+
+
+class Residual(Layers):
+    def forward(self, features: Tensor, by_batch: bool) -> Tensor:
+        return features + super().forward(features, by_batch)
+
+
+@torch.no_grad()
+def project(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, UnitLayer):
+            layer.project()
+
+
+def running_statistics(network: nn.Module) -> list[Tensor]:
+    return [each for layer in network.modules() if isinstance(layer, BatchNorm) for each in layer.buffers()]
