@@ -13,6 +13,7 @@ FIRST_INSPECTION, MOST_CALLS_BETWEEN = 16, 32_768
 SHARE_OF_A_CHANGE = 0.02  # by which a compiled step may differ from the eager one
 SHARE_OF_A_RESULT = 1e-3
 NUDGES = 6
+SQUARED_ROUNDING = 1e-18  # what Adam keeps of a gradient that cancels, such as that of a bias before BatchNorm
 
 
 class Inspections:
@@ -51,12 +52,14 @@ def require_same_results(
     expected, found = (_outcome(each, columns, state) for each in (function, graph))
     results = len(expected) - len(state)
     allowed = [SHARE_OF_A_RESULT * (_size(each) + 1e-3) for each in expected[:results]]
+    # A buffer may hold nothing but rounding error, as the running mean of centred features does.
+    least = {id(buffer): buffer.numel() ** 0.5 / 100 for buffer in model.buffers()}
     allowed += [
-        SHARE_OF_A_CHANGE * _size(change) + 4 * _resolution(tensor.dtype) * _size(tensor)
+        SHARE_OF_A_CHANGE * _size(change) + 4 * _resolution(tensor.dtype) * max(_size(tensor), least.get(id(tensor), 0))
         for change, tensor in zip(expected[results:], state, strict=True)
     ]
     errors = list(map(_distance, found, expected))
-    wrong = [index for index, error in enumerate(errors) if error > allowed[index]]
+    wrong = [index for index, error in enumerate(errors) if error > max(allowed[index], SQUARED_ROUNDING)]
     for seed in range(NUDGES):
         if wrong:
             nudged = _outcome(function, columns, state, torch.Generator().manual_seed(seed))

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
+UNIT = 2.0**30  # a GPU adds in no fixed order, which changes a sum of floats but not one of integers
+
 
 def onto_atoms(probabilities: Tensor, values: Tensor, limit: float) -> Tensor:
-    """Split the probability of each value between its two nearest atoms in [−limit, limit]. All are [batch, atom].
-
-    Every value meets every atom, because scattering would add in no fixed order on a GPU.
-    """
+    """Split the probability of each value between its two nearest atoms in [−limit, limit]. All are [batch, atom]."""
     last = values.shape[-1] - 1
     places = (values.clamp(-limit, limit) + limit) * (last / (2 * limit))
-    atoms = torch.arange(last + 1, device=values.device)
-    return (probabilities[..., None] * (1 - (places[..., None] - atoms).abs()).relu()).sum(dim=-2)
+    below = places.long().clamp(0, last - 1)
+    shares = probabilities * torch.stack([below + 1 - places, places - below])
+    counts = torch.zeros_like(shares, dtype=torch.int32).scatter_add(-1, below.expand_as(shares), (shares * UNIT).int())
+    return (counts[0] + counts[1].roll(1, dims=-1)) / UNIT

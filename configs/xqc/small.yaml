@@ -1,0 +1,19 @@
+# Few env steps, on one core. The same settings serve other tasks: add --data.env Hopper-v5. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: XQC
+  init_args:
+    hidden: [128, 128]
+    critic_hidden: [128, 128]
+    lr: {start: 2.0e-3, end: 2.0e-4}
+    batch_size: 128
+    updates: 50
+    tau: 0.02
+    n_step: 2
+    warmup_steps: 2000
+data:
+  env: HalfCheetah-v5
+  steps: 100_000
+  eval_every: 10_000
+  eval_episodes: 3
+best_by: evaluation
