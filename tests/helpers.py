@@ -30,6 +30,7 @@ TINY = {
     "rollout_steps": 10,
     "passes": 2,
     "target_every": 30,
+    "copy_every": 4,
     "hypothesis_size": 4,
     "hypothesis_hidden": [8],
     "dynamics_hidden": [8],

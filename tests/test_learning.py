@@ -11,6 +11,8 @@ from lightning_rl import DDPG, PPO, EnvData, OfflineData
 from tests.helpers import fit
 from tests.toy_envs import Counter, Target
 
+QUICK_REPLAY = {"warmup_steps": 200, "batch_size": 32, "lr": 3e-3}
+
 
 def miss(agent, discrete):
     """The mean error of a step: about 0.33 at random, or 0.67 with choices."""
@@ -44,6 +46,8 @@ def test_the_defaults_learn_an_env_with_odd_bounds_and_offsets(name, discrete, s
         *((name, discrete, 4500, {"rollout_steps": 300}) for name in ("TRPO", "NPG") for discrete in (False, True)),
         *(("DAC", discrete, 2500, {"rollout_steps": 250, "lr": 3e-3}) for discrete in (False, True)),
         *(("OptionCritic", discrete, 5000, {"rollout_steps": 20, "lr": 3e-3}) for discrete in (False, True)),
+        *((name, False, 600, QUICK_REPLAY | {"updates": 50, "tau": 0.1}) for name in ("FlashSAC", "XQC")),
+        ("TD7", False, 600, QUICK_REPLAY | {"normalize_obs": True, "copy_every": 20}),
         ("SGEE", False, 600, {"warmup_steps": 200, "updates": 10, "warmup_action": "uniform", "lr": 3e-3}),
         *(
             (

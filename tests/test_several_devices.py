@@ -18,7 +18,7 @@ from tests.helpers import ROOT, TINY, assert_same_run, assert_same_weights, run_
 
 ONLINE = ["TD3", "PPO", "TRPO", "OptionCritic"]
 COMBINED = ["PPO-Dict", "DQN-Discrete"]  # with masks and memory, on those actions
-ALGORITHMS = [*ONLINE, "IQL", "MAPPO", *COMBINED]
+ALGORITHMS = [*ONLINE, "XQC", "TD7", "IQL", "MAPPO", *COMBINED]
 RESUMED = ["TD3", "PPO", "OptionCritic", "IQL", "MAPPO", *COMBINED]
 TWO = ["--trainer.accelerator=cpu", "--trainer.devices=2"]
 
@@ -32,7 +32,7 @@ def fit_command(algorithm, out, *options):
         data = {"class_path": "OfflineData", "init_args": data | {"dataset": "log.npz", "steps": 200}}
     else:
         data |= {"steps": 160, "num_envs": 2, "max_episode_steps": 7}
-        settings |= {"normalize_obs": True, "normalize_reward": True}
+        settings |= {name: True for name in ("normalize_obs", "normalize_reward") if name in kind.setting_types}
     if actions:
         data |= {"env": "tests.masks.envs:Gated", "env_kwargs": {"actions": actions}, "action_masks": True}
         settings |= {"recurrent": 4, "recurrent_steps": 4}
