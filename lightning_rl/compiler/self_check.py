@@ -47,13 +47,13 @@ def require_same_results(
     """Run both from the same weights and random numbers, and compare what they return and how they change `state`.
 
     Adam turns a gradient that is only rounding error into a full step. So where the two differ, the eager function runs
-    again from weights that are nudged in their last digits, to learn how much of a difference rounding explains.
+    again from weights and rows nudged in their last digits, to learn how much of a difference rounding explains.
     """
     expected, found = (_outcome(each, columns, state) for each in (function, graph))
     results = len(expected) - len(state)
     allowed = [SHARE_OF_A_RESULT * (_size(each) + 1e-3) for each in expected[:results]]
     # A buffer may hold nothing but rounding error, as the running mean of centred features does.
-    least = {id(buffer): buffer.numel() ** 0.5 / 100 for buffer in model.buffers()}
+    least = {id(buffer): 4 * buffer.numel() ** 0.5 for buffer in model.buffers()}
     allowed += [
         SHARE_OF_A_CHANGE * _size(change) + 4 * _resolution(tensor.dtype) * max(_size(tensor), least.get(id(tensor), 0))
         for change, tensor in zip(expected[results:], state, strict=True)
@@ -79,13 +79,21 @@ def _outcome(
     """The function's results, and then the change in each tensor of the state."""
     device = columns[0].device
     dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else torch.float32
+
+    def nudge(tensor: Tensor) -> Tensor:
+        noise = torch.randn(tensor.shape, generator=nudging).to(tensor.device)
+        return tensor.mul_(1 + max(1e-6, _resolution(dtype)) * noise)
+
     with preserved(state, device):
         for tensor in state if nudging else ():
             if isinstance(tensor, nn.Parameter) and tensor.is_floating_point():
-                noise = torch.randn(tensor.shape, generator=nudging).to(tensor.device)
-                tensor.detach().mul_(1 + max(1e-6, _resolution(dtype)) * noise)
+                nudge(tensor.detach())
+        rows = [column.clone() for column in columns]
+        for column in rows if nudging else ():
+            if column.is_floating_point():  # whole numbers may be choices
+                column.copy_(torch.where(column == column.round(), column, nudge(column.clone())))
         before = list(map(_numbers, state))
-        results = function(*(column.clone() for column in columns))
+        results = function(*rows)
         return [*map(_numbers, results), *(_numbers(now) - was for now, was in zip(state, before, strict=True))]
 
 

@@ -43,6 +43,7 @@ class BatchNorm(UnitLayer):
 
     mean: Tensor
     variance: Tensor
+    passes: Tensor
 
     def __init__(self, stack: Stack, width: int, eps: float, *, projected: bool) -> None:
         super().__init__()
@@ -50,6 +51,7 @@ class BatchNorm(UnitLayer):
         self.scale, self.shift = nn.Parameter(torch.ones(*stack, 1, width)), nn.Parameter(torch.zeros(*stack, 1, width))
         self.register_buffer("mean", torch.zeros(*stack, 1, width))
         self.register_buffer("variance", torch.ones(*stack, 1, width))
+        self.register_buffer("passes", torch.zeros(()))
 
     def forward(self, features: Tensor, by_batch: bool) -> Tensor:
         features = features.float()
@@ -59,8 +61,10 @@ class BatchNorm(UnitLayer):
         centered = features - mean
         variance = centered.square().mean(dim=-2, keepdim=True)
         if self.training:
-            self.mean.lerp_(mean.detach(), MOMENTUM)
-            self.variance.lerp_(variance.detach(), MOMENTUM)
+            # A plain average at first, or raw observations would take thousands of passes to outweigh the start.
+            share = self.passes.add_(1).reciprocal().clamp(min=MOMENTUM)
+            self.mean.lerp_(mean.detach(), share)
+            self.variance.lerp_(variance.detach(), share)
         return centered * (self.scale * (variance + self.eps).rsqrt()) + self.shift
 
     def project(self) -> None:
@@ -106,4 +110,5 @@ def project(network: nn.Module) -> None:
 
 
 def running_statistics(network: nn.Module) -> list[Tensor]:
-    return [each for layer in network.modules() if isinstance(layer, BatchNorm) for each in layer.buffers()]
+    norms = (layer for layer in network.modules() if isinstance(layer, BatchNorm))
+    return [statistic for norm in norms for statistic in (norm.mean, norm.variance)]

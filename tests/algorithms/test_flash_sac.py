@@ -77,11 +77,19 @@ def test_weights_keep_their_norm(kind):
 def test_batch_norm_is_torchs_for_each_critic_apart():
     torch.manual_seed(0)
     norm, features = BatchNorm((2,), 3, 1e-3, projected=False), 2 + 3 * torch.randn(2, 500, 3)
+    norm.passes.fill_(100)
     by_batch, by_running = norm(features, by_batch=True), norm(features, by_batch=False)
     for index, rows in enumerate(features):
         stock = torch.nn.BatchNorm1d(3, eps=1e-3, momentum=0.01)
         torch.testing.assert_close(by_batch[index], stock(rows))
         torch.testing.assert_close(by_running[index], stock.eval()(rows), rtol=1e-3, atol=1e-3)
+
+
+def test_running_statistics_begin_as_a_plain_average():
+    norm = BatchNorm((), 1, 1e-3, projected=False)
+    for rows in (floats(999, 1001), floats(1007, 1013)):
+        norm(rows[:, None], by_batch=True)
+    assert (norm.mean.item(), norm.variance.item()) == (1005, 5)
 
 
 @both
