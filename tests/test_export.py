@@ -88,7 +88,7 @@ def test_onnx_acts_as_the_policy_does(kind):
         policy, memory = agent.policy(), np.zeros((batch, agent.memory_size), np.float32)
         for time in range(3):
             obs, reward = samples(VECTOR, batch, time), np.linspace(-1, time, batch, dtype=np.float32)
-            state = {"memory": memory, "reward": reward} if agent.memory_size else {}
+            state = {"memory": memory, "reward": reward} if "ALH" in kind.__name__ else {}
             action, *rest = session.run(None, {"obs": obs, **state})
             np.testing.assert_allclose(action, policy(obs, reward), atol=1e-4, strict=True)
             if rest:

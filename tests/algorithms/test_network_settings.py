@@ -27,7 +27,9 @@ def activations_in(network):
 @pytest.mark.parametrize("name", KINDS)
 def test_the_settings_shape_every_network_and_survive_saving(name):
     kind = KINDS[name]
-    settings = {"activation": "gelu", "layer_norm": True} | ({} if name in WITHOUT_CRITIC else {"critic_hidden": [13]})
+    has_layer_norm = name not in ("FlashSAC", "XQC")  # which normalise by the batch
+    settings = {"activation": "gelu"} | ({"layer_norm": True} if has_layer_norm else {})
+    settings |= {} if name in WITHOUT_CRITIC else {"critic_hidden": [13]}
     settings |= {"extractor": Normed} if kind.has_policy else {}
     settings |= {"tdm_steps": 4, "tdm_warmup_steps": 1} if kind is TSRL else {}
     agent = fit(tiny(kind, **settings), data_for(kind), "run")
@@ -37,7 +39,7 @@ def test_the_settings_shape_every_network_and_survive_saving(name):
         if isinstance(network, Critics):
             assert network.norms[0].weight.std() > 0
     assert activations_in(agent) - {nn.Tanh} == {nn.GELU}  # tanh bounds an actor's output
-    assert any(isinstance(each, nn.LayerNorm | nn.GroupNorm) for each in agent.modules())
+    assert any(isinstance(each, nn.LayerNorm | nn.GroupNorm) for each in agent.modules()) == has_layer_norm
     assert any(isinstance(each, Normed) for each in agent.modules()) == kind.has_policy
     widened = [key for key, weight in agent.named_parameters() if 13 in weight.shape and weight.requires_grad]
     assert bool(widened) == (name not in WITHOUT_CRITIC)

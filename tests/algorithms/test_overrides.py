@@ -75,7 +75,9 @@ def test_every_network_has_a_factory_that_optimisers_and_targets_follow(name):
     optimised = [each for one in agent.configure_optimizers() for group in one.param_groups for each in group["params"]]
     assert len(optimised) == len(set(optimised))
     assert from_factories | set(optimised) <= own
-    assert all(set(each.source.parameters()) <= from_factories for each in agent.modules() if isinstance(each, Target))
+    sources = [each.source for each in agent.modules() if isinstance(each, Target)]
+    copies = [getattr(agent, "fixed_embeddings", None)]  # TD7's, of its live ones
+    assert all(set(source.parameters()) <= from_factories for source in sources if source not in copies)
     if name != "VAE":  # whose linear layers to and from the latent follow from the other two networks
         layers = [each for each in agent.modules() if isinstance(each, nn.Linear) and each.weight.requires_grad]
         assert {each.weight for each in layers} <= from_factories

@@ -1,0 +1,9 @@
+# FlashSAC at its published size, which wants a GPU. Also for --data.env Humanoid-v5. Needs the mujoco extra.
+seed_everything: 0
+model: FlashSAC
+data:
+  env: HalfCheetah-v5
+  steps: 1_000_000
+  eval_every: 50_000
+  eval_episodes: 10
+best_by: evaluation

@@ -1,0 +1,12 @@
+# XQC at its published size, which wants a GPU. Needs the mujoco extra.
+seed_everything: 0
+model:
+  class_path: XQC
+  init_args:
+    gamma: 0.995  # for episodes of 1,000 actions; 0.99 for 500
+data:
+  env: HalfCheetah-v5
+  steps: 1_000_000
+  eval_every: 50_000
+  eval_episodes: 10
+best_by: evaluation
