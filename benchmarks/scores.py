@@ -1,11 +1,10 @@
-"""Scores of shipped configs: each seed's best checkpoint on 20 fresh episodes. It resumes, and skips finished runs.
+"""Scores of shipped configs: each seed's last and best checkpoints, on the same 20 fresh episodes.
 
     python benchmarks/scores.py ppo/hopper td3/halfcheetah --out runs/scores
 
-Other options go to `fit`, such as the --data.dataset that an offline config needs.
+It resumes, and skips finished runs. Other options go to `fit`, such as the --data.dataset that an offline config needs.
 """
 
-import json
 import statistics
 import sys
 from pathlib import Path
@@ -13,45 +12,35 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.score_parts.commands import make_parser, report, train
+from benchmarks.score_parts.playing import score
 from benchmarks.score_parts.published import PUBLISHED
-from lightning_rl import EnvData, MultiAgentData, load
 from lightning_rl.configs import shipped_configs
-from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import suggest
-from lightning_rl.utils.files import write_text
 
-EPISODES = 20
-ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "eval_env", "eval_env_kwargs", "vectorized", "agent_ids")
+COLUMNS = ("Config", "At the last step", "Best checkpoint", "Seeds", "Steps", "CPU seconds", "Published")
 
 
-def score(run: Path) -> dict[str, float] | None:
-    """The means over episodes that end at the env's own time limit. None without a policy, or an env to play in."""
-    result, steps = run / "score.json", read_summary(run)["steps"]
-    if not result.exists() or json.loads(result.read_text())["steps"] != steps:
-        settings, agent = read_yaml(run / "config.yaml")["data"]["init_args"], load(run)
-        if not (agent.has_policy and settings["env"]):
-            return None
-        kind = MultiAgentData if "agent_ids" in settings else EnvData
-        data = kind(**{name: settings[name] for name in ENV_SETTINGS if name in settings})
-        data.test_plan = PlayPlan(EPISODES)
-        write_text(result, json.dumps(agent.evaluator.test(data) | {"steps": steps}))
-    return json.loads(result.read_text())
+def cell(values: list[float], unit: str) -> str:
+    """The median over seeds, and their range."""
+    if not values:
+        return "none"
+    digits = 0 if max(map(abs, values)) >= 100 else 1
+    middle, low, high = (f"{of(values):,.{digits}f}" for of in (statistics.median, min, max))
+    return f"{middle}{unit} ({low} to {high})" if len(values) > 1 else f"{middle}{unit}"
 
 
 def row(config: str, runs: list[Path]) -> str:
-    summaries = [read_summary(run) for run in runs]
+    summaries, scores = [read_summary(run) for run in runs], [means for run in runs if (means := score(run))]
     counts_steps = "FourRooms" in (summaries[0]["env"] or "")  # where every success returns 1
-    values = [means["test/length" if counts_steps else "test/return"] for run in runs if (means := score(run))]
-    digits = 0 if max(map(abs, values), default=0) >= 100 else 1
+    tag, unit = ("test/length", " steps") if counts_steps else ("test/return", "")
+    seconds = [summary["cpu_seconds"] for summary in summaries if summary.get("cpu_seconds") is not None]
     cells = [
         f"`{config}`",
-        f"{statistics.median(values):,.{digits}f}{' steps' if counts_steps else ''}" if values else "none",
-        f"{min(values):,.{digits}f} to {max(values):,.{digits}f}" if len(values) > 1 else "",
+        *(cell([means[checkpoint][tag] for means in scores], unit) for checkpoint in ("last", "best")),
         str(len(runs)),
         f"{summaries[0]['budget']:,}",
-        f"{statistics.median(summary['seconds'] for summary in summaries):,.0f}",
+        f"{statistics.median(seconds):,.0f}" if seconds else "",
         PUBLISHED.get(config, ""),
     ]
     return f"| {' | '.join(cells)} |"
@@ -65,7 +54,7 @@ def main() -> None:
         if config not in shipped_configs():
             parser.error(f"There is no shipped config {config!r}.{suggest(config, shipped_configs())}")
     runs = train(arguments.configs, arguments.out, arguments, options)
-    print("| Config | Score | Interval | Seeds | Steps | Seconds | Published |\n|---|---|---|---|---|---|---|")
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
     for config in arguments.configs:
         print(row(config, runs[config]), flush=True)
     if played := [arguments.out / config for config in arguments.configs if score(runs[config][0])]:

@@ -1,6 +1,7 @@
 """The run's folder, and its `config.yaml` and `summary.json`."""
 
 import json
+import os
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,6 +15,7 @@ from lightning_rl.callbacks.next_steps import next_steps
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import RunPaths, next_version
 from lightning_rl.runs.slurm import Job
+from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import dump_yaml
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import write_text
@@ -31,6 +33,12 @@ def versions_folder(trainer: Trainer) -> Path:
     if isinstance(trainer.logger, TensorBoardLogger | CSVLogger):
         return as_path(trainer.logger.root_dir)
     return as_path(trainer.default_root_dir) / "lightning_logs"
+
+
+def cpu_seconds() -> float:
+    """Of this process's threads, and of its children that have ended, such as a compiler."""
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
 
 
 class RunFolder(Callback):
@@ -64,6 +72,9 @@ class RunFolder(Callback):
                 lock.release()
                 raise
         self._lock, self.folder, self._has_started = lock, folder, False
+        # Unknown for a run that began in another folder, or in a release that did not count it.
+        spent = read_summary(folder, strict=False).get("cpu_seconds") if pl_module.progress.cycles else 0
+        self._cpu_start = None if spent is None else cpu_seconds() - spent
 
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if self._lock is None:
@@ -141,6 +152,7 @@ class RunFolder(Callback):
             "updates": progress.updates,
             "episodes": progress.episode_count,
             "seconds": round(progress.seconds, 2),
+            "cpu_seconds": None if self._cpu_start is None else round(cpu_seconds() - self._cpu_start, 2),
             "compiled": run.compiled,
             "best": asdict(run.best) if run.best else None,
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,

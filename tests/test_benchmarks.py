@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import statistics
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ import numpy as np
 import pytest
 
 from benchmarks import moved_goal, multi_norm
+from benchmarks.score_parts.playing import task_of
+from lightning_rl import EnvData
 from tests.helpers import run_cli
 
 QUICK = ["--data.steps", 64, "--data.eval_episodes", 1]
@@ -30,16 +33,31 @@ def table(monkeypatch, capsys):
 
 
 def test_a_score_is_the_median_of_what_test_prints_and_a_second_call_trains_nothing(table):
-    _, row = table("scores", "dqn/cartpole", *QUICK)
-    printed = [run_cli("test", "--ckpt_path", run, "--episodes", 20).out for run in Path("out").glob("*/*/seed_*")]
-    means = [float(text.partition("mean return ")[2].split()[0]) for text in printed]
-    low, high = map(float, row[2].split(" to "))
-    assert (float(row[1]), low, high) == pytest.approx((statistics.median(means), min(means), max(means)), abs=0.051)
-    assert (row[3], row[4], row[6][:3]) == ("3", "64", "Zoo")
+    # Its last policy differs from its best.
+    arguments = ["scores", "dqn/cartpole", "--data.steps=200", "--data.eval_every=50", "--data.eval_episodes=1"]
+    arguments += ["--model.warmup_steps=40", "--model.update_every=20", "--model.updates=5", "--best_by=evaluation"]
+    _, row = table(*arguments)
+    assert row[1] != row[2]
+    for cell, checkpoint in zip(row[1:3], ("last", "best"), strict=True):
+        files = Path("out").glob(f"*/*/seed_*/checkpoints/{checkpoint}.ckpt")
+        printed = [run_cli("test", "--ckpt_path", file, "--episodes", 20).out for file in files]
+        means = [float(text.partition("mean return ")[2].split()[0]) for text in printed]
+        expected = pytest.approx([statistics.median(means), min(means), max(means)], abs=0.051)
+        assert [float(number) for number in re.findall(r"[\d.]+", cell)] == expected
+    assert (row[3], row[4], row[5].isdecimal(), row[6][:3]) == ("3", "200", True, "Zoo")
     assert Path("out/report/index.html").is_file()
     saved = Path("out/dqn/cartpole/seed_0/checkpoints/last.ckpt").stat().st_mtime_ns
-    assert table("scores", "dqn/cartpole", *QUICK)[1] == row
+    assert table(*arguments)[1] == row
     assert Path("out/dqn/cartpole/seed_0/checkpoints/last.ckpt").stat().st_mtime_ns == saved
+
+
+def test_a_score_is_of_the_runs_task_on_fresh_episodes_and_with_the_envs_own_limit():
+    task = {"wrappers": [{"MaxAndSkipObservation": {"skip": 2}}], "action_masks": True, "num_envs": 3}
+    only_training = {"max_episode_steps": 5, "eval_seed": 1, "eval_scenarios": [{}], "dataset": "gone.npz"}
+    assert task_of(EnvData("CartPole-v1", **task, **only_training).settings).settings == (
+        EnvData("CartPole-v1", **task).settings
+    )
+    assert task_of(EnvData("CliffWalking-v1", max_episode_steps=5).settings).max_episode_steps == 5  # it has none
 
 
 def test_an_offline_config_is_scored_in_its_env(table):

@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import time
 from pathlib import Path
 
 import numpy as np
@@ -256,3 +257,18 @@ def test_an_env_that_scales_its_action_in_place_resumes_exactly():
     fit(tiny(TD3), EnvData(Halving, steps=20, eval_episodes=0), "run")
     resumed = fit(tiny(TD3), EnvData(Halving, steps=40, eval_episodes=0), "run", ckpt_path="run/checkpoints/last.ckpt")
     assert_same_weights(whole.state_dict(), resumed.state_dict())
+
+
+def test_cpu_seconds_add_up_over_resumes_and_are_unknown_in_another_folder():
+    def spent(folder, steps, **options):
+        start = time.process_time()
+        fit(tiny(DQN), EnvData("CartPole-v1", steps, eval_episodes=0), folder, **options)
+        return json.loads(Path(folder, "summary.json").read_text())["cpu_seconds"], time.process_time() - start
+
+    counted, whole = spent("run", 300)
+    assert 0 < counted <= whole + 0.05
+    summary = Path("run/summary.json")
+    summary.write_text(json.dumps(json.loads(summary.read_text()) | {"cpu_seconds": 100}))
+    counted, whole = spent("run", 600, ckpt_path="run/checkpoints/last.ckpt")
+    assert 100 < counted <= 100 + whole + 0.05
+    assert spent("other", 700, ckpt_path="run/checkpoints/last.ckpt")[0] is None

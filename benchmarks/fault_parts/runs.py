@@ -77,5 +77,6 @@ def require_same_run(run: Path, unbroken: Path) -> None:
         require(same, f"the weights in {name.name} differ from the unbroken run's")
     for name in (names.episodes, names.evaluations):
         require((run / name).read_text() == (unbroken / name).read_text(), f"{name} differs from the unbroken run's")
-    ours, theirs = (json.loads((each / names.summary).read_text()) | {"seconds": 0} for each in (run, unbroken))
+    no_times = {"seconds": 0, "cpu_seconds": 0}
+    ours, theirs = (json.loads((each / names.summary).read_text()) | no_times for each in (run, unbroken))
     require(ours == theirs, f"{names.summary} holds {ours}, and the unbroken run's {theirs}")
