@@ -8,7 +8,7 @@ import math
 import random
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import count, islice
@@ -26,6 +26,7 @@ from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.simulator import Simulator, Start
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.failures import EnvFailure, as_failure, env_code, require_five_values
+from lightning_rl.envs.merged import share_of
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import Step
@@ -213,7 +214,8 @@ class Playing:
                 step = Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
                 if details:
                     own = infos.get("final_info", infos) if terminated or truncations[env] else infos
-                    step = step._replace(whole_info=_share_of(own, env), appraisal=_share_of(appraisals, env))
+                    whole_info = share_of(own, env, without=("_", "final_obs", "final_info"))
+                    step = step._replace(whole_info=whole_info, appraisal=share_of(appraisals, env))
                 yield step
             if not latest:
                 return
@@ -260,21 +262,6 @@ def _seed_globals(seed: int) -> None:
     torch.default_generator.manual_seed(seed % 2**32)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed % 2**32)
-
-
-def _share_of(batched: Mapping[str, Any], env: int) -> dict[str, Any]:
-    """One env's values. Gymnasium marks the envs that gave `key` in `_key`."""
-    return {
-        key: _share_of(values, env) if isinstance(values, Mapping) else _row_of(values, env)
-        for key, values in batched.items()
-        if not str(key).startswith(("_", "final_obs", "final_info"))
-        and (f"_{key}" not in batched or batched[f"_{key}"][env])
-    }
-
-
-def _row_of(values: Any, env: int) -> Any:
-    has_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
-    return values[env] if has_rows and env < len(values) else values
 
 
 def _one_by_one(steps: Iterable[Step], episode: int) -> Iterator[Step]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from gymnasium.vector.utils import batch_space
 
 from lightning_rl.envs.failures import EnvFailure, brief, first_observation, require_five_values
 from lightning_rl.envs.layers import layers_of
+from lightning_rl.envs.merged import share_of
 from lightning_rl.envs.spaces.mask_reading import EMPTY, BadMask, MaskReader
 from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.envs.spaces.nested_actions import actions_of
@@ -57,12 +59,6 @@ def read_mask(reader: MaskReader, given: Any, batch: tuple[int, ...] = ()) -> Ar
         return reader.read(given, batch)
     except BadMask as fault:
         raise EnvFailure(f"gave {fault}") from fault
-
-
-def _share_of(env: int, merged: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Gymnasium merges the envs' dicts key by key, and tells under `_key` which envs gave one."""
-    own = {key: part for key, part in merged.items() if f"_{key}" in merged and merged[f"_{key}"][env]}
-    return {key: _share_of(env, part) if isinstance(part, Mapping) else part[env] for key, part in own.items()} or None
 
 
 class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -149,11 +145,18 @@ class BatchActionMasks(VectorWrapper):
     def load_state_dict(self, state: Array) -> None:
         self._allowed = to_place(state, place_of(self._allowed))
 
+    @cached_property
+    def _each_has_method(self) -> bool:
+        """Asked once, as the question may go to other processes."""
+        bare = self.env.unwrapped
+        return isinstance(bare, OF_SINGLE_ENVS) and bare.call("has_wrapper_attr", METHOD)[0]
+
     def _found(self, obs: Any, info: Any, ended: Any = None) -> Array:
-        given, bare = offered_mask(obs, info), self.env.unwrapped
+        given = offered_mask(obs, info)
+        bare: Any = self.env.unwrapped
         if given is None and self._method is not None:
             given = self._method()
-        elif given is None and isinstance(bare, OF_SINGLE_ENVS) and bare.call("has_wrapper_attr", METHOD)[0]:
+        elif given is None and self._each_has_method:
             given = np.fromiter(bare.call(METHOD), object)
         elif given is None and ended and to_host(ended[0] | ended[1]).all():
             given = self._allowed | True
@@ -161,7 +164,7 @@ class BatchActionMasks(VectorWrapper):
 
     def _read(self, given: Any) -> Array:
         if isinstance(given, Mapping) and any(f"_{key}" in given for key in given):
-            given = np.fromiter((_share_of(env, given) for env in range(self.num_envs)), object)
+            given = np.fromiter((share_of(given, env) or None for env in range(self.num_envs)), object)
         if isinstance(given, np.ndarray) and given.dtype == object:  # Gymnasium's way with one object for each env
             nothing = np.zeros(self._reader.size, bool)
             return np.stack([nothing if each is None else read_mask(self._reader, each) for each in given])

@@ -8,6 +8,9 @@ from gymnasium import spaces
 from torch import nn
 
 from lightning_rl import DAC, DQN, PPO, SAC, TRPO, EnvData, InputError, OptionCritic, RunError, load
+from lightning_rl.envs.masks import BatchActionMasks
+from lightning_rl.envs.merged import share_of
+from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.mask_reading import BadMask, MaskReader
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from tests.helpers import assert_same_run, assert_same_weights, fit, tiny
@@ -64,6 +67,34 @@ def test_dict_masks_that_gymnasium_has_merged(mode):
         return fit(tiny(PPO, passes=1), data_for(env, vectorized=True)).state_dict()
 
     assert_same_weights(weights(by_part), weights(None))
+
+
+def test_single_envs_are_asked_once_whether_they_have_a_method():
+    batch, asked = gated_batch(2, source="method"), []
+    call = batch.call
+    batch.call = lambda name, *more: asked.append(name) or call(name, *more)
+    env = BatchActionMasks(batch)
+    obs, _ = env.reset(seed=0)
+    for _ in range(3):
+        obs, *_ = env.step(batch.single_action_space.start + obs["action_mask"].argmax(axis=1))
+    assert asked == ["has_wrapper_attr", *["action_masks"] * 4]
+
+
+def test_a_nested_mask_is_read_without_building_actions_again(monkeypatch):
+    inner = spaces.Tuple([spaces.Box(0, 1), spaces.Discrete(3)])
+    reader = MaskReader(actions_of(spaces.Dict(a=spaces.Discrete(2), b=inner)))
+    monkeypatch.delattr(Actions, "__init__")
+    assert reader.read({"b": (None, [0, 1, 0])}).tolist() == [True, True, False, True, False]
+    assert reader.read({"a": [1, 0]}).tolist() == [True, False, True, True, True]
+    with pytest.raises(BadMask, match="does not fit"):
+        reader.read({"c": [1, 0]})
+
+
+def test_an_envs_share_of_a_merged_dict_has_only_what_it_gave():
+    inner = {"part": np.array([0, 7]), "_part": np.array([False, True])}
+    merged = {"inner": inner, "_inner": np.array([False, True]), "rows": [1, 2], "common": 3}
+    assert share_of(merged, 0) == {"rows": 1, "common": 3}
+    assert share_of(merged, 1, without=("comm",)) == {"inner": {"part": 7}, "rows": 2}
 
 
 def test_a_tuple_of_rows_is_not_read_as_columns():

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import reduce
 from itertools import accumulate
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -13,7 +13,6 @@ from torch import Tensor
 from lightning_rl.envs.failures import brief
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.masked import MASK, WRAPPED, Masked
-from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
 from lightning_rl.utils.errors import InputError
@@ -25,6 +24,22 @@ class BadMask(Exception):
     """Its text describes the mask, and fits after "gave"."""
 
 
+class _Layout(NamedTuple):
+    """An action space, the length of its mask, and the same for each part of a Dict or Tuple."""
+
+    space: Space[Any]
+    size: int
+    parts: "dict[Any, _Layout]"
+
+    @classmethod
+    def of(cls, space: Space[Any]) -> "_Layout":
+        if not isinstance(space, spaces.Dict | spaces.Tuple):
+            return cls(space, sum(Actions(space).choices), {})
+        keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        parts = {key: cls.of(part) for key, part in keyed}
+        return cls(space, sum(part.size for part in parts.values()), parts)
+
+
 class MaskReader:
     def __init__(self, actions: Actions) -> None:
         if not actions.choices:
@@ -33,6 +48,7 @@ class MaskReader:
         stops = list(accumulate(actions.choices))
         self.spans = list(map(slice, [0, *stops[:-1]], stops))
         self.offsets = np.array([span.start for span in self.spans])
+        self._layout = _Layout.of(actions.space)
 
     def read(self, given: Any, batch: tuple[int, ...] = ()) -> Array:
         """A copy, [*batch, size]. It may come flat, or in parts as Gymnasium's `sample` takes them."""
@@ -48,7 +64,7 @@ class MaskReader:
         if isinstance(given, tuple) and isinstance(space, spaces.Discrete):  # rows, as a vector env's `call` gives
             given = list(given)
         try:
-            parts = _parts(given, space, batch)
+            parts = _parts(given, self._layout, batch)
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
             rows = f" with one row for each of {batch[0]}" if batch else ""
             raise BadMask(f"the action mask {brief(given)}, which does not fit {space}{rows},") from error
@@ -97,25 +113,24 @@ class MaskedPacking:
         return np.concatenate([vector, mask.reshape(len(vector), -1)], axis=1), pixels, batched
 
 
-def _parts(given: Any, space: Space[Any], batch: tuple[int, ...]) -> list[Array]:
+def _parts(given: Any, layout: _Layout, batch: tuple[int, ...]) -> list[Array]:
     """Each is [*batch, its length]."""
-    if not (isinstance(given, Mapping) or _has_parts(given, space, batch)):
+    if not (isinstance(given, Mapping) or _has_parts(given, layout.space, batch)):
         mask = given if isinstance(given, Tensor) and batch else to_place(given, None)
         is_numbers = isinstance(mask, Tensor) or mask.dtype.kind in "biuf"
         if not is_numbers or mask.ndim == len(batch) or tuple(mask.shape[: len(batch)]) != batch:
             raise ValueError(mask)
         return [mask.reshape(*batch, -1)]
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return [each for part in given for each in _parts(part, space, batch)]
-    keys: Any = list(space) if isinstance(space, spaces.Dict) else range(len(space))
-    by_key = given if isinstance(given, Mapping) else dict(zip(keys, given, strict=True))
-    if by_key.keys() - set(keys):
+    if not layout.parts:
+        return [each for part in given for each in _parts(part, layout, batch)]
+    by_key = given if isinstance(given, Mapping) else dict(zip(layout.parts, given, strict=True))
+    if by_key.keys() - layout.parts.keys():
         raise KeyError(by_key)
     parts: list[Array] = []
-    for key in keys:
-        if count := sum(actions_of(space[key]).choices):
+    for key, own in layout.parts.items():
+        if own.size:
             part = by_key.get(key)
-            parts += [np.ones((*batch, count), bool)] if part is None else _parts(part, space[key], batch)
+            parts += [np.ones((*batch, own.size), bool)] if part is None else _parts(part, own, batch)
     return parts
 
 
