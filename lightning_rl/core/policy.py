@@ -45,8 +45,14 @@ class Policy:
         """Call at the start of each episode. With a batch, `mask` marks the rows whose episodes start."""
         if mask is None or not self.memory.any():
             self.memory = np.zeros_like(self.memory)
-        else:
-            self.memory[np.asarray(mask, bool)] = 0
+            return
+        starts, rows = np.asarray(mask, bool), len(self.memory)
+        if starts.shape not in ((), (rows,)):
+            raise InputError(
+                f"The mask of reset has the shape {starts.shape}, but needs one value for each of the latest batch's "
+                f"{rows} rows. Without a mask, reset() starts them all."
+            )
+        self.memory[starts] = 0
 
     def __call__(self, obs: Any, reward: ArrayLike | None = None, *, action_mask: Any = None) -> Any:
         """The action for one observation, or an array of actions for a batch.

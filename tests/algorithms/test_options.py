@@ -2,12 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from torch.testing import assert_close
 
-from lightning_rl import DAC, PPO, EnvData, OptionCritic, Rollout
+from lightning_rl import DAC, PPO, EnvData, InputError, OptionCritic, Rollout
 from lightning_rl.data.batches import merge_time
 from lightning_rl.functional.objectives import standardize
 from lightning_rl.functional.options import epsilon_greedy_value, option_log_probs
@@ -225,3 +226,14 @@ def test_option_critic_picks_options_epsilon_greedily_only_in_training(mode, exp
 def test_option_critic_copies_its_target_at_a_fixed_period(steps, stale):
     agent = fit(tiny(OptionCritic, target_every=30), EnvData(Counter, steps, eval_episodes=0))
     assert changed(agent.heads, agent.target_heads.network.state_dict()) == stale
+
+
+def test_reset_clears_the_marked_rows_and_refuses_a_mask_of_another_length():
+    agent = OptionCritic(hidden=[4])
+    agent.build_for(Box(-1, 1, (2,)), Discrete(2))
+    policy = agent.policy(seed=0)
+    policy(np.zeros((3, 2), np.float32))
+    with pytest.raises(InputError, match=r"shape \(2,\), but .* 3 rows"):
+        policy.reset([True, False])
+    policy.reset([True, False, True])
+    assert policy.memory.any(axis=1).tolist() == [False, True, False]
