@@ -9,7 +9,7 @@ import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.cli import LightningArgumentParser
-from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
@@ -18,6 +18,7 @@ from lightning_rl.cli.earlier_runs import inherited_arguments, locate
 from lightning_rl.cli.parsing import Command
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.compatibility import require_supported_trainer
+from lightning_rl.core.lightning_internals import chosen_version
 from lightning_rl.core.starting import take_up
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
@@ -114,6 +115,7 @@ class Fit(Command):
         ]
         if given.logger in (None, True):
             given.logger = TensorBoardLogger(str(self.out), name="", version="", default_hp_metric=False)
+        given.logger = _with_table_in(self.out, given.logger)
         if not reuse and _is_first_process():
             RunPaths(self.out).require_no_run()
         return super().instantiate_trainer(**kwargs)
@@ -176,6 +178,19 @@ class Fit(Command):
         defaults = self.parser.get_defaults().trainer
         given["trainer"] = {name: value for name, value in given["trainer"].items() if value != defaults[name]}
         return given
+
+
+def _with_table_in(folder: Path, given: Any) -> Any:
+    """`report` reads only the run's folder, so a CSVLogger that writes elsewhere gets a twin there."""
+    loggers = given if isinstance(given, list) else [given]
+    # Asking for `log_dir` would choose a version, if none is set.
+    writers = (each for each in loggers if isinstance(each, CSVLogger | TensorBoardLogger))
+    has_curves = any(
+        chosen_version(each) is not None and as_path(each.log_dir).resolve() == folder.resolve() for each in writers
+    )
+    if has_curves or not any(isinstance(each, CSVLogger) for each in loggers):
+        return given
+    return [*loggers, CSVLogger(str(folder), name="", version="")]
 
 
 def _is_first_process() -> bool:

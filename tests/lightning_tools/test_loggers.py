@@ -11,9 +11,10 @@ from lightning.pytorch.loggers import CSVLogger, MLFlowLogger, WandbLogger
 
 from lightning_rl import InputError, load
 from lightning_rl.callbacks import RunCheckpoint
+from lightning_rl.experiments.report.scalars import read_scalar
 from lightning_rl.runs.metrics_table import MetricsTable
 from lightning_rl.runs.progress import Progress
-from tests.helpers import fit, trainer_for
+from tests.helpers import fit, run_cli, trainer_for
 from tests.lightning_tools.runs import agent, assert_unbroken, copied_at, data, rows_in, steps_of
 
 EVERY_CYCLE = [10, 20, 30, 40, 50, 60]
@@ -174,3 +175,14 @@ def test_networks_that_learn_in_eval_mode_are_told():
 
 def test_an_epoch_limit_of_a_thousand_is_kept():
     assert fit(agent(), data(10), max_epochs=1000).trainer.max_epochs == 1000
+
+
+@pytest.mark.parametrize("where", [{"save_dir": "elsewhere"}, {"save_dir": "run", "name": "", "version": ""}])
+def test_report_finds_the_curves_wherever_a_commands_csv_logger_writes(where):
+    logger = yaml.safe_dump({"class_path": "CSVLogger", "init_args": where}, default_flow_style=True)
+    command = ["--model=PPO", "--model.rollout_steps=10", "--model.batch_size=10", "--model.passes=1", "--out=run"]
+    command += ["--data.env=CartPole-v1", "--data.eval_episodes=0", "--data.steps=20", f"--trainer.logger={logger}"]
+    assert run_cli("fit", *command).status == 0
+    assert run_cli("fit", "--resume=run", "--data.steps=40").status == 0
+    assert read_scalar(Path("run"), "loss/total")[:, 0].tolist() == [10, 20, 30, 40]
+    assert any(Path(where["save_dir"]).rglob("metrics.csv"))

@@ -93,7 +93,7 @@ def _require_logged(metric: str, runs: list[RecordedRun]) -> None:
     tags = {tag for run in runs for tag in scalar_tags(run.path)}
     names = [*RETURNS, *sorted(tags | {name for name, tag in OTHER_NAMES.items() if tag in tags})]
     if metric not in names:
-        source = "" if tags else " Other curves come from TensorBoard or a CSVLogger, and these runs had neither."
+        source = "" if tags else " Other curves need TensorBoard's files or a metrics.csv in the run's folder."
         message = f"No run logged {metric}.{suggest(metric, names)} --metric can be: {', '.join(names)}.{source}"
         raise InputError(printable(message))
 
