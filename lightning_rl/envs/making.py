@@ -1,6 +1,7 @@
 """From an env's id or factory, its arguments and its wrappers, to an env."""
 
 import importlib
+import math
 import os
 import pkgutil
 import sys
@@ -16,9 +17,10 @@ from gymnasium import wrappers as stock_wrappers
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from lightning_rl.envs.control.loading import NAMESPACE, load_control
 from lightning_rl.envs.failures import CONVERSION
 from lightning_rl.envs.hiding import HideEntries
-from lightning_rl.envs.layers import is_from_pettingzoo, time_limits
+from lightning_rl.envs.layers import is_from_pettingzoo, layers_of, time_limits
 from lightning_rl.envs.masks import ActionMasks
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
 from lightning_rl.envs.wrapper_notes import wrapper_notes
@@ -135,7 +137,8 @@ class EnvRecipe:
                 env.render()
             except Exception as error:
                 raise InputError(f"Cannot render {self.name}: {describe_exception(error)}") from error
-            return float(env.metadata.get("render_fps") or 30)
+            repeats = math.prod(vars(layer).get("num_repeats", 1) for layer in layers_of(env))  # of RepeatAction
+            return float(env.metadata.get("render_fps") or 30) / repeats
 
     def _make(self, render: bool) -> Env:
         prepare_rendering()
@@ -204,6 +207,9 @@ def find_env(name: str) -> str | Callable[..., Env]:
         factory = getattr(importlib.import_module(module), env_id, None)
         if callable(factory) and not any(known.rpartition("-v")[0] == env_id for known in gym.registry):
             return factory
+    if env_id.startswith(NAMESPACE):
+        prepare_rendering()
+        load_control(env_id)
     for mark, package, extra in SELF_REGISTERING:
         if mark in env_id and env_id not in gym.registry:
             import_extra(package, extra, env_id)

@@ -39,6 +39,19 @@ class Replayed(NamedTuple):
     restores_itself: bool  # the bare env has `state_dict`, which then decides, whatever the replay did
 
 
+def _random_state(generator: Any) -> dict[str, Any] | None:
+    if isinstance(generator, np.random.RandomState):  # as in dm_control
+        return dict(generator.get_state(legacy=False))
+    return dict(generator.bit_generator.state) if isinstance(generator, np.random.Generator) else None
+
+
+def _set_random_state(generator: Any, state: dict[str, Any]) -> None:
+    if isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+
+
 class Journaled(gym.Wrapper[Any, Any, Any, Any]):
     """Envs cannot be pickled reliably, but the same start and the same actions lead to the same state."""
 
@@ -120,9 +133,9 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
             start = start._replace(hooks=hooks.state(quietly=True))  # it may exist only after the first reset
         hooks.follow_run(start.run_seed, start.run_episodes)
         if start.random_state is not None:
-            self.env.np_random.bit_generator.state = start.random_state
-        elif start.seed is None and isinstance(self.env.np_random, np.random.Generator):
-            start = start._replace(random_state=dict(self.env.np_random.bit_generator.state))
+            _set_random_state(self.env.np_random, start.random_state)
+        elif start.seed is None:
+            start = start._replace(random_state=_random_state(self.env.np_random))
         self.start, self.actions = start, []
         self.history.end_episode()
         result = self.env.reset(seed=start.seed, **({"options": start.options} if start.options else {}))
