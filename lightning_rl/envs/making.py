@@ -17,7 +17,7 @@ from gymnasium import wrappers as stock_wrappers
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from lightning_rl.envs.control.loading import NAMESPACE, load_control
+from lightning_rl.envs.control.loading import NAMESPACE, register_suite
 from lightning_rl.envs.failures import CONVERSION
 from lightning_rl.envs.hiding import HideEntries
 from lightning_rl.envs.layers import is_from_pettingzoo, layers_of, time_limits
@@ -209,7 +209,7 @@ def find_env(name: str) -> str | Callable[..., Env]:
             return factory
     if env_id.startswith(NAMESPACE):
         prepare_rendering()
-        load_control(env_id)
+        register_suite()
     for mark, package, extra in SELF_REGISTERING:
         if mark in env_id and env_id not in gym.registry:
             import_extra(package, extra, env_id)

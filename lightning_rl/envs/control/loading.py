@@ -7,35 +7,47 @@ import os
 from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import cache
+from typing import Any
 from unittest.mock import patch
 
 import gymnasium as gym
 
 from lightning_rl.utils.errors import import_extra
 
-NAMESPACE = "dm_control/"
+NAMESPACE, PURPOSE = "dm_control/", "DeepMind Control"
 
 
-def load_control(purpose: str) -> None:
-    """Shimmy's ids keep their arguments, and get an entry point that a dataset or a worker can be told by name."""
-    import_extra("dm_control", "dmc", purpose)
-    _import_physics()
-    with redirect_stderr(io.StringIO()):  # Shimmy imports every package that it could adapt, and some print notices
-        import_extra("shimmy", "dmc", purpose)
+def make_task(**arguments: Any) -> Any:
+    """The entry point of every id. Nothing imports dm_control before this, because that import may need help."""
+    _import_packages()
+    return importlib.import_module(f"{__package__}.suite").ControlSuite(**arguments)
+
+
+def make_pair(**arguments: Any) -> Any:
+    _import_packages()
+    return importlib.import_module(f"{__package__}.transfer").TaskPair(**arguments)
+
+
+def register_suite() -> None:
+    """Shimmy's ids keep their arguments, and get an entry point that a dataset can name."""
+    _import_packages()
     for domain, task in importlib.import_module("dm_control.suite").ALL_TASKS:
         if spec := gym.registry.get(f"{NAMESPACE}{domain}-{task}-v0"):
             arguments = {"domain_name": domain, "task_name": task}
-            gym.registry[spec.id] = replace(spec, entry_point=f"{__package__}.suite:ControlSuite", kwargs=arguments)
+            gym.registry[spec.id] = replace(spec, entry_point=f"{__name__}:make_task", kwargs=arguments)
 
 
 @cache
-def _import_physics() -> None:
+def _import_packages() -> None:
+    import_extra("dm_control", "dmc", PURPOSE)
+    importlib.import_module("absl.logging")  # first, so that its logger is of its own class
     # The suite's own models use an attribute that MuJoCo has deprecated, and a user can do nothing about that.
-    importlib.import_module("absl.logging")
     logging.getLogger("absl").addFilter(lambda record: "'settotalmass' is deprecated" not in record.getMessage())
     try:
         importlib.import_module("dm_control.mujoco")
     except Exception:  # PyOpenGL raises several kinds
         # dm_control opens its renderer on import, but a machine without one can still learn from states.
         with patch.dict(os.environ, MUJOCO_GL="off"):
-            importlib.import_module("dm_control.mujoco")
+            import_extra("dm_control.mujoco", "dmc", PURPOSE)
+    with redirect_stderr(io.StringIO()):  # Shimmy imports every package that it could adapt, and some print notices
+        import_extra("shimmy", "dmc", PURPOSE)

@@ -59,11 +59,14 @@ class ObservationCheck:
         parts, observations = self._parts(obs, ()), self.observations
         if self._samples is not None and index == 0:
             self._sample(parts)
-        if not observations.is_flat:
+        if observations.is_flat:
+            vector[index] = parts[0]
+            self._note_plain_type(parts[0])
+        elif observations.images:
             vector[index : index + 1], pixels[index : index + 1] = observations.join([part[None] for part in parts], np)
-            return
-        vector[index] = parts[0]
-        self._note_plain_type(parts[0])
+        else:
+            for leaf, columns in observations.vector_columns:
+                vector[index, columns] = parts[leaf].ravel()
 
     def next_cycle(self) -> None:
         self._cycles += 1

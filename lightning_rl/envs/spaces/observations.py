@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -114,6 +115,8 @@ class Observations:
         self._continuous_parts = [index for index in others if not self.leaves[index].choices]
         self._vector_parts = [*sorted(others, key=lambda index: bool(self.leaves[index].choices)), *mask]
         self.vector_leaves = [self.leaves[index] for index in self._vector_parts]
+        edges = pairwise(accumulate((leaf.size for leaf in self.vector_leaves), initial=0))
+        self.vector_columns = [(index, slice(*edge)) for index, edge in zip(self._vector_parts, edges, strict=True)]
         boxes = [spaces.flatten_space(self.leaves[index].space) for index in self._continuous_parts]
         self.low, self.high = (
             np.concatenate([np.zeros(0), *(getattr(box, side) for box in boxes)]) for side in ("low", "high")

@@ -1,0 +1,20 @@
+# DeepMind Control's cheetah runs forwards, and then backwards: the flat baseline, with DAC's settings.
+# Needs the dmc extra.
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    rollout_steps: 250
+    batch_size: 250
+    lr: 1.0e-3
+    activation: relu
+    initial_log_std: -0.37  # as DAC's options start
+data:
+  env: lightning_rl/CheetahTransfer-v0
+  env_kwargs: {switch_after: 240}  # episodes, which is half of the run
+  wrappers:
+    - RepeatAction: {num_repeats: 2}
+  steps: 240_000
+  num_envs: 8
+  eval_every: 80_000
+  eval_episodes: 2
