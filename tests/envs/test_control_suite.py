@@ -1,13 +1,30 @@
-import pytest
+"""DeepMind Control by id."""
 
-from tests.helpers import assert_same_run, run_cli
+import os
+import pickle
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lightning_rl import SAC, EnvData, OfflineData
+from lightning_rl.envs.control import loading
+from lightning_rl.envs.making import EnvRecipe
+from tests.helpers import ROOT, assert_same_run, fit, run_cli, tiny
 
 pytest.importorskip("dm_control")
 
-REPEAT = "--data.wrappers=[{RepeatAction: {num_repeats: 2}}]"
-SHORT = "--data.env_kwargs={task_kwargs: {time_limit: 0.35}}"  # 14 steps of the walker
-TINY_SAC = "--model=SAC", "--model.hidden=[8]", "--model.batch_size=8", "--model.warmup_steps=20"
-OFTEN = "--model.update_every=10", "--model.updates=2", "--data.eval_every=40", "--data.eval_episodes=1"
+WALKER, REACHER = "dm_control/walker-run-v0", "dm_control/reacher-easy-v0"
+TWICE = [{"RepeatAction": {"num_repeats": 2}}]
+SHORT = {"task_kwargs": {"time_limit": 0.34}}  # 14 steps of the walker, and 17 of the reacher
+SMALL_FRAMES = {"render_kwargs": {"height": 16, "width": 24}, "plain_frames": True}
+
+
+def walker_data(steps, **settings):
+    return EnvData(WALKER, steps, env_kwargs=SHORT, wrappers=TWICE, eval_every=40, **{"eval_episodes": 0} | settings)
 
 
 def succeed(*arguments):
@@ -16,9 +33,96 @@ def succeed(*arguments):
     return outcome
 
 
-def test_a_run_resumes_exactly_in_mid_episode_and_in_workers(tmp_path):
-    run = "fit", *TINY_SAC, *OFTEN, "--data.env=dm_control/walker-run-v0", SHORT, REPEAT, "--data.num_envs=2"
-    succeed(*run, "--data.steps=80", f"--out={tmp_path}/whole")
-    succeed(*run, "--data.steps=40", f"--out={tmp_path}/parts")
-    succeed("fit", "--resume", tmp_path / "parts", "--data.steps=80", "--data.subprocesses=true")
-    assert_same_run(tmp_path / "whole", tmp_path / "parts")
+def test_an_episode_is_that_of_dm_control_with_the_same_seed():
+    ours = EnvRecipe(WALKER, SHORT, TWICE).make()
+    theirs = sys.modules["dm_control.suite"].load("walker", "run", {"random": 3, "time_limit": 0.34})
+    assert ours.reset(seed=3)[0]["height"] == theirs.reset().observation["height"]
+    for action in np.random.default_rng(0).uniform(-1, 1, (7, 6)):
+        obs, reward, terminated, truncated, _ = ours.step(action)
+        first, second = theirs.step(action), theirs.step(action)
+        assert np.array_equal(obs["velocity"], second.observation["velocity"])
+        assert (reward, terminated, truncated) == (first.reward + second.reward, False, second.last())
+    assert truncated
+
+
+def test_envs_differ_in_their_unseeded_episodes_but_not_in_their_model():
+    envs = [EnvRecipe("dm_control/lqr-lqr_2_1-v0").make().unwrapped]
+    envs.append(pickle.loads(pickle.dumps(envs[0])))
+    assert np.array_equal(*(env.physics.model.jnt_stiffness for env in envs))
+    assert not np.array_equal(*(env.reset()[0]["position"] for env in envs))
+
+
+def test_a_run_counts_the_agents_steps_bootstraps_and_resumes_exactly_also_in_workers():
+    agent = fit(tiny(SAC), walker_data(80, num_envs=2), "whole")
+    assert (agent.progress.steps, agent.progress.episode_count) == (80, 10)
+    assert agent.run.stream.buffer.gather(np.arange(80)).discount.min() == pytest.approx(agent.gamma)
+    fit(tiny(SAC), walker_data(40, num_envs=2), "parts")
+    fit(tiny(SAC), walker_data(80, num_envs=2, subprocesses=True), "parts", ckpt_path="parts/checkpoints/last.ckpt")
+    assert_same_run("whole", "parts")
+
+
+def test_a_run_can_be_tested_filmed_and_exported():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    agent = fit(tiny(SAC), walker_data(40, eval_episodes=1), "run")
+    succeed("test", "--ckpt_path=run", "--episodes=1", "--gif=walk.gif", f"--data.env_kwargs={SMALL_FRAMES}")
+    assert Image.open("walk.gif").info["duration"] == 2 * 2 * 25  # every second step, of two in the simulator, in ms
+    succeed("export", "--ckpt_path=run", "--out=policy.onnx")
+    obs, _ = EnvRecipe(WALKER).make().reset(seed=0)
+    session = onnxruntime.InferenceSession("policy.onnx")
+    inputs = {
+        each.name: np.float32(obs[key])[None] for each, key in zip(session.get_inputs(), sorted(obs), strict=True)
+    }
+    assert session.run(None, inputs)[0][0] == pytest.approx(agent.policy()(obs), abs=1e-5)
+
+
+def test_check_finds_no_fault_and_a_recording_names_its_env():
+    pytest.importorskip("minari")
+    checked = succeed("check", f"--data.env={REACHER}", "--episodes=1")
+    assert "of 1000.0 steps" in checked.out
+    assert "warning" not in (checked.out + checked.err).lower()
+    succeed("record", "--random", f"--data.env={REACHER}", "--steps=20", "--out=log")
+    data = OfflineData("log")
+    data.spaces()
+    assert data.env == REACHER
+
+
+def test_frames_are_those_of_dm_controls_first_camera_and_stay_as_they_were_drawn():
+    with closing(EnvRecipe(REACHER, {"render_kwargs": {"height": 16, "width": 24}}).make(render=True)) as env:
+        frames, expected = [], []
+        for seed in (0, 1):
+            env.reset(seed=seed)
+            frames.append(env.render())
+            expected.append(env.unwrapped.physics.render(16, 24, camera_id=0))
+    assert np.array_equal(frames, expected)
+    assert not np.array_equal(*frames)
+
+
+@pytest.mark.parametrize("env", [WALKER, "lightning_rl/CheetahTransfer-v0"])
+@pytest.mark.parametrize("package", ["dm_control", "shimmy"])
+def test_a_missing_package_gives_one_line(env, package, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.setattr(loading, "_import_packages", loading._import_packages.__wrapped__)
+    [line] = run_cli("fit", "--model=SAC", f"--data.env={env}").err.splitlines()
+    assert 'needs the "dmc" extra' in line
+
+
+def test_a_misspelt_task_gets_a_suggestion():
+    assert f"Did you mean {WALKER}" in run_cli("check", "--data.env=dm_control/walker_run-v0").err
+
+
+WITHOUT_A_DRIVER = """
+from lightning_rl.envs.making import EnvRecipe
+recipe = EnvRecipe("dm_control/reacher-easy-v0")
+print(list(recipe.make().reset(seed=0)[0]))
+recipe.frame_rate()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux renders through EGL")
+def test_states_need_no_graphics_driver_and_frames_say_that_they_do():
+    environment = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
+    environment |= {"PYTHONPATH": str(ROOT), "__EGL_VENDOR_LIBRARY_FILENAMES": "none.json"}
+    command = [sys.executable, "-c", WITHOUT_A_DRIVER]
+    ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert "to_target" in ran.stdout
+    assert "libegl1" in ran.stderr.splitlines()[-1]

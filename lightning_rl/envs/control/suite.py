@@ -10,6 +10,7 @@ from shimmy.dm_control_compatibility import DmControlCompatibilityV0
 from lightning_rl.envs.control.custom_tasks import CUSTOM_TASKS
 
 CAMERA_ARGUMENTS = ("height", "width", "camera_id", "scene_callback")
+DRIVER = "Without a display, drawing needs EGL (on Debian, libegl1 and libgl1-mesa-dri)."
 NO_EFFECTS = {"shadow": False, "reflection": False, "skybox": False}
 
 
@@ -45,7 +46,10 @@ class ControlSuite(DmControlCompatibilityV0):
         drawing = dict(self.render_kwargs)
         view = {name: drawing.pop(name) for name in CAMERA_ARGUMENTS if name in drawing}
         if self._camera is None or view != self._view:  # making a camera takes longer than drawing a small frame
-            self._camera, self._view = mujoco.Camera(self._env.physics, **view), view
+            try:
+                self._camera, self._view = mujoco.Camera(self._env.physics, **view), view
+            except RuntimeError as error:
+                raise RuntimeError(f"{error} {DRIVER}") from error
         return self._camera.render(**drawing).copy()
 
     def _load(self, task_name: str) -> Any:
