@@ -45,6 +45,9 @@ nav:
       - algorithms/ddpg.md
       - algorithms/td3.md
       - algorithms/sac.md
+      - algorithms/flashsac.md
+      - algorithms/xqc.md
+      - algorithms/td7.md
       - algorithms/sgee.md
       - algorithms/alh.md
       - algorithms/ppo.md

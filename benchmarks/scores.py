@@ -46,6 +46,12 @@ def row(config: str, runs: list[Path]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def print_table(runs: dict[str, list[Path]]) -> None:
+    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
+    for config, seeds in runs.items():
+        print(row(config, seeds), flush=True)
+
+
 def main() -> None:
     parser = make_parser(__doc__, seeds=3)
     parser.add_argument("configs", nargs="+", help="names that `lightning-rl configs` lists")
@@ -54,9 +60,7 @@ def main() -> None:
         if config not in shipped_configs():
             parser.error(f"There is no shipped config {config!r}.{suggest(config, shipped_configs())}")
     runs = train(arguments.configs, arguments.out, arguments, options)
-    print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
-    for config in arguments.configs:
-        print(row(config, runs[config]), flush=True)
+    print_table(runs)
     if played := [arguments.out / config for config in arguments.configs if score(runs[config][0])]:
         report(played, arguments.out / "report")
 
