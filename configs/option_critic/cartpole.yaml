@@ -1,14 +1,18 @@
-# Balance a pole with two options.
+# Balance a pole with two options. docs/algorithms/option-critic.md explains why other settings collapse.
 seed_everything: 0
 model:
   class_path: OptionCritic
   init_args:
     options: 2
-    lr: {start: 1.0e-3, end: 0.0}
-    normalize_reward: false
+    normalize_obs: false  # the running means shift, and pull a good policy off balance
+    normalize_reward: true  # values near 100 saturate the critic's tanh units
+    rollout_steps: 64
+    optimizer_kind: adam
+    lr: {start: 2.0e-3, end: 0.0}
+    entropy_weight: 0.0
 data:
   env: CartPole-v1
   steps: 150_000
   num_envs: 8
-  eval_every: 5000
+  eval_every: 10_000
 best_by: evaluation
