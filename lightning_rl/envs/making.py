@@ -186,6 +186,7 @@ class EnvRecipe:
 def prepare_rendering() -> None:
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's default backend needs a display
+        os.environ.setdefault("LP_NUM_THREADS", "0")  # a forked worker would wait for ever for Mesa's drawing threads
         os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())  # else SDL prints errors
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from lightning_rl import SAC, EnvData, OfflineData
@@ -62,17 +63,13 @@ def test_a_run_counts_the_agents_steps_bootstraps_and_resumes_exactly_also_in_wo
 
 
 def test_a_run_can_be_tested_filmed_and_exported():
-    onnxruntime = pytest.importorskip("onnxruntime")
-    agent = fit(tiny(SAC), walker_data(40, eval_episodes=1), "run")
+    agent = fit(tiny(SAC), walker_data(20, eval_episodes=1), "run")
     succeed("test", "--ckpt_path=run", "--episodes=1", "--gif=walk.gif", f"--data.env_kwargs={SMALL_FRAMES}")
     assert Image.open("walk.gif").info["duration"] == 2 * 2 * 25  # every second step, of two in the simulator, in ms
-    succeed("export", "--ckpt_path=run", "--out=policy.onnx")
+    succeed("export", "--ckpt_path=run", "--out=policy.pt2")
     obs, _ = EnvRecipe(WALKER).make().reset(seed=0)
-    session = onnxruntime.InferenceSession("policy.onnx")
-    inputs = {
-        each.name: np.float32(obs[key])[None] for each, key in zip(session.get_inputs(), sorted(obs), strict=True)
-    }
-    assert session.run(None, inputs)[0][0] == pytest.approx(agent.policy()(obs), abs=1e-5)
+    exported = torch.export.load("policy.pt2").module()(*(torch.tensor(obs[key])[None] for key in sorted(obs)))
+    assert exported[0].numpy() == pytest.approx(agent.policy()(obs), abs=1e-5)
 
 
 def test_check_finds_no_fault_and_a_recording_names_its_env():
@@ -110,19 +107,33 @@ def test_a_misspelt_task_gets_a_suggestion():
     assert f"Did you mean {WALKER}" in run_cli("check", "--data.env=dm_control/walker_run-v0").err
 
 
-WITHOUT_A_DRIVER = """
-from lightning_rl.envs.making import EnvRecipe
-recipe = EnvRecipe("dm_control/reacher-easy-v0")
-print(list(recipe.make().reset(seed=0)[0]))
-recipe.frame_rate()
-"""
+def run_without_display(script, **variables):
+    """In a process of its own, since dm_control opens its renderer as it is imported."""
+    if sys.platform != "linux":
+        pytest.skip("other systems always have a display")
+    unset = ("DISPLAY", "MUJOCO_GL", "LP_NUM_THREADS")
+    environment = {name: value for name, value in os.environ.items() if name not in unset} | variables
+    command = [sys.executable, "-c", f"from lightning_rl.envs.making import EnvRecipe{script}"]
+    return subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True, timeout=120)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux renders through EGL")
 def test_states_need_no_graphics_driver_and_frames_say_that_they_do():
-    environment = {name: value for name, value in os.environ.items() if name not in ("DISPLAY", "MUJOCO_GL")}
-    environment |= {"PYTHONPATH": str(ROOT), "__EGL_VENDOR_LIBRARY_FILENAMES": "none.json"}
-    command = [sys.executable, "-c", WITHOUT_A_DRIVER]
-    ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    script = f"""
+print(list(EnvRecipe({REACHER!r}).make().reset(seed=0)[0]))
+EnvRecipe({REACHER!r}).frame_rate()
+"""
+    ran = run_without_display(script, __EGL_VENDOR_LIBRARY_FILENAMES="none.json")
     assert "to_target" in ran.stdout
     assert "libegl1" in ran.stderr.splitlines()[-1]
+
+
+def test_a_worker_draws_the_same_frames_after_this_process_has_drawn():
+    script = f"""
+from lightning_rl.envs.batched.pool import ProcessPool, Start
+recipe = EnvRecipe({REACHER!r}, {SMALL_FRAMES}, ["RenderedObservation"])
+here, _ = recipe.make().reset(seed=0)
+[there] = ProcessPool(recipe, 1).call("begin", {{0: Start(0, None, 0, 0)}})
+print(here.shape, here.std() > 1, (here == there).all())
+"""
+    ran = run_without_display(script)
+    assert (ran.stdout, ran.stderr) == ("(16, 24, 3) True True\n", "")

@@ -86,6 +86,7 @@ def test_a_run_switches_by_the_episodes_of_all_its_envs_and_resumes_exactly_on_e
     assert_same_run("whole", "parts")
 
 
+@pytest.mark.filterwarnings("ignore:Precision loss")  # so short a sparse task pays every seed the same
 def test_the_experiment_splits_the_returns_at_the_switch(monkeypatch, capsys):
     def train_here(configs, out, arguments, options):
         runs = {config: [out / config / str(seed) for seed in arguments.seeds] for config in configs}
