@@ -20,7 +20,7 @@ data:
     - RepeatAction: {num_repeats: 5}  # first, so that only every fifth step is drawn
     - RenderedObservation
   max_episode_steps: 20  # a tenth of the task's own episode, so that the agent meets more targets
-  steps: 80_000
+  steps: 100_000
   num_envs: 16
-  eval_every: 80_000
-  eval_episodes: 3
+  eval_every: 100_000
+  eval_episodes: 5

@@ -23,6 +23,12 @@ class ControlSuite(DmControlCompatibilityV0):
         loading: For `dm_control.suite.load`: `task_kwargs`, `environment_kwargs` and `visualize_reward`.
     """
 
+    metadata: dict[str, Any]
+    np_random: Any
+    _env: Any
+    _camera: Any
+    _view: dict[str, Any]
+
     def __init__(
         self,
         domain_name: str,
@@ -54,8 +60,7 @@ class ControlSuite(DmControlCompatibilityV0):
 
     def _load(self, task_name: str) -> Any:
         self.task_name = task_name
-        self._camera: Any = None
-        self._view: dict[str, Any] = {}
+        self._camera, self._view = None, {}
         base, reward = CUSTOM_TASKS.get((self.domain_name, task_name), (task_name, None))
         given = self._loading.get("task_kwargs") or {}
         # A seed, because the lqr domain draws its model, and all the envs of a run must have the same one.
