@@ -62,6 +62,8 @@ def run_command(program, *arguments):
         shorter = ["--data.steps", 200]
     elif "tsrl/hopper" in arguments:
         shorter = [*shorter, "--model.tdm_steps", 10]
+    elif "ppo/reacher_vae" in arguments:
+        shorter = [*shorter, "--data.num_envs", 1]
     elif "TDM" in arguments:
         shorter = ["--data.steps", 2]
     outcome = run_cli(*arguments, *shorter)
