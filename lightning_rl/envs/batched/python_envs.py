@@ -22,6 +22,7 @@ class PythonEnvs(EnvBatch):
         observations = check.observations
         self.observed = {name: each.allocate(None, pool.count) for name, each in observed_columns(observations).items()}
         self._vector, self._pixels = self.observed["vector"], self.observed["pixels"]
+        self._shaped = self._vector.reshape(-1, *check.plain_shape) if observations.is_one_array else self._vector
         self._columns = {
             name: each.allocate(None, pool.count) for name, each in step_columns(observations, info_keys).items()
         }
@@ -103,7 +104,7 @@ class PythonEnvs(EnvBatch):
     def _observe(self, index: int, obs: Any) -> None:
         check = self.observation_check
         if type(obs) is np.ndarray and obs.dtype is check.plain_type and obs.shape == check.plain_shape:
-            self._vector[index] = obs
+            self._shaped[index] = obs
             return
         try:
             check.write(obs, index, self._vector, self._pixels)

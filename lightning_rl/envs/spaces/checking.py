@@ -59,10 +59,10 @@ class ObservationCheck:
         parts, observations = self._parts(obs, ()), self.observations
         if self._samples is not None and index == 0:
             self._sample(parts)
-        if not observations.is_flat:
+        if not observations.is_one_array:
             vector[index : index + 1], pixels[index : index + 1] = observations.join([part[None] for part in parts], np)
             return
-        vector[index] = parts[0]
+        vector[index] = parts[0].ravel()
         self._note_plain_type(parts[0])
 
     def next_cycle(self) -> None:
@@ -106,7 +106,7 @@ class ObservationCheck:
             )
 
     def _note_plain_type(self, part: Array) -> None:
-        if self._samples is None and self.observations.is_flat and isinstance(part, np.ndarray):
+        if self._samples is None and self.observations.is_one_array and isinstance(part, np.ndarray):
             fits = np.can_cast(part.dtype, self.observations.leaves[0].space.dtype, "same_kind")
             self.plain_type = part.dtype if fits else None
 
