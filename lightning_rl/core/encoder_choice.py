@@ -12,11 +12,14 @@ from torch import nn
 from typing_extensions import TypedDict
 
 from lightning_rl.envs.making import allow_local_imports
+from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import CNN, Encoder, ImageShape
+from lightning_rl.networks.grid import Grid
+from lightning_rl.networks.impala import Impala
 from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception, suggest
 from lightning_rl.utils.settings import Width, checked
 
-NAMES = ("auto", "mlp", "cnn", "vae")
+NAMES = ("auto", "mlp", "cnn", "impala", "grid", "vae")
 EncoderChoice = str | dict[str, Any] | type[nn.Module] | nn.Module
 
 
@@ -25,6 +28,20 @@ class CNNChoice(TypedDict):
     name: Literal["cnn"]
     layers: NotRequired[tuple[tuple[Width, Width, Width], ...]]
     features: NotRequired[Width]
+    layer_norm: NotRequired[bool]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class ImpalaChoice(TypedDict):
+    name: Literal["impala"]
+    channels: NotRequired[tuple[Width, ...]]
+    pooled: NotRequired[Width]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class GridChoice(TypedDict):
+    name: Literal["grid"]
+    channels: NotRequired[Width]
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -40,9 +57,20 @@ def describe_choice(choice: EncoderChoice) -> Any:
     return f"{choice.__module__}:{choice.__qualname__}" if isinstance(choice, type) else choice
 
 
+def name_of(choice: Any) -> Any:
+    return choice.get("name") if isinstance(choice, dict) else choice
+
+
+def resolved(choice: EncoderChoice, own: dict[str, Any], observations: Observations) -> EncoderChoice:
+    """An algorithm may have its `own` meaning of `auto`, for "images" and for "planes" of booleans."""
+    has_planes = observations.grid is not None and observations.leaves[0].space.dtype == bool
+    kind = "images" if observations.images else "planes" if has_planes else ""
+    return own.get(kind, choice) if choice in ("auto", {"name": "auto"}) else choice
+
+
 def require_imported(setting: str, choice: Any) -> None:
     """A checkpoint may name the user's encoder or extractor class, but may not cause an import."""
-    name = choice.get("name") if isinstance(choice, dict) else choice
+    name = name_of(choice)
     if isinstance(name, str) and ":" in name:
         module, _, attribute = name.partition(":")
         if attribute not in getattr(sys.modules.get(module), "__dict__", ()):
@@ -53,7 +81,11 @@ def require_imported(setting: str, choice: Any) -> None:
 
 
 def make_encoder(
-    choice: EncoderChoice, vector_size: int, images: list[ImageShape], load_vae: Callable[[Path], Any]
+    choice: EncoderChoice,
+    vector_size: int,
+    images: list[ImageShape],
+    load_vae: Callable[[Path], Any],
+    grid: tuple[int, ...] | None = None,
 ) -> Encoder:
     options = dict(choice) if isinstance(choice, dict) else {"name": choice}
     name = options.get("name")
@@ -61,11 +93,18 @@ def make_encoder(
         raise InputError(f"The encoder {name} takes no options.")
     if name == "mlp" or (name == "auto" and not images):
         return Encoder(vector_size, images, [nn.Flatten() for _ in images])
-    if name in ("cnn", "vae") and not images:
+    if name in ("cnn", "impala", "vae") and not images:
         raise InputError(f"The encoder {name} needs an image: a uint8 Box from 0 to 255, at least 8 pixels a side.")
     if name in ("auto", "cnn"):
-        cnn = checked("encoder", options | {"name": "cnn"}, CNNChoice)
-        return Encoder(vector_size, images, [CNN(shape, cnn.get("layers"), cnn.get("features")) for shape in images])
+        cnn = _checked_options(options | {"name": "cnn"}, CNNChoice)
+        return Encoder(vector_size, images, [CNN(shape, **cnn) for shape in images])
+    if name == "impala":
+        impala = _checked_options(options, ImpalaChoice)
+        return Encoder(vector_size, images, [Impala(shape[0], **impala) for shape in images])
+    if name == "grid":
+        if grid is None:
+            raise InputError("The encoder grid needs one Box of the shape [height, width, planes] that is no image.")
+        return Encoder(vector_size, vector_network=Grid(grid, **_checked_options(options, GridChoice)))
     if name == "vae":
         if "path" not in options:
             raise InputError("The encoder vae needs a trained one: {name: vae, path: its run folder or checkpoint}.")
@@ -92,6 +131,10 @@ def users_module(setting: str, source: Any, inputs: Any, options: dict[str, Any]
     if not (isinstance(source, type) and issubclass(source, nn.Module)):
         raise InputError(f"The {setting} {source!r} is not an nn.Module.")
     return source(inputs, **options)
+
+
+def _checked_options(options: dict[str, Any], kind: Any) -> dict[str, Any]:
+    return {name: value for name, value in checked("encoder", options, kind).items() if name != "name"}
 
 
 def _users_encoder(source: Any, options: dict[str, Any], vector_size: int, images: list[ImageShape]) -> Encoder:

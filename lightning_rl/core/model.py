@@ -1,6 +1,7 @@
 """What an agent's settings and spaces decide: networks, optimisers and the acting step."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -12,14 +13,14 @@ from torch import Tensor, nn
 
 from lightning_rl.core.acting import Acting, Manner, Mode
 from lightning_rl.core.compatibility import require_matching_spaces
-from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder
+from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, make_encoder, name_of, resolved
 from lightning_rl.core.env_units import in_env_units
 from lightning_rl.core.extractor import make_extractor, make_preprocessor
 from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.core.lightning_internals import HOOK_NAME
 from lightning_rl.core.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
 from lightning_rl.core.optimizer_set import OptimizerSet, Part, as_groups
-from lightning_rl.core.optimizers import Adam, Optimizer, RMSprop
+from lightning_rl.core.optimizers import Adam, Optimizer, RAdam, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
 from lightning_rl.core.schedules import Schedules
@@ -53,6 +54,7 @@ class Model(Configurable, LightningModule):
         "run": "it reads `run`",
     }
     unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
+    auto_encoders: ClassVar[dict[str, Any]] = {}  # what `encoder: auto` means for "images" and for "planes"
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -71,7 +73,7 @@ class Model(Configurable, LightningModule):
     normalize_reward: bool = False
     """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
     encoder: EncoderChoice = "auto"
-    """`auto`, `mlp`, `cnn`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, or your own `module:Class`."""
+    """`auto`, `mlp`, `cnn`, `{name: cnn, layers: ...}`, `impala`, `grid`, `{name: vae, path: ...}` or `module:Class`."""
     extractor: EncoderChoice | None = watched(None)
     """In the encoder's place, your own `module:Class` that is built from the observation space and reads all of it."""
     compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
@@ -161,11 +163,15 @@ class Model(Configurable, LightningModule):
                 raise InputError("Give either encoder or extractor: an extractor reads the whole observation itself.")
             encoder = make_extractor(extractor, self.observations, indexes)
         else:
-            size, images = self.preprocessor.size, self.observations.images
-            encoder = make_encoder(self.encoder, size, images, lambda path: self.pretrained("VAE", path))
+            choice, observations = self._encoder_choice(), self.observations
+            size, load_vae = self.preprocessor.size, partial(self.pretrained, "VAE")
+            encoder = make_encoder(choice, size, observations.images, load_vae, observations.grid)
             encoder.indexes = indexes
         encoder.pass_on(self.observations.mask_size)
         return encoder
+
+    def _encoder_choice(self) -> EncoderChoice:
+        return resolved(self.encoder, self.auto_encoders, self.observations)
 
     def make_mlp(
         self,
@@ -219,6 +225,11 @@ class Model(Configurable, LightningModule):
         """An optimiser for these modules, parameters and groups. `lr` is a number, or the name of a setting."""
         return self._add_optimizer(Adam, parts, lr, max_grad_norm, options)
 
+    def radam(
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+    ) -> Optimizer:
+        return self._add_optimizer(RAdam, parts, lr, max_grad_norm, options)
+
     def rmsprop(
         self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
@@ -259,7 +270,8 @@ class Model(Configurable, LightningModule):
         if cls.needs_action_bounds and not actions.bounded:
             raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
         if observations.mask_size and not cls.takes_masks:
-            raise InputError(f"{name} cannot obey action masks. PPO, TRPO, NPG, DAC, OptionCritic, DQN and CQL can.")
+            able = "PPO, TRPO, NPG, DAC, OptionCritic, DQN, BTR, PQN and CQL"
+            raise InputError(f"{name} cannot obey action masks. {able} can.")
         if observations.images and not cls.takes_images:
             raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
 
@@ -278,8 +290,10 @@ class Model(Configurable, LightningModule):
         if self.inheritance and self.inheritance.action_range:
             actions.keep_range(rebuild_space(self.inheritance.action_range))
         self.observations, self.actions = observations, actions
+        # A convolution needs the same scale in every cell.
+        normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
         self.preprocessor = make_preprocessor(
-            observations, normalize=self.normalize_obs, for_extractor=asked(self, "extractor") is not None
+            observations, normalize=normalize, for_extractor=asked(self, "extractor") is not None
         )
         self.reward_scaler = RewardScaler() if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)

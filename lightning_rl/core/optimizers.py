@@ -1,5 +1,6 @@
 """Stock optimisers with a step that takes gradients as arguments and reads nothing back to the host."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
@@ -127,6 +128,28 @@ class Adam(Optimizer, torch.optim.Adam):
 
     def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[Group], group: Group) -> None:
         adam_step(parameters, gradients, states, group)
+
+
+class RAdam(Optimizer, torch.optim.RAdam):
+    """Adam that takes plain momentum steps until its variance can be trusted (Liu et al., 2020)."""
+
+    moments = ("exp_avg", "exp_avg_sq")
+    stock_options = ("weight_decay", "maximize")
+
+    def _descend(self, parameters: list[Tensor], gradients: list[Tensor], states: list[Group], group: Group) -> None:
+        beta1, beta2 = group["betas"]
+        step = torch.stack([state["step"].add_(1) for state in states])
+        first, second = (-(step * (math.log(beta) if beta else -math.inf)).expm1() for beta in (beta1, beta2))
+        longest = 2 / (1 - beta2) - 1
+        length = longest - 2 * step * (1 - second) / second
+        rectifier = (second * (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)).sqrt()
+        rate, is_trusted = group["lr"] / first, length > 5
+        # Stacking makes the compiler work these out once, and not again for every weight.
+        plain, adaptive = torch.stack([torch.where(is_trusted, 0, rate), torch.where(is_trusted, rate * rectifier, 0)])
+        for index, (parameter, gradient, state) in enumerate(zip(parameters, gradients, states, strict=True)):
+            mean = state["exp_avg"].lerp_(gradient, 1 - beta1)
+            square = state["exp_avg_sq"].lerp_(gradient * gradient, 1 - beta2)
+            parameter.sub_(mean * (plain[index] + adaptive[index] / (square.sqrt() + group["eps"])))
 
 
 class RMSprop(Optimizer, torch.optim.RMSprop):

@@ -17,11 +17,22 @@ NATURE_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al., 2015
 SMALL_LAYERS = ((16, 3, 2), (32, 3, 1))  # for images under 36 pixels, which those would shrink to nothing
 
 
+class ChannelNorm(nn.LayerNorm):
+    """A LayerNorm over the channels of each pixel."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.movedim(1, -1)).movedim(-1, 1)
+
+
 class CNN(nn.Sequential):
     """Unpadded ReLU convolutions, flattened, with one more linear layer if `features` is given."""
 
     def __init__(
-        self, shape: ImageShape, layers: Sequence[Convolution] | None = None, features: int | None = None
+        self,
+        shape: ImageShape,
+        layers: Sequence[Convolution] | None = None,
+        features: int | None = None,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         channels, height, width = shape
@@ -29,11 +40,13 @@ class CNN(nn.Sequential):
         for outputs, kernel, stride in layers:
             if kernel > min(height, width):
                 raise InputError(f"Images of {shape[1]} x {shape[2]} pixels are too small for the CNN layers {layers}.")
-            self.extend([nn.Conv2d(channels, outputs, kernel, stride), nn.ReLU(inplace=True)])
+            norm = [ChannelNorm(outputs)] if layer_norm else []
+            self.extend([nn.Conv2d(channels, outputs, kernel, stride), *norm, nn.ReLU(inplace=not layer_norm)])
             channels, height, width = outputs, (height - kernel) // stride + 1, (width - kernel) // stride + 1
         self.append(nn.Flatten())
         if features:
-            self.extend([nn.Linear(channels * height * width, features), nn.ReLU(inplace=True)])
+            last_norm = [nn.LayerNorm(features)] if layer_norm else []
+            self.extend([nn.Linear(channels * height * width, features), *last_norm, nn.ReLU(inplace=True)])
         for layer in self:
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 # PyTorch's default shrinks the signal at each layer, which stalls learning from sparse frames.

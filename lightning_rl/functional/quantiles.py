@@ -1,0 +1,17 @@
+"""Quantile regression, and its targets under a softmax policy. Quantiles lie along the first dimension."""
+
+import torch
+from torch import Tensor
+
+
+def quantile_huber(errors: Tensor, fractions: Tensor) -> Tensor:
+    """Each row's loss (Dabney et al., 2018). `errors[i, j]` is target j minus the quantile at `fractions[i]`."""
+    size = errors.abs()
+    huber = torch.where(size < 1, 0.5 * errors * errors, size - 0.5)
+    fractions = fractions.unsqueeze(1)
+    return (torch.where(errors < 0, 1 - fractions, fractions) * huber).mean(dim=1).sum(dim=0)
+
+
+def soft_quantiles(quantiles: Tensor, log_policy: Tensor, temperature: float) -> Tensor:
+    """Σ_a π(a)·(Z(a) − T log π(a)), for each quantile (Vieillard et al., 2020)."""
+    return (log_policy.exp() * (quantiles - temperature * log_policy)).sum(dim=-1)

@@ -1,0 +1,37 @@
+"""One convolution over a small grid of cells, such as MinAtar's 10 x 10 planes."""
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rl.utils.errors import InputError
+
+KERNEL = 3
+
+
+class Grid(nn.Module):
+    """An unpadded 3 x 3 convolution, a LayerNorm over the channels and a ReLU, on flat rows of [height, width, planes].
+
+    It is one matrix product with the batch as the last axis. So every pass runs along long rows, and acting has a
+    NumPy form.
+    """
+
+    def __init__(self, shape: tuple[int, ...], channels: int = 16) -> None:
+        super().__init__()
+        if min(shape[:2]) < KERNEL:
+            raise InputError(f"A grid of {shape[0]} x {shape[1]} cells is too small for a 3 x 3 convolution.")
+        self.shape = shape
+        self.weight = nn.Parameter(nn.init.kaiming_normal_(torch.empty(channels, KERNEL * KERNEL * shape[2])))
+        self.bias, self.shift = nn.Parameter(torch.zeros(channels, 1)), nn.Parameter(torch.zeros(channels, 1))
+        self.gain = nn.Parameter(torch.ones(channels, 1))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        # Flattening lays the numbers out afresh in NumPy too, where `contiguous` would not.
+        planes = rows.T.flatten().view(*self.shape, -1).permute(2, 0, 1, 3)
+        height, width = (side - KERNEL + 1 for side in self.shape[:2])
+        patches = [planes[:, y : y + height, x : x + width] for y in range(KERNEL) for x in range(KERNEL)]
+        # Centring the weights over the channels centres the outputs, at a fraction of the cost.
+        weight, bias = (each - each.mean(dim=0, keepdim=True) for each in (self.weight, self.bias))
+        centered = weight @ torch.cat(patches).flatten(1) + bias
+        scale = ((centered * centered).mean(dim=0, keepdim=True) + 1e-6).sqrt().reciprocal()
+        features = (centered * scale * self.gain + self.shift).relu()
+        return features.reshape(len(weight) * height * width, -1).T

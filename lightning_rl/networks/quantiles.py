@@ -1,0 +1,57 @@
+"""An implicit quantile network (Dabney et al., 2018), with noisy value and advantage streams."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rl.networks.masking import allowed_in
+from lightning_rl.networks.mlp import Activation
+from lightning_rl.networks.noisy import NoisyMLP
+
+COSINES = 64
+
+
+class QuantileNetwork(nn.Module):
+    """`trunk` turns observations into `width` features. Q is the mean of `count` evenly spaced quantiles."""
+
+    frequencies: Tensor
+    even_cosines: Tensor
+
+    def __init__(
+        self,
+        trunk: nn.Module,
+        width: int,
+        hidden: Sequence[int],
+        actions: int,
+        *,
+        count: int,
+        activation: Activation = "relu",
+        mask_size: int = 0,
+    ) -> None:
+        super().__init__()
+        self.trunk, self.embedding, self.mask_size = trunk, nn.Linear(COSINES, width), mask_size
+        self.value, self.advantages = (NoisyMLP(width, hidden, outputs, activation) for outputs in (1, actions))
+        self.register_buffer("frequencies", torch.pi * torch.arange(COSINES), persistent=False)
+        self.register_buffer("even_cosines", self._cosines((torch.arange(count)[:, None] + 0.5) / count), False)
+
+    def forward(self, obs: Any, noisy: bool = False) -> Tensor:
+        """Q, [batch, actions]. A forbidden action is worth −∞."""
+        values = self._quantiles(obs, self.even_cosines, noisy).mean(dim=0)
+        allowed = allowed_in(obs, self.mask_size)
+        return values if allowed is None else torch.where(allowed, values, -torch.inf)
+
+    def quantiles(self, obs: Any, fractions: Tensor) -> Tensor:
+        """Z at fractions of shape [fraction, batch], with noise: [fraction, batch, actions]. It ignores any mask."""
+        return self._quantiles(obs, self._cosines(fractions), True)
+
+    def _cosines(self, fractions: Tensor) -> Tensor:
+        return (fractions.unsqueeze(-1) * self.frequencies).cos()
+
+    def _quantiles(self, obs: Any, cosines: Tensor, noisy: bool) -> Tensor:
+        # Indexing expands one-hot features.
+        features = (self.embedding(cosines).relu() * self.trunk(obs)[:]).flatten(0, 1)
+        advantages = self.advantages(features, noisy)
+        quantiles = self.value(features, noisy) + advantages - advantages.mean(dim=-1, keepdim=True)
+        return quantiles.float().reshape(len(cosines), -1, advantages.shape[-1])
