@@ -14,12 +14,13 @@ from typing_extensions import TypedDict
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import CNN, Encoder, ImageShape
-from lightning_rl.networks.grid import Grid
+from lightning_rl.networks.grid import KERNEL, Grid
 from lightning_rl.networks.impala import Impala
 from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception, suggest
 from lightning_rl.utils.settings import Width, checked
 
 NAMES = ("auto", "mlp", "cnn", "impala", "grid", "vae")
+LARGEST_AUTO_GRID = 20  # cells a side; each one gives features of its own
 EncoderChoice = str | dict[str, Any] | type[nn.Module] | nn.Module
 
 
@@ -63,7 +64,9 @@ def name_of(choice: Any) -> Any:
 
 def resolved(choice: EncoderChoice, own: dict[str, Any], observations: Observations) -> EncoderChoice:
     """An algorithm may have its `own` meaning of `auto`, for "images" and for "planes" of booleans."""
-    has_planes = observations.grid is not None and observations.leaves[0].space.dtype == bool
+    *sides, planes = observations.grid or (0, 0)
+    is_small_grid = max(KERNEL, planes) <= min(sides) and max(sides) <= LARGEST_AUTO_GRID
+    has_planes = is_small_grid and observations.leaves[0].space.dtype == bool
     kind = "images" if observations.images else "planes" if has_planes else ""
     return own.get(kind, choice) if choice in ("auto", {"name": "auto"}) else choice
 

@@ -73,7 +73,7 @@ class Model(Configurable, LightningModule):
     normalize_reward: bool = False
     """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
     encoder: EncoderChoice = "auto"
-    """`auto`, `mlp`, `cnn`, `{name: cnn, layers: ...}`, `impala`, `grid`, `{name: vae, path: ...}` or `module:Class`."""
+    """`auto`, `mlp`, `cnn`, `impala`, `grid`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, `module:Class`."""
     extractor: EncoderChoice | None = watched(None)
     """In the encoder's place, your own `module:Class` that is built from the observation space and reads all of it."""
     compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
@@ -171,7 +171,8 @@ class Model(Configurable, LightningModule):
         return encoder
 
     def _encoder_choice(self) -> EncoderChoice:
-        return resolved(self.encoder, self.auto_encoders, self.observations)
+        own = self.auto_encoders if asked(self, "extractor") is None else {}
+        return resolved(self.encoder, own, self.observations)
 
     def make_mlp(
         self,

@@ -16,6 +16,7 @@ class MinAtar(BaseEnv):
     """An episode follows from `np_random` and its own actions alone, so a resumed run can play it again."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012
+    seed = None  # the old way to seed, which would go around `np_random`
     _bits: np.random.BitGenerator | None = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:

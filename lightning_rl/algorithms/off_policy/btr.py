@@ -1,8 +1,9 @@
 """Beyond the Rainbow (Clark et al., 2024): DQN with implicit quantiles, Munchausen targets and noisy layers."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.dqn import DQN
@@ -31,7 +32,9 @@ class BTR(DQN):
     """Of the softmax policy in the target. It suits rewards near 1."""
     munchausen: Share = 0.9
     """Weight of the action's scaled log-probability, which is added to its reward."""
-    n_step: Count = 3
+    n_step: Annotated[Count, Field(le=100)] = 3
+    prioritized: Share = 0.2
+    priority_correction: ShareSchedule = 0.2
     epsilon: ShareSchedule = {"start": 1.0, "end": 0.01, "share": 0.08}  # noqa: RUF012
 
     def build(self) -> None:
@@ -78,4 +81,4 @@ class BTR(DQN):
         taken = pick(quantiles, batch.action.expand_as(fractions))
         errors = self.quantile_target(batch, quantiles) - taken.unsqueeze(1)  # [fraction, target, batch]
         self.track("dqn/q", taken.mean())
-        return self.weighted_mean(batch, quantile_huber(errors, fractions), errors.abs().mean(dim=1).sum(dim=0))
+        return self.prioritized_mean(batch, quantile_huber(errors, fractions), errors.abs().mean(dim=1).sum(dim=0))

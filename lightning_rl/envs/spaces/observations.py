@@ -126,10 +126,8 @@ class Observations:
         # Such an observation can be written into a vector as it is.
         self.is_one_array = not self.leaves[0].path and not self.images
         self.is_flat = self.is_one_array and len(self.leaves[0].shape) <= 1
-        first = self.leaves[0]
-        is_grid = (
-            len(first.shape) == 3 and len(self.low) == first.size and len(others) == len(self.leaves) - len(mask) == 1
-        )
+        first, *rest = self.leaves
+        is_grid = len(first.shape) == 3 and self._continuous_parts == [0] and len(rest) == len(mask)
         self.grid = first.shape if is_grid else None  # [height, width, planes], if that is all but for a mask
 
     def pack(self, obs: Any) -> tuple[np.ndarray, np.ndarray, bool]:

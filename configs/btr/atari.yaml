@@ -1,0 +1,23 @@
+# Pong through EnvPool, at the paper's size, for a GPU. Name another game with --data.env. Needs the envpool extra.
+seed_everything: 0
+model:
+  class_path: BTR
+  init_args:
+    trunk: []
+    hidden: [512]
+    lr: 1.0e-4
+    gamma: 0.997
+    batch_size: 256
+    buffer_size: 1_048_576
+    warmup_steps: 200_000
+    update_every: 64
+    updates: 1
+    target_every: 32_000  # 500 updates
+data:
+  env: envpool:Pong-v5
+  env_kwargs: {reward_clip: true, repeat_action_probability: 0.25}
+  eval_env_kwargs: {repeat_action_probability: 0.25}  # the game's own score
+  num_envs: 64
+  steps: 50_000_000
+  eval_every: 1_000_000
+best_by: evaluation

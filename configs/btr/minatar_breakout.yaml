@@ -1,0 +1,22 @@
+# MinAtar's Breakout with all six actions, sized for one core. Needs the minatar extra.
+seed_everything: 0
+model:
+  class_path: BTR
+  init_args:
+    encoder: {name: grid, channels: 8}
+    layer_norm: true
+    hidden: [64]
+    lr: {start: 1.0e-3, end: 0.0}
+    batch_size: 128
+    buffer_size: 100_000
+    warmup_steps: 5000
+    update_every: 256
+    updates: 8
+    target_every: 2048
+data:
+  env: MinAtar/Breakout-v0
+  num_envs: 64
+  steps: 1_000_000
+  eval_every: 250_000
+  eval_episodes: 20
+best_by: evaluation
