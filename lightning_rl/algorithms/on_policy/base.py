@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import BeforeValidator
@@ -35,7 +35,7 @@ from lightning_rl.utils.settings import Count, Share, Widths
 class OnPolicyAgent(Agent):
     """Define `build`, `act`, `update` and `learn`, which is given each `Rollout` and calls `optimize`."""
 
-    unchosen_activation = "tanh"
+    unchosen_activation: ClassVar[Activation | None] = "tanh"
 
     hidden: Widths = (64, 64)
     normalize_reward: bool = True
