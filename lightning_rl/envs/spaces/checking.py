@@ -59,8 +59,8 @@ class ObservationCheck:
         parts, observations = self._parts(obs, ()), self.observations
         if self._samples is not None and index == 0:
             self._sample(parts)
-        if observations.is_flat:
-            vector[index] = parts[0]
+        if observations.is_one_array:
+            vector[index] = parts[0].ravel()
             self._note_plain_type(parts[0])
         elif observations.images:
             vector[index : index + 1], pixels[index : index + 1] = observations.join([part[None] for part in parts], np)
@@ -109,7 +109,7 @@ class ObservationCheck:
             )
 
     def _note_plain_type(self, part: Array) -> None:
-        if self._samples is None and self.observations.is_flat and isinstance(part, np.ndarray):
+        if self._samples is None and self.observations.is_one_array and isinstance(part, np.ndarray):
             fits = np.can_cast(part.dtype, self.observations.leaves[0].space.dtype, "same_kind")
             self.plain_type = part.dtype if fits else None
 
