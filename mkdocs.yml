@@ -28,6 +28,8 @@ nav:
       - fine-tuning.md
       - goals.md
       - pixels.md
+      - camera.md
+      - deepmind-control.md
       - export.md
       - recording.md
   - Experiments:
