@@ -44,6 +44,8 @@ nav:
   - Algorithms:
       - algorithms/shared.md
       - algorithms/dqn.md
+      - algorithms/btr.md
+      - algorithms/pqn.md
       - algorithms/ddpg.md
       - algorithms/td3.md
       - algorithms/sac.md

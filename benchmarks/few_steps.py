@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -21,7 +21,6 @@ from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
 
 CONFIGS = {
-    "PPO": "ppo/halfcheetah",
     "TD3": "td3/halfcheetah",
     "SAC": "sac/halfcheetah",
     "TD7": "td7/small",
@@ -41,8 +40,8 @@ def draw(runs: dict[str, list[Path]], path: Path) -> None:
         for axes, places in ((by_steps, steps), (by_seconds, steps * pace)):
             axes.fill_between(places, returns.min(axis=0), returns.max(axis=0), color=f"C{index}", alpha=0.12, lw=0)
             axes.plot(places, np.median(returns, axis=0), color=f"C{index}", label=name)
-    by_steps.set(xlabel="env steps", ylabel="evaluation return on HalfCheetah", xscale="log")
-    by_steps.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
+    by_steps.set(xlabel="env steps", ylabel="evaluation return on HalfCheetah", xlim=(0, None))
+    by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_seconds.set(xlabel="CPU seconds", xlim=(0, None))
     by_seconds.legend(frameon=False, loc="lower right", ncols=2)
     figure.savefig(path)

@@ -15,8 +15,8 @@ __version__ = "0.1.0"
 
 ALGORITHMS = (
     *("DQN", "DDPG", "TD3", "SAC", "SGEE", "ALH", "ALHDDPG"),
-    *("FlashSAC", "XQC", "TD7"),
-    *("PPO", "MAPPO", "TRPO", "NPG", "OptionCritic", "DAC"),
+    *("FlashSAC", "XQC", "TD7", "BTR"),
+    *("PPO", "MAPPO", "TRPO", "NPG", "PQN", "OptionCritic", "DAC"),
     *("BC", "TD3BC", "ReBRAC", "IQL", "TSRL", "ALHBC", "CQL", "TDM", "VAE"),
 )
 _NEED_TORCH = (

@@ -2,6 +2,7 @@
 
 from lightning_rl.algorithms.off_policy.alh import ALH, ALHDDPG
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
+from lightning_rl.algorithms.off_policy.btr import BTR
 from lightning_rl.algorithms.off_policy.ddpg import DDPG
 from lightning_rl.algorithms.off_policy.dqn import DQN
 from lightning_rl.algorithms.off_policy.flash_sac import FlashSAC
@@ -22,6 +23,7 @@ from lightning_rl.algorithms.on_policy.base import OnPolicyAgent
 from lightning_rl.algorithms.on_policy.mappo import MAPPO
 from lightning_rl.algorithms.on_policy.npg import NPG
 from lightning_rl.algorithms.on_policy.ppo import PPO
+from lightning_rl.algorithms.on_policy.pqn import PQN
 from lightning_rl.algorithms.on_policy.trpo import TRPO
 from lightning_rl.algorithms.options.dac import DAC
 from lightning_rl.algorithms.options.option_critic import OptionCritic

@@ -23,6 +23,7 @@ from lightning_rl.runs.checkpoint import read_checkpoint
 ROOT = Path(__file__).parent.parent
 TINY = {
     "hidden": [8, 8],
+    "trunk": [8],
     "batch_size": 8,
     "warmup_steps": 20,
     "update_every": 10,

@@ -17,7 +17,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {name: Linux, system: ubuntu-latest, torch: 2.13.0, extras: "box2d,bullet,ray"}
+          - {name: Linux, system: ubuntu-latest, torch: 2.13.0, extras: "box2d,bullet,dmc,ray"}
           - {name: macOS, system: macos-latest, torch: 2.13.0, extras: box2d}
           - {name: Windows, system: windows-latest, torch: 2.13.0, extras: box2d}
           - name: Oldest versions

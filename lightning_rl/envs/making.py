@@ -41,6 +41,7 @@ SELF_REGISTERING = (
     ("BulletEnv-", "pybullet_envs_gymnasium", "bullet"),
     ("ALE/", "ale_py", "atari"),
     ("NoFrameskip-", "ale_py", "atari"),
+    ("MinAtar/", "lightning_rl.envs.minatar_games", "minatar"),
 )
 SELF_CONTAINED = ("gymnasium.", "ale_py.", "pybullet_envs_gymnasium.")  # entry points that need no script
 FORGETFUL = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")  # a seeded reset makes these as new

@@ -12,7 +12,8 @@ from tests.helpers import ROOT
 def requirements():
     config = ConfigParser()
     config.read(ROOT / "setup.cfg", encoding="utf-8")
-    extras = [text for name, text in config["options.extras_require"].items() if name not in ("bench", "dev")]
+    left_out = ("bench", "dev", "dmc")  # action repeat needs a newer Gymnasium than the oldest that the library takes
+    extras = [text for name, text in config["options.extras_require"].items() if name not in left_out]
     lines = "\n".join([config["options"]["install_requires"], *extras]).split()
     return {each.name: each.specifier for each in map(Requirement, lines) if each.specifier}
 

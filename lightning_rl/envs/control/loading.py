@@ -4,6 +4,7 @@ import importlib
 import io
 import logging
 import os
+import warnings
 from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import cache
@@ -49,5 +50,6 @@ def _import_packages() -> None:
         # dm_control opens its renderer on import, but a machine without one can still learn from states.
         with patch.dict(os.environ, MUJOCO_GL="off"):
             import_extra("dm_control.mujoco", "dmc", PURPOSE)
-    with redirect_stderr(io.StringIO()):  # Shimmy imports every package that it could adapt, and some print notices
+    # Shimmy imports every package that it could adapt. Some print notices, and one turns all deprecation warnings on.
+    with redirect_stderr(io.StringIO()), warnings.catch_warnings():
         import_extra("shimmy", "dmc", PURPOSE)
