@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 import pytest
 
-from benchmarks import moved_goal, multi_norm
+from benchmarks import few_steps, moved_goal, multi_norm
 from benchmarks.score_parts.playing import task_of
 from lightning_rl import EnvData
 from tests.helpers import run_cli
@@ -103,3 +103,10 @@ def test_the_moved_goal_experiment_compares_recoveries_seed_by_seed(table, monke
     assert rows["DAC, one option"] == ["15.0", "50.0", "20.0"]
     assert (rows["Steps saved against one option"], rows["Steps saved against PPO"]) == (["+10.0"] * 2, ["+30.0"] * 2)
     assert len(list(Path("out").glob("*.png"))) == 3
+
+
+def test_the_few_steps_benchmark_prints_its_rows_and_draws_them(table, monkeypatch):
+    monkeypatch.setattr(few_steps, "CONFIGS", {"XQC": "xqc/small"})
+    _, row = table("few_steps", "--seeds", 0, "--data.env=Pendulum-v1", *QUICK)
+    assert (row[0], row[4]) == ("`xqc/small`", "64")
+    assert Path("out/few-steps.png").is_file()

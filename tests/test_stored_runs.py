@@ -26,6 +26,8 @@ OPTIONS = {
     "PPO": DISCRETE,
     "DAC": DISCRETE,
     "CQL": DISCRETE,
+    "BTR": DISCRETE,
+    "PQN": DISCRETE,
     "MAPPO": ["--data.env", "mpe2.simple_spread_v4:parallel_env"],
     "DQN": [
         *("--data.env", "lightning_rl/FourRooms-v0", "--data.env_kwargs", "{cell_pixels: 1}"),

@@ -1,7 +1,7 @@
 """The settings of prioritised replay, and how errors get from an update back to the sampler."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -20,6 +20,8 @@ UNWRITTEN = -1.0
 
 
 class WithPriorities(Agent):
+    _new_priorities: ClassVar[Tensor]  # a buffer; any other annotation would declare a setting
+
     prioritized: Share = watched(0.0)
     """Replay a row in proportion to its latest TD error, raised to this power. 0 draws uniformly; 0.6 is usual."""
     priority_correction: ShareSchedule = 0.4
@@ -28,6 +30,7 @@ class WithPriorities(Agent):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._prioritizer: Prioritized | None = None
+        self._awaits_priorities = False
 
     def replay_priority(self, error: Tensor) -> Tensor:
         return (error + 1e-6) ** self.prioritized

@@ -1,6 +1,7 @@
 """Soft Actor-Critic with a learned temperature (Haarnoja et al., 2018)."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,8 +30,9 @@ class SAC(RecurrentReplay):
     """By default, minus the number of action dimensions."""
 
     def build(self) -> None:
-        self.actor, self.critics = self.make_actor(), self.make_critics()
-        self.target_critics = Target(self.critics)
+        self.actor: Any = self.make_actor()
+        self.critics: Any = self.make_critics()
+        self.target_critics: Any = Target(self.critics)
         self.log_temperature = nn.Parameter(torch.tensor([math.log(self.temperature)]))
         self.actor_optimizer, self.critic_optimizer = self.adam(self.actor), self.adam(self.critics)
         self.temperature_optimizer = self.adam(self.log_temperature)

@@ -51,7 +51,7 @@ class TD7(TD3):
         network = self.make_mlp(2 * self._size, self.actions.size).append(nn.Tanh())
         return Readers(self.make_encoder(), 0, self._size, [network])
 
-    def make_critics(self) -> Readers:
+    def make_critics(self) -> Readers:  # type: ignore[override]
         networks = [self.make_mlp(3 * self._size, 1, "elu", **self.critic_shape) for _ in range(2)]
         return Readers(self.make_encoder(), self.actions.size, self._size, networks)
 
@@ -90,12 +90,12 @@ class TD7(TD3):
         """Where the Huber loss is quadratic, rows are drawn uniformly."""
         return error.clamp(min=1) ** self.prioritized
 
-    def critic_loss(self, batch: Transitions, state: Tensor) -> Tensor:
+    def critic_loss(self, batch: Transitions, state: Tensor) -> Tensor:  # type: ignore[override]
         error = self.values(self.critics, self.fixed_embeddings, batch.obs, state, batch.action) - self.td_target(batch)
         huber = torch.where(error.abs() < 1, error.square() / 2, error.abs())
         return self.prioritized_mean(batch, huber, error).sum()
 
-    def actor_loss(self, batch: Transitions, state: Tensor) -> Tensor:
+    def actor_loss(self, batch: Transitions, state: Tensor) -> Tensor:  # type: ignore[override]
         return -self.values(
             self.critics, self.fixed_embeddings, batch.obs, state, self.actor(batch.obs, state)[0]
         ).mean()
