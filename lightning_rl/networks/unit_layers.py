@@ -39,16 +39,18 @@ class Linear(UnitLayer):
 
 
 class BatchNorm(UnitLayer):
-    """If it is `projected`, its scales and shifts together have norm √width."""
+    """If it is `projected`, its scales and shifts together have norm √width. Unless `shifted`, its shifts stay 0."""
 
     mean: Tensor
     variance: Tensor
     passes: Tensor
+    shift: Tensor
 
-    def __init__(self, stack: Stack, width: int, eps: float, *, projected: bool) -> None:
+    def __init__(self, stack: Stack, width: int, eps: float, *, projected: bool, shifted: bool = True) -> None:
         super().__init__()
         self.eps, self.projected = eps, projected
-        self.scale, self.shift = nn.Parameter(torch.ones(*stack, 1, width)), nn.Parameter(torch.zeros(*stack, 1, width))
+        self.scale, shift = nn.Parameter(torch.ones(*stack, 1, width)), torch.zeros(*stack, 1, width)
+        self.shift = nn.Parameter(shift) if shifted else nn.Buffer(shift, persistent=False)
         self.register_buffer("mean", torch.zeros(*stack, 1, width))
         self.register_buffer("variance", torch.ones(*stack, 1, width))
         self.register_buffer("passes", torch.zeros(()))

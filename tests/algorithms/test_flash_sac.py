@@ -74,6 +74,15 @@ def test_weights_keep_their_norm(kind):
     torch.testing.assert_close(agent.critics.state_dict(), before)
 
 
+@both
+def test_no_weight_has_a_gradient_that_is_only_rounding_error(kind):
+    """Adam would make steps of it, and the self-check would then take a compiled update for a wrong one."""
+    agent, batch = built(kind), transitions()
+    (agent.critic_loss(batch) + agent.learning_outputs(batch).square().mean()).backward()
+    weights = {**dict(agent.actor.named_parameters("actor")), **dict(agent.critics.named_parameters("critics"))}
+    assert [name for name, weight in weights.items() if weight.grad.abs().max() < 1e-6] == []
+
+
 def test_batch_norm_is_torchs_for_each_critic_apart():
     torch.manual_seed(0)
     norm, features = BatchNorm((2,), 3, 1e-3, projected=False), 2 + 3 * torch.randn(2, 500, 3)

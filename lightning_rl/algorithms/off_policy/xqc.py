@@ -33,7 +33,8 @@ class XQC(FlashSAC):
     noise_hold: Width = 1
 
     def make_trunk(self, stack: Stack, inputs: int, widths: Sequence[int]) -> Layers:
-        trunk = Layers([BatchNorm(stack, inputs, 1e-3, projected=False)])
+        # The next BatchNorm cancels a shift, so its gradient would be rounding error, which Adam turns into steps.
+        trunk = Layers([BatchNorm(stack, inputs, 1e-3, projected=False, shifted=False)])
         for before, after in pairwise([inputs, *widths]):
             trunk.extend([Linear(stack, before, after), BatchNorm(stack, after, 1e-3, projected=False)])
             trunk.append(ACTIVATIONS[self.activation_or("relu")]())
