@@ -13,6 +13,9 @@ model:
     update_every: 256
     updates: 8
     target_every: 2048
+    n_step: 5
+    prioritized: 0.5
+    epsilon: {start: 1.0, end: 0.05, share: 0.1}
 data:
   env: MinAtar/Breakout-v0
   num_envs: 64

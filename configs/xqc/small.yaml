@@ -5,11 +5,12 @@ model:
   init_args:
     hidden: [128, 128]
     critic_hidden: [128, 128]
-    lr: {start: 2.0e-3, end: 2.0e-4}
+    lr: {start: 2.0e-3, end: 0.0}
     batch_size: 128
-    updates: 50
+    updates: 100
     tau: 0.02
     n_step: 2
+    target_entropy: 0.0
     warmup_steps: 2000
 data:
   env: HalfCheetah-v5
