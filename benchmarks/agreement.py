@@ -27,7 +27,10 @@ ROWS = 300
 def trained_briefly(name: str) -> tuple[Any, dict[Any, Any]]:
     """The agent, and a batch for each set of flags that its update was given."""
     kind = getattr(lightning_rl, name)
-    agent = kind(compile=False, **{key: value for key, value in SHORT.items() if key in kind.setting_types})
+    settings = {key: value for key, value in SHORT.items() if key in kind.setting_types}
+    if name == "PQN":
+        settings["lr"] = 5e-4  # its own has fallen to 0 when the run ends
+    agent = kind(compile=False, **settings)
     batches, run = {}, agent.updater.run
 
     def note(batch: Any, flags: dict[str, bool]) -> None:

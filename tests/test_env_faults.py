@@ -399,7 +399,7 @@ def test_check_reports_on_a_sound_env():
     outcome = run_cli("check", "--data.env", "tests.toy_envs:Counter-v0", "--data.env_kwargs", "{discrete: true}")
     assert outcome.status == 0, outcome.err
     assert "random return: 3.00 (from 3.00 to 3.00) over 10 episodes of 3.0 steps" in outcome.out
-    assert "algorithms that fit: DQN, PPO, TRPO, NPG, OptionCritic, DAC\n" in outcome.out
+    assert "algorithms that fit: DQN, BTR, PPO, TRPO, NPG, PQN, OptionCritic, DAC\n" in outcome.out
     assert re.search(r"speed: [\d,]+ steps a second", outcome.out) and "warning" not in outcome.out
     batched = run_cli(
         "check", "--data.env", "tests.batched.envs:Counters", "--data.vectorized", "true", "--data.num_envs", 4

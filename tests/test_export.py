@@ -81,7 +81,8 @@ def names(ports):
 @pytest.mark.parametrize("kind", [kind for kind in POLICIES if "options" not in kind.setting_types])
 def test_onnx_acts_as_the_policy_does(kind):
     chooses = kind.action_spaces == ("Discrete",)
-    agent = built(kind, action_space=spaces.Discrete(5, start=3) if chooses else TORQUES)
+    sizes = {"trunk": [64], "hidden": [64]} if kind is lightning_rl.BTR else {}  # a tiny one always picks one action
+    agent = built(kind, action_space=spaces.Discrete(5, start=3) if chooses else TORQUES, **sizes)
     session = in_onnx(agent)
     assert names(session.get_inputs()) == (["obs", "memory", "reward"] if "ALH" in kind.__name__ else ["obs"])
     for batch in (1, 37):

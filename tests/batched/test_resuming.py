@@ -31,8 +31,9 @@ def assert_resumes_exactly(make_agent, make_data, folder):
 def test_every_online_algorithm_resumes_exactly(name, env, tmp_path):
     discrete = "Discrete" in KINDS[name].action_spaces
     if env == "torch":
-        data = partial(batch, "torch", MODES[1], discrete=True) if name == "DQN" else None
-        data = data or partial(EnvData, TorchPendulum, max_episode_steps=7, **OPTIONS)
+        data = partial(batch, "torch", MODES[1], discrete=True)
+        if "Box" in KINDS[name].action_spaces:
+            data = partial(EnvData, TorchPendulum, max_episode_steps=7, **OPTIONS)
     else:
         data = partial(EnvData, "CartPole-v1", **OPTIONS) if discrete else partial(batch, "torch", MODES[0])
     assert_resumes_exactly(partial(tiny, KINDS[name]), data, tmp_path)
