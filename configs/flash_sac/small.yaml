@@ -1,4 +1,4 @@
-# FlashSAC shrunk for one core. Needs the mujoco extra.
+# FlashSAC shrunk for one core. The same settings serve other tasks: add --data.env Hopper-v5. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: FlashSAC
