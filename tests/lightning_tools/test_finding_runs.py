@@ -175,11 +175,11 @@ def test_an_offline_run_is_requeued_on_the_signal_that_was_chosen(slurm, monkeyp
     np.savez("log.npz", **columns, rewards=np.zeros(50), terminals=np.zeros(50), timeouts=np.arange(50) % 10 == 9)
 
     def offline():
-        cluster = SLURMEnvironment(requeue_signal=signal.SIGHUP)
+        cluster = SLURMEnvironment(requeue_signal=signal.SIGUSR2)  # not SIGHUP, which nohup ignores
         return run(learner=tiny(BC), source=OfflineData("log.npz", steps=120), plugins=[cluster])
 
     whole, _ = offline()
-    signal_within_update(monkeypatch, 50, BC, "SIGHUP")
+    signal_within_update(monkeypatch, 50, BC, "SIGUSR2")
     with pytest.raises(SystemExit):
         offline()
     resumed, first = offline()
