@@ -76,7 +76,7 @@ def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
         if build:
             fit.check()
     config = {"model": fit.model.config_entry(), "data": fit.datamodule.config_entry()}
-    defaults = {"model": fit.model.default_settings(), "data": fit.datamodule.default_settings()}
+    defaults = {"model": fit.model.earlier_settings(), "data": fit.datamodule.earlier_settings()}
     return MethodConfig(fit.arguments[:-1], config | plain(fit.recorded_options()), defaults)
 
 

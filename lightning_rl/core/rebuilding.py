@@ -15,7 +15,7 @@ from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import class_path, is_placeholder
+from lightning_rl.utils.settings import class_path, is_placeholder, with_former_defaults
 
 
 class Buildable(Protocol):
@@ -66,7 +66,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
     for name in ("encoder", "extractor"):
         if name not in overrides:
             require_imported(name, description["settings"].get(name))
-    agent = kind(**description["settings"] | overrides)
+    agent = kind(**with_former_defaults(kind, description["settings"]) | overrides)
     agent.part_descriptions, agent.inheritance = dict(description["parts"]), Inheritance.of(description)
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
         agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))

@@ -11,13 +11,12 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.migrations import MIGRATIONS
+from lightning_rl.runs.migrations import MIGRATIONS, SECTION
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import reason_of, replacing
 from lightning_rl.utils.paths import as_path, is_remote
 
-FORMAT_VERSION = 2
-SECTION = "lightning_rl"
+FORMAT_VERSION = 3
 
 
 def find_checkpoint(path: str | Path) -> Path:
@@ -60,7 +59,7 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a checkpoint of lightning_rl.")
     section = checkpoint[SECTION]
     while isinstance(version := section.get("format"), int) and version in MIGRATIONS:
-        MIGRATIONS[version](section)
+        MIGRATIONS[version](checkpoint)
         section["format"] = version + 1
     if version != FORMAT_VERSION:
         raise InputError(

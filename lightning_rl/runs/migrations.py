@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 
-Section = dict[str, Any]
+SECTION = "lightning_rl"
+Checkpoint = dict[str, Any]
 
 
-def _from_format_1(section: Section) -> None:
+def _from_format_1(checkpoint: Checkpoint) -> None:
     """Format 1 held every episode, found a row's successor at a fixed distance, and had rows as tuples."""
+    section = checkpoint[SECTION]
     progress = section["progress"]
     progress["episodes"] = {"count": len(progress["episodes"]), "newest": progress["episodes"], "is_flag": {}}
     for rank in section.get("run", {}).get("ranks", ()):
@@ -55,5 +57,9 @@ def _pending_from_format_1(pending: list[list[tuple[torch.Tensor, ...]]]) -> lis
     ]
 
 
-# Each changes a section in place, from the format of its key to the next.
-MIGRATIONS: dict[int, Callable[[Section], None]] = {1: _from_format_1}
+def _from_format_2(checkpoint: Checkpoint) -> None:
+    """Format 3 has further settings, for which `former_defaults` stand in."""
+
+
+# Each changes a checkpoint in place, from the format of its key to the next.
+MIGRATIONS: dict[int, Callable[[Checkpoint], None]] = {1: _from_format_1, 2: _from_format_2}

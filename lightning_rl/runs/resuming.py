@@ -34,7 +34,7 @@ def require_same_algorithm(section: dict[str, Any], agent: Any) -> None:
 
 def _changed_settings(saved: dict[str, Any], part: Configurable, free: Collection[str]) -> list[str]:
     """Describe the changes among the `free` settings, and refuse any other."""
-    saved, given = part.default_settings() | saved, part.settings
+    saved, given = part.earlier_settings() | saved, part.settings
     changes = {
         name: f"{name} from {saved[name]} to {given[name]}"
         for name in given

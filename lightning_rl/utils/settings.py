@@ -112,6 +112,7 @@ class Configurable:
     setting_types: ClassVar[dict[str, Any]] = {}
     dropped_settings: ClassVar[tuple[str, ...]] = ()
     positional_settings: ClassVar[tuple[str, ...]] = ()
+    former_defaults: ClassVar[dict[str, Any]] = {}  # what earlier releases did, which the runs that they stored keep
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -184,8 +185,16 @@ class Configurable:
 
     @classmethod
     def default_settings(cls) -> dict[str, Any]:
-        """These stand in for settings that are newer than a stored run."""
         return {name: plain(getattr(cls, name)) for name in cls.setting_types if hasattr(cls, name)}
+
+    @classmethod
+    def earlier_settings(cls) -> dict[str, Any]:
+        """These stand in for settings that are newer than a stored run."""
+        settings: dict[str, Any] = {}
+        for parent in reversed(cls.__mro__):  # a subclass that sets its own default has always had it
+            settings |= {name: plain(getattr(parent, name)) for name in vars(parent) if name in cls.setting_types}
+            settings |= vars(parent).get("former_defaults", {})
+        return {name: settings[name] for name in cls.setting_types if name in settings}
 
     @classmethod
     def scheduled_settings(cls) -> list[str]:
@@ -193,3 +202,9 @@ class Configurable:
             return hint is SCHEDULED or any(map(is_scheduled, typing.get_args(hint)))
 
         return [name for name, hint in cls.setting_types.items() if is_scheduled(hint)]
+
+
+def with_former_defaults(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run names all the settings that there were. It gets the later ones as they then behaved."""
+    defaults = kind.default_settings()
+    return {name: value for name, value in kind.earlier_settings().items() if value != defaults[name]} | dict(stored)

@@ -87,7 +87,7 @@ def _with_defaults(run: RecordedRun, missing: set[str]) -> RecordedRun:
     ):
         return run
     kind = getattr(lightning_rl, run.algorithm)  # only now, because it imports torch
-    defaults = {"model": kind.default_settings(), "data": kind.data_kind.default_settings()}
+    defaults = {"model": kind.earlier_settings(), "data": kind.data_kind.earlier_settings()}
     return replace(run, settings=run.settings | flatten_defaults(defaults, missing))
 
 
