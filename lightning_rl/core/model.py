@@ -38,7 +38,17 @@ from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.utils.errors import InputError, suggest
-from lightning_rl.utils.settings import Configurable, NonNegative, Schedule, Share, Widths, checked, class_path, plain
+from lightning_rl.utils.settings import (
+    Configurable,
+    NonNegative,
+    Positive,
+    Schedule,
+    Share,
+    Widths,
+    checked,
+    class_path,
+    plain,
+)
 from lightning_rl.utils.system_memory import require_memory
 
 
@@ -55,6 +65,7 @@ class Model(Configurable, LightningModule):
     }
     unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
     auto_encoders: ClassVar[dict[str, Any]] = {}  # what `encoder: auto` means for "images" and for "planes"
+    former_defaults: ClassVar[dict[str, Any]] = {"scaled_reward_clip": 10.0}
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -72,6 +83,8 @@ class Model(Configurable, LightningModule):
     """Standardise continuous observations by their running mean and deviation."""
     normalize_reward: bool = False
     """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
+    scaled_reward_clip: Positive | None = None
+    """Limit on the size of a reward that `normalize_reward` has scaled. Rare large rewards then count for less."""
     encoder: EncoderChoice = "auto"
     """`auto`, `mlp`, `cnn`, `impala`, `grid`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, `module:Class`."""
     extractor: EncoderChoice | None = watched(None)
@@ -296,7 +309,7 @@ class Model(Configurable, LightningModule):
         self.preprocessor = make_preprocessor(
             observations, normalize=normalize, for_extractor=asked(self, "extractor") is not None
         )
-        self.reward_scaler = RewardScaler() if self.normalize_reward else None
+        self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
         with refusing_unread_settings(self):
             self.build()

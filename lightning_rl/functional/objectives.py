@@ -28,6 +28,13 @@ def squared_error(prediction: Tensor, target: Tensor) -> Tensor:
     return (prediction - target).square().mean()
 
 
+def td_losses(errors: Tensor, *, use_huber: bool) -> Tensor:
+    """Half of each squared error, which is least at the targets' mean. Huber's loss is linear beyond ±1."""
+    if use_huber:
+        return torch.nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none")
+    return errors.square() / 2
+
+
 def expectile_loss(error: Tensor, expectile: float) -> Tensor:
     """Squared error, weighted by `expectile` where it is positive and by 1 − `expectile` elsewhere."""
     return (torch.where(error > 0, expectile, 1 - expectile) * error.square()).mean()

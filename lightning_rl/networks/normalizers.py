@@ -50,11 +50,13 @@ class RunningMoments(nn.Module):
 class RewardScaler(RunningMoments):
     """Divides rewards by the deviation of the discounted return. It subtracts no mean: that would change the task."""
 
-    def __init__(self) -> None:
+    def __init__(self, clip: float | None = None) -> None:
         super().__init__(1)
+        self.clip = clip
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values * self.scale).clamp(-LIMIT, LIMIT)
+        scaled = values * self.scale
+        return scaled if self.clip is None else scaled.clamp(-self.clip, self.clip)
 
 
 class BoundedRewardScaler(RewardScaler):
@@ -62,8 +64,8 @@ class BoundedRewardScaler(RewardScaler):
 
     largest: Tensor
 
-    def __init__(self, limit: float) -> None:
-        super().__init__()
+    def __init__(self, limit: float, clip: float | None = None) -> None:
+        super().__init__(clip)
         self.limit = limit
         self.register_buffer("largest", torch.zeros(1))
 

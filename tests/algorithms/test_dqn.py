@@ -24,8 +24,9 @@ def test_the_target(double, expected):
     assert_near(agent.td_target(batch), expected)
 
 
-def test_the_loss_is_huber_on_the_taken_action():
-    assert measured(*disagreeing()) == pytest.approx({"loss/q": (9.5 + 0.125) / 2, "dqn/q": 1.5})
+@pytest.mark.parametrize(("settings", "of_ten"), [({}, 50), ({"use_huber": True}, 9.5)])
+def test_the_loss_is_on_the_taken_action(settings, of_ten):
+    assert measured(*disagreeing(**settings)) == pytest.approx({"loss/q": (of_ten + 0.125) / 2, "dqn/q": 1.5})
 
 
 def test_an_update_moves_only_the_taken_actions_values():

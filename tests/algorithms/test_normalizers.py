@@ -1,11 +1,12 @@
 import math
 
+import pytest
 import torch
 from torch.testing import assert_close
 
 from lightning_rl import PPO, EnvData
-from lightning_rl.networks.normalizers import Preprocessor, RewardScaler, RunningMoments
-from tests.algorithms.parts import assert_near, floats
+from lightning_rl.networks.normalizers import Preprocessor, RunningMoments
+from tests.algorithms.parts import assert_near, built, floats
 from tests.helpers import fit, tiny
 from tests.toy_envs import Counter
 
@@ -27,10 +28,11 @@ def test_values_are_standardised_and_clipped_even_for_a_constant_feature():
     assert_near(moments(floats((7, 5), (-100, 6))), [[2, 0], [-10, 10]])
 
 
-def test_rewards_are_scaled_and_never_shifted():
-    scaler = RewardScaler()
+@pytest.mark.parametrize(("settings", "largest"), [({}, -50), ({"scaled_reward_clip": 10}, -10)])
+def test_rewards_are_scaled_never_shifted_and_clipped_only_on_request(settings, largest):
+    scaler = built(PPO, **settings).reward_scaler
     scaler.update(floats((10,), (14,)))
-    assert_near(scaler(floats(0, 3, -100)), (0, 1.5, -10))
+    assert_near(scaler(floats(0, 3, -100)), (0, 1.5, largest))
 
 
 def test_the_reward_scale_follows_the_discounted_return_of_each_episode():

@@ -1,7 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with double targets (van Hasselt et al., 2016)."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lightning_rl.algorithms.off_policy.critics_first import ValuesFirst
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Round, Transitions
+from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.masking import MaskedValues
 from lightning_rl.networks.target import Target
@@ -29,14 +30,17 @@ class QLearning(Agent):
     action_spaces = ("Discrete",)
     takes_masks = True
     dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden",)  # `hidden` shapes its only network
+    former_defaults: ClassVar[dict[str, Any]] = {"use_huber": True, "max_grad_norm": 10.0}
 
     hidden: Widths = (128, 128)
     double_q: bool = True
     """Let the online network choose the next action that the target network rates."""
     duelling: bool = False
     """Split Q into a state value and advantages."""
-    max_grad_norm: Positive | None = 10.0
-    """Limit on the gradient's norm."""
+    use_huber: bool = False
+    """The paper's loss, in place of the squared error. Where returns vary by more than 1, it finds about the median."""
+    max_grad_norm: Positive | None = None
+    """Limit on the gradient's norm. Rare large rewards then count for less."""
 
     def build(self) -> None:
         self.q = self._obeying_masks(self.make_q_network())
@@ -66,9 +70,8 @@ class QLearning(Agent):
     def td_loss(self, batch: Transitions, values: Tensor) -> Tensor:
         value = pick(values, batch.action)
         self.track("dqn/q", value.mean())
-        target = self.td_target(batch)
-        losses = nn.functional.smooth_l1_loss(value, target, reduction="none")
-        return self.prioritized_mean(batch, losses, value - target)
+        error = value - self.td_target(batch)
+        return self.prioritized_mean(batch, td_losses(error, use_huber=self.use_huber), error)
 
     def q_loss(self, batch: Transitions) -> Tensor:
         return self.td_loss(batch, self.q(batch.obs))

@@ -63,7 +63,7 @@ class FlashSAC(SAC):
         super().build()
         project(self)
         if self.bounds_returns:
-            self.reward_scaler = BoundedRewardScaler(self.value_limit)
+            self.reward_scaler = BoundedRewardScaler(self.value_limit, self.scaled_reward_clip)
         self.held_noise = HeldNoise(self.noise_hold)
         self.memory_size = self.actions.size + 1 if self.noise_hold > 1 else 0
 

@@ -13,7 +13,7 @@ class TDM(OfflineAgent):
     action_spaces = ("Box",)
     needs_action_bounds = True
     takes_images = has_policy = False
-    dropped_settings = ("gamma", "normalize_reward", "encoder", "extractor", "critic_hidden")
+    dropped_settings = ("gamma", "normalize_reward", "scaled_reward_clip", "encoder", "extractor", "critic_hidden")
 
     hidden: Widths = (512, 256, 128)
     """Widths of the encoder. The decoders mirror them."""

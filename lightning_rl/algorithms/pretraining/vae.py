@@ -48,7 +48,15 @@ class VAE(OfflineAgent):
 
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
     has_policy = False
-    dropped_settings = ("gamma", "normalize_obs", "normalize_reward", "encoder", "extractor", "critic_hidden")
+    dropped_settings = (
+        "gamma",
+        "normalize_obs",
+        "normalize_reward",
+        "scaled_reward_clip",
+        "encoder",
+        "extractor",
+        "critic_hidden",
+    )
 
     hidden: Annotated[Widths, Field(min_length=1, max_length=8)] = (32, 64, 64)
     """Channels of the convolutions, each of which halves the image. The decoder mirrors them."""
