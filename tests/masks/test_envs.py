@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from torch import nn
 
@@ -189,3 +190,23 @@ class Reader(nn.Linear):
 def test_an_extractor_gets_the_observation_without_its_mask():
     policy = fit(tiny(PPO, extractor=Reader), data_for(partial(Gated, "obs"))).policy()
     assert policy({"observation": np.zeros(2), "action_mask": [0, 0, 1, 0]}) == 4
+
+
+@pytest.mark.parametrize(
+    "actions", [spaces.MultiDiscrete([2, 2]), spaces.MultiBinary(2), spaces.Tuple([spaces.Discrete(2)] * 2)]
+)
+def test_a_table_of_combinations_is_not_read_as_a_mask_of_each_choice(actions):
+    reader, table = MaskReader(actions_of(actions)), np.array([[1, 1], [0, 1]])
+    for given, batch in [(table, ()), (table.tolist(), ()), (torch.tensor(table).expand(3, 2, 2), (3,))]:
+        with pytest.raises(BadMask, match=r"table of combinations.*one Discrete"):
+            reader.read(given, batch)
+    assert reader.read(tuple(table)).tolist() == [True, True, False, True]
+
+
+def test_a_table_is_read_only_where_its_rows_are_choices():
+    table = np.array([[1, 0, 0], [0, 1, 1]])
+    for actions in (spaces.Discrete(6), spaces.MultiDiscrete([3, 3]), spaces.MultiDiscrete([1, 2, 3])):
+        given = table.ravel()[None] if actions.shape == (3,) else table
+        assert MaskReader(actions_of(actions)).read(given).tolist() == table.ravel().tolist()
+    with pytest.raises(BadMask, match=r"shape \(3, 2\)"):
+        MaskReader(actions_of(spaces.MultiDiscrete([3, 3]))).read(table.T)

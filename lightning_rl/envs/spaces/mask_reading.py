@@ -1,5 +1,6 @@
 """From the forms in which envs and callers give masks, to one row of truth values."""
 
+import math
 from collections.abc import Mapping
 from functools import reduce
 from itertools import accumulate
@@ -25,19 +26,19 @@ class BadMask(Exception):
 
 
 class _Layout(NamedTuple):
-    """An action space, the length of its mask, and the same for each part of a Dict or Tuple."""
+    """An action space, the number of values of each of its choices, and the same for each part of a Dict or Tuple."""
 
     space: Space[Any]
-    size: int
+    choices: tuple[int, ...]
     parts: "dict[Any, _Layout]"
 
     @classmethod
     def of(cls, space: Space[Any]) -> "_Layout":
         if not isinstance(space, spaces.Dict | spaces.Tuple):
-            return cls(space, sum(Actions(space).choices), {})
+            return cls(space, tuple(Actions(space).choices), {})
         keyed = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
         parts = {key: cls.of(part) for key, part in keyed}
-        return cls(space, sum(part.size for part in parts.values()), parts)
+        return cls(space, tuple(count for part in parts.values() for count in part.choices), parts)
 
 
 class MaskReader:
@@ -120,7 +121,10 @@ def _parts(given: Any, layout: _Layout, batch: tuple[int, ...]) -> list[Array]:
         is_numbers = isinstance(mask, Tensor) or mask.dtype.kind in "biuf"
         if not is_numbers or mask.ndim == len(batch) or tuple(mask.shape[: len(batch)]) != batch:
             raise ValueError(mask)
+        _require_rows_of_choices(tuple(mask.shape[len(batch) :]), layout)
         return [mask.reshape(*batch, -1)]
+    if isinstance(given, list) and all(isinstance(row, list) and len(row) == len(given) for row in given):
+        _require_rows_of_choices((len(given), len(given)), layout)  # as from `tolist`
     if not layout.parts:
         return [each for part in given for each in _parts(part, layout, batch)]
     by_key = given if isinstance(given, Mapping) else dict(zip(layout.parts, given, strict=True))
@@ -128,10 +132,22 @@ def _parts(given: Any, layout: _Layout, batch: tuple[int, ...]) -> list[Array]:
         raise KeyError(by_key)
     parts: list[Array] = []
     for key, own in layout.parts.items():
-        if own.size:
+        if own.choices:
             part = by_key.get(key)
-            parts += [np.ones((*batch, own.size), bool)] if part is None else _parts(part, own, batch)
+            parts += [np.ones((*batch, sum(own.choices)), bool)] if part is None else _parts(part, own, batch)
     return parts
+
+
+def _require_rows_of_choices(shape: tuple[int, ...], layout: _Layout) -> None:
+    """A table is read row by row, which is right only if no row ends within a choice. One choice may have any shape."""
+    sizes, choices = ([count for count in each if count > 1] for each in (shape, layout.choices))
+    if len(sizes) < 2 or len(choices) < 2:
+        return
+    if sizes == choices or set(range(sizes[-1], math.prod(sizes), sizes[-1])) - set(accumulate(layout.choices)):
+        raise BadMask(
+            f"an action mask of shape {shape}, which may be a table of combinations, where each choice of "
+            f"{layout.space} needs its own (give a tuple of them, or number the combinations as one Discrete),"
+        )
 
 
 def _has_parts(given: Any, space: Space[Any], batch: tuple[int, ...]) -> bool:
