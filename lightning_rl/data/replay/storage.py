@@ -1,5 +1,6 @@
 """The replay buffer: a ring of rows, under whatever column names it is given."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,12 +8,15 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows, sort_by_env
+from lightning_rl.data.replay.bits import pack_bits, unpack_bits
 from lightning_rl.data.replay.frames import Frames
 from lightning_rl.networks.encoders import ImageShape
 from lightning_rl.utils.arrays import Array, Column, without_copy
 from lightning_rl.utils.errors import RunError
 
 PIXELS = ("pixels", "next_pixels")
+MASKS = {"vector": "mask", "next_vector": "next_mask"}  # where the end of each is kept, as bits
+MOST_PLAIN_MASK = 32  # packing so few values would cost more time than the room is worth
 LINKS = ("successor", "predecessor")
 
 
@@ -33,9 +37,14 @@ class ReplayBuffer:
         linked: bool = False,
         linked_back: bool = False,
         expected: int | None = None,
+        mask_size: int = 0,
     ) -> None:
         self.capacity, self.linked, self.names = capacity, linked, list(layout)
         self.layout = dict(layout) | dict.fromkeys(LINKS[: linked + linked_back], Column(dtype="int32"))
+        self.mask_size = mask_size if mask_size > MOST_PLAIN_MASK else 0
+        for name, mask in MASKS.items() if self.mask_size else ():
+            self.layout[name] = layout[name]._replace(shape=(layout[name].shape[0] - mask_size,))
+            self.layout[mask] = Column((math.ceil(mask_size / 8),), "uint8")
         self.reserved = min(capacity, expected or capacity)
         self.frames = Frames(images) if images else None
         self.columns: dict[str, Tensor] = {}
@@ -62,7 +71,7 @@ class ReplayBuffer:
         needed = min(self.capacity, self.written + rows.count)
         if not self.columns or needed > self.reserved:
             self._reserve(self.reserved if needed <= self.reserved else min(self.capacity, 2 * needed))
-        done = 0
+        rows, done = self._packed(rows), 0
         while done < rows.count:
             at = self.written % self.capacity
             count = min(rows.count - done, self.capacity - at)
@@ -81,7 +90,10 @@ class ReplayBuffer:
     def take(self, name: str, positions: Tensor) -> Tensor:
         if self.frames and name in PIXELS:
             return self.frames.gather(positions.cpu().numpy(), successors=name == "next_pixels")
-        return self.columns[name].index_select(0, positions)
+        values = self.columns[name].index_select(0, positions)
+        if self.mask_size and name in MASKS:
+            return torch.cat([values, unpack_bits(self.take(MASKS[name], positions))[:, : self.mask_size]], dim=1)
+        return values
 
     def successors(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """The position of each row's successor, or its own where it has none; and the mask of those that have one."""
@@ -114,11 +126,19 @@ class ReplayBuffer:
             self.frames = None
         self._reserve(max(self.reserved, min(self.capacity, state["written"])))
         self.written, self.newest = state["written"], state["newest"].to(self.device)
+        saved = self._packed(Rows(state["columns"]))
         for name, column in self.columns.items():
             if column.numel():
-                column[: len(self)] = state["columns"][name]
+                column[: len(self)] = saved[name]
         if self.frames:
             self.frames.restore(state)
+
+    def _packed(self, rows: Rows) -> Rows:
+        """Those of a checkpoint may be so already."""
+        if not self.mask_size or "mask" in rows:
+            return rows
+        masks = {mask: pack_bits(rows[name][:, -self.mask_size :]) for name, mask in MASKS.items()}
+        return Rows(rows | masks | {name: rows[name][:, : -self.mask_size] for name in MASKS})
 
     def _stored(self) -> dict[str, Column]:
         return {name: column for name, column in self.layout.items() if not (self.frames and name in PIXELS)}
