@@ -14,6 +14,8 @@ from torch import nn
 
 import lightning_rl
 from lightning_rl import ALH, BC, DAC, PPO, TD3, TDM, EnvData, OfflineData, load
+from lightning_rl.envs.spaces.actions import Choices
+from lightning_rl.envs.spaces.masked import Masked
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.runs.checkpoint import write_checkpoint
 from lightning_rl.utils.errors import InputError
@@ -100,7 +102,50 @@ def test_onnx_acts_as_the_policy_does(kind):
     spoiled[[0, 1, 2, 3], [0, 1, 2, 0]] = np.nan, np.inf, -np.inf, 1e39
     answer = session.run(None, {"obs": spoiled, **state})[0]
     np.testing.assert_array_equal(answer[4:], action[4:])
-    assert all(each in agent.actions.space for each in answer[:4]) if chooses else np.isnan(answer[:4]).all()
+    assert (answer[:4] == -(2**63)).all() if chooses else np.isnan(answer[:4]).all()
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "pt2"])
+def test_a_faulty_row_gets_no_action_in_any_part(suffix):
+    actions = spaces.Dict(gears=spaces.MultiDiscrete([2, 3], np.uint8), lamps=spaces.MultiBinary(1), push=TORQUES)
+    space = Masked(spaces.Dict(level=VECTOR, room=spaces.Discrete(2000, start=5)), 7)
+    agent = built(PPO, space, actions, recurrent=8, recurrent_reward=True)
+    level, room, mask = np.full((8, 3), 6.0), np.full(8, 5), np.ones((8, 7), bool)
+    memory, reward = np.zeros((8, agent.memory_size), np.float32), np.zeros(8, np.float32)
+    level[1, 0], level[2, 2], room[3], room[4], mask[5, 2:5] = np.nan, -np.inf, 4, 2005, False
+    memory[6, 0], reward[7] = np.nan, np.inf
+    ports, _ = export_policy(agent, f"policy.{suffix}")
+    inputs = level, room, mask, memory, reward
+    if suffix == "onnx":
+        outputs = open_session().run(None, dict(zip(names(ports), inputs, strict=True)))
+    else:
+        outputs = [each.numpy() for each in torch.export.load("policy.pt2").module()(*map(torch.tensor, inputs))]
+    expected = agent.policy()({"level": level[0], "room": room[0]}, action_mask=mask[0])
+    for output, action, nothing in zip(outputs, expected.values(), (255, -128, np.nan), strict=False):
+        np.testing.assert_allclose(output[0], action, atol=1e-4)
+        np.testing.assert_array_equal(output[1:], nothing)
+    assert np.isnan(outputs[-1]).all(axis=1).tolist() == [False] + 7 * [True]
+    for row in (1, 2, 3, 4, 5, 7):
+        with pytest.raises(InputError, match=r"must be finite|must lie in Discrete|allows nothing"):
+            agent.policy()({"level": level[row], "room": room[row]}, reward[row], action_mask=mask[row])
+
+
+@pytest.mark.parametrize(("labels", "nothing"), [([-1, 0], -(2**63)), ([0.5, 2.5], np.nan), (["a", "b"], -(2**63))])
+def test_a_faulty_row_gets_no_label(labels, nothing):
+    export_policy(built(BC, action_space=Choices(labels)), "policy.pt2")
+    action = torch.export.load("policy.pt2").module()(torch.full((1, 3), torch.nan, dtype=torch.float64))
+    np.testing.assert_array_equal(action, [nothing])
+
+
+def test_an_existing_file_is_kept():
+    agent = built(PPO)
+    agent.save("agent.ckpt")
+    Path("policy.pt2").write_text("in service")
+    outcome = run_cli("export", "--ckpt_path", "agent.ckpt", "--out", "policy.pt2")
+    assert (outcome.status, "policy.pt2 exists already" in outcome.err) == (2, True)
+    with pytest.raises(InputError, match="exists already"):
+        export_policy(agent, "policy.pt2")
+    assert Path("policy.pt2").read_text() == "in service"
 
 
 class Modern(TD3):

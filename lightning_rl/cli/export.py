@@ -17,10 +17,10 @@ def main(arguments: list[str]) -> None:
     # Only now, so that --help need not wait for torch.
     from lightning_rl.core.agent import Agent
     from lightning_rl.envs.spaces.labelled import exported_meaning, labels_of
-    from lightning_rl.experiments.export import OPSET, export_policy, require_format, text_labels
+    from lightning_rl.experiments.export import OPSET, export_policy, require_destination, text_labels
     from lightning_rl.experiments.saved_runs import open_checkpoint
 
-    as_onnx = require_format(options.out) == ".onnx"
+    as_onnx = require_destination(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))
     inputs, outputs = export_policy(agent, options.out, checkpoint=options.ckpt_path)
     print(f"wrote {options.out}" + (f" (ONNX opset {OPSET})" if as_onnx else ""))

@@ -63,7 +63,10 @@ class Policy:
         vector, pixels, batched = self._packed(obs, action_mask)
         self.memory = self._memory_for(len(vector))
         self._acting.catch_up()
-        _, actions = self.step(vector, pixels, np.full(len(vector), 0 if reward is None else reward, np.float32))
+        rewards = np.full(len(vector), 0 if reward is None else reward, np.float32)
+        if self.memory.size and not np.isfinite(rewards).all():  # it would spoil the memory
+            raise InputError(f"A reward must be finite in float32, but the policy was given {reward}.")
+        _, actions = self.step(vector, pixels, rewards)
         return self.actions.for_caller(actions, batched=batched)
 
     def inspect(self, obs: Any, *, action_mask: Any = None) -> dict[str, np.ndarray]:
@@ -109,10 +112,16 @@ class Policy:
             raise InputError("This policy was trained without action_masks, so it cannot obey an action_mask.")
         else:
             vector, pixels, batched = self.observations.pack(obs)
-        if not np.isfinite(vector).all():
-            row, column = np.argwhere(~np.isfinite(vector))[0]
-            place = self.observations.describe_column(column)[1] + (f" in row {row} of the batch" if batched else "")
-            raise InputError(f"An observation must be finite in float32, but {place} is {vector[row, column]}.")
+        is_sound, observations = np.isfinite(vector), self.observations
+        if observations.choices:
+            chosen, (start, stop) = vector[:, observations.choice_columns], observations.choice_bounds
+            is_sound[:, observations.choice_columns] = np.rint(chosen).clip(start, stop - 1) == chosen
+        if not is_sound.all():
+            row, column = np.argwhere(~is_sound)[0]
+            leaf, place = observations.describe_column(column)
+            place += f" in row {row} of the batch" if batched else ""
+            demand = f"lie in {leaf.space}" if leaf.choices else "be finite in float32"
+            raise InputError(f"An observation must {demand}, but {place} is {vector[row, column]}.")
         return vector, pixels, batched
 
     def _memory_for(self, rows: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.core.model import Model
+from lightning_rl.envs.batched.base import observed_columns
 from lightning_rl.envs.spaces.labelled import exported_positions, exported_type
 from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.envs.spaces.observations import Leaf, Observations, leaves_of
@@ -33,14 +34,23 @@ class Port(NamedTuple):
     shape: tuple[int, ...]
 
 
+class GreedyStep(nn.Module):
+    def __init__(self, agent: Model) -> None:
+        super().__init__()
+        # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
+        self.decide: Callable[..., tuple[Tensor, ...]] = agent.decide
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self.decide(*inputs, "greedy")
+
+
 class ExportedPolicy(nn.Module):
     """What `Policy` does around the agent's acting step, on tensors."""
 
     def __init__(self, agent: Model) -> None:
         super().__init__()
-        # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
-        self.decide, self.observations, self.action_leaves = agent.decide, agent.observations, _action_leaves(agent)
-        self.leaf_values = agent.actions.leaf_values
+        self.step, self.observations, self.action_leaves = GreedyStep(agent), agent.observations, _action_leaves(agent)
+        self.leaf_values, self.choices = agent.actions.leaf_values, agent.actions.choices
         self.numbers = _numeric_labels(agent)
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, ...]:
@@ -49,27 +59,43 @@ class ExportedPolicy(nn.Module):
         observed = map(exported_positions, inputs[:parts], (leaf.space for leaf in self.observations.leaves))
         vector, pixels = self.observations.join(list(observed), torch)
         memory, reward = (*inputs[parts:], None, None)[:2]
-        _, action, next_memory = self.decide(
-            vector,
-            pixels,
-            vector[:, :0] if memory is None else memory,
-            vector.new_zeros(vector.shape[0]) if reward is None else reward,
-            "greedy",
-        )
+        state = vector[:, :0] if memory is None else memory
+        reward = vector.new_zeros(vector.shape[0]) if reward is None else reward
+        # A file cannot raise. A faulty row is replaced, since it could index out of range and stop the whole batch.
+        faulty = self._faulty(vector, torch.cat([vector, state, reward[:, None]], dim=1))
+        vector = _except(faulty, torch.tensor(self.observations.placeholder()), vector)
+        state = state if memory is None else _except(faulty, 0.0, state)
+        _, action, next_memory = self.step(vector, pixels, state, reward)
         pairs = zip(self.leaf_values(action), self.action_leaves, strict=True)
-        outputs = [self._finished(part, leaf.space, vector) for part, leaf in pairs]
-        outputs += [] if memory is None else [next_memory]
+        outputs = [self._finished(part, leaf.space, faulty) for part, leaf in pairs]
+        outputs += [] if memory is None else [_except(faulty, torch.nan, next_memory)]
         return tuple(outputs) if outputs[1:] else outputs[0]
 
-    def _finished(self, action: Tensor, space: Any, vector: Tensor) -> Tensor:
+    def _faulty(self, vector: Tensor, numbers: Tensor) -> Tensor:
+        """The rows that `Policy` would refuse."""
+        observations, faults = self.observations, [~(numbers.abs() < torch.inf)]
+        if observations.choices:
+            chosen, (start, stop) = vector[:, observations.choice_columns], torch.tensor(observations.choice_bounds)
+            faults.append((chosen < start) | (chosen >= stop))
+        if observations.mask_size:
+            masks = vector[:, -observations.mask_size :].split(list(self.choices), dim=1)
+            faults += [mask.sum(dim=1, keepdim=True) == 0 for mask in masks]
+        return torch.cat(faults, dim=1).any(dim=1)
+
+    def _finished(self, action: Tensor, space: Any, faulty: Tensor) -> Tensor:
         action = action.to(getattr(torch, str(space.dtype)))
         if space.dtype == np.float64:  # a bound that was rounded to float32 can lie just outside the space
             action = action.clamp(torch.tensor(space.low), torch.tensor(space.high))
-        if action.is_floating_point() and vector.shape[1]:
-            # A file cannot raise. Left alone, a NaN may or may not survive a runtime's clamps and ReLUs.
-            faults = (vector - vector).sum(dim=1)  # 0, or NaN for a row with a NaN or an infinity
-            action = action + faults.reshape(-1, *[1] * len(space.shape)).to(action.dtype)
-        return action if self.numbers is None else torch.tensor(self.numbers)[action]
+        if self.numbers is not None:
+            action = torch.tensor(self.numbers)[action]
+        if action.is_floating_point():
+            return _except(faulty, torch.nan, action)
+        limits = torch.iinfo(action.dtype)  # not -1, which a space may hold, and which indexes a list in Python
+        return _except(faulty, limits.min or limits.max, action.long()).to(action.dtype)
+
+
+def _except(rows: Tensor, replacement: Tensor | float, values: Tensor) -> Tensor:
+    return torch.where(rows.reshape(-1, *[1] * (values.ndim - 1)), replacement, values)
 
 
 def _action_leaves(agent: Model) -> list[Leaf]:
@@ -105,7 +131,7 @@ def export_policy(
     For a loaded agent, give the `checkpoint` or run folder that it came from, and the file's metadata names that run.
     """
     path = Path(path)
-    as_onnx = require_format(path) == ".onnx"
+    as_onnx = require_destination(path) == ".onnx"
     agent.policy()  # refuses an agent that has none
     with _acting(agent):
         program, inputs = _capture(agent)
@@ -126,10 +152,12 @@ def export_policy(
     return inputs, outputs
 
 
-def require_format(path: Path) -> str:
+def require_destination(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix not in (".onnx", ".pt2") or path.is_dir():
         raise InputError(f"A policy is exported to a file whose name ends in .onnx or .pt2, not to {path}.")
+    if path.exists():
+        raise InputError(f"{path} exists already, and export overwrites nothing. Choose another name, or remove it.")
     if suffix == ".onnx":
         import_extra("onnxscript", "export", "Exporting to ONNX")
     return suffix
@@ -152,24 +180,24 @@ def _acting(agent: Model) -> Iterator[None]:
 
 
 def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
-    observed = _observed_ports(agent.observations)
+    inputs = _observed_ports(agent.observations) + (_state_ports(agent) if agent.memory_size else [])
+    return _trace(agent, ExportedPolicy(agent), inputs), inputs
+
+
+def _state_ports(agent: Model) -> list[Port]:
+    """Those that the greedy action depends on."""
+    packed = [Port(name, dtype, shape) for name, (shape, dtype, _) in observed_columns(agent.observations).items()]
     state = [Port("memory", "float32", (agent.memory_size,)), Port("reward", "float32", ())]
-    if not agent.memory_size:
-        return _trace(agent, observed), observed
-    program = _trace(agent, observed + state)
-    *_, memory, reward = program.graph.find_nodes(op="placeholder")
-    if reward.users:
-        return program, observed + state
+    *_, memory, reward = _trace(agent, GreedyStep(agent), packed + state).graph.find_nodes(op="placeholder")
     only_explores = all(user.op == "output" for user in memory.users)  # as correlated noise does
-    inputs = observed if only_explores else observed + state[:1]
-    return _trace(agent, inputs), inputs
+    return state if reward.users else [] if only_explores else state[:1]
 
 
-def _trace(agent: Model, inputs: list[Port]) -> torch.export.ExportedProgram:
+def _trace(agent: Model, module: nn.Module, inputs: list[Port]) -> torch.export.ExportedProgram:
     arguments = tuple(torch.zeros(EXAMPLE_BATCH, *port.shape, dtype=getattr(torch, port.dtype)) for port in inputs)
     shapes = {"inputs": ({0: torch.export.Dim("batch")},) * len(inputs)}
     try:
-        return torch.export.export(ExportedPolicy(agent).eval(), arguments, dynamic_shapes=shapes, strict=False)
+        return torch.export.export(module.eval(), arguments, dynamic_shapes=shapes, strict=False)
     except Exception as error:
         raise InputError(
             f"torch.export cannot capture this {type(agent).__name__}'s acting step. It must not branch on a tensor's "

@@ -121,7 +121,9 @@ class Observations:
         self.low, self.high = (
             np.concatenate([np.zeros(0), *(getattr(box, side) for box in boxes)]) for side in ("low", "high")
         )
-        self.vector_size = len(self.low) + len(self.choices) + self.mask_size
+        self.choice_columns = slice(len(self.low), len(self.low) + len(self.choices))
+        self.choice_bounds = np.array([(each.start, each.stop) for each in self.choices], np.float32).reshape(-1, 2).T
+        self.vector_size = self.choice_columns.stop + self.mask_size
         self.pixel_size = sum(map(math.prod, self.images))
         self.transition_bytes = 2 * (4 * self.vector_size + self.pixel_size)
         if not self.transition_bytes:
@@ -153,6 +155,11 @@ class Observations:
                 )
         vector, pixels = self.join(parts if batched else [part[None] for part in parts], np)
         return vector, pixels, batched
+
+    def placeholder(self) -> np.ndarray:
+        """A vector that any policy can act on."""
+        parts = np.zeros(len(self.low)), self.choice_bounds[0], np.ones(self.mask_size)
+        return np.concatenate(parts, dtype=np.float32)
 
     def allowed(self, obs: Tensor) -> Tensor | None:
         """The action mask that a network's observations, or an encoder's features of them, end in; if there is one."""
