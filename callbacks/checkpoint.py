@@ -153,8 +153,8 @@ class RunCheckpoint(Checkpoint):
     def _offer_training_return(self, agent: AgentView) -> None:
         episodes = agent.progress.episodes
         if self._by == "training" and len(episodes) > self._seen:
-            means, self._seen = episodes.running_means(self.window, self._seen), len(episodes)
-            self._offer(agent, float(means.max()) if len(means) else None)
+            self._seen = len(episodes)
+            self._offer(agent, agent.progress.mean_return(self.window))
 
     def _offer(self, agent: AgentView, score: float | None) -> None:
         # A tie goes to the later policy: where the return has a ceiling, that one is usually quicker or steadier.

@@ -11,11 +11,10 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from lightning_rl.callbacks.monitors import monitors
 from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.runs.episodes import FEWEST_SAVED
 from lightning_rl.runs.metrics_table import MetricsTable
 from lightning_rl.utils.paths import is_remote
 from lightning_rl.utils.settings import Count, checked
-
-MONITORED_EPISODES = 50
 
 
 def tensorboard_writers(trainer: Trainer) -> list[Any]:
@@ -83,9 +82,11 @@ class Curves(Callback):
         step = progress.position
         if step == self._step:
             return
-        values = agent.metrics.take() | progress.episodes.means("train", self._episodes)
-        if self._unchecked_keys and len(progress.episodes) > self._episodes:
-            for key in (key for key in self._unchecked_keys if f"train/{key}" not in values):
+        episodes, values = progress.episodes, agent.metrics.take()
+        if ended := len(episodes) - self._episodes:
+            means = episodes.recent(ended if episodes.envs == 1 else min(ended, FEWEST_SAVED))
+            values |= {f"train/{name}": mean for name, mean in means.items()}
+            for key in (key for key in self._unchecked_keys if key not in episodes.is_flag):
                 warnings.warn(
                     f"log_info names {key!r}, but the first episodes ended without it in `info`.", stacklevel=2
                 )
@@ -97,9 +98,8 @@ class Curves(Callback):
         if progress.steps and step > self._step:
             values["time/steps_per_second"] = (step - self._step) / (now - self._time)
         self._write(trainer, values, step)
-        if len(recent := progress.episodes.since(len(progress.episodes) - MONITORED_EPISODES)):
-            # One point may stand for a single episode, or for none.
-            values = values | dict(zip(("train/return", "train/length"), recent[:, 1:].mean(0).tolist(), strict=True))
+        if recent := episodes.recent():  # one point may stand for a single episode, or for none
+            values = values | {f"train/{name}": recent[name] for name in ("return", "length")}
         trainer.callback_metrics.update(zip(values, torch.tensor([*values.values()]), strict=True))
         self._episodes, self._step, self._time = len(progress.episodes), step, now
 

@@ -9,7 +9,7 @@ from lightning.pytorch import Trainer
 from lightning_rl.callbacks.growing_tables import GrowingTables
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
-from lightning_rl.runs.tables import episode_lines, evaluation_lines, listed, read_episodes
+from lightning_rl.runs.tables import episode_lines, evaluation_lines, read_episodes
 from lightning_rl.utils.files import set_aside
 from lightning_rl.utils.growing_files import GrowingFile
 
@@ -20,10 +20,10 @@ class EpisodeTables(GrowingTables):
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         progress, episodes = pl_module.progress, pl_module.progress.episodes
         assert pl_module.run.folder is not None
-        paths, self._thinned = RunPaths(pl_module.run.folder), pl_module.run.data.is_batched
+        paths = RunPaths(pl_module.run.folder)
         self._tables = (GrowingFile(paths.episodes), GrowingFile(paths.evaluations)) if trainer.is_global_zero else ()
         self._episodes, self._evaluations = len(episodes), len(progress.evaluations)
-        rows = listed(episodes, 0, thinned=self._thinned)
+        rows = episodes.since(0)
         if episodes.first:
             rows = self._earlier_rows(trainer, pl_module, paths.episodes) if self._tables else rows
             rows = pl_module.ranks.gather(rows)[0]
@@ -42,14 +42,14 @@ class EpisodeTables(GrowingTables):
     def _append_episodes(self, agent: AgentView) -> None:
         episodes = agent.progress.episodes
         if self._tables and len(episodes) > self._episodes:
-            self._tables[0].append(episode_lines(listed(episodes, self._episodes, thinned=self._thinned)))
+            self._tables[0].append(episode_lines(episodes.since(self._episodes)))
             self._episodes = len(episodes)
 
     def _earlier_rows(self, trainer: Trainer, agent: AgentView, own: Path) -> np.ndarray:
         """From the table beside the checkpoint, or else the one that is here."""
         source = trainer.ckpt_path and RunPaths.around(trainer.ckpt_path)
         for path in [source.episodes, own] if source else [own]:
-            if (rows := read_episodes(path, agent.progress, thinned=self._thinned)) is not None:
+            if (rows := read_episodes(path, agent.progress)) is not None:
                 return rows
         kept = ""
         if own.exists():
@@ -59,4 +59,4 @@ class EpisodeTables(GrowingTables):
             f"episode {agent.progress.episodes.first + 1:,}. What is learned is not affected.{kept}",
             stacklevel=2,
         )
-        return listed(agent.progress.episodes, 0, thinned=self._thinned)
+        return agent.progress.episodes.since(0)

@@ -14,7 +14,6 @@ from lightning_rl.callbacks.growing_tables import GrowingTables
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
-from lightning_rl.runs.tables import is_listed
 from lightning_rl.utils.files import set_aside
 from lightning_rl.utils.growing_files import GrowingFile
 
@@ -48,7 +47,6 @@ class InfoTables(GrowingTables):
             return
         rows = episodes.since(self._episodes)
         rows = np.column_stack([rows, *(episodes.given_since(self._episodes, key) for key in self._keys)])
-        rows = rows[is_listed(len(episodes), len(rows))] if agent.run.data.is_batched else rows
         self._tables[0].append(
             _lines([int(step), total, int(length), *rest] for step, total, length, *rest in rows.tolist())
         )

@@ -13,7 +13,7 @@ LAYOUT = "{desc} {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} steps, {rate_noin
 
 
 class StepProgressBar(ProgressBar):
-    """Shows steps, speed, time left, the mean return of the last 50 episodes, and the latest evaluation."""
+    """Shows steps, speed, time left, the mean return of recent episodes, and the latest evaluation."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -65,8 +65,8 @@ class StepProgressBar(ProgressBar):
         progress, notes = self._shown, []
         if not progress.steps:
             notes.append(f"pretraining update {progress.pretraining_updates:,}")
-        if progress.episodes:
-            notes.append(f"return {progress.episodes.since(len(progress.episodes) - 50)[:, 1].mean():.1f}")
+        if recent := progress.episodes.recent():
+            notes.append(f"return {recent['return']:.1f}")
         if progress.evaluations:
             notes.append(f"eval {progress.evaluations[-1].mean:.1f}")
         self._bar.set_postfix_str(", ".join(notes))

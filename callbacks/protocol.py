@@ -17,10 +17,11 @@ from lightning_rl.runs.steps import Step
 
 
 class RunView(Protocol):
-    """Each field after the first three has one kind of callback that sets it, and is read by the others."""
+    """Each field after the first four has one kind of callback that sets it, and is read by the others."""
 
     data: RunData
     stream: Stream
+    untrained: bool  # whether it began with new networks
     compiled: bool | None
     folder: Path | None  # RunFolder
     status: Status  # RunFolder; StopOnReward sets `solved`
@@ -52,3 +53,8 @@ class AgentView(Protocol):
     def snapshot(self) -> dict[str, Any]: ...
     def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]: ...
     def act_on_host(self, wanted: bool) -> None: ...
+
+
+def has_learned(agent: AgentView) -> bool:
+    """Whether the run started from a policy, or has updated its own. Pretraining updates none."""
+    return not agent.run.untrained or agent.progress.updates > agent.progress.pretraining_updates

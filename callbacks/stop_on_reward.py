@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from lightning.pytorch import Callback, Trainer
 
-from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.callbacks.protocol import AgentView, has_learned
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
+from lightning_rl.runs.episodes import WINDOW
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, Real, checked
@@ -17,14 +18,14 @@ class StopOnReward(Callback):
 
     Args:
         threshold: A return, or `auto` for the threshold that the env is registered with.
-        window: The number of training episodes to average. All of them must have been played.
+        window: The number of training episodes to average. So many must have been played, and one by each env.
         by: `training` watches that average, and `evaluation` the mean of each evaluation, as offline runs always do.
     """
 
     def __init__(
         self,
         threshold: float | Literal["auto"] = "auto",
-        window: int = 50,
+        window: int = WINDOW,
         by: Literal["training", "evaluation"] = "training",
     ) -> None:
         self.threshold = checked("The reward to stop at", threshold, Real | Literal["auto"])
@@ -62,7 +63,7 @@ class StopOnReward(Callback):
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
         watching = trainer.state.fn == "fit" and not self._watches_training and "eval/return" in outputs
-        if watching and outputs["eval/return"] >= self._target:
+        if watching and has_learned(pl_module) and outputs["eval/return"] >= self._target:
             self._stop(trainer, pl_module, f"Evaluation averaged {outputs['eval/return']:.1f}, which reaches")
 
     def state_dict(self) -> dict[str, Any]:
@@ -72,10 +73,10 @@ class StopOnReward(Callback):
         self._solved_at = state_dict["solved_at"]
 
     def _watch_training(self, trainer: Trainer, agent: AgentView) -> None:
-        episodes = agent.progress.episodes
-        if self._watches_training and len(episodes) > self._seen:
-            means, self._seen = episodes.running_means(self.window, self._seen), len(episodes)
-            for mean in means[means >= self._target][:1]:
+        progress = agent.progress
+        if self._watches_training and len(progress.episodes) > self._seen and has_learned(agent):
+            mean, self._seen = progress.mean_return(self.window), len(progress.episodes)
+            if mean is not None and mean >= self._target:
                 self._stop(trainer, agent, f"The last {self.window} episodes averaged {mean:.1f}, which reaches")
 
     def _stop(self, trainer: Trainer, agent: AgentView, reason: str) -> None:

@@ -15,7 +15,7 @@ from lightning_rl.callbacks import StopOnReward
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.networks import normalizers
 from lightning_rl.networks.one_hot import OneHot
-from lightning_rl.runs import episodes, tables
+from lightning_rl.runs import episodes
 from tests.batched.envs import SavedCounters
 from tests.helpers import assert_same_run, assert_same_weights, fit, tiny
 from tests.toy_envs import Counter, Sampled
@@ -54,8 +54,7 @@ def test_a_table_that_does_not_match_is_kept_and_a_lone_checkpoint_resumes():
     assert np.loadtxt("run/episodes.csv", delimiter=",", skiprows=1)[:, 0].tolist() == list(range(301, 801))
 
 
-def test_a_batched_runs_table_thins_out_and_memory_holds_only_the_newest(monkeypatch):
-    monkeypatch.setattr(tables, "ALL_LISTED", 500)
+def test_a_batched_runs_table_lists_every_episode_and_memory_holds_only_the_newest(monkeypatch):
     monkeypatch.setattr(episodes, "MOST_HELD", 1000)
 
     def run(steps, folder, **options):
@@ -67,8 +66,7 @@ def test_a_batched_runs_table_thins_out_and_memory_holds_only_the_newest(monkeyp
     with pytest.warns(UserWarning, match="are not in memory"):
         assert played[:5] == []
     rows = np.loadtxt("whole/episodes.csv", delimiter=",", skiprows=1)
-    assert 900 < len(rows) <= 1000 and rows[-1, 0] > 28_000
-    assert rows[500:, 2].mean() == pytest.approx(played.since(0)[:, 2].mean(), rel=0.1)
+    assert len(rows) == len(played) and rows[:, 2].sum() > 0.98 * 32_000
     run(16_000, "run")
     run(32_000, "run", ckpt_path=LAST)
     assert_same_run("whole", "run")

@@ -391,9 +391,8 @@ class Agent(Model):
             return {}
         fitting = self.trainer.state.fn == "fit"
         results = self.evaluator.evaluate(self._data, fitting=fitting) | (self.held_out_losses() if fitting else {})
-        episodes = self.progress.episodes
-        recent = episodes.means("train", since=len(episodes) - 50)
-        self._monitor(results | {tag: recent[tag] for tag in ("train/return", "train/length") if recent})
+        recent = self.progress.episodes.recent()
+        self._monitor(results | {f"train/{name}": recent[name] for name in ("return", "length") if recent})
         return results
 
     def test_step(self, batch: int, batch_idx: int) -> None:

@@ -1,17 +1,15 @@
 """Finished episodes, held as arrays because a batched env can end thousands in one step."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
-
-from lightning_rl.runs.metrics import NamedMeans
-from lightning_rl.runs.ranks import Ranks
 
 MOST_HELD = 1_000_000
 FEWEST_SAVED = 100
+WINDOW = 50
 
 
 class Episode(NamedTuple):
@@ -21,14 +19,33 @@ class Episode(NamedTuple):
     info: dict[str, float]
 
 
+def env_numbers(steps: np.ndarray, envs: int) -> np.ndarray:
+    """Which env ended an episode at each of these steps. The envs of all devices take turns."""
+    return (steps.astype(np.int64) % envs).astype(np.min_scalar_type(envs))  # small integers sort fastest
+
+
+def recent_returns(returns: np.ndarray, env: np.ndarray, envs: int, window: int) -> np.ndarray:
+    """The return that `Episodes.recent` gives after each episode of a table. NaN until every env has finished one."""
+    order, counts = env.argsort(kind="stable"), np.bincount(env)
+    places = np.arange(1, len(env) + 1)
+    played = places - np.repeat(counts.cumsum() - counts, counts)  # by the episode's env, so far
+    taken, sums = np.minimum(played, math.ceil(window / envs)), np.append(0, returns[order].cumsum())
+    own = (sums[places] - sums[places - taken]) / taken
+    changes, is_first = np.empty(len(env)), np.empty(len(env), bool)
+    changes[order], is_first[order] = own - np.where(played > 1, np.roll(own, 1), 0), played == 1
+    return np.where(is_first.cumsum() == envs, changes.cumsum() / envs, np.nan)
+
+
 class Episodes(Sequence[Episode]):
     """Reads like a list of every `Episode`, but holds only the newest million or so, from number `first` on."""
 
     def __init__(self) -> None:
         self.first, self.saved_count = 0, FEWEST_SAVED
         self.is_flag: dict[str, bool] = {}  # by `info` key: whether it has only ever been 0 or 1
-        self._count, self._means = 0, NamedMeans(Ranks())  # every rank has every episode, so there is nothing to merge
+        self._count = 0  # every rank has every episode
         self._table = np.empty((0, 3))  # step, return, length, then the keys of `is_flag`; NaN where absent
+        self.envs = 1  # that play side by side, on all devices together
+        self._latest, self._sorted = np.empty((0, 3)), 0  # each env's newest rows, of the first `_sorted` episodes
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], like: "Episodes | None" = None) -> Self:
@@ -88,28 +105,38 @@ class Episodes(Sequence[Episode]):
         """[episode, (step, return, length)] from this number on, as far as they are held."""
         return self._held(number)[:, :3]
 
-    def running_means(self, window: int, seen: int) -> np.ndarray:
-        """At each episode after the first `seen`, the mean return of the `window` that end with it."""
-        returns = self.since(seen + 1 - window)[:, 1]
-        return np.convolve(returns, np.ones(window), "valid") / window if len(returns) >= window else returns[:0]
+    def recent(self, window: int = WINDOW) -> dict[str, float]:
+        """The mean `return`, `length` and `info` of each env's latest episodes, about `window` in all, over the envs.
 
-    def means(self, prefix: str, since: int = 0) -> dict[str, float]:
-        """As TensorBoard tags."""
-        table = self._held(since)
-        columns = {key: values[~np.isnan(values)] for key, values in self.info_since(since).items()}
-        columns |= {"return": table[:, 1], "length": table[:, 2]}
-        if len(table):
-            self._means.update(
-                {f"{prefix}/{name}": (each.sum(), len(each)) for name, each in columns.items() if len(each)}
-            )
-        return self._means.take()
+        Short episodes end first and envs time out together, so the newest of all envs would not be a fair sample.
+        It is empty until every env has finished an episode.
+        """
+        rows = self.recent_rows(window)
+        env = env_numbers(rows[:, 0], self.envs)
+        counts = np.bincount(env, minlength=self.envs)
+        if not counts.all():
+            return {}
+        means = {}
+        for name, values in self._columns(rows).items():
+            if (given := ~np.isnan(values)).any():
+                totals, shares = (np.bincount(env, each) / counts for each in (np.where(given, values, 0), given))
+                means[name] = float(totals.sum() / shares.sum())
+        return means
+
+    def recent_rows(self, window: int) -> np.ndarray:
+        if self.envs == 1:
+            return self._held(self._count - window)
+        self.save_at_least(window)
+        return self._newest_of_each(self._sort_out(), window)
+
+    def means(self, prefix: str) -> dict[str, float]:
+        """Of all the episodes, as TensorBoard tags."""
+        columns = {key: values[~np.isnan(values)] for key, values in self._columns(self._held(0)).items()}
+        return {f"{prefix}/{name}": float(values.mean()) for name, values in columns.items() if len(values)}
 
     def info_since(self, number: int) -> dict[str, np.ndarray]:
         """NaN where absent. A flag or a sum then counts as 0, since envs often report only what happens."""
-        return {
-            key: np.where(np.isnan(values), 0, values) if is_flag or key.startswith("sum(") else values
-            for (key, is_flag), values in zip(self.is_flag.items(), self._held(number).T[3:], strict=False)
-        }
+        return self._info(self._held(number))
 
     def given_since(self, number: int, key: str) -> np.ndarray:
         """One key's values, as the env gave them. Only a sum of nothing is 0, and not NaN."""
@@ -123,7 +150,12 @@ class Episodes(Sequence[Episode]):
 
     def save_at_least(self, count: int) -> None:
         """Have checkpoints hold this many of the newest, for a running mean that must survive a resume."""
-        self.saved_count = max(self.saved_count, count)
+        if count > self.saved_count:
+            self.saved_count, self._sorted = count, 0
+
+    def come_from(self, envs: int) -> None:
+        if envs != self.envs:
+            self.envs, self._sorted = envs, 0
 
     def recall(self, rows: np.ndarray) -> None:
         """Take back the earlier episodes that a checkpoint lacks, from a table of all of them."""
@@ -132,8 +164,13 @@ class Episodes(Sequence[Episode]):
         self._table, self.first = np.concatenate([padded, self._table]), self.first - len(earlier)
 
     def state(self) -> dict[str, Any]:
+        import torch  # only now, because `report` does without it
+
         newest = torch.tensor(self.since(self._count - self.saved_count))
-        return {"count": self._count, "newest": newest, "is_flag": dict(self.is_flag)}
+        state = {"count": self._count, "newest": newest, "is_flag": dict(self.is_flag)}
+        if self.envs > 1:
+            state["each_env"] = self.envs, self.saved_count, torch.tensor(self._sort_out())
+        return state
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -141,7 +178,34 @@ class Episodes(Sequence[Episode]):
         made.first = made._count = state["count"] - len(newest)
         made.is_flag = dict(state["is_flag"])
         made.add(newest, {})
+        if "each_env" in state:
+            made.envs, made.saved_count, latest = state["each_env"]
+            made._latest, made._sorted = latest.numpy(), made._count
         return made
+
+    def _columns(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return self._info(rows) | {"return": rows[:, 1], "length": rows[:, 2]}
+
+    def _info(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            key: np.where(np.isnan(values), 0, values) if is_flag or key.startswith("sum(") else values
+            for (key, is_flag), values in zip(self.is_flag.items(), rows.T[3:], strict=False)
+        }
+
+    def _sort_out(self) -> np.ndarray:
+        """Bring `_latest` up to date. Only when it is asked for, so that collecting pays nothing."""
+        if len(new := self._held(self._sorted)):
+            older = self._latest[self._latest[:, 0] < new[0, 0]]
+            rows = np.full((len(older) + len(new), new.shape[1]), np.nan)
+            rows[: len(older), : older.shape[1]], rows[len(older) :] = older, new
+            self._latest, self._sorted = self._newest_of_each(rows, self.saved_count), self._count
+        return self._latest
+
+    def _newest_of_each(self, rows: np.ndarray, window: int) -> np.ndarray:
+        env = env_numbers(rows[:, 0], self.envs)
+        order = env.argsort(kind="stable")
+        from_the_end = np.bincount(env).cumsum()[env[order]] - np.arange(len(rows))
+        return rows[np.sort(order[from_the_end <= math.ceil(window / self.envs)])]
 
     def _held(self, since: int) -> np.ndarray:
         return self._table[max(0, since - self.first) : self._count - self.first]
@@ -150,6 +214,8 @@ class Episodes(Sequence[Episode]):
         width = 3 + len(self.is_flag)
         if self._count - self.first + more <= len(self._table) and width == self._table.shape[1]:
             return
+        if self.envs > 1:
+            self._sort_out()
         kept = self._held(self._count - max(MOST_HELD, self.saved_count))
         self._table = np.full((2 * len(kept) + more, width), np.nan)
         self._table[: len(kept), : kept.shape[1]] = kept

@@ -51,11 +51,9 @@ class Progress:
         """Independent seeds, so that for example evaluating more never changes what is learned."""
         return int(np.random.SeedSequence([self.seed, PURPOSES.index(purpose), rank]).generate_state(1)[0] >> 1)
 
-    def mean_return(self, window: int, until: int | None = None) -> float | None:
-        """The mean return of the `window` episodes before number `until`; None if there are fewer."""
-        until = len(self.episodes) if until is None else until
-        returns = self.episodes.since(until - window)[:window, 1]
-        return float(returns.sum() / window) if until - window >= self.episodes.first else None
+    def mean_return(self, window: int) -> float | None:
+        """The mean return of the latest `window` episodes, as many from each env. None until they have been played."""
+        return self.episodes.recent(window).get("return") if len(self.episodes.since(0)) >= window else None
 
     def state(self, *, tables: bool) -> dict[str, Any]:
         """Its size does not depend on the number of episodes: the run's folder has the table of those."""

@@ -8,31 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_rl.runs.episodes import Episodes
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.progress import Evaluation, Progress
 from lightning_rl.utils.files import latest
 
-ALL_LISTED = 1_000_000
-GOLDEN_RATIO = (1 + 5**0.5) / 2
-
-
-def listed(episodes: Episodes, since: int, *, thinned: bool) -> np.ndarray:
-    """The rows that episodes from this number on add to the table.
-
-    A thinned table lists episode n with the chance (a million / n)², so it never passes two million rows. The choice
-    follows from n alone, and has no period that could fall in step with the envs.
-    """
-    rows = episodes.since(since)
-    if not thinned or len(episodes) <= ALL_LISTED:
-        return rows
-    return rows[is_listed(len(episodes), len(rows))]
-
-
-def is_listed(episodes: int, newest: int) -> np.ndarray:
-    """Which of the newest of so many episodes a thinned table lists."""
-    numbers = np.arange(episodes - newest, episodes) + 1
-    return numbers * GOLDEN_RATIO % 1 < (ALL_LISTED / numbers) ** 2
+THINNED_FROM = 1_000_000  # beyond so many episodes, a batched run's table of format 2 lists only a sample
 
 
 def episode_lines(rows: np.ndarray) -> str:
@@ -45,7 +25,7 @@ def evaluation_lines(evaluations: Sequence[Evaluation]) -> str:
     return "".join(f"{step},{mean!r},{std!r}\n" for step, mean, std in evaluations)
 
 
-def read_episodes(path: Path, progress: Progress, *, thinned: bool) -> np.ndarray | None:
+def read_episodes(path: Path, progress: Progress) -> np.ndarray | None:
     """The table's rows up to the run's step; None unless they lead up to the episodes that the run remembers."""
     try:
         text = latest(path).read_text(encoding="utf-8-sig")
@@ -57,17 +37,17 @@ def read_episodes(path: Path, progress: Progress, *, thinned: bool) -> np.ndarra
     except (OSError, ValueError):
         return None
     rows, episodes = rows[: np.searchsorted(rows[:, 0], progress.steps, side="right")], progress.episodes
-    newest = listed(episodes, 0, thinned=thinned)
-    shared = min(len(rows), len(newest))
-    fits = np.array_equal(rows[len(rows) - shared :, ::2], newest[len(newest) - shared :, ::2])
-    if not (fits and len(rows)):
+    newest = episodes.since(0)
+    shared = rows[np.searchsorted(rows[:, 0], newest[0, 0]) :]
+    is_sample = len(episodes) > THINNED_FROM and np.isin(shared[:, 0], newest[:, 0]).all()
+    if not (is_sample or np.array_equal(shared[:, ::2], newest[-len(shared) :, ::2])):
         return None
-    return np.concatenate([rows[: len(rows) - shared], newest])  # whose returns no spreadsheet has rounded
+    return np.concatenate([rows[: len(rows) - len(shared)], newest])  # whose returns no spreadsheet has rounded
 
 
 def recall_episodes(checkpoint: Path, progress: Progress) -> None:
     """Give a loaded run the episodes that its checkpoint lacks, if the table beside that has them all."""
     paths = RunPaths.around(checkpoint)
-    rows = read_episodes(paths.episodes, progress, thinned=False) if paths and progress.episodes.first else None
+    rows = read_episodes(paths.episodes, progress) if paths and progress.episodes.first else None
     if rows is not None and len(rows) == len(progress.episodes):
         progress.episodes.recall(rows)

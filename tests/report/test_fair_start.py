@@ -39,24 +39,26 @@ def test_the_mean_over_runs_waits_for_the_one_whose_first_episode_is_long(tmp_pa
     assert curves(tmp_path, window=50)[0].band.index[0] == 100
 
 
-def test_with_few_envs_the_score_is_still_that_of_the_last_episodes(tmp_path):
+def test_the_score_is_the_mean_of_each_envs_latest_episodes(tmp_path):
     rows = write_played(tmp_path / "run", 8, 20 * LIMIT)
     [trial] = curves(tmp_path, window=50)[0].trials
-    assert (trial.last_step, trial.score) == pytest.approx((rows[-1, 0], rows[-50:, 1].mean()))
+    latest = [rows[rows[:, 0] % 8 == env][-7:, 1] for env in range(8)]
+    assert (trial.last_step, trial.score) == pytest.approx((rows[-1, 0], np.mean(latest)))
 
 
-def test_a_run_that_ends_before_its_first_long_episode_says_so(tmp_path):
-    write_played(tmp_path / "run", 64, LIMIT - 1)
+def test_a_run_that_ends_before_its_first_long_episode_gets_no_score(tmp_path):
+    write_played(tmp_path / "short", 64, LIMIT - 1)
+    write_played(tmp_path / "long", 64, LIMIT, seed=1)
     method, notes = curves(tmp_path, window=50)
-    assert len(method.band) == 1
-    assert "favours short episodes" in notes
+    assert [trial.run.path.name for trial in method.trials] == ["long"]
+    assert "some of its envs finished no episode" in notes
 
 
 def test_a_logged_mean_of_episodes_leaves_out_its_unfair_start(tmp_path):
     write_played(tmp_path / "run", 8, 10 * LIMIT)
     for tag in ("train/is_success", "loss/actor"):
         log_scalars(tmp_path / "run", tag, dict.fromkeys(range(100, 8000, 100), 1))
-    assert 8 * LIMIT < curves(tmp_path, "train/is_success")[0].band.index[0] < 4000
+    assert curves(tmp_path, "train/is_success")[0].band.index[0] == 8 * LIMIT
     assert curves(tmp_path, "loss/actor")[0].band.index[0] == 100
 
 

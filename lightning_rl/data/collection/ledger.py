@@ -23,6 +23,7 @@ class Ledger:
         self.check, self.progress, self.ranks, self.envs, self.slots = check, progress, ranks, envs, slots
         self.unsettled: list[Rows] = []
         self._settled_steps = progress.steps
+        progress.episodes.come_from(envs * ranks.count)
 
     def add(self, rows: Rows) -> None:
         self.unsettled.append(rows)

@@ -9,13 +9,12 @@ from lightning_rl.experiments.report.grouping import MethodRuns, Task
 from lightning_rl.experiments.report.runs import RecordedRun
 from lightning_rl.experiments.report.scalars import read_scalar
 from lightning_rl.experiments.report.settings import HELD_OUT_SETTINGS
-from lightning_rl.experiments.report.smoothing import fair_means, mixing_step, running_mean
+from lightning_rl.runs.episodes import WINDOW, recent_returns
 
 GRID_POINTS = 500
 UNFINISHED = ("running", "interrupted", "failed")
 RETURNS = ("training", "evaluation")
-EPISODES_IN_WINDOW = 50
-EPISODE_TAGS = "train/"  # means over the training episodes that ended since the previous point
+EPISODE_TAGS = "train/"  # means over training episodes
 OTHER_NAMES = {"options/duration": "options/steps_per_termination"}
 
 
@@ -88,7 +87,7 @@ def task_curves(
     if metric == "auto":
         has_episodes = any(len(run.episodes) for method in task.methods for run in method.runs)
         metric = "training" if has_episodes else "evaluation"
-    window = 1 if metric == "evaluation" else window or (EPISODES_IN_WINDOW if metric == "training" else 1)
+    window = 1 if metric == "evaluation" else window or (WINDOW if metric == "training" else 1)
     groups = []
     for method in task.methods:
         trials = [trial for run in method.runs if (trial := _run_curve(run, metric, window, max_steps, notes))]
@@ -120,8 +119,10 @@ def _rows_of(run: RecordedRun, metric: str) -> tuple[np.ndarray, str]:
     rows = read_scalar(run.path, metric)
     if not len(rows) and metric in OTHER_NAMES:
         rows = read_scalar(run.path, OTHER_NAMES[metric])
-    if metric.startswith(EPISODE_TAGS) and run.starts is not None and len(rows):
-        rows = rows[rows[:, 0] >= min(mixing_step(run.starts, run.episodes[:, 0], run.envs), rows[-1, 0])]
+    if metric.startswith(EPISODE_TAGS) and run.played_by is not None and len(rows):
+        # Runs of format 2 logged the episodes that ended first, which are the short ones.
+        firsts = run.episodes[np.unique(run.played_by, return_index=True)[1], 0]
+        rows = rows[rows[:, 0] >= min(firsts.max(initial=0), rows[-1, 0])]
     return rows, f"points of {metric}"
 
 
@@ -142,13 +143,14 @@ def _run_curve(run: RecordedRun, metric: str, window: int, max_steps: int | None
         return None
     if len(steps) < window:
         notes.append(f"{run.path}: its score is the mean of only {len(steps)} of {window} {kind}.")
-    if metric == "training" and run.starts is not None:
-        fair = fair_means(run.starts[: len(finite)][finite], steps, values, run.envs, window)
-        if not len(fair[0]):
-            notes.append(f"{run.path}: some of its envs finished no episode, so its score favours short episodes.")
-        steps, values = fair if len(fair[0]) else (steps[-1:], values[-window:].mean(keepdims=True))
+    if metric == "training" and run.played_by is not None:
+        values = recent_returns(values, run.played_by[: len(finite)][finite], run.envs, window)
+        if np.isnan(values[-1]):
+            notes.append(f"Left out {run.path}: some of its envs finished no episode, so only short ones have ended.")
+            return None
+        steps, values = steps[~np.isnan(values)], values[~np.isnan(values)]
     elif window > 1:
-        values = running_mean(values, window)
+        values = pd.Series(values).rolling(window, min_periods=1).mean().to_numpy()
     last_at_step = np.append(steps[1:] > steps[:-1], True)  # several envs can end an episode at one step
     return RunCurve(run, steps[last_at_step], values[last_at_step], reached_limit)
 

@@ -31,10 +31,7 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
     rows = np.concatenate(tables)
     order = np.argsort(rows[:, 2], kind="stable")
     returns, lengths, _ = rows[order].T
-    steps, starts = lengths.cumsum(), np.zeros(len(rows))
     env_of_row = np.repeat(range(len(tables)), [len(table) for table in tables])[order]
-    for own in (np.flatnonzero(env_of_row == env) for env in range(len(tables))):
-        starts[own[1:]] = steps[own[:-1]]
 
     first = files[0]
     named_by_folder = first.name == SUFFIX or _ONE_OF_SEVERAL_ENVS.fullmatch(first.name)
@@ -52,11 +49,11 @@ def read_monitor_run(files: list[Path], default_env: str | None) -> RecordedRun:
         settings={"folder": str(family.resolve())},
         seed=None,
         status="unknown",
-        episodes=np.column_stack([steps, returns]),
+        episodes=np.column_stack([lengths.cumsum(), returns]),
         evaluations=np.empty((0, 2)),
         started=min(times),
         envs=len(files),
-        starts=starts if len(files) > 1 else None,
+        played_by=env_of_row if len(files) > 1 else None,
     )
 
 

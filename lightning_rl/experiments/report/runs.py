@@ -11,6 +11,7 @@ import numpy as np
 import lightning_rl
 from lightning_rl.experiments.report.logs import parse_log, read_log
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.runs.episodes import env_numbers
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import read_yaml
@@ -31,7 +32,7 @@ class RecordedRun:
     started: float | None = None  # monitor files have no seed, so their start time tells a copy from another run
     recorded: frozenset[str] = frozenset()
     envs: int = 1  # that played side by side
-    starts: np.ndarray | None = None  # with several envs, the step before each episode; 0 or less for an env's first
+    played_by: np.ndarray | None = None  # with several envs, the number of each episode's
 
 
 def read_run(folder: Path) -> RecordedRun:
@@ -67,7 +68,7 @@ def read_run(folder: Path) -> RecordedRun:
         evaluations=evaluations[:, :2],
         recorded=recorded_settings(config),
         envs=envs,
-        starts=episodes[:, 0] - envs * np.nan_to_num(episodes[:, 2]) if envs > 1 else None,
+        played_by=env_numbers(episodes[:, 0], envs) if envs > 1 else None,
     )
 
 
