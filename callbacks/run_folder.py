@@ -158,5 +158,5 @@ class RunFolder(Callback):
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,
             "evaluation_seed": progress.seed_for("evaluation") if run.data.fixed_seed is None else run.data.fixed_seed,
         }
-        write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n")
+        write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n", keep=False)
         self._summary_time = time.monotonic()

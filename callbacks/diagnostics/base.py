@@ -1,6 +1,7 @@
 """What the callbacks that draw an agent share: at the evaluations of a run, and at the end of a test."""
 
 from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -26,6 +27,7 @@ class Diagnostic(Callback):
 
     def __init__(self, every: int = 1) -> None:
         self.every = checked("every", every, Count)
+        self._written: list[Path] = []
 
     def check(self, data: RunData) -> None:
         """Refuse the wrong env."""
@@ -47,11 +49,12 @@ class Diagnostic(Callback):
         self.check(pl_module.run.data)
         self.check_agent(pl_module)
         self._has_seen_fit = True
+        self._written = []
 
     @torch.no_grad()
     def on_validation_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         if trainer.is_global_zero and trainer.state.fn == "fit" and not trainer.sanity_checking:
-            scene = Scene.of_fit(trainer, pl_module)
+            scene = Scene.of_fit(trainer, pl_module, self._written)
             self.record(scene)
             if trainer.should_stop or (trainer.current_epoch + 1) % self.every == 0:
                 self.draw(scene)

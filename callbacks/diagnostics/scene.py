@@ -35,14 +35,12 @@ class Scene:
     folder: Path | None
     writers: list[Any] = field(default_factory=list)  # TensorBoard's
     checkpoint: Path | None = None  # the one that holds the most of the tested run
-    written: list[Path] = field(default_factory=list)
+    written: list[Path] = field(default_factory=list)  # in this fit or test
 
     @classmethod
-    def of_fit(cls, trainer: Trainer, agent: Any) -> Self:
-        run = agent.run
-        return cls(
-            trainer, agent, run.data, agent.progress.steps, PlayPlan(1), run.folder, tensorboard_writers(trainer)
-        )
+    def of_fit(cls, trainer: Trainer, agent: Any, written: list[Path]) -> Self:
+        run, writers = agent.run, tensorboard_writers(trainer)
+        return cls(trainer, agent, run.data, agent.progress.steps, PlayPlan(1), run.folder, writers, written=written)
 
     @classmethod
     def of_test(cls, trainer: Trainer, agent: Any) -> Self:
@@ -76,9 +74,10 @@ class Scene:
 
     def write(self, name: str | Path, content: bytes) -> None:
         if self.folder is not None:
-            with replacing(self.folder / name) as file:
+            is_first = (path := self.folder / name) not in self.written
+            with replacing(path, keep=is_first) as file:
                 file.write(content)
-            self.written.append(self.folder / name)
+            self.written += [path] if is_first else []
 
     def publish(self, name: str, picture: "Figure | Image.Image") -> None:
         """`pictures/<name>.png` holds the latest; TensorBoard keeps each step's."""

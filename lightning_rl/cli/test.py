@@ -15,6 +15,7 @@ from lightning_rl.envs.display import Film, Window
 from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import require_new
 from lightning_rl.utils.settings import Count, Positive, checked
 
 
@@ -41,6 +42,8 @@ class Test(PlayingCommand):
         fps = checked("fps", config.fps, Positive | None)
         if config.gif and (Path(config.gif).suffix.lower() != ".gif" or Path(config.gif).is_dir()):
             raise InputError(f"--gif needs a file name that ends in .gif, not {config.gif}.")
+        if config.gif:
+            require_new(Path(config.gif), "--gif")
         real_fps = data.evaluation_recipe.frame_rate() if config.gif or config.render else 0
         self.film = Film(fps or real_fps / self.stride) if config.gif else None
         self.window = Window(data.evaluation_recipe.name, fps or real_fps) if config.render else None

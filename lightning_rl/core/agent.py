@@ -188,7 +188,7 @@ class Agent(Model):
         if not self.is_built:
             raise InputError(f"This {type(self).__name__} has no networks to save yet. Fit it first.")
         if self.ranks.rank == 0:
-            write_checkpoint(self.snapshot(), path)
+            write_checkpoint(self.snapshot(), path, keep=True)
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, map_location: Any = None, **settings: Any) -> Self:  # type: ignore[override]
@@ -264,7 +264,7 @@ class Agent(Model):
         trainer, data = self.trainer, self._data
         require_supported_trainer(trainer, self)
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
-            trainer.strategy.checkpoint_io = SafeCheckpointIO()
+            trainer.strategy.checkpoint_io = SafeCheckpointIO(trainer)
         self.ranks = Ranks(trainer.global_rank, trainer.world_size)
         if stage == "fit":
             self._set_up_run(data)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_rl.runs.folder import RunPaths
@@ -28,11 +29,11 @@ def find_checkpoint(path: str | Path) -> Path:
     return found
 
 
-def write_checkpoint(checkpoint: dict[str, Any], path: str | Path) -> None:
+def write_checkpoint(checkpoint: dict[str, Any], path: str | Path, *, keep: bool = False) -> None:
     path = as_path(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to save to, such as {path / 'agent.ckpt'}.")
-    with replacing(path) as file:
+    with replacing(path, keep=keep) as file:
         torch.save(checkpoint, file)
 
 
@@ -78,8 +79,12 @@ def _downloaded(path: Path) -> io.BytesIO:
 class SafeCheckpointIO(TorchCheckpointIO):
     """Lightning's own writes through the system's temporary folder, which is neither atomic nor synced."""
 
+    def __init__(self, trainer: Trainer) -> None:
+        super().__init__()
+        self._trainer = trainer
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        write_checkpoint(checkpoint, path)
+        write_checkpoint(checkpoint, path, keep=self._trainer.state.finished)  # callbacks renew their own files
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         return read_checkpoint(path)

@@ -8,7 +8,7 @@ from typing import Any
 from lightning.pytorch.loggers.csv_logs import ExperimentWriter
 
 from lightning_rl.runs.progress import Progress
-from lightning_rl.utils.files import latest, set_aside
+from lightning_rl.utils.files import latest, make_folder, set_aside
 from lightning_rl.utils.growing_files import GrowingFile
 from lightning_rl.utils.paths import as_path
 
@@ -20,7 +20,7 @@ class MetricsTable(ExperimentWriter):
 
     def __init__(self, log_dir: str) -> None:
         self._file = GrowingFile(as_path(log_dir) / self.NAME_METRICS_FILE)
-        self._file.path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self._file.path.parent)
         self.log_dir, self.metrics_file_path = log_dir, str(self._file.path)
         self.metrics, self.metrics_keys, self.hparams = [], [], {}
         self._is_inherited = latest(self._file.path).is_file()
@@ -34,7 +34,7 @@ class MetricsTable(ExperimentWriter):
     def save(self) -> None:
         rows, self.metrics = self.metrics, []
         if set().union(*rows).difference(self.metrics_keys):
-            self._rewrite([*self._rows(), *rows])
+            self._rewrite([*self._rows(), *rows], keep=False)  # it only gains columns
         elif rows:
             self._file.append(self._lines(rows))
         self._file.flush()
@@ -74,9 +74,9 @@ class MetricsTable(ExperimentWriter):
             set_aside(path)
         self._file, self.metrics_keys = GrowingFile(self._file.path), []
 
-    def _rewrite(self, rows: Sequence[Row]) -> None:
+    def _rewrite(self, rows: Sequence[Row], *, keep: bool = True) -> None:
         self.metrics_keys = sorted({"step"}.union(*rows))
-        self._file.write(self._lines([{name: name for name in self.metrics_keys}, *rows]))
+        self._file.write(self._lines([{name: name for name in self.metrics_keys}, *rows]), keep=keep)
 
     def _lines(self, rows: Sequence[Row]) -> str:
         text = io.StringIO()

@@ -42,7 +42,7 @@ class Job:
         return None
 
     def mark(self, folder: Path, *, requeued: bool = False) -> None:
-        write_text(RunPaths(folder).job, json.dumps(vars(self) | {"requeued": requeued}) + "\n")
+        write_text(RunPaths(folder).job, json.dumps(vars(self) | {"requeued": requeued}) + "\n", keep=False)
 
     def requeue(self, folder: Path) -> bool:
         """Whether SLURM agreed."""

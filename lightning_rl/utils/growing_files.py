@@ -26,8 +26,8 @@ class GrowingFile:
             written = ""
         return written + self._waiting
 
-    def write(self, text: str) -> None:
-        write_text(self.path, text)
+    def write(self, text: str, *, keep: bool = True) -> None:
+        write_text(self.path, text, keep=keep)
         self._note_written()
 
     def append(self, text: str) -> None:
@@ -43,7 +43,7 @@ class GrowingFile:
             self._append_waiting(sync=sync)
         if self._waiting or (not self._appends and latest(self.path) != self.path):
             with suppress(PermissionError):  # it cannot even be read just now, so the lines wait on
-                self.write(self.read())
+                self.write(self.read(), keep=not is_remote(self.path))  # a store has no stand-in
 
     def _append_waiting(self, *, sync: bool) -> None:
         try:

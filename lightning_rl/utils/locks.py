@@ -5,7 +5,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.files import reason_of
+from lightning_rl.utils.files import make_folder, reason_of
 from lightning_rl.utils.paths import as_path, is_remote
 
 
@@ -23,8 +23,9 @@ def lock_folder(folder: Path) -> Lock:
     """The system frees the lock when its process ends, however that happens."""
     folder = as_path(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         if is_remote(folder):
+            (folder / ".lock").write_bytes(b"")  # a mistyped bucket, or a missing right, shows before the run starts
             return NoLock()
         lock = FileLock(folder / ".lock", blocking=False, is_singleton=True)
         lock.acquire()

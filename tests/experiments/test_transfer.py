@@ -79,11 +79,11 @@ def test_a_copy_that_is_cut_between_two_files_can_resume(worker, writes, to_a_ne
     target, files = (RunPaths("new"), whole_folder(scratch)) if to_a_new_worker else (HOME, worker.exchange(False)[1])
     replacing, written = transfer.replacing, []
 
-    def replace_until_cut(path):
+    def replace_until_cut(path, keep):
         if len(written) == writes:
             raise KeyboardInterrupt
         written.append(path)
-        return replacing(path)
+        return replacing(path, keep=keep)
 
     with mock.patch.object(transfer, "replacing", replace_until_cut), pytest.raises(KeyboardInterrupt):
         transfer.write_files(target.root, files)

@@ -37,7 +37,7 @@ def read_files(folder: Path, names: Collection[str]) -> Files:
 
 def write_files(folder: Path, files: Files) -> None:
     for name in reversed(_reading_order(files)):
-        with replacing(folder / name) as file:
+        with replacing(folder / name, keep=False) as file:
             file.write(files[name])
 
 
