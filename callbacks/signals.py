@@ -4,9 +4,7 @@ import signal
 import threading
 from typing import Any
 
-
-class Interrupted(SystemExit):
-    """The run was saved and stopped on a signal. The exit status is the shell's usual 128 + signal."""
+from lightning_rl.utils.errors import Interrupted
 
 
 class DeferredSignals:

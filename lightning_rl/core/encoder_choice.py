@@ -16,7 +16,7 @@ from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.networks.encoders import CNN, Encoder, ImageShape
 from lightning_rl.networks.grid import KERNEL, Grid
 from lightning_rl.networks.impala import Impala
-from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception, suggest
+from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception, suggest
 from lightning_rl.utils.settings import Width, checked
 
 NAMES = ("auto", "mlp", "cnn", "impala", "grid", "vae")
@@ -127,7 +127,7 @@ def users_module(setting: str, source: Any, inputs: Any, options: dict[str, Any]
         allow_local_imports()
         try:
             source = pkgutil.resolve_name(source)
-        except Exception as error:
+        except FAULTS as error:
             raise InputError(f"The {setting} {source} cannot be imported: {describe_exception(error)}") from error
     if isinstance(source, nn.Module):
         return copy.deepcopy(source)
@@ -152,7 +152,7 @@ def _users_encoder(source: Any, options: dict[str, Any], vector_size: int, image
         return Encoder(vector_size, images, [users_module("encoder", source, shape, options) for shape in images])
     except LightningRLError:
         raise
-    except Exception as error:
+    except FAULTS as error:
         raise InputError(
             f"The encoder cannot take inputs of shape {images or (vector_size,)}: {describe_exception(error)}"
         ) from error

@@ -12,7 +12,7 @@ from lightning_rl.envs.spaces.masked import Masked
 from lightning_rl.envs.spaces.observations import Leaf, Observations
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.normalizers import Preprocessor
-from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception
+from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception
 
 
 class WholeObservation(nn.Module):
@@ -101,7 +101,7 @@ def make_extractor(
         return Encoder(sum(whole.widths) + passed, vector_network=whole)
     except LightningRLError:
         raise
-    except Exception as error:
+    except FAULTS as error:
         raise InputError(
             f"The extractor fails on observations of {observations.space}: {describe_exception(error)}"
         ) from error

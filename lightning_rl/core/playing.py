@@ -31,7 +31,7 @@ from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
-from lightning_rl.utils.errors import RunError
+from lightning_rl.utils.errors import FAULTS, RunError
 
 LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
 FLOAT32, NO_PIXELS = np.dtype(np.float32), np.empty((1, 0), np.uint8)
@@ -142,7 +142,7 @@ class Playing:
                 obs, reward, terminated, truncated, _ = result
                 if type(reward) is not float or terminated is not False or truncated is not False:
                     obs, reward, terminated, truncated, info = simulator.outcome_of(result)
-            except Exception as error:
+            except FAULTS as error:
                 raise as_failure(error) from error
             is_plain = type(obs) is np.ndarray and obs.dtype is plain_type and obs.shape == plain_shape
             if not (is_plain and math.isfinite(sum(obs.tolist(), reward))):

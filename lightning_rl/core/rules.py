@@ -16,7 +16,7 @@ from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.envs.spaces.nested_actions import NestedActions
 from lightning_rl.envs.spaces.observations import Observations, nested
 from lightning_rl.utils.arrays import Array, to_host
-from lightning_rl.utils.errors import InputError, describe_exception
+from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
 
 ROUNDING = 1e-6  # a bound that is written in float64 may lie just outside the same one in float32
 SHAPE = "A policy is a function of the observation, or a class with __call__(self, obs) and reset(self)"
@@ -52,7 +52,7 @@ class Rule:
                     self._copies.append(self.source if is_shared else copy.deepcopy(self.source))
             if reset := getattr(self._copies[env], "reset", None):
                 reset()
-        except Exception as error:
+        except FAULTS as error:
             raise InputError(f"The policy {self.name} cannot start: {describe_exception(error)}. {SHAPE}.") from error
         return self._copies[env]
 
@@ -81,7 +81,7 @@ class RulePolicy:
             decide = self._playing[env] = self.rule.started(env)
         try:
             action = decide(obs.copy()) if self._is_array else self._ask(decide, obs)
-        except Exception as error:
+        except FAULTS as error:
             raise InputError(
                 f"The policy {self.rule.name} raised {describe_exception(error)} at the observation {brief(obs)}."
             ) from error

@@ -1,15 +1,16 @@
 """What an env can get wrong in the values that `reset` and `step` return, apart from the observation."""
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lightning_rl.utils.arrays import to_host
-from lightning_rl.utils.errors import describe_exception
+from lightning_rl.utils.errors import FAULTS, Interrupted, describe_exception
 
 SEQUENCES, INFOS = (tuple, list), (dict, list, type(None), Mapping)
 CONVERSION = (
@@ -33,7 +34,9 @@ class EnvFailure(Exception):
         return f"The env {env} {self.what} {when}." + (f" {self.remedy}." if self.remedy else "")
 
 
-def as_failure(error: Exception) -> EnvFailure:
+def as_failure(error: BaseException) -> EnvFailure:
+    if isinstance(error, Interrupted):  # a second Ctrl-C, which only happened to come inside the env
+        raise error
     if isinstance(error, EnvFailure):
         return error
     if isinstance(error, TypeError) and "reset() got an unexpected keyword argument" in str(error):
@@ -41,6 +44,8 @@ def as_failure(error: Exception) -> EnvFailure:
     if isinstance(error, ValueError) and "unpack (expected 5, got 4)" in str(error):  # in a wrapper around it
         return old_interface("`step` returns four values")
     raised_in = "".join(frame.filename for frame in traceback.extract_tb(error.__traceback__)[-1:])
+    if isinstance(error, EOFError | ConnectionError) and "multiprocessing" in Path(raised_in).parts:
+        return EnvFailure("lost its worker process, which crashed or was killed")
     if "unpack" in str(error) and "expected 5" not in str(error) and "gymnasium" in Path(raised_in).parts:
         return old_interface("`reset` does not return the observation and an info dict")
     return EnvFailure(f"raised {describe_exception(error)}")
@@ -53,8 +58,22 @@ def env_code() -> Iterator[None]:
         yield
     except EnvFailure:
         raise
-    except Exception as error:
+    except FAULTS as error:
         raise as_failure(error) from error
+
+
+def closing_alone(env: Any) -> Any:
+    """The env, whose `close` cannot end the program as well. That of many a pygame env would."""
+    vars(env).setdefault("close", partial(_close, env.close))
+    return env
+
+
+def _close(close: Callable[..., None], **options: Any) -> None:
+    try:
+        close(**options)
+    except SystemExit as stop:
+        if isinstance(stop, Interrupted):
+            raise
 
 
 def old_interface(sign: str) -> EnvFailure:

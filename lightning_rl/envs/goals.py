@@ -45,7 +45,7 @@ class Question(Request):
         if self.keywords["batched"]:
             answers: Any = to_host(method(achieved, desired, NoInfo()))
         else:
-            answers = list(map(method, achieved, desired, itertools.repeat(NoInfo())))
+            answers = [method(*goals, NoInfo()) for goals in zip(achieved, desired, strict=True)]
             answers = list(map(to_host, answers)) if isinstance(answers[0], Tensor) else answers
         numbers = np.array(answers, float)
         if numbers.size != len(achieved):

@@ -18,14 +18,16 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
 from lightning_rl.envs.control.loading import NAMESPACE, register_suite
-from lightning_rl.envs.failures import CONVERSION
+from lightning_rl.envs.failures import CONVERSION, closing_alone
 from lightning_rl.envs.hiding import HideEntries
 from lightning_rl.envs.layers import is_from_pettingzoo, layers_of, time_limits
 from lightning_rl.envs.masks import ActionMasks
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
 from lightning_rl.envs.wrapper_notes import wrapper_notes
 from lightning_rl.utils.errors import (
+    FAULTS,
     InputError,
+    Interrupted,
     LightningRLError,
     describe_exception,
     import_extra,
@@ -77,7 +79,7 @@ class EnvRecipe:
     def make(self, *, render: bool = False) -> Env:
         """With `render`, the env's `render()` returns RGB frames."""
         with self.explained():
-            return self._make(render)
+            return closing_alone(self._make(render))
 
     def for_worker(self) -> "EnvRecipe":
         """A worker that starts fresh, as on macOS and Windows, has not run the script that registered the id."""
@@ -93,9 +95,9 @@ class EnvRecipe:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except LightningRLError:
+        except (LightningRLError, Interrupted):
             raise
-        except Exception as error:
+        except FAULTS as error:
             if isinstance(error, gym.error.DependencyNotInstalled | ImportError):
                 for package, extra in EXTRAS_BY_PACKAGE.items():
                     if package in str(error).lower():
@@ -136,7 +138,7 @@ class EnvRecipe:
             try:
                 env.reset(seed=0)
                 env.render()
-            except Exception as error:
+            except FAULTS as error:
                 raise InputError(f"Cannot render {self.name}: {describe_exception(error)}") from error
             repeats = math.prod(vars(layer).get("num_repeats", 1) for layer in layers_of(env))  # of RepeatAction
             return float(env.metadata.get("render_fps") or 30) / repeats

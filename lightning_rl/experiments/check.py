@@ -21,7 +21,7 @@ from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception
+from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception
 
 CYCLE_STEPS, FEWEST_STEPS, MOST_STEPS, REPEATED_STEPS = 50, 200, 10_000, 200
 # Gymnasium's advice that does not hold here, since spaces are rescaled and our own checks judge the observations.
@@ -125,7 +125,7 @@ class EnvCheck:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT})")
                     check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
-            except Exception as error:
+            except FAULTS as error:
                 warnings.warn(f"Gymnasium's checker fails with {describe_exception(error)}", stacklevel=1)
 
     @contextmanager

@@ -16,7 +16,7 @@ from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.steps import finished_episodes
-from lightning_rl.utils.errors import InputError, describe_exception, suggest
+from lightning_rl.utils.errors import FAULTS, InputError, describe_exception, suggest
 from lightning_rl.utils.paths import as_path, is_remote
 
 RANDOM = "random"
@@ -74,7 +74,7 @@ def _imported(name: str) -> Any:
     allow_local_imports()
     try:
         found = importlib.import_module(module)
-    except Exception as error:
+    except FAULTS as error:
         is_missing = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
         reason = f"work from the folder that holds {module}" if is_missing else describe_exception(error)
         raise InputError(f"Cannot import the policy {name}: {reason}.") from error

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+FAULTS = (Exception, SystemExit)  # of the user's code, whose sys.exit(0) must not pass for a command's success
+
 
 class LightningRLError(Exception):
     """Base of the errors that this library raises on purpose."""
@@ -22,6 +24,10 @@ class RunError(LightningRLError, RuntimeError):
 
 class EvaluationError(RunError):
     """Evaluation failed on the first of several devices. Every one raises this, so that they can save together."""
+
+
+class Interrupted(SystemExit):
+    """The run was saved and stopped on a signal. The exit status is the shell's usual 128 + signal."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.utils.arrays import Column
-from lightning_rl.utils.errors import InputError, describe_exception
+from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class EnvGroup:
             for number, scenario in enumerate(self.scenarios):
                 try:
                     env.reset(seed=0, options=self.options_for(number))
-                except Exception as error:
+                except FAULTS as error:
                     raise InputError(
                         f"{self.recipe.name} cannot start {scenario}, which is number {number + 1} of eval_scenarios: "
                         f"{describe_exception(error)}"

@@ -3,13 +3,11 @@
 import multiprocessing
 import os
 import random
-import signal
 import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from multiprocessing.util import Finalize
 from typing import Any
 
 import numpy as np
@@ -17,9 +15,10 @@ from gymnasium.vector import AsyncVectorEnv
 from gymnasium.vector.async_vector_env import _async_worker
 
 from lightning_rl.envs.batched.simulator import Simulator, Start
+from lightning_rl.envs.batched.workers import SignalShield, killer, requeueing_held_back
 from lightning_rl.envs.failures import EnvFailure, as_failure
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.utils.errors import RunError
+from lightning_rl.utils.errors import FAULTS, RunError
 
 SECONDS_TO_CLOSE = 2  # for a worker whose trainer was killed
 
@@ -39,14 +38,15 @@ class SimulatorPool:
         """Call a `Simulator` method on the envs with these indexes, each with its own argument."""
         try:
             return [getattr(self.simulators[index], method)(argument) for index, argument in arguments.items()]
-        except Exception as error:
+        except FAULTS as error:
             raise as_failure(error) from error
 
     def advance(self, actions: Iterable[Any]) -> list[Any]:
         """`call("advance", ...)` on every env, without its cost of a dict and a lookup at each step."""
         try:
-            return list(map(Simulator.outcome_of, self.simulators, map(Simulator.step, self.simulators, actions)))
-        except Exception as error:
+            # Not `map`, which would take an env's StopIteration for its own end.
+            return [env.outcome_of(env.step(action)) for env, action in zip(self.simulators, actions)]  # noqa: B905
+        except FAULTS as error:
             raise as_failure(error) from error
 
     def close(self) -> None:
@@ -64,14 +64,12 @@ class RemoteSimulator(Simulator):
     def serve(self, method: str, argument: Any) -> Any:
         try:
             return getattr(self, method)(argument)
-        except Exception as error:
+        except FAULTS as error:
             return as_failure(error)
 
 
 def _work(*arguments: Any) -> None:
-    # Ctrl-C and schedulers signal the whole process group, and the trainer still needs its envs to end the cycle.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to any program that the env starts
+    SignalShield()(is_up=True)
     threading.Thread(target=_end_with_trainer, daemon=True).start()
     with suppress(ConnectionError):  # the trainer was killed
         _async_worker(*arguments)
@@ -86,13 +84,6 @@ def _end_with_trainer() -> None:
     os._exit(1)
 
 
-def _kill(envs: AsyncVectorEnv) -> None:
-    for process in envs.processes:
-        process.kill()
-        process.join()
-    envs.closed = True
-
-
 class ProcessPool(SimulatorPool):
     def __init__(self, recipe: EnvRecipe, count: int, info_keys: tuple[str, ...] = ()) -> None:
         self.count = count
@@ -100,10 +91,10 @@ class ProcessPool(SimulatorPool):
         # Made in two steps, so that the workers can be found and ended if one of them fails to start.
         self.envs = AsyncVectorEnv.__new__(AsyncVectorEnv)
         self.envs.processes = []
-        # Also at exit, where Python would otherwise send the workers SIGTERM and wait for them for ever.
-        self._kill = Finalize(self, _kill, (self.envs,), exitpriority=0)
+        self._kill = killer(self, self.envs)
         try:
-            AsyncVectorEnv.__init__(self.envs, makers, shared_memory=False, worker=_work)
+            with requeueing_held_back():
+                AsyncVectorEnv.__init__(self.envs, makers, shared_memory=False, worker=_work)
         except (EOFError, ConnectionError) as error:
             self._kill()
             raise RunError(f"A worker process ended while it made the env {recipe.name}.") from error
@@ -118,7 +109,7 @@ class ProcessPool(SimulatorPool):
             replies = [pipes[index].recv() for index in arguments]
         except (EOFError, ConnectionError) as error:
             self._kill()
-            raise EnvFailure("lost its worker process, which crashed or was killed") from error
+            raise as_failure(error) from error
         self._in_call = False
         for answer, delivered in replies:
             if not delivered:

@@ -11,6 +11,7 @@ from gymnasium import wrappers
 from gymnasium.vector import VectorEnv
 
 from lightning_rl.envs.batched.envpool import PREFIX, EnvPoolEnvs
+from lightning_rl.envs.failures import closing_alone
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
 from lightning_rl.envs.masks import BatchActionMasks
@@ -43,7 +44,7 @@ def can_be_batched(env: str | Callable[..., Any]) -> bool:
 class BatchRecipe(EnvRecipe):
     def make(self, count: int = 1, *, render: bool = False) -> Any:
         with self.explained():
-            return self._make_batch(count, render)
+            return closing_alone(self._make_batch(count, render))
 
     def _make_batch(self, count: int, render: bool) -> VectorEnv:
         prepare_rendering()

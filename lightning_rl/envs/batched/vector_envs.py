@@ -17,6 +17,7 @@ from lightning_rl.envs.batched.base import INFO, EnvBatch
 from lightning_rl.envs.batched.info_totals import BatchTotals, totals_among
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
+from lightning_rl.envs.batched.workers import UsersWorkers
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.given import BorrowedBatch
 from lightning_rl.envs.layers import time_limits
@@ -24,6 +25,7 @@ from lightning_rl.envs.masks import BatchActionMasks, offers_masks
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
+from lightning_rl.utils.errors import FAULTS
 from lightning_rl.utils.storable import storable
 
 NO_FINAL_OBSERVATION = (
@@ -61,6 +63,7 @@ class VectorEnvs(EnvBatch):
         self._no_pixels = np.empty((self.count, 0), np.uint8)
         self._actions = actions_of(env.single_action_space)
         self._action_type = None if env.single_action_space.dtype is None else str(env.single_action_space.dtype)
+        self._workers = UsersWorkers(env.unwrapped) if isinstance(env.unwrapped, AsyncVectorEnv) else None
 
     @property
     def time_limit(self) -> int:
@@ -94,7 +97,7 @@ class VectorEnvs(EnvBatch):
         actions = actions if self.place is None else to_place(actions, self.place, self._action_type)
         try:
             result = self.env.step(self._actions.nest(actions))
-        except Exception as error:
+        except FAULTS as error:
             raise as_failure(error) from error
         require_five_values(result)
         obs, reward, terminated, truncated, info = result
@@ -180,6 +183,8 @@ class VectorEnvs(EnvBatch):
 
     def close(self) -> None:
         self.saving.release()
+        if self._workers:
+            self._workers.release()
         self.env.close()
 
     def _show(self, parts: list[Array]) -> None:

@@ -37,7 +37,7 @@ class VectorState:
 
     def ask(self, request: Request) -> Any:
         if self.inner and request.owner_in(self.env) in (None, self.bare):
-            return tuple(map(Journaled.ask, self.inner, request.for_each(len(self.inner))))
+            return tuple(env.ask(own) for env, own in zip(self.inner, request.for_each(len(self.inner)), strict=True))
         answer = self._answer(request)
         if request.changes_env(
             answer[0] if isinstance(self.bare, AsyncVectorEnv) and isinstance(answer, tuple) else answer

@@ -12,7 +12,7 @@ from lightning_rl.envs.making import Env, EnvRecipe, find_env, prepare_rendering
 from lightning_rl.envs.spaces.slot import Slot, slot_in
 from lightning_rl.envs.teams.masks import TeamMasks
 from lightning_rl.envs.teams.team import Team
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import FAULTS, InputError
 
 EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
 
@@ -27,7 +27,7 @@ class TeamRecipe(EnvRecipe):
         """One agent's. The state is measured, because few envs declare a space for it."""
         with closing(self.make()) as env:
             team = next(layer for layer in layers_of(env) if isinstance(layer, Team))
-            with suppress(Exception):  # a fault shows again, with its step, in whatever needs that part of the env
+            with suppress(*FAULTS):  # a fault shows again, with its step, in whatever needs that part of the env
                 slot_in(team.observation_space).state_size = len(team.global_state(team.reset(seed=0)[0]))
             return env.observation_space, team.agent_actions.space
 
