@@ -14,8 +14,8 @@ from lightning_rl.callbacks.growing_tables import GrowingTables
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
-from lightning_rl.utils.files import set_aside
 from lightning_rl.utils.growing_files import GrowingFile
+from lightning_rl.utils.plain_text import spreadsheet_text
 
 
 class InfoTables(GrowingTables):
@@ -29,7 +29,7 @@ class InfoTables(GrowingTables):
             return
         paths = RunPaths(run.folder)
         source = (trainer.ckpt_path and RunPaths.around(trainer.ckpt_path)) or paths
-        names = [INFO + key for key in self._keys]
+        names = [spreadsheet_text(INFO + key) for key in self._keys]
         self._tables = (
             _taken_up(paths.episodes_info, source.episodes_info, [*EPISODE_COLUMNS, *names], progress.steps),
             _taken_up(paths.evaluations_info, source.evaluations_info, [*EVALUATION_COLUMNS, *names], progress.steps),
@@ -58,12 +58,10 @@ def _taken_up(path: Path, earlier: Path, header: list[str], step: int) -> Growin
     text = GrowingFile(earlier).read() if step else ""
     rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))  # a killed run may have left half a line
     try:
+        rows.fieldnames = [spreadsheet_text(name) for name in rows.fieldnames or ()]
         kept = [[row.get(name) for name in header] for row in rows if float(row["step"]) <= step]
-        is_whole = set(rows.fieldnames or ()) <= set(header)
     except (KeyError, TypeError, ValueError, csv.Error):
-        kept, is_whole = [], False
-    if not is_whole and path.exists():
-        set_aside(path)
+        kept = []
     table = GrowingFile(path)
     table.write(_lines([header, *kept]))
     return table

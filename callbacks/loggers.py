@@ -4,7 +4,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger
+from lightning.pytorch.loggers import MLFlowLogger, TensorBoardLogger, WandbLogger
 
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.utils.paths import as_path
@@ -30,6 +30,12 @@ def announce_checkpoints(trainer: Trainer, saver: Any) -> None:
         for theirs in trainer.checkpoint_callbacks if isinstance(logger, MLFlowLogger) else ():
             if isinstance(theirs, ModelCheckpoint) and (theirs.best_model_path or theirs.last_model_path):
                 logger.after_save_checkpoint(theirs)
+
+
+def tracked_runs(trainer: Trainer) -> dict[str, str]:
+    """The ids under which MLflow and W&B know this run."""
+    trackers = (each for each in trainer.loggers if isinstance(each, MLFlowLogger | WandbLogger))
+    return {type(each).__name__: str(each.version) for each in trackers}
 
 
 def _is_resumed_tensorboard(logger: object) -> bool:

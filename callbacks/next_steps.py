@@ -1,18 +1,35 @@
 """The lines that end a run: what best.ckpt holds, and the commands to try next."""
 
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.utils.commands import quoted
+from lightning_rl.utils.commands import quoted_path
+from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import is_placeholder
 
 
-def next_steps(agent: AgentView) -> list[str]:
+def way_to_resume(agent: AgentView, paths: RunPaths) -> str:
+    if _is_from_script(agent) or is_placeholder([agent.config_entry(), agent.run.data.config_entry()]):
+        return f"trainer.fit(agent, data, ckpt_path={str(paths.last)!r})"
+    return paths.resume_command
+
+
+def _is_from_script(agent: AgentView) -> bool:
+    """No command can import its class."""
+    return type(agent).__module__ == "__main__"
+
+
+def next_steps(trainer: Trainer, agent: AgentView) -> list[str]:
     run, best = agent.run, agent.run.best
     assert run.folder is not None
-    paths, folder = RunPaths(run.folder), quoted(run.folder)
-    lines = [f"Curves: tensorboard --logdir {folder}"]
+    paths = RunPaths(run.folder)
+    boards = [as_path(each.log_dir) for each in trainer.loggers if isinstance(each, TensorBoardLogger)]
+    lines = [f"Curves: tensorboard --logdir {quoted_path(folder)}" for folder in boards]
     if run.status == "finished" and agent.progress.steps < agent.progress.budget:
-        lines.append(f"A limit or callback of the Trainer ended it before its budget. Go on: {paths.resume_command}")
+        go_on = f" Go on: {way_to_resume(agent, paths)}" if paths.last.is_file() else ""
+        lines.append(f"A limit or callback of the Trainer ended it before its budget.{go_on}")
     if best is None:
         return lines
     if best.score is not None:
@@ -26,9 +43,10 @@ def next_steps(agent: AgentView) -> list[str]:
     if (
         agent.has_policy
         and run.data.env is not None
+        and not _is_from_script(agent)
         and not is_placeholder([run.data.stored(name) for name in ("env", "env_kwargs", "wrappers")])
     ):
-        lines.append(f"Test:   lightning-rl test --ckpt_path {quoted(paths.best)}")
+        lines.append(f"Test:   lightning-rl test --ckpt_path {quoted_path(paths.best)}")
     elif agent.has_policy:
         lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")
     return [meaning, *lines]

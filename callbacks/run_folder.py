@@ -11,14 +11,15 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
-from lightning_rl.callbacks.next_steps import next_steps
+from lightning_rl.callbacks.loggers import tracked_runs
+from lightning_rl.callbacks.next_steps import next_steps, way_to_resume
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import RunPaths, next_version
 from lightning_rl.runs.slurm import Job
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import dump_yaml
 from lightning_rl.utils.errors import InputError, RunError
-from lightning_rl.utils.files import write_text
+from lightning_rl.utils.files import latest, set_aside, write_text
 from lightning_rl.utils.locks import Lock, lock_folder
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path, is_remote
@@ -47,7 +48,7 @@ class RunFolder(Callback):
     Args:
         path: By default the logger's directory.
         config: More entries for `config.yaml`.
-        reuse: Whether the folder may already hold this run's files without a checkpoint being resumed.
+        reuse: Whether the folder may already hold a run without its checkpoint being resumed. Its files are kept.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class RunFolder(Callback):
         self.folder: Path | None = None  # once a run has it
         self.job: Job | None = None
         self._lock: Lock | None = None
+        self._tracked_runs: dict[str, str] = {}
 
     def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         folder = pl_module.run.folder = self.folder or pl_module.ranks.gather(self._choose(trainer))[0]
@@ -79,15 +81,16 @@ class RunFolder(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if self._lock is None:
             return
-        data, self._has_started = pl_module.run.data, True
-        if self.job is not None:
-            self.job.mark(self._paths.root)
+        self._set_aside_other_results(trainer, pl_module)
         config = {
             "seed_everything": pl_module.progress.seed,
             "model": pl_module.config_entry(),
-            "data": data.config_entry(),
+            "data": pl_module.run.data.config_entry(),
         }
         write_text(self._paths.config, dump_yaml(config | pl_module.run.options | plain(self.config)))
+        self._has_started, self._tracked_runs = True, tracked_runs(trainer)  # without a config the folder holds no run
+        if self.job is not None:
+            self.job.mark(self._paths.root)
         self._write_summary(pl_module)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: AgentView) -> None:
@@ -106,7 +109,7 @@ class RunFolder(Callback):
             self._write_summary(pl_module)
             self._release()
             log.info(f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. The run is in {run.folder}")
-            for line in next_steps(pl_module):
+            for line in next_steps(trainer, pl_module):
                 log.info(f"  {line}")
 
     def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
@@ -121,7 +124,7 @@ class RunFolder(Callback):
         if self._has_started and self._paths.last.is_file():
             log.info(
                 f"Stopped at step {pl_module.progress.steps:,}. To go on from the last checkpoint: "
-                f"{self._paths.resume_command}"
+                f"{way_to_resume(pl_module, self._paths)}"
             )
 
     def requeue(self) -> bool:
@@ -134,6 +137,20 @@ class RunFolder(Callback):
         if isinstance(trainer.logger, TensorBoardLogger | CSVLogger):
             return as_path(trainer.logger.log_dir)
         return next_version(versions_folder(trainer))
+
+    def _set_aside_other_results(self, trainer: Trainer, agent: AgentView) -> None:
+        """Unless the run goes on from where they end. The tables keep their own copies as they are cut back."""
+        paths, summary = self._paths, read_summary(self._paths.root, strict=False)
+        results = [paths.best, latest(paths.summary)]
+        is_level = agent.progress.cycles and summary.get("steps") == agent.progress.steps
+        if trainer.ckpt_path and as_path(trainer.ckpt_path).resolve() == paths.last.resolve():
+            goes_on = is_level or summary.get("status") not in ("finished", "solved")  # a kill leaves the summary ahead
+        else:
+            goes_on = is_level and not trainer.ckpt_path
+            results.append(paths.last)
+        for path in results:
+            if not goes_on and path.is_file():
+                log.info(f"The earlier {path} is kept as {set_aside(path).name}.")
 
     def _release(self) -> None:
         assert self._lock is not None
@@ -158,5 +175,6 @@ class RunFolder(Callback):
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,
             "evaluation_seed": progress.seed_for("evaluation") if run.data.fixed_seed is None else run.data.fixed_seed,
         }
+        summary |= {"tracked_runs": self._tracked_runs} if self._tracked_runs else {}
         write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n", keep=False)
         self._summary_time = time.monotonic()

@@ -7,7 +7,7 @@ from lightning_rl.cli.experiment import checked_method, make_parser, open_runner
 from lightning_rl.configs import find_config, shipped_configs
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.variations import Combination, combinations
-from lightning_rl.utils.commands import quoted
+from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.config_files import dump_yaml, parse_yaml, reading
 from lightning_rl.utils.errors import InputError, RunError
 
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     trials = TrialSet(methods, options.seeds, options.out)
     with open_runner(options) as runner:
         print(describe_ranking(options.out, trials.run(runner)))
-    print(f"Curves and scores: lightning-rl report {quoted(options.out)}")
+    print(f"Curves and scores: lightning-rl report {quoted_path(options.out)}")
     if trials.failures:
         raise RunError(f"{len(trials.failures)} of {len(trials.trials)} trials failed. The same command retries them.")
 

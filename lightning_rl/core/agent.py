@@ -23,7 +23,7 @@ from lightning_rl.core.own_checkpoints import own_checkpoint
 from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.run import Run
 from lightning_rl.core.starting import announcement, start_alike, take_up
-from lightning_rl.core.trainer_setup import TrainerSetup, keep_metrics_tables
+from lightning_rl.core.trainer_setup import TrainerSetup, give_writers
 from lightning_rl.core.updater import Loss, Updater
 from lightning_rl.core.variants import warn_of_unused_overrides
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
@@ -256,7 +256,7 @@ class Agent(Model):
             lightning_internals.adapt_trainer(trainer, own_checkpoint)
 
     def configure_callbacks(self) -> list[Callback]:
-        keep_metrics_tables(self.trainer)
+        give_writers(self.trainer)
         diagnostics = self.default_callbacks() if self.trainer.state.fn == "fit" else []  # a test draws only if asked
         return missing_callbacks(self.trainer, [TrainerSetup(), *diagnostics])
 

@@ -1,6 +1,7 @@
 """All that touches Lightning's private names or its loop's counters."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -8,13 +9,14 @@ from typing import Any, cast
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.accelerators import CPUAccelerator
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.loggers import CSVLogger, Logger, MLFlowLogger, TensorBoardLogger, WandbLogger
 from lightning.pytorch.loops import _TrainingEpochLoop
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.connectors.checkpoint_connector import _CheckpointConnector
 from lightning.pytorch.trainer.connectors.logger_connector import _LoggerConnector
+from lightning.pytorch.utilities import rank_zero_only
 
 HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
 MONITOR_CHECKS = ("_run_early_stopping_check", "_save_topk_checkpoint")
@@ -109,9 +111,36 @@ def _end_batch_as_if_automatic(saver: Callback, trainer: Trainer, module: Any, *
     type(saver).on_train_batch_end(saver, trainer, cast(Any, _AsIfAutomatic(module)), *more)
 
 
-def give_writer(logger: CSVLogger, make: Callable[[str], Any]) -> None:
-    if logger._experiment is None:
-        logger._experiment = make(logger.log_dir)
+def give_writer(logger: CSVLogger | TensorBoardLogger, kind: type) -> None:
+    """The new writer takes over from one that the user's own call has made."""
+    if not isinstance(logger._experiment, kind):
+        logger._experiment = kind(logger.log_dir, logger._experiment, **getattr(logger, "_kwargs", {}))
+
+
+def before_csv_writers(call: Callable[[CSVLogger], None]) -> None:
+    """For every CSVLogger that is about to make its writer, which may be before any Trainer has met an agent."""
+    stock = vars(CSVLogger)["experiment"].fget
+
+    def experiment(logger: CSVLogger) -> Any:
+        if logger._experiment is None and rank_zero_only.rank == 0:
+            call(logger)
+        return stock(logger)
+
+    CSVLogger.experiment = property(experiment)  # type: ignore[method-assign,assignment]
+
+
+def continue_tracked_run(logger: Logger, run_id: str) -> None:
+    """Unless the user named a run, or has opened one."""
+    if isinstance(logger, WandbLogger) and logger._id is None and logger._experiment is None:
+        logger._id = logger._wandb_init["id"] = run_id
+    if isinstance(logger, MLFlowLogger) and logger._run_id is None:
+        from mlflow.exceptions import MlflowException
+
+        with suppress(MlflowException):  # it was deleted, or lies in another store
+            client = logger._mlflow_client
+            if client.get_experiment(client.get_run(run_id).info.experiment_id).name == logger._experiment_name:
+                client.update_run(run_id, "RUNNING")
+                logger._run_id = run_id
 
 
 def chosen_version(logger: TensorBoardLogger | CSVLogger) -> int | str | None:

@@ -11,11 +11,11 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from lightning_rl.callbacks.defaults import is_stock_default
 from lightning_rl.callbacks.run_folder import RunFolder, versions_folder
-from lightning_rl.core.lightning_internals import choose_version, chosen_version
+from lightning_rl.core.lightning_internals import choose_version, chosen_version, continue_tracked_run
 from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.folder import RunPaths, numbered_folders
 from lightning_rl.runs.slurm import Job
-from lightning_rl.runs.summary import ended_before_saving
+from lightning_rl.runs.summary import ended_before_saving, read_summary
 from lightning_rl.utils.paths import as_path
 
 
@@ -24,6 +24,22 @@ def own_checkpoint(trainer: Trainer, asked: Any) -> Any:
     versions_folder(trainer)  # refuses a bad path, before a logger makes a folder of it
     if trainer.fast_dev_run:  # type: ignore[attr-defined]
         return asked
+    found = _find(trainer, asked)
+    if trainer.state.fn == "fit" and found and trainer.is_global_zero:
+        _continue_tracked_runs(trainer, as_path(found).resolve())
+    return found
+
+
+def _continue_tracked_runs(trainer: Trainer, checkpoint: Path) -> None:
+    """A run that goes back to an earlier checkpoint, or is sent to another folder, is a new one to MLflow and W&B."""
+    paths, fixed = RunPaths.around(checkpoint), _fixed_folder(trainer)
+    if paths and checkpoint == paths.last and (fixed is None or fixed.resolve() == paths.root):
+        ids = read_summary(paths.root, strict=False).get("tracked_runs", {})
+        for logger in (each for each in trainer.loggers if type(each).__name__ in ids):
+            continue_tracked_run(logger, ids[type(logger).__name__])
+
+
+def _find(trainer: Trainer, asked: Any) -> Any:
     if trainer.state.fn == "fit" and (folder := _requeued_run(trainer)):
         _go_on_in(trainer, folder)
         if RunPaths(folder).last.is_file():

@@ -4,12 +4,14 @@ import warnings
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
 from lightning_rl.callbacks.checkpoint import RunCheckpoint
 from lightning_rl.callbacks.monitors import AwaitedCurves, monitors
 from lightning_rl.core import lightning_internals
+from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.metrics_table import MetricsTable
+from lightning_rl.utils.paths import is_remote
 
 # Lightning gives these for every run, and none of them can be true of one.
 NEVER_TRUE = (
@@ -25,11 +27,24 @@ BETWEEN_LIBRARIES = {
 EVAL_MODE = r"Found \d+ module\(s\) in eval mode"
 
 
-def keep_metrics_tables(trainer: Trainer) -> None:
-    """Before Lightning's `setup`, in which a CSVLogger deletes its table."""
+def give_writers(trainer: Trainer) -> None:
+    """Before Lightning's `setup`, in which a CSVLogger deletes its table and TensorBoard opens a file."""
     for logger in trainer.loggers if trainer.is_global_zero else ():
         if isinstance(logger, CSVLogger):
             lightning_internals.give_writer(logger, MetricsTable)
+        elif isinstance(logger, TensorBoardLogger) and is_remote(logger.save_dir):
+            from lightning_rl.runs.remote_events import RemoteEvents  # TensorBoard is slow to import
+
+            lightning_internals.give_writer(logger, RemoteEvents)
+
+
+def _keep_a_runs_table(logger: CSVLogger) -> None:
+    """A call such as `log_hyperparams` before a resumed `fit` would delete it. Other folders are Lightning's affair."""
+    if RunPaths(logger.log_dir).episodes.is_file():
+        lightning_internals.give_writer(logger, MetricsTable)
+
+
+lightning_internals.before_csv_writers(_keep_a_runs_table)
 
 
 class TrainerSetup(Callback):

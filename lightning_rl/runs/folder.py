@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from lightning_rl.utils.commands import quoted
+from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
 
@@ -41,14 +41,14 @@ class RunPaths:
     def require_no_run(self) -> None:
         for path in (self.config, self.summary, self.episodes, self.evaluations, self.last, self.best):
             if path.exists():
+                other_way = f", or go on with that run: {self.resume_command}" if path == self.config else "."
                 raise InputError(
-                    f"{self.root} already holds a run ({self.name_of(path)} is there). "
-                    f"Choose another folder, or go on with that run: {self.resume_command}"
+                    f"{self.root} already holds a run ({self.name_of(path)} is there). Choose another folder{other_way}"
                 )
 
     @property
     def resume_command(self) -> str:
-        return f"lightning-rl fit --resume {quoted(self.root)}"
+        return f"lightning-rl fit --resume {quoted_path(self.root)}"
 
 
 def numbered_folders(parent: Path) -> list[Path]:

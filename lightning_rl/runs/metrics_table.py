@@ -8,9 +8,12 @@ from typing import Any
 from lightning.pytorch.loggers.csv_logs import ExperimentWriter
 
 from lightning_rl.runs.progress import Progress
-from lightning_rl.utils.files import latest, make_folder, set_aside
+from lightning_rl.utils.config_files import dump_yaml
+from lightning_rl.utils.files import latest, set_aside, write_text
 from lightning_rl.utils.growing_files import GrowingFile
 from lightning_rl.utils.paths import as_path
+from lightning_rl.utils.plain_text import spreadsheet_text
+from lightning_rl.utils.settings import plain
 
 Row = dict[str, Any]
 
@@ -18,17 +21,22 @@ Row = dict[str, Any]
 class MetricsTable(ExperimentWriter):
     """Takes the place of Lightning's writer, whose constructor deletes the table that it finds."""
 
-    def __init__(self, log_dir: str) -> None:
+    def __init__(self, log_dir: str, earlier: ExperimentWriter | None = None) -> None:
         self._file = GrowingFile(as_path(log_dir) / self.NAME_METRICS_FILE)
-        make_folder(self._file.path.parent)
         self.log_dir, self.metrics_file_path = log_dir, str(self._file.path)
-        self.metrics, self.metrics_keys, self.hparams = [], [], {}
-        self._is_inherited = latest(self._file.path).is_file()
+        self.metrics, self.hparams = (earlier.metrics, earlier.hparams) if earlier else ([], {})
+        self.metrics_keys = []
+        self._is_inherited = not earlier and latest(self._file.path).is_file()
         self._repeats: set[tuple[int | None, str]] = set()
 
+    def log_hparams(self, params: dict[str, Any]) -> None:
+        self.hparams.update(params)
+        write_text(self._file.path.with_name(self.NAME_HPARAMS_FILE), dump_yaml(plain(self.hparams)))
+
     def log_metrics(self, metrics_dict: dict[str, float], step: int | None = None) -> None:
-        new = {name: value for name, value in metrics_dict.items() if (step, name) not in self._repeats}
-        if new.keys() - {"epoch"} or new.keys() == metrics_dict.keys():
+        given = {spreadsheet_text(name): value for name, value in metrics_dict.items()}
+        new = {name: value for name, value in given.items() if (step, name) not in self._repeats}
+        if new.keys() - {"epoch"} or new.keys() == given.keys():
             super().log_metrics(new, step)
 
     def save(self) -> None:
@@ -41,6 +49,9 @@ class MetricsTable(ExperimentWriter):
 
     def go_on_from(self, progress: Progress) -> None:
         """Drop what a killed run logged beyond its checkpoint. A new run sets another's table aside."""
+        if self._is_inherited and not progress.cycles:
+            self._set_aside()
+        self._is_inherited = False
         self.save()
         if progress.cycles and (rows := self._rows()):
             steps = [int(row["step"]) for row in rows]
@@ -54,9 +65,6 @@ class MetricsTable(ExperimentWriter):
                 for name, value in row.items()
                 if value and name != "epoch"
             }
-        elif self._is_inherited:
-            self._set_aside()
-        self._is_inherited = False
 
     def forget_repeats(self) -> None:
         self._repeats = set()

@@ -5,6 +5,12 @@ import shlex
 import sys
 
 
+def quoted_path(path: object) -> str:
+    """A relative path that could be read as an option, a home folder or a value such as null starts with ./"""
+    text = str(path)
+    return quoted(f"./{text}" if re.match(r"[-~#\[{]|(null|Null|NULL)$", text) else text)
+
+
 def quoted(word: object) -> str:
     """One word of a command: for cmd on Windows, and for a POSIX shell elsewhere."""
     text = str(word)

@@ -8,6 +8,7 @@ from typing import Any, cast
 from lightning_rl.utils.errors import InputError
 
 _URL = re.compile(r"(\w+::)*([A-Za-z][\w+.-]+)://")  # two letters at least, unlike a Windows drive
+_CACHES = re.compile(r"^((simplecache|filecache|blockcache|cached)::)+")  # they would serve a run's files as they were
 _URL_AS_PATH = re.compile(r"[A-Za-z][\w+.-]+:[/\\]")  # pathlib drops the second slash
 
 
@@ -17,7 +18,7 @@ def is_remote(path: object) -> bool:
 
 def as_path(given: Any) -> Path:
     """A remote path becomes a `UPath`, which has the methods of a `Path`."""
-    text = str(given)
+    text = _CACHES.sub("", str(given))
     if (url := _URL.match(text)) is None:
         if _URL_AS_PATH.match(text):
             raise InputError(
@@ -32,7 +33,8 @@ def as_path(given: Any) -> Path:
         return Path(fsspec.url_to_fs(text)[1])
     try:
         fsspec.get_filesystem_class(url[2])
-        path = given if isinstance(given, UPath) else UPath(url[0] + text[url.end() :].rstrip("/"))
+        is_ready = isinstance(given, UPath) and text == str(given)
+        path = given if is_ready else UPath(url[0] + text[url.end() :].rstrip("/"))
     except (ImportError, ValueError) as error:
         raise InputError(f"Cannot open {text}: {str(error).rstrip('.')}.") from error
     return cast(Path, path)

@@ -69,9 +69,10 @@ def test_a_killed_workers_trial_resumes_exactly_on_a_ray_that_stays_on_loopback(
             sockets = [each for process in family for each in process.net_connections()]
             commands = [" ".join(process.cmdline()) for process in family]
             assert not any(Path.cwd() in Path(file.path).parents for file in trial.open_files())
+            [log] = {Path(file.path) for file in trial.open_files() if file.path.endswith("output.log")}
             trial.parent().parent().kill()
             wait_for(lambda: have_ended([trial]))
-            return family, sockets, commands
+            return family, sockets, commands, log.parent
         finally:
             Path("slow").unlink()
 
@@ -79,7 +80,7 @@ def test_a_killed_workers_trial_resumes_exactly_on_a_ray_that_stays_on_loopback(
     with ThreadPoolExecutor() as threads:
         killed = threads.submit(kill_worker)
         outcome = run_cli("trials", "-c", write_config(), "--seeds", 1, 0, "--jobs", 1, "--ray=local", "--out=out")
-    family, sockets, commands = killed.result()
+    family, sockets, commands, scratch = killed.result()
     assert outcome.status == 0, outcome.err
     assert [path.name for path in Path().glob("gpus_*")] == ["gpus_-1"]
     assert outcome.err.count("seed_1 lost its worker") == 1
@@ -87,6 +88,7 @@ def test_a_killed_workers_trial_resumes_exactly_on_a_ray_that_stays_on_loopback(
     assert_same_run("out/seed_1", alone)
     assert [row["rank"] for row in summary("out")["trials"]] == [1, 2]
     wait_for(lambda: have_ended(family))
+    assert not scratch.exists()
 
     addresses = {ipaddress.ip_address(end.ip) for each in sockets for end in (each.laddr, each.raddr) if end}
     assert {str(getattr(address, "ipv4_mapped", None) or address) for address in addresses} == {"127.0.0.1"}

@@ -30,8 +30,9 @@ def assert_can_resume(paths):
 
 
 @pytest.fixture
-def worker(monkeypatch):
+def worker(monkeypatch, tmp_path):
     """A worker that was sent a run at step 1, and the folder that it trains in."""
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     job = mock.Mock()
     job.return_value.poll.return_value = None
     monkeypatch.setattr(ray_worker, "LocalJob", job)
@@ -40,6 +41,20 @@ def worker(monkeypatch):
     worker = ray_worker.Worker(print, ".", 0)
     worker.start(PlannedTrial("seed_0", None, 0, HOME.root), whole_folder(HOME))
     return worker, RunPaths(job.call_args.args[1].folder)
+
+
+@pytest.mark.parametrize("trial_survives", [True, False])
+def test_a_killed_workers_folder_is_removed_by_its_trial_or_the_next_worker(worker, trial_survives):
+    worker, scratch = worker
+    command_line = ray_worker.LocalJob.call_args.args[0]
+    command_line([])
+    assert scratch.last.is_file()
+    worker._lock.release()  # as the system does when the process ends
+    if trial_survives:
+        command_line([])
+    else:
+        ray_worker.Worker(print, ".", 0).start(PlannedTrial("seed_1", None, 1, HOME.root), {})
+    assert not list(Path().glob(f"{scratch.root.stem}*"))
 
 
 def whole_folder(paths):

@@ -15,7 +15,7 @@ from lightning_rl.experiments.report.scalars import read_scalar
 from lightning_rl.runs.metrics_table import MetricsTable
 from lightning_rl.runs.progress import Progress
 from tests.helpers import fit, run_cli, trainer_for
-from tests.lightning_tools.runs import agent, assert_unbroken, copied_at, data, rows_in, steps_of
+from tests.lightning_tools.runs import COMMAND, agent, assert_unbroken, copied_at, data, rows_in, steps_of
 
 EVERY_CYCLE = [10, 20, 30, 40, 50, 60]
 
@@ -110,6 +110,17 @@ def test_a_table_that_is_not_the_runs_is_set_aside(text, progress):
     assert not Path("metrics.csv").exists()
 
 
+def test_a_logger_that_is_used_before_fit_loses_nothing():
+    for steps, checkpoint in ((30, None), (60, "last")):
+        logger = csv_logger("run")
+        logger.log_hyperparams({"note": "mine"})
+        logger.log_metrics({"early": 1.0}, step=0)
+        fit(agent(), data(steps), "run", logger=logger, ckpt_path=checkpoint)
+        assert {"note": "mine", "steps": steps}.items() <= yaml.safe_load(Path("run/hparams.yaml").read_text()).items()
+    assert steps_of("run/metrics.csv", "loss/actor") == EVERY_CYCLE
+    assert steps_of("run/metrics.csv", "early")[0] == 0
+
+
 def test_the_settings_are_logged_unless_the_trainer_says_not_to():
     fit(agent(lr=0.01), data(10), "run", logger=[csv_logger("run"), trainer_for("board").logger], seed=4)
     for folder in ("run", "board"):
@@ -126,19 +137,29 @@ def test_mlflow_shows_the_settings_and_the_model_also_after_a_resume(monkeypatch
     monkeypatch.setenv("MLFLOW_TRACKING_URI", Path("store").absolute().as_uri())
     pytest.importorskip("mlflow")
 
-    def run(steps, run_id=None, **options):
-        logger = MLFlowLogger(tracking_uri=Path("store").absolute().as_uri(), log_model=True, run_id=run_id)
+    def run(steps, **options):
+        logger = MLFlowLogger(tracking_uri=Path("store").absolute().as_uri(), log_model=True)
         fit(agent(lr={"start": 0.01, "end": 0}), data(steps), "unused", logger=logger, **options)
         return logger.experiment, logger.run_id
 
     client, run_id = run(20)
-    run(40, run_id, ckpt_path="last", callbacks=[ModelCheckpoint("own", "own"), LearningRateMonitor("epoch")])
+    run(40, ckpt_path="last", callbacks=[ModelCheckpoint("own", "own"), LearningRateMonitor("epoch")])
     logged = client.get_run(run_id).data.params
     assert {"algorithm": "PPO", "lr/start": "0.01", "env": "Pendulum-v1"}.items() <= logged.items()
     assert sorted(point.step for point in client.get_metric_history(run_id, "loss/actor")) == [10, 20, 30, 40]
     assert [point.step for point in client.get_metric_history(run_id, "lr-Adam")] == [20]
     assert {artifact.path for artifact in client.list_artifacts(run_id)} == {"best", "last", "own"}
     assert load(next(Path("store").rglob("best.ckpt"))).progress.steps == 20
+    client.delete_run(run_id)
+    assert run(50, ckpt_path="last")[1] != run_id
+
+    logger = yaml.safe_dump(
+        {"class_path": "MLFlowLogger", "init_args": {"experiment_name": "command", "tracking_uri": "file:store"}}
+    )
+    assert run_cli(*COMMAND, "--trainer.logger", logger, "--out", "run", "--data.steps", 10).status == 0
+    for more, runs in (([], 1), (["--out", "branch"], 2)):
+        assert run_cli("fit", "--resume", "run", "--data.steps", 20, *more).status == 0
+        assert len(client.search_runs([client.get_experiment_by_name("command").experiment_id])) == runs
 
 
 def test_wandb_shows_the_settings_and_the_model(monkeypatch, tmp_path):
@@ -153,6 +174,11 @@ def test_wandb_shows_the_settings_and_the_model(monkeypatch, tmp_path):
         trained = fit(agent(lr=0.01), data(20), "unused", logger=logger)
         assert {"lr": 0.01, "env": "Pendulum-v1"}.items() <= dict(logger.experiment.config).items()
         assert logger.experiment.summary["trainer/global_step"] == 20
+        first = logger.version
+        wandb.finish()
+        resumed = WandbLogger(settings=settings)
+        fit(agent(lr=0.01), data(20), "unused", logger=resumed, ckpt_path="last", enable_checkpointing=False)
+        assert resumed.version == first
     finally:
         wandb.finish()
         wandb.teardown()

@@ -8,14 +8,16 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from tensorboard.compat.tensorflow_stub.io import gfile
 
 from lightning_rl import InputError, RunError, load
 from lightning_rl.callbacks import RunCheckpoint
+from lightning_rl.runs import remote_events
 from lightning_rl.utils.paths import as_path
-from tests.helpers import assert_same_weights, fit, run_cli
+from tests.helpers import assert_same_weights, curves, fit, run_cli
 from tests.lightning_tools.runs import COMMAND, At, agent, assert_unbroken, data, steps_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:UPath 'bucket' filesystem not explicitly implemented")
+pytestmark = pytest.mark.filterwarnings("ignore:UPath '.*' filesystem not explicitly implemented")
 
 
 class Bucket(MemoryFileSystem):
@@ -35,13 +37,30 @@ class Bucket(MemoryFileSystem):
         return super()._open(path, mode, **options)
 
 
+class Cloud(Bucket):
+    """It takes an append for an overwrite, and creates a bucket along with any folder in it."""
+
+    protocol = "cloud"
+    store, pseudo_dirs = {}, [""]
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(str(path).removeprefix("cloud://"))
+
+    def _open(self, path, mode="rb", **options):
+        if not self.exists(self._strip_protocol(path).split("/")[1]):
+            raise FileNotFoundError("The bucket does not exist")
+        return super()._open(path, mode.replace("a", "w"), **options)
+
+
 fsspec.register_implementation("bucket", Bucket, clobber=True)
+fsspec.register_implementation("cloud", Cloud, clobber=True)
 
 
 @pytest.fixture(autouse=True)
 def _nothing_stays_local():
     yield
-    for store in (MemoryFileSystem, Bucket):
+    for store in (MemoryFileSystem, Bucket, Cloud):
         store.store.clear()
         store.pseudo_dirs[:] = [""]
     assert list(Path().iterdir()) == []
@@ -73,6 +92,33 @@ def test_a_killed_run_in_a_store_that_cannot_append_resumes_with_whole_tables():
     assert {name: as_path(f"bucket://run/{name}").read_text() for name in tables} == tables
     assert len(load("bucket://run/checkpoints/last.ckpt").progress.episodes[:]) == 170  # more than a checkpoint holds
     assert steps_of("bucket://run/metrics.csv", "loss/actor") == list(range(10, 341, 10))
+
+
+@pytest.mark.parametrize(("cache", "largest"), [("", 2**20), ("simplecache::", 100)])
+def test_a_store_that_overwrites_on_append_keeps_every_row_and_point(cache, largest, monkeypatch, tmp_path_factory):
+    monkeypatch.setattr(remote_events, "LARGEST_FILE", largest)
+    monkeypatch.setitem(gfile._REGISTERED_FILESYSTEMS, "cloud", object())  # as TensorBoard's own client is for s3
+    Cloud().mkdir("ours")
+    out = f"{cache}cloud://ours/run"
+    assert run_cli(*COMMAND, "--out", out, "--checkpoint_every", 10, "--data.steps", 30).status == 0
+    assert run_cli("fit", "--resume", out, "--data.steps", 60).status == 0
+    assert_unbroken(load(f"{out}/checkpoints/last.ckpt"))
+    copy = tmp_path_factory.mktemp("downloaded") / "run"
+    Cloud().get("ours/run", str(copy), recursive=True)
+    assert steps_of(copy / "episodes.csv", "return") == list(range(5, 61, 5))
+    assert [step for step, _ in curves(copy)["loss/actor"]] == list(range(10, 61, 10))
+    assert (len(list(copy.glob("events.*"))) > 2) == (largest == 100)
+
+
+def test_a_mistyped_bucket_is_not_created():
+    status, _, err = run_cli(*COMMAND, "--out", "cloud://typo/run")
+    assert status == 2 and err.endswith("typo/run: The bucket does not exist.\n")
+    for logger in (True, CSVLogger("cloud://typo")):
+        with pytest.raises(InputError, match="bucket does not exist"):
+            fit(agent(), data(10), "unused", logger=logger, default_root_dir="cloud://typo")
+    with pytest.raises(RunError, match="bucket does not exist"):
+        fit(agent(), data(10), default_root_dir="memory://").save("cloud://typo/agent.ckpt")
+    assert not Cloud().exists("typo")
 
 
 def test_checkpoints_go_where_they_were_sent():

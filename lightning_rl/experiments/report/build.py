@@ -7,7 +7,6 @@ from pathlib import Path
 from lightning_rl.experiments.report.baselines import names_a_policy, play_baselines, require_playable
 from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
 from lightning_rl.experiments.report.discovery import find_runs
-from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.grouping import Task, group_runs
 from lightning_rl.experiments.report.held_out import CAUTION, held_out_losses
 from lightning_rl.experiments.report.labels import relabel
@@ -21,6 +20,7 @@ from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.experiments.report.sheets import make_sheets
 from lightning_rl.experiments.report.text import terminal_text
 from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.plain_text import printable
 
 PAGE = "index.html"
 

@@ -1,8 +1,10 @@
-"""Keeping users' names as plain text, in a terminal, a figure, a spreadsheet or LaTeX."""
+"""Keeping users' names as plain text, in a report's sheets and LaTeX."""
 
 import math
 import re
 from typing import Any
+
+from lightning_rl.utils.plain_text import printable, spreadsheet_text
 
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon "
@@ -24,19 +26,13 @@ _LATEX = str.maketrans(
 )
 
 
-def printable(text: str) -> str:
-    """Spell out line breaks, terminal escapes and undecodable bytes in a name."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
 def latex_text(text: str) -> str:
     return re.sub(r"([-',])(?=\1)", r"\1{}", printable(text).translate(_LATEX))  # a pair would merge into one sign
 
 
 def spreadsheet_cell(value: Any) -> Any:
     if isinstance(value, str):
-        text = printable(value)
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text  # or it would run as a formula
+        return spreadsheet_text(value)
     if isinstance(value, float):
         return None if math.isnan(value) else float(f"{value:.10g}")
     return value

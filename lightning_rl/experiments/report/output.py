@@ -5,13 +5,14 @@ import tempfile
 from pathlib import Path
 
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import set_aside
 
 # The checksums of what we wrote. A file that does not match is someone's work, even if it began as ours.
 MANIFEST = ".report_checksums"
 
 
 def write_files(out: Path, files: dict[str, bytes], checksums: str = MANIFEST) -> None:
-    """Replace the earlier report in `out`, if any. Refuse, with nothing changed, if another file is in the way."""
+    """Set aside what differs of an earlier report. Refuse, with nothing changed, if another file is in the way."""
     try:
         ours = _earlier_report(out, checksums)
         in_the_way = [
@@ -30,8 +31,9 @@ def write_files(out: Path, files: dict[str, bytes], checksums: str = MANIFEST) -
             # Old and new files are both listed until the swap is done, in case it is interrupted.
             with (out / checksums).open("a", encoding="utf-8") as manifest:
                 manifest.write(entries)
-            for name in ours - files.keys():
-                (out / name).unlink()
+            for name in ours:
+                if (out / name).read_bytes() != files.get(name):
+                    set_aside(out / name)
             for name in [*files, checksums]:
                 Path(staging, name).replace(out / name)
     except OSError as error:

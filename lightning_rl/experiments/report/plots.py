@@ -17,9 +17,9 @@ from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
 from lightning_rl.experiments.report.curves import MethodCurves
-from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.text import INTERVAL
+from lightning_rl.utils.plain_text import printable
 
 STYLE: dict[Any, Any] = {
     # Names stay text: a pair of dollar signs is not a formula.

@@ -20,7 +20,6 @@ COLUMNS = {
 
 def make_sheets(results: list[Result]) -> dict[str, bytes]:
     sheets = {name: io.StringIO() for name in COLUMNS}
-    # Quotes keep a name in one cell even where the spreadsheet splits on semicolons.
     writers = {name: csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC) for name, sheet in sheets.items()}
     for name, sheet in sheets.items():
         sheet.write(f"env,dataset,metric,method,{COLUMNS[name]}\r\n")
