@@ -1,12 +1,12 @@
 """Optuna's record of a study, opened so that a kill at any moment does no harm."""
 
 import json
-import os
 import threading
 from pathlib import Path
 from typing import Any
 
 from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.files import replacing
 
 optuna = import_extra("optuna", "tune", "tune")
 
@@ -28,7 +28,9 @@ def _drop_cut_line(path: Path) -> None:
     whole = next((index for index, line in enumerate(lines) if not _is_whole(line)), len(lines))
     if not all(line.startswith(OPENING) for line in lines[whole + 1 :]):
         raise InputError(f"Line {whole + 1} of {path} is damaged. Restore the file, or choose another --out.")
-    os.truncate(path, sum(map(len, lines[:whole])))
+    if whole < len(lines):
+        with replacing(path) as file:
+            file.writelines(lines[:whole])
 
 
 def _is_whole(line: bytes) -> bool:
