@@ -2,14 +2,14 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from gymnasium import Space
 from gymnasium.spaces import Discrete
 from pydantic import Field, StrictBool
 
 from lightning_rl.data.datasets import Dataset, read_dataset
-from lightning_rl.data.datasets.choices import warn_of_whole_numbers
+from lightning_rl.data.datasets.choices import refuse_whole_numbers
 from lightning_rl.data.datasets.masks import settle_masks
 from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_env
 from lightning_rl.data.run_data import RunData
@@ -30,18 +30,21 @@ class OfflineData(RunData):
 
     positional_settings = ("dataset", "steps")
     # The dataset may move; a resumed run checks its contents instead.
-    free_settings = (*RunData.free_settings, "dataset", "columns", "csv", "action_choices")
+    free_settings = (*RunData.free_settings, "dataset", "columns", "csv", "action_choices", "strict_reading")
+    former_defaults: ClassVar[dict[str, Any]] = {"strict_reading": False}
 
     dataset: Any = None
-    """An HDF5, .npz or CSV file, a Minari id or folder, or in Python a dict of arrays."""
+    """A CSV, Excel, Parquet, HDF5 or .npz file, a Minari id or folder, or in Python a DataFrame or dict of arrays."""
     columns: dict[str, str | list[str]] | None = None
-    """For a CSV table, the columns that hold `observations`, `actions`, `rewards` or `costs`, `time` and the rest."""
+    """For a table, the columns that hold `observations`, `actions`, `rewards` or `costs`, `time` and the rest."""
     csv: dict[str, Any] | None = None
-    """For a CSV table, how it is written, such as its separator, and whether to `drop_unreadable` rows."""
+    """For a table, how it is written, such as its separator, and whether to `drop_unreadable` rows."""
     action_range: tuple[float | list[float], float | list[float]] | None = None
     """`[low, high]`, each one number or one per action. Without it or an env, the range seen in the data."""
     action_choices: StrictBool | Annotated[list[StrictBool | str | int | float], Field(min_length=1)] | None = None
     """The actions are choices: a list of them, or `true` for those in the data. Text labels are choices without it."""
+    strict_reading: bool = True
+    """Refuse a log that could be meant in two ways, and leave out its totals. `false` takes it at face value."""
     subsample: Annotated[Positive, Field(ge=1)] = 1.0
     """Keep one whole episode in this many. The choice is the same for every seed."""
     held_out: Annotated[Share, Field(lt=1)] | None = None
@@ -58,13 +61,17 @@ class OfflineData(RunData):
         # The env that a dataset names only adds evaluations. It stays out of the settings and of what is learned,
         # so that a run resumes alike wherever that env is or is not installed.
         self._env_is_recorded = False
-        self._expects_choices = False
+        self._expects_choices = self._expects_amounts = False
         if self.action_masks:
             self.expect_choices()
 
     def expect_choices(self) -> None:
         """For an algorithm that has no other actions: numbers are then choices, unless a setting says otherwise."""
         self._expects_choices = self.action_range is None and not self._env_is_given
+
+    def expect_amounts(self) -> None:
+        """For a model that never acts, or that already knows what its actions are: numbers are left as they are."""
+        self._expects_amounts = True
 
     @property
     def _env_is_given(self) -> bool:
@@ -96,6 +103,8 @@ class OfflineData(RunData):
             max_episode_steps=self.max_episode_steps,
             action_choices=self._choices_to_read(),
             action_masks=self.action_masks,
+            strict_reading=self.strict_reading,
+            infer_choices=self.action_range is None and not (self._env_is_given or self._expects_amounts),
         )
         # Before sub-sampling, so that an error names the file's own row.
         if self._env_is_given:
@@ -111,8 +120,6 @@ class OfflineData(RunData):
             whole.check_against(*self.spaces())
         elif self.action_range is not None:
             whole.infer_spaces(self.action_range)
-        elif whole.action_space is None and self.action_choices is None:
-            warn_of_whole_numbers(whole.actions)
         if self.action_masks:
             settle_masks(whole, self.spaces()[1] if self._env_is_given else whole.infer_spaces()[1])
         return whole.subsample(self.subsample, seed=0)
@@ -130,6 +137,9 @@ class OfflineData(RunData):
         if self._env_is_given:
             return self.recipe.spaces()
         spaces = self.transitions.infer_spaces(self.action_range)
+        is_open = all(each is None for each in (self.transitions.action_space, self.action_choices, self.action_range))
+        if is_open and self.strict_reading and not self._expects_amounts:
+            refuse_whole_numbers(self.transitions.actions)
         if self.eval_episodes and not (self.env_kwargs or self.wrappers):
             self.env = usable_env(self.transitions, spaces)
             self._env_is_recorded = self.env is not None

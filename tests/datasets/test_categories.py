@@ -65,9 +65,15 @@ def test_a_label_may_first_appear_late_or_only_as_a_successor():
 
 
 @pytest.mark.parametrize("slip", ["Idle", "idle.", "ｉｄｌｅ", "idle\0"])
-def test_labels_that_look_alike_get_a_warning(slip):
-    with pytest.warns(UserWarning, match=r"mode: .* count as two different"):
+def test_labels_that_look_alike_are_refused(slip):
+    with pytest.raises(InputError, match=r"mode has both .* spell them alike"):
         read_dataset(table(mode=["idle"] * 59 + [slip]), columns=COLUMNS)
+
+
+def test_an_accent_is_the_same_however_unicode_writes_it():
+    dataset = read_dataset(table(mode=["\xe9t\xe9", "e\u0301te\u0301", "hiver"] * 20), columns=COLUMNS)
+    assert labels(dataset)["mode"] == ("hiver", "\xe9t\xe9")
+    assert dataset.observations[:3, 1].tolist() == [1, 1, 0]
 
 
 def test_any_text_is_a_label_if_the_column_is_named():

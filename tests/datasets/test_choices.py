@@ -1,11 +1,11 @@
-import warnings
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from lightning_rl import BC, InputError, OfflineData, load
 from lightning_rl.data.datasets import read_dataset
@@ -75,20 +75,32 @@ def test_a_run_does_not_resume_on_other_labels():
     assert "not the one that this run learned from" in run_cli("fit", "--resume", "run", "--data.steps", 200).err
 
 
-@pytest.mark.parametrize("choices", [[0, 1, 2], ["no", "yes"], [False, True]])
-def test_whole_numbers_stay_amounts_with_a_warning(choices):
-    write_log(choices)
-    with pytest.warns(UserWarning, match="whole numbers.*continuous.*--data.action_choices"):
-        assert OfflineData("log.csv").spaces()[1].shape == (1,)
-    with warnings.catch_warnings(action="error"):
-        OfflineData("log.csv", action_choices=False).spaces()
-        OfflineData("log.csv", action_range=(0, 2)).spaces()
-        OfflineData(small_log(actions=np.arange(8) / 2)).spaces()
+def test_a_few_whole_numbers_need_a_setting():
+    write_log([1, 5])
+    outcome = run_cli(*FIT)
+    assert outcome.status == 2
+    assert re.search("whole numbers 1, 5.*action_choices to true.*action_choices to false", outcome.err)
+    for options in ({"action_choices": False}, {"action_range": (1, 5)}, {"strict_reading": False}):
+        assert OfflineData("log.csv", **options).spaces()[1] == Box(1, 5, (1,))
+
+
+@pytest.mark.parametrize("actions", [np.arange(60) % 2 / 2, np.arange(60) % 25, np.arange(8) * 10, np.full(8, 3)])
+def test_fractions_and_many_whole_numbers_are_amounts(actions):
+    log = {"observations": actions, "actions": actions, "rewards": actions, "timeouts": 0 * actions}
+    assert isinstance(OfflineData(log).spaces()[1], Box)
+
+
+@pytest.mark.parametrize("choices", [["no", "yes"], [False, True]])
+def test_yes_and_no_are_choices_unless_a_range_says_otherwise(choices):
+    table = write_log(choices)
+    for source in ("log.csv", table):
+        assert logged(OfflineData(source).transitions) == table["actions"].tolist()
+        assert OfflineData(source, action_range=(0, 2)).transitions.actions[:2].tolist() == [[0], [1]]
 
 
 def test_one_whole_column_among_several_is_named():
-    with pytest.warns(UserWarning, match=r"columns \[1\].*join"):
-        OfflineData(small_log(actions=np.arange(8)[:, None] * [0.1, 1, 0])).spaces()
+    with pytest.raises(InputError, match=r"column 1 .*join"):
+        OfflineData(small_log(actions=np.arange(8)[:, None] % 2 * [0.1, 1, 0])).spaces()
 
 
 @pytest.mark.parametrize("source", ["log.csv", "log.npz", "log.hdf5", "frame"])
@@ -118,11 +130,12 @@ def test_labels_carry_across_blocks():
     assert logged(read_dataset("log.csv"))[-3:] == ["b", "c", "a"]
 
 
-@pytest.mark.parametrize("labels", [["Low", "low"], ["low", "low."], ["low", "ｌｏｗ"], ["e\u0301te", "\xe9te"]])
-def test_labels_that_look_alike_get_a_warning(labels):
+@pytest.mark.parametrize("labels", [["Low", "low"], ["low", "low."], ["low", "ｌｏｗ"]])
+def test_labels_that_look_alike_are_refused_unless_listed(labels):
     write_log(labels)
-    with pytest.warns(UserWarning, match="count as two different choices"):
-        assert read_dataset("log.csv").action_space == Choices(labels)
+    with pytest.raises(InputError, match="list both in action_choices"):
+        read_dataset("log.csv")
+    assert read_dataset("log.csv", action_choices=labels).action_space == Choices(labels)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.utils.errors import InputError
+from tests.datasets.logs import pairs
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -116,3 +119,48 @@ def test_episodes_and_row_numbers_carry_across_blocks(read):
     lines[BLOCK_ROWS + 1] += "a,b"
     with pytest.raises(InputError, match=f"Row {BLOCK_ROWS + 2} has more"):
         read("\n".join(lines))
+
+
+ROWS = ["1,0.5,1", "2,1.5,2", "3,2.5,1", "4,3.5,2"]
+ROLES = {"observations": "o", "actions": "a", "rewards": "r", "timeouts": []}
+
+
+def read_lines(lines, columns=ROLES, **options):
+    Path("log.csv").write_text("\n".join(lines))
+    return read_dataset("log.csv", columns=columns, **options)
+
+
+@pytest.mark.parametrize(
+    ("ending", "slip"),
+    [(",", "1,200,2.5,1,"), (",ok", "1,200,2.5,1,"), ("", "1,200,2.5,1"), (",7", "2.5,1,7"), (",7,", "2.5,1,7,")],
+)
+def test_a_shifted_row_is_unreadable(ending, slip):
+    lines = ["o,a,r,note", *(row + ending for row in ROWS[:2]), "", slip, *(row + ending for row in ROWS[2:])]
+    with pytest.raises(InputError, match=r"row 5: it has \d cells"):
+        read_lines(lines)
+    with pytest.warns(UserWarning, match="Dropped 1 of 5"):
+        assert pairs(read_lines(lines, csv={"drop_unreadable": True})) == [(1, 2), (3, 4)]
+
+
+@pytest.mark.parametrize("notes", [["", "", "", ""], ["", ",ok", "", ""], [",ok", "", "", ",ok"], [",ok,"] * 4])
+def test_empty_notes_may_be_left_out(notes):
+    assert pairs(read_lines(["o,a,r,note", *map(str.__add__, ROWS, notes)])) == [(1, 2), (2, 3), (3, 4)]
+
+
+@pytest.mark.parametrize("columns", [ROLES, ROLES | {"categories": "id"}, ROLES | {"time": "id"}])
+@pytest.mark.parametrize("summary", [["Total,10,8,6"], ["Sum:,10,8,6", "Average,2.5,2,1.5"], ["Grand total,,,6"]])
+def test_a_summary_is_no_step(columns, summary):
+    lines = ["id,o,a,r", *(f"{number},{row}" for number, row in enumerate(ROWS))]
+    expected = read_lines(lines, columns).fingerprint()
+    assert read_lines(lines + summary, columns).fingerprint() == expected
+    assert read_lines([*lines[:3], "Subtotal,3,2,3", *lines[3:], *summary], columns).fingerprint() == expected
+
+
+@pytest.mark.parametrize("ids", [["low", "average", "low", "average"], ["5%", "max", "9%", "5%"], ["Total 1"] * 4])
+def test_a_label_is_no_summary(ids):
+    assert len(read_lines(["id,o,a,r", *map(",".join, zip(ids, ROWS, strict=True))])) == 3
+
+
+def test_sums_without_a_known_word_are_refused():
+    with pytest.raises(InputError, match="row 6: it holds the sums"):
+        read_lines(["o,a,r", *ROWS, "10,8,6"])

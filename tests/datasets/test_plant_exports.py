@@ -55,6 +55,16 @@ def written(form):
         ([1_700_000_000_000 + 100 * step for step in (0, 1, 2, 5, 6, 7)], {}),
         ([0.1, 0.2, 0.3, 0.5, 0.6, 0.7], {"max_gap": 0.1}),
         ([0, 10, 21, 45, 54, 65], {}),
+        ([f"{time + timedelta(days=-8857):%m/%d/%y %H:%M}" for time in TIMES], {}),  # from 1999 into 2000
+        *(
+            ([f"{day}{hour}:00{dash}{hour + 1}:00" for hour in (10, 11, 12, 15, 16, 17)], {})
+            for day in ("", "2024-03-01 ")
+            for dash in ("-", " - ", "–", " to ")
+        ),
+        ([f"{time:%Y-%m-%d %H:%M}-{time + timedelta(hours=1):%H:%M}" for time in TIMES], {}),
+        ([f"{time:%d.%m.%Y %H:%M} - {time + timedelta(hours=1):%d.%m.%Y %H:%M}" for time in TIMES], {}),
+        ([f"{time:%Y-%m-%d %I:%M %p}-{time + timedelta(hours=1):%I:%M %p}" for time in TIMES], {}),
+        ([f"2024-11-03 {at}:00" for at in ("0:00-04", "1:00-04", "1:00-05", "4:00-05", "5:00-05", "6:00-05")], {}),
         ([f"08:0{minute}" for minute in (0, 1, 2, 5, 6, 7)], {}),
         ([f"2024-{month:02}-01" for month in (1, 2, 3, 5, 6, 7)], {}),
         ([f"01/02/2024 08:0{minute}" for minute in (0, 1, 2, 5, 6, 7)], {}),

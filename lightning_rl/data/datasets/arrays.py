@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,11 @@ from lightning_rl.data.datasets.blocks import BLOCK_ROWS, blocks
 from lightning_rl.data.datasets.categories import OBSERVED, Categories
 from lightning_rl.data.datasets.choices import Declared, number_choices, require_one_column
 from lightning_rl.data.datasets.columns import FLAGS, TRUTHS, Columns, resolve_columns
+from lightning_rl.data.datasets.csv_layout import Format
 from lightning_rl.data.datasets.labels import Vocabulary, clean, is_label
+from lightning_rl.data.datasets.markers import marker_names, marker_values, spread
 from lightning_rl.data.datasets.rounding import RoundingCheck
-from lightning_rl.data.datasets.timestamps import Clock, TimeOptions
+from lightning_rl.data.datasets.timestamps import Clock
 from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero
 from lightning_rl.utils.errors import InputError, import_extra
 
@@ -27,34 +30,37 @@ class Table(NamedTuple):
     action_space: Discrete | None  # if the actions are choices
     clock: Clock | None
     unreadable: Unreadable
+    markers: dict[str, np.ndarray]  # unused columns that seem to mark episodes
 
 
-def read_hdf5(path: Path, columns: Columns, choices: Declared, timing: TimeOptions) -> Table:
+def read_hdf5(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
     h5py = import_extra("h5py", "offline", "Reading HDF5")
     with h5py.File(path, "r") as file:
         names: list[str] = []
         file.visit_links(names.append)
         source = {name: file[name] for name in names if isinstance(file.get(name), h5py.Dataset)}
-        return read_arrays(source, columns, choices, timing)
+        return read_arrays(source, columns, choices, form)
 
 
-def read_npz(path: Path, columns: Columns, choices: Declared, timing: TimeOptions) -> Table:
+def read_npz(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
     try:
         # Not np.load, whose answer to a file that is no archive is to suggest unpickling it.
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            return read_arrays(archive, columns, choices, timing)
+            return read_arrays(archive, columns, choices, form)
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"This is not an intact .npz archive ({error}).") from error
 
 
-def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, timing: TimeOptions) -> Table:
+def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, form: Format) -> Table:
     """Load only the arrays that have a role, one at a time, so that a float64 original is soon freed."""
     keys = {str(key): key for key in source}
     roles = resolve_columns(columns, list(keys))
+    if isinstance(source, dict):  # an archive would load each array to show its type
+        roles, choices = with_categoricals(roles, choices, {name: source[key] for name, key in keys.items()}, form)
     first = _load(source, keys[roles["observations"][0]])
     rows, loaded = len(first), {roles["observations"][0]: first}
     del first
-    rounding, unreadable, categories = RoundingCheck(rows), Unreadable(rows), Categories(roles)
+    rounding, unreadable, categories = RoundingCheck(rows), Unreadable(rows, strict=form.strict), Categories(roles)
 
     def load(name: str) -> Any:
         values = loaded.pop(name) if name in loaded else _load(source, keys[name])
@@ -73,7 +79,7 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
                 part = _number_episodes(np.asarray(part), name)
             elif role == "actions" and (choices or (choices is None and _holds_labels(part))):
                 require_one_column("actions", max(len(names), part.size // rows))
-                part, action_space = number_choices(part, choices, name, counted_from_zero)
+                part, action_space = number_choices(part, choices, name, counted_from_zero, strict=form.strict)
             elif role in OBSERVED and place in categories.vocabularies:
                 if part.size != rows:
                     raise InputError(f"{name} has shape {part.shape}; give each column of labels as its own array.")
@@ -92,10 +98,25 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
         if parts:
             arrays[role] = parts[0] if len(parts) == 1 else np.column_stack(parts)
     rounding.warn()
-    clock = (
-        _read_times(list(map(load, roles["time"])), roles["time"], timing, unreadable) if roles.get("time") else None
-    )
-    return Table(roles, arrays, categories.settle(arrays, widths, unreadable), action_space, clock, unreadable)
+    clock = _read_times(list(map(load, roles["time"])), roles["time"], form, unreadable) if roles.get("time") else None
+    markers = {}
+    for name in marker_names(roles, keys):
+        with suppress(InputError, TypeError):  # an unused key may hold anything
+            values = marker_values(_load(source, keys[name]))
+            markers[name] = values if len(values) >= rows else spread(name, values, rows)
+    markers = {name: values for name, values in markers.items() if len(values) == rows}
+    return Table(roles, arrays, categories.settle(arrays, widths, unreadable), action_space, clock, unreadable, markers)
+
+
+def with_categoricals(
+    roles: dict[str, list[str]], choices: Declared, source: Mapping[str, Any], form: Format
+) -> tuple[dict[str, list[str]], Declared]:
+    """What pandas holds as Categorical is no amount, even if it is a number."""
+    typed = [name for name, values in source.items() if form.strict and str(getattr(values, "dtype", "")) == "category"]
+    if choices is None and form.infer_choices and len(roles["actions"]) == 1 and roles["actions"][0] in typed:
+        choices = True
+    coded = [name for name in roles["observations"] if name in typed and np.asarray(source[name]).dtype.kind in "iuf"]
+    return roles | {"categories": roles.get("categories", []) + coded}, choices
 
 
 def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> np.ndarray:
@@ -148,6 +169,8 @@ def _load(source: Mapping[str, Any], key: str) -> Any:
         values = source[key]
         if not hasattr(values, "read_direct"):  # HDF5 converts to float32 as it reads, which saves a copy
             values = np.asarray(values)
+            if values.dtype == object and values.size and np.ndim(values.flat[0]):  # a table's column of vectors
+                values = np.array(values.tolist())
     except ValueError as error:
         raise InputError(f"{key} is not a plain array with rows of equal size. Nothing is unpickled.") from error
     if not values.ndim or not values.size:
@@ -172,10 +195,10 @@ def _number_episodes(ids: np.ndarray, name: str) -> np.ndarray:
     return np.concatenate(codes).reshape(len(ids), -1)
 
 
-def _read_times(columns: list[Any], names: list[str], timing: TimeOptions, unreadable: Unreadable) -> Clock:
+def _read_times(columns: list[Any], names: list[str], form: Format, unreadable: Unreadable) -> Clock:
     """By way of text, so that an array's times mean what they would in a CSV file."""
     rows = len(unreadable.mask)
-    clock = Clock(" and ".join(names), rows, timing, unreadable)
+    clock = Clock(" and ".join(names), rows, form, unreadable)
     if any(column.size != rows for column in columns):
         raise InputError(f"{clock.name} needs one value a row.")
     for block in blocks(rows):

@@ -13,7 +13,7 @@ from lightning_rl.data.datasets.labels import (
     is_label,
     is_missing,
     is_number,
-    warn_of_spellings,
+    numbers_of,
 )
 from lightning_rl.data.datasets.unreadable import Unreadable
 from lightning_rl.envs.spaces.actions import Choices
@@ -65,8 +65,8 @@ class Categories:
                     f"texts in {len(unreadable.mask)} rows, such as {labels[0]!r}. Leave it out of the observations, "
                     "or name it under categories in the columns option."
                 )
-            warn_of_spellings(labels, vocabulary.name)
-            numbers = {label: number for number, label in enumerate(labels)}
+            advice = "set strict_reading to false"
+            labels, numbers = numbers_of(labels, vocabulary.name, advice, strict=unreadable.strict)
             positions = [numbers.get(read(cell), -1) for cell in vocabulary.cells]
             expected = "a label" + ("" if place in self.declared else " (any text is one in a column under categories)")
             for role, values in codes.items():

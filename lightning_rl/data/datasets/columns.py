@@ -14,14 +14,6 @@ TRUTHS = (*FLAGS, *MASKS)
 ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode", "time", "costs", "categories", *MASKS)
 _ONLY_IF_NAMED = ("time", "costs", "categories", "action_masks")  # logs often have such a column for another purpose
 
-# Ignoring one of these as an extra column would pair states across episodes. Guessing its role is no better,
-# since "done" may or may not include time limits. Singular, in lower case, with letters only.
-_LOOKALIKES = {
-    "terminals": {"terminal", "terminated", "termination", "isterminal", "done", "isdone"},
-    "timeouts": {"timeout", "truncated", "truncation", "istruncated"},
-    "episode": {"episode", "episodeid", "episodeindex", "trajectory", "trajectoryid", "trajid"},
-}
-
 
 def resolve_columns(columns: Columns, available: Sequence[str]) -> dict[str, list[str]]:
     """The names in each role. A role is left out if nothing is known of it, and empty if the user says it is absent."""
@@ -45,7 +37,6 @@ def resolve_columns(columns: Columns, available: Sequence[str]) -> dict[str, lis
             raise InputError(f"categories are observed, but {name!r} holds the actions. For those, set action_choices.")
         if name not in resolved["observations"] and name not in resolved.get("next_observations", ()):
             resolved["observations"].append(name)
-    _refuse_lookalikes(resolved, available)
     return resolved
 
 
@@ -66,17 +57,3 @@ def _match(pattern: str, role: str, available: Sequence[str]) -> list[str]:
         if available.count(name) > 1:
             raise InputError(f"More than one column is called {name!r}. Rename all but one.")
     return names
-
-
-def _refuse_lookalikes(resolved: dict[str, list[str]], available: Sequence[str]) -> None:
-    used = {name for names in resolved.values() for name in names}
-    cuts_known = resolved.get("timeouts") or resolved.get("episode")
-    for role, spellings in _LOOKALIKES.items():
-        if role in resolved or (role != "terminals" and cuts_known):
-            continue
-        for name in available:
-            if name not in used and "".join(filter(str.isalpha, name.lower())).removesuffix("s") in spellings:
-                raise InputError(
-                    f"{name!r} seems to mark episodes, but has no role. "
-                    f"In the columns option, add '{role}: {name}' to use it, or '{role}: []' to ignore it."
-                )

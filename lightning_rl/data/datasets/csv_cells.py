@@ -1,19 +1,23 @@
-"""From the cells of a CSV table to one array for each role."""
+"""From the cells of a table to one array for each role."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lightning_rl.data.datasets.arrays import Table, expectation, invalid_values
 from lightning_rl.data.datasets.categories import OBSERVED, Categories
 from lightning_rl.data.datasets.choices import Declared, lists_text, number_codes, require_one_column
 from lightning_rl.data.datasets.columns import TRUTHS
-from lightning_rl.data.datasets.csv_layout import Format, Header
-from lightning_rl.data.datasets.labels import Vocabulary, are_labels, is_label
+from lightning_rl.data.datasets.csv_layout import Format
+from lightning_rl.data.datasets.labels import Vocabulary, are_labels, is_label, is_missing
+from lightning_rl.data.datasets.markers import marker_names, marker_values
 from lightning_rl.data.datasets.rounding import RoundingCheck
+from lightning_rl.data.datasets.summaries import ends_in_sums, without_summaries
 from lightning_rl.data.datasets.timestamps import Clock, import_pandas
-from lightning_rl.data.datasets.unreadable import Unreadable, shown
+from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero, shown
 from lightning_rl.envs.spaces.labelled import TRUTH
 from lightning_rl.utils.errors import InputError
 
@@ -24,29 +28,34 @@ _LABEL_ADVICE = {
 }
 
 
-def _title(name: str) -> str:
-    return f"Column {name!r}"
-
-
 class Cells:
     """Takes the table in blocks. Arrays of the right size from the start, `capacity`, halve the peak memory."""
 
-    def __init__(self, header: Header, capacity: int, form: Format, choices: Declared) -> None:
-        self.header, self.form, self.choices = header, form, choices
-        roles = header.roles
-        self.columns = {role: list(map(header.names.index, names)) for role, names in roles.items() if names}
+    def __init__(
+        self,
+        names: list[str],
+        roles: dict[str, list[str]],
+        capacity: int,
+        form: Format,
+        choices: Declared,
+        *,
+        in_file: bool = True,
+    ) -> None:
+        self.names, self.roles, self.form, self.choices, self.in_file = names, roles, form, choices, in_file
+        self.columns = {role: list(map(names.index, listed)) for role, listed in roles.items() if listed}
+        self.markers = {name: np.empty(capacity) for name in marker_names(roles, names)}
         self.arrays = {
             role: np.empty((capacity, len(indexes)), dtype=_TYPES.get(role, np.float32))
             for role, indexes in self.columns.items()
             if role not in ("time", "categories")
         }
         self.length = 0
-        self.rounding, self.categories = RoundingCheck(capacity), Categories(roles, _title)
-        self.unreadable = Unreadable(capacity, self._locate, form.drop_unreadable)
-        self.actions, self.actions_are_text = Vocabulary(_title(roles["actions"][0])), lists_text(choices)
+        self.rounding, self.categories = RoundingCheck(capacity), Categories(roles, self._title)
+        self.unreadable = Unreadable(capacity, self._locate, form.drop_unreadable, strict=form.strict)
+        self.actions, self.actions_are_text = Vocabulary(self._title(roles["actions"][0])), lists_text(choices)
         self.clock = None
         if "time" in self.columns:
-            name = "Column " + " and ".join(map(repr, roles["time"]))
+            name = " and ".join(map(self._title, roles["time"]))
             self.clock = Clock(name, capacity, form, self.unreadable, form.decimal)
         self._episodes: dict[str, int] = {}
         self._starts: list[int] = []  # of each block, and the rows that a spreadsheet would show for it
@@ -61,17 +70,25 @@ class Cells:
         ]
         return [index for role in roles for index in self.columns.get(role, ())] + declared
 
-    def read(self, block: Any) -> None:
+    def read(self, block: Any, uneven: ArrayLike = (), problem: Callable[[int], str] = str) -> None:
+        """The block's index numbers its rows. `uneven` lists those that are unreadable, as `problem` explains."""
+        block = block.dropna(how="all")
+        block = without_summaries(block) if self.form.strict else block
+        if not len(block):
+            return
         if not self.length:
             self._find_text(block)
         self._starts.append(self.length)
         self._row_numbers.append(block.index)
         rows = slice(self.length, self.length + len(block))
+        self.unreadable.note("The table", block.index.isin(uneven), lambda at: problem(block.index[at]), self.length)
+        for name, values in self.markers.items():
+            values[rows] = marker_values(block[self.names.index(name)])
         for role, array in self.arrays.items():
             order = self.categories.order(array.shape[1]) if role in OBSERVED else range(array.shape[1])
             for column, place in enumerate(order):
                 index = self.columns[role][place]
-                array[rows, column] = self._values(block[index].rename(self.header.names[index]), role, place)
+                array[rows, column] = self._values(block[index].rename(self.names[index]), role, place)
         if self.clock:
             self.clock.read(list(map(" ".join, zip(*(_text(block[at]) for at in self.columns["time"]), strict=True))))
         self.length = rows.stop
@@ -83,11 +100,20 @@ class Cells:
         arrays, unreadable = {role: array[: self.length] for role, array in self.arrays.items()}, self.unreadable
         unreadable.mask = unreadable.mask[: self.length]
         self.arrays.clear()
+        if self.form.strict and ends_in_sums(self._amounts(arrays)):
+            problem = "it holds the sums of the rows above, and so is no step. Remove it."
+            unreadable.note("The table", np.ones(1, dtype=bool), lambda _: problem, self.length - 1)
         action_space = None
         if self.actions.cells:
             arrays["actions"], action_space = number_codes(arrays["actions"], self.actions, self.choices, unreadable)
         observation_space = self.categories.settle(arrays, [1] * len(self.columns["observations"]), unreadable)
-        return Table(self.header.roles, arrays, observation_space, action_space, self.clock, unreadable)
+        markers = {name: values[: self.length] for name, values in self.markers.items()}
+        return Table(self.roles, arrays, observation_space, action_space, self.clock, unreadable, markers)
+
+    def _amounts(self, arrays: dict[str, np.ndarray]) -> list[np.ndarray]:
+        numbers = len(self.columns["observations"]) - len(self.categories.vocabularies)
+        roles = ["rewards" if "rewards" in arrays else "costs"] + ([] if self.actions.cells else ["actions"])
+        return [*(arrays[role] for role in roles), arrays["observations"][:, :numbers]]
 
     def _find_text(self, block: Any) -> None:
         def is_text(index: int) -> bool:
@@ -95,6 +121,11 @@ class Cells:
 
         if self.choices is not False:
             self.actions_are_text |= any(map(is_text, self.columns["actions"]))
+        if self.form.infer_choices and self.choices in (None, True) and len(self.columns["actions"]) == 1:
+            cells = block[self.columns["actions"][0]].dropna()
+            words = {str(cell).strip().lower() for cell in cells.unique() if not is_missing(str(cell))}
+            self.actions_are_text |= bool(words) and words <= {"yes", "no"}
+            self.choices = True if words and words <= {"true", "false"} else self.choices
         for place, index in enumerate(self.columns["observations"]):
             if is_text(index):
                 self.categories.add(place)
@@ -131,19 +162,24 @@ class Cells:
                 hint = _LABEL_ADVICE.get(role, hint)
             return f"expected {expectation(role)}, found {found}.{hint}"
 
-        self.unreadable.note(_title(cells.name), invalid, problem, self.length)
+        self.unreadable.note(self._title(cells.name), invalid, problem, self.length)
         return np.where(invalid, 0, numbers.to_numpy()) if invalid.any() else np.asarray(numbers.to_numpy())
 
     def _episode_numbers(self, cells: Any) -> np.ndarray:
         """Ids as integers that stay the same from block to block. A missing one is -1."""
         codes, ids = cells.factorize()
         problem = "expected an episode id, found an empty cell."
-        self.unreadable.note(_title(cells.name), codes < 0, lambda _: problem, self.length)
-        return np.array([*(self._episodes.setdefault(text.strip(), len(self._episodes)) for text in ids), -1])[codes]
+        self.unreadable.note(self._title(cells.name), codes < 0, lambda _: problem, self.length)
+        known = self._episodes
+        return np.array([*(known.setdefault(str(each).strip(), len(known)) for each in ids), -1])[codes]
+
+    def _title(self, name: str) -> str:
+        return f"Column {name!r}" if self.in_file else name
 
     def _locate(self, row: int) -> str:
         block = bisect_right(self._starts, row) - 1
-        return f"row {self._row_numbers[block][row - self._starts[block]]}"
+        number = self._row_numbers[block][row - self._starts[block]]
+        return f"row {number}" if self.in_file else counted_from_zero(number)
 
 
 def _text(cells: Any) -> np.ndarray:

@@ -2,11 +2,14 @@
 
 import csv
 import re
+from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple, TextIO
+
+import numpy as np
 
 from lightning_rl.data.datasets.columns import Columns, resolve_columns
 from lightning_rl.data.datasets.timestamps import TimeOptions
@@ -25,6 +28,10 @@ class Format(TimeOptions):
     skip_rows: int = 0
     quotes: bool | None = None  # whether " encloses a value; by default it does, but may not swallow rows
     drop_unreadable: bool = False
+    sheet: str | None = None  # of a workbook; by default, the one that has the columns
+    # These two are settings of their own, and no csv options.
+    strict: bool = True
+    infer_choices: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,12 +51,12 @@ class Format(TimeOptions):
             raise InputError(f"The csv option encoding is a name such as cp1252; got {self.encoding!r}.") from error
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any]) -> "Format":
-        known = [field.name for field in fields(cls)]
+    def from_options(cls, options: Mapping[str, Any], **settings: bool) -> "Format":
+        known = [field.name for field in fields(cls) if field.name not in settings]
         for name in options:
             if name not in known:
                 raise InputError(f"There is no csv option {name!r}; they are {', '.join(known)}.{suggest(name, known)}")
-        return cls(**options)
+        return cls(**options, **settings)
 
     def dialect(self, separator: str) -> dict[str, Any]:
         """As both the csv module and pandas take it."""
@@ -116,19 +123,42 @@ def seek_line(file: TextIO, number: int) -> None:
         file.readline()
 
 
-def count_lines(file: TextIO, header: Header, form: Format) -> int:
-    """The lines below the header. On the way, refuse a quote that would swallow rows or cells, as a ditto mark does."""
+def row_widths(file: TextIO, header: Header, form: Format) -> np.ndarray:
+    """The number of cells in each row below the header, or 0 if it is blank.
+
+    On the way, refuse a quote that would swallow rows or cells, as a ditto mark does.
+    """
     seek_line(file, header.first_line)
-    number = header.first_line - 1
+    number, widths, separator = header.first_line - 1, array("i"), header.dialect["delimiter"]
     for line in file:
-        lines = [line]
-        if form.quotes is None and '"' in line:
+        lines, width = [line], line.count(separator) + 1
+        if form.quotes is not False and '"' in line:
             cells: list[str] = []
             with suppress(csv.Error):  # a value that runs on and on; its lines so far show why
                 cells = next(csv.reader(chain([line], _noting(file, lines)), **header.dialect))
-            _refuse_stray_quote(lines, cells, number + 1, header)
+            if form.quotes is None:
+                _refuse_stray_quote(lines, cells, number + 1, header)
+            width = len(cells)
+        widths.append(width if line.strip(f' \t\n"{separator}') else 0)
         number += len(lines)
-    return number - header.last_line
+    return np.array(widths)[1:]
+
+
+def uneven_rows(file: TextIO, header: Header, widths: np.ndarray) -> np.ndarray:
+    """The rows whose values may have shifted, as they have more or fewer cells than most."""
+    counts = np.bincount(widths[widths > 0], minlength=len(header.names) + 1).astype(float)
+    counts[len(header.names)] += 0.5  # the header breaks a tie
+    uneven = (widths != counts.argmax()) & (widths > 0)
+    if uneven.sum() > 1 or uneven[widths == len(header.names)].any():
+        # Some programs, and people, leave out empty notes. A shift would move the last number.
+        seek_line(file, header.last_line + 1)
+        with suppress(csv.Error):
+            rows = (row for row in csv.reader(file, **header.dialect) if "".join(row).strip())
+            ends = {
+                max((at for at, cell in enumerate(row) if _NUMBER.fullmatch(cell.strip())), default=0) for row in rows
+            }
+            uneven &= len(ends) > 1
+    return np.asarray(uneven)
 
 
 def _noting(lines: Iterable[str], taken: list[str]) -> Iterator[str]:

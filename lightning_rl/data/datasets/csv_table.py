@@ -1,32 +1,89 @@
-"""A CSV table with a header and one row a step."""
+"""A table with a header and one row a step: a CSV file, which may be compressed, or an Excel sheet."""
 
 import re
 import warnings
+import zlib
 from collections.abc import Iterator
+from dataclasses import replace
+from io import StringIO, TextIOWrapper
+from lzma import LZMAError
 from pathlib import Path
+from tarfile import TarError
 from typing import Any, TextIO
+from zipfile import BadZipFile
+
+import numpy as np
 
 from lightning_rl.data.datasets.arrays import Table
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.data.datasets.choices import Declared
 from lightning_rl.data.datasets.columns import Columns
 from lightning_rl.data.datasets.csv_cells import Cells
-from lightning_rl.data.datasets.csv_layout import Format, Header, count_lines, find_header, seek_line
+from lightning_rl.data.datasets.csv_layout import Format, Header, find_header, row_widths, seek_line, uneven_rows
 from lightning_rl.data.datasets.timestamps import import_pandas
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, import_extra
 
 _SHIFT_ADVICE = "Does a value contain the separator without being quoted, or is there a stray quote?"
 
 
 def read_csv(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
+    try:
+        with import_pandas().io.common.get_handle(path, "rb", compression="infer", is_text=False) as unpacked:
+            return _read_text(TextIOWrapper(unpacked.handle, form.encoding), columns, choices, form)
+    except InputError:
+        raise
+    except (EOFError, LZMAError, TarError, ValueError, BadZipFile, zlib.error) as error:
+        raise InputError(f"This is not one intact compressed table ({error}).") from error
+
+
+def read_workbook(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
+    """By way of text, so that a sheet means what it would as a CSV file."""
+    import_extra("openpyxl", "offline", "Reading an Excel workbook")
+    try:
+        sheets = import_pandas().read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    except Exception as error:  # whatever openpyxl's zip and XML parsers raise
+        raise InputError(f"This is not an intact Excel workbook ({error}).") from error
+    form, found, problems = replace(form, separator=",", quotes=True), {}, []
+    for name, sheet in sheets.items():
+        if form.sheet is None or str(form.sheet) == name:
+            text = sheet.map(_as_typed, decimal=form.decimal).to_csv(header=False, index=False)
+            try:
+                find_header(file := StringIO(text, newline=None), columns, form)
+                found[name] = file
+            except InputError as error:
+                problems.append(f"Sheet {name!r}: {error}")
+    if len(found) != 1:
+        choice = f"Set the csv option sheet to one of {list(found or sheets)}."
+        raise InputError(f"Several sheets have the columns. {choice}" if found else " ".join(problems[:3]) or choice)
+    return _read_text(found.popitem()[1], columns, choices, form)
+
+
+def _as_typed(cell: object, decimal: str) -> str:
+    if isinstance(cell, float):
+        return "#N/A" if cell != cell else repr(cell).replace(".", decimal)
+    return str(cell).removesuffix(" 00:00:00")  # a date may have its time in another column
+
+
+def _read_text(file: TextIO, columns: Columns, choices: Declared, form: Format) -> Table:
     errors = import_pandas().errors
     try:
-        with path.open(encoding=form.encoding) as file, warnings.catch_warnings():
+        with file, warnings.catch_warnings():
             warnings.simplefilter("error", errors.ParserWarning)  # else pandas would cut long rows short
             header = find_header(file, columns, form)
-            cells = Cells(header, count_lines(file, header, form), form, choices)
+            widths = row_widths(file, header, form)
+            cells = Cells(header.names, header.roles, len(widths), form, choices)
+            # A shift shows in the last column. If that has a role, it is found there.
+            is_hidden = form.strict and not any(header.names[-1] in names for names in header.roles.values())
+            uneven = np.flatnonzero(is_hidden and uneven_rows(file, header, widths)) + header.row + 1
+
+            def problem(row: int) -> str:
+                return (
+                    f"it has {widths[row - header.row - 1]} cells, unlike most rows, so its values may have shifted. "
+                    f"Is a cell missing? {_SHIFT_ADVICE}"
+                )
+
             for block in _read_blocks(file, header, form.decimal, cells.text_columns):
-                cells.read(block)
+                cells.read(block, uneven, problem)
             return cells.table()
     except errors.ParserWarning as error:
         raise InputError(f"The first row has more values than the header has names. {_SHIFT_ADVICE}") from error
@@ -43,7 +100,7 @@ def read_csv(path: Path, columns: Columns, choices: Declared, form: Format) -> T
 
 
 def _read_blocks(file: TextIO, header: Header, decimal: str, text_columns: list[int]) -> Iterator[Any]:
-    """Data frames without blank rows, indexed by the row number that a spreadsheet would show."""
+    """Data frames, indexed by the row number that a spreadsheet would show."""
     spare = len(header.names)  # a column beyond the header, to catch rows whose values have shifted
     seek_line(file, header.last_line + 1)  # not by pandas' skiprows, which has its own idea of quotes in a title
     for block in import_pandas().read_csv(
@@ -62,5 +119,4 @@ def _read_blocks(file: TextIO, header: Header, decimal: str, text_columns: list[
         block.index += header.row + 1
         if (row := block[spare].first_valid_index()) is not None:
             raise InputError(f"Row {row} has more values than the header's {spare} names. {_SHIFT_ADVICE}")
-        if len(filled := block.dropna(how="all")):
-            yield filled
+        yield block

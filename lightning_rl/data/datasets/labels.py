@@ -3,7 +3,6 @@
 import math
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -51,12 +50,19 @@ def are_too_many(labels: Sequence[Any], rows: int) -> bool:
     return len(labels) > max(FEW, rows / 2)
 
 
-def warn_of_spellings(labels: Sequence[Any], name: str) -> None:
-    spellings: dict[str, Any] = {}
-    for label in labels:
-        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".\0")
-        if (other := spellings.setdefault(plain, label)) != label:
-            warnings.warn(f"{name}: {other!a} and {label!a} count as two different choices.", stacklevel=2)
+def numbers_of(labels: list[Any], name: str, advice: str, *, strict: bool) -> tuple[list[Any], dict[Any, int]]:
+    """The different labels, and the number of each spelling. Unicode has two ways to write one accent."""
+    kept: dict[str, Any] = {}
+    same = {}
+    for label in reversed(labels):  # so that the composed form is kept
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".\0") if strict else str(label)
+        same[label] = other = kept.setdefault(plain, label)
+        if unicodedata.normalize("NFC", str(other)) != unicodedata.normalize("NFC", str(label)):
+            raise InputError(
+                f"{name} has both {label!a} and {other!a}. If they mean the same, spell them alike. If not, {advice}."
+            )
+    numbers = {label: number for number, label in enumerate(sorted(kept.values()))}
+    return list(numbers), {label: numbers[other] for label, other in same.items()}
 
 
 class Vocabulary:

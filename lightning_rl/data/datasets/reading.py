@@ -11,17 +11,23 @@ from lightning_rl.data.datasets.arrays import Table, read_arrays, read_hdf5, rea
 from lightning_rl.data.datasets.choices import Declared
 from lightning_rl.data.datasets.columns import Columns
 from lightning_rl.data.datasets.csv_layout import Format
-from lightning_rl.data.datasets.csv_table import read_csv
+from lightning_rl.data.datasets.csv_table import read_csv, read_workbook
 from lightning_rl.data.datasets.dataset import Dataset
+from lightning_rl.data.datasets.frames import read_frame, read_parquet
+from lightning_rl.data.datasets.markers import refuse_missed_ends
 from lightning_rl.data.datasets.masks import masked, with_masks
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id, read_minari
 from lightning_rl.data.datasets.timeline import follow_time
 from lightning_rl.data.datasets.timestamps import TimeOptions
-from lightning_rl.data.datasets.transitions import build_dataset, warn_of_hidden_ends
+from lightning_rl.data.datasets.transitions import build_dataset, shows_cuts, warn_of_hidden_ends
 from lightning_rl.utils.errors import InputError
 
 _ARRAY_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz}
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+_TABLE_READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zip"), read_csv),
+    **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
+    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+}
 
 
 def read_dataset(
@@ -32,32 +38,39 @@ def read_dataset(
     max_episode_steps: int | None = None,
     action_choices: Declared = None,
     action_masks: bool = False,
+    strict_reading: bool = True,
+    infer_choices: bool = True,
 ) -> Dataset:
     """Read and check logged transitions. Nothing is unpickled, downloaded or imported on a file's say.
 
     Args:
-        source: An HDF5, .npz or CSV file; a Minari dataset's id or folder; or named arrays, such as a dict.
+        source: A CSV, Excel, Parquet, HDF5 or .npz file; a Minari dataset's id or folder; a DataFrame; or named arrays.
         columns: The columns or keys that hold observations, actions and rewards, and optionally next_observations,
             terminals, timeouts and episode (an id). By default, those with the role's own name. Only if named here:
             costs in place of rewards, time, action_masks, and categories, which are observations that hold codes.
-        csv: How a CSV file is written: separator, decimal, encoding, skip_rows, quotes, drop_unreadable. For any
+        csv: How a table is written: separator, decimal, encoding, skip_rows, quotes, sheet, drop_unreadable. For any
             source with a time column: max_gap, day_first, time_zone, time_format.
         max_episode_steps: The time limit of the logged episodes, for data that does not mark it.
         action_choices: A list of the actions to choose from, or True for those in the data. Text needs neither.
         action_masks: Read the columns whose names start with action_mask, or that part of a Minari dataset's
             observations, unless `columns` names others.
+        strict_reading: False takes every row, label and type at face value, and ignores every column without a role.
+        infer_choices: Whether actions that are Categorical, or true and false, or yes and no, are choices.
     """
     if max_episode_steps is not None and (not isinstance(max_episode_steps, int) or max_episode_steps < 1):
         raise InputError(f"max_episode_steps must be a whole number, at least 1; got {max_episode_steps!r}.")
-    columns, form = columns or {}, _format(source, columns or {}, csv or {})
+    columns, csv = columns or {}, csv or {}
+    form = Format.from_options(csv, strict=strict_reading, infer_choices=infer_choices and strict_reading)
+    _refuse_idle_options(source, columns, csv)
     named = {"action_masks": "action_mask*", **columns} if action_masks else columns
     if not isinstance(source, str | Path):
         if not hasattr(source, "keys"):
             raise InputError(f"A dataset is a path, a Minari id or a dict of arrays; got {type(source).__name__}.")
-        return _assemble(read_arrays(source, named, action_choices, form), max_episode_steps, in_place=False)
+        read = read_frame if is_table(source) and strict_reading else read_arrays
+        return _assemble(read(source, named, action_choices, form), max_episode_steps, in_place=False)
     try:
         path = _locate(source)
-        if not path.is_dir():
+        if not path.is_dir() or is_table(path):  # Parquet may come as a folder of parts
             return _assemble(_read_file(path, named, action_choices, form), max_episode_steps, in_place=True)
         if columns or max_episode_steps or isinstance(action_choices, Sequence):
             raise InputError(
@@ -68,15 +81,18 @@ def read_dataset(
         raise InputError(f"{source}: {error}") from error
 
 
-def _format(source: object, columns: Columns, csv: Mapping[str, Any]) -> Format:
-    form, timing = Format.from_options(csv), [field.name for field in fields(TimeOptions)]
-    is_text = isinstance(source, str | Path) and Path(source).suffix.lower() in _TEXT_SUFFIXES
+def is_table(source: object) -> bool:
+    """Whether this is one of the forms of a table, which are all read with the same options."""
+    return Path(source).suffix.lower() in _TABLE_READERS if isinstance(source, str | Path) else hasattr(source, "iloc")
+
+
+def _refuse_idle_options(source: object, columns: Columns, csv: Mapping[str, Any]) -> None:
+    timing = [field.name for field in fields(TimeOptions)]
     for name in csv:
         if name in timing and not columns.get("time"):
             raise InputError(f"The csv option {name} needs a time column. Name one as time in the columns option.")
-        if name not in timing and not is_text:
-            raise InputError(f"The csv option is only for files that end in {', '.join(_TEXT_SUFFIXES)}.")
-    return form
+        if name not in timing and not is_table(source):
+            raise InputError(f"The csv option {name} is only for files that hold a table, and for a DataFrame.")
 
 
 def _locate(source: str | Path) -> Path:
@@ -90,25 +106,28 @@ def _locate(source: str | Path) -> Path:
 
 
 def _read_file(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
-    suffix = path.suffix.lower()
-    if suffix in _TEXT_SUFFIXES:
-        return read_csv(path, columns, choices, form)
-    if suffix in _ARRAY_READERS:
-        return _ARRAY_READERS[suffix](path, columns, choices, form)
-    raise InputError(f"A dataset file ends in one of {', '.join([*_ARRAY_READERS, *_TEXT_SUFFIXES])}.")
+    readers = _ARRAY_READERS | _TABLE_READERS
+    if path.suffix.lower() not in readers:
+        raise InputError(f"A dataset file ends in one of {', '.join(readers)}.")
+    return readers[path.suffix.lower()](path, columns, choices, form)
 
 
 def _assemble(table: Table, max_episode_steps: int | None, *, in_place: bool) -> Dataset:
     """`in_place` says that the arrays are not the caller's own."""
     arrays, unreadable = settle_shapes(table.arrays), table.unreadable
     table.arrays.clear()  # so that sorting frees each array as it goes
+    markers = table.markers if unreadable.strict else {}
     if table.clock:
-        follow_time(arrays, table.clock, unreadable)
+        order = follow_time(arrays, table.clock, unreadable)
+        markers = {name: values[order] for name, values in markers.items()}
     elif unreadable.mask.any():
         unreadable.report()
         arrays["unreadable"] = unreadable.mask
     dataset = build_dataset(arrays, max_episode_steps, in_place=in_place)
-    warn_of_hidden_ends(table.roles, max_episode_steps)
+    has_cuts = shows_cuts(table.roles, max_episode_steps)
+    refuse_missed_ends(dataset, markers, table.roles, shows_cuts=has_cuts)
+    if not has_cuts:
+        warn_of_hidden_ends()
     dataset = replace(
         dataset,
         observation_space=table.observation_space,

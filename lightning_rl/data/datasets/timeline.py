@@ -14,10 +14,10 @@ USUAL_STEPS = 1.5  # between a step that jitters and one that skips a row
 MANY_GAPS = 0.2
 
 
-def follow_time(arrays: dict[str, np.ndarray], clock: Clock, unreadable: Unreadable) -> None:
+def follow_time(arrays: dict[str, np.ndarray], clock: Clock, unreadable: Unreadable) -> np.ndarray:
     """Sort the arrays by episode and time, without repeated rows, and add `gaps`: the rows that one follows.
 
-    An episode id of -1 is unreadable.
+    An episode id of -1 is unreadable. Returns the order of the rows.
     """
     times = clock.times()
     episodes: np.ndarray = np.zeros(len(times), dtype=np.int8)
@@ -52,6 +52,7 @@ def follow_time(arrays: dict[str, np.ndarray], clock: Clock, unreadable: Unreada
         for role in arrays:
             arrays[role] = arrays[role][order]
     arrays["gaps"] = np.append(gaps, False)
+    return order
 
 
 def _in_order(times: np.ndarray, episodes: np.ndarray, rows: np.ndarray) -> np.ndarray:

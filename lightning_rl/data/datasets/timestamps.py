@@ -14,6 +14,7 @@ from lightning_rl.data.datasets.unreadable import Unreadable, shown
 from lightning_rl.utils.errors import InputError
 
 HOUR, DAY = 3600, 86_400
+FIRST_YEAR = 1950  # of those that two digits can stand for
 # Only differences between rows matter, so it does no harm that some of these also name other places.
 _ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
 _ZONES |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -21,6 +22,10 @@ _CLOCK = re.compile(
     r"(?:(?<=\d)T|(?<!\d))(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([AP])\.?M\.?)?\s*"
     rf"({'|'.join(_ZONES)})?\s*(?:([-+])(\d\d?):?(\d\d)?)?",
     re.IGNORECASE,
+)
+# The end of a span, where it cannot be a zone. In 11:00 - 1:00 PM the start would be unclear, so that stays.
+_SPAN_END = re.compile(
+    r"(?:(?<=:\d\d)(?:(?: ?[–—] ?| - | to ).*\d:\d\d|-\d+:\d\d:\d\d)|(?<=[AP]M) ?(?:[-–—]|to).*[AP]M)$", re.IGNORECASE
 )
 _COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[T _]?(\d\d)(\d\d)(\d\d)?(Z?))?")
 _DIGITS = re.compile(r"(?:[^\W\d]+\W+)?(\d+)[-/.] ?(\d+)[-/.] ?(\d+)\.?")  # perhaps after the day of the week
@@ -66,6 +71,7 @@ class Clock:
         self.holds_numbers: bool | None = None
         self.lacks_dates = False
         self._seconds, self._zoned = np.zeros(rows), np.zeros(rows, dtype=bool)
+        self._until = np.full(rows, np.nan, dtype=np.float32)
         self._days, self._day_codes = Vocabulary(name), np.zeros(rows, dtype=np.int32)
         self._length = 0
 
@@ -81,7 +87,7 @@ class Clock:
         elif self.holds_numbers:
             self._seconds[rows] = list(map(self._number, cells))
         else:
-            days, self._seconds[rows], self._zoned[rows] = zip(*map(_split, cells), strict=True)
+            days, self._seconds[rows], self._zoned[rows], self._until[rows] = zip(*map(_split, cells), strict=True)
             self._day_codes[rows] = self._days.encode(np.array(days, dtype=object))
         expected = f"a time like {self.options.time_format}" if self.options.time_format else "a time"
         bad = ~np.isfinite(self._seconds[rows])
@@ -108,6 +114,10 @@ class Clock:
                 return f"expected a date, found {found}. If it is one, {_FORMAT_ADVICE}."
 
             self.unreadable.note(self.name, known & np.isnan(seconds), problem)
+            until = self._until[: self._length]
+            if np.isfinite(until[zoned]).all() and _are_spans(seconds - until, until):
+                seconds[zoned] -= until[zoned]
+                zoned[:] = False
         local = ~zoned & np.isfinite(seconds)
         if self.options.time_zone and not self.lacks_dates:
             self._to_universal(seconds, local)
@@ -168,13 +178,25 @@ class Clock:
         self.unreadable.note(self.name, local & np.isnan(seconds), lambda _: problem)
 
 
-def _split(cell: str) -> tuple[str, float, bool]:
-    """The date as it is written, the seconds to add to its start, and whether they allow for a time zone."""
-    text = cell.strip()
+def _are_spans(starts: np.ndarray, until: np.ndarray) -> bool:
+    """10:00-11:00 is an hour, or a time in a zone 11 hours behind. Spans move on, and do not overlap."""
+    known = np.isfinite(starts)
+    starts, first = np.unique(starts[known], return_index=True)
+    ends = until[known][first]
+    fits = (((ends - starts) % DAY)[:-1] <= np.diff(starts)) & (np.diff(ends) != 0)
+    return bool(2 * fits.sum() > len(fits))
+
+
+def _split(cell: str) -> tuple[str, float, bool, float]:
+    """The date as it is written, the seconds to add to its start, and whether they allow for a time zone.
+
+    Last come the seconds of what was taken for a zone, if that may be the end of a span instead.
+    """
+    text = _SPAN_END.sub("", cell.strip())
     if compact := _COMPACT.fullmatch(text):
         text = "{}-{}-{} {}:{}:{}".format(*compact.groups("00")[:6]) + (compact[7] or "")
     if not (clock := _CLOCK.search(text)):
-        return text, 0.0 if any(map(str.isdigit, text)) else math.nan, False
+        return text, 0.0 if any(map(str.isdigit, text)) else math.nan, False, math.nan
     hours, minutes, seconds, half, zone, sign, shift_hours, shift_minutes = clock.groups("")
     day = (text[: clock.start()] + " " + text[clock.end() :]).strip(" ,_")
     hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
@@ -182,8 +204,9 @@ def _split(cell: str) -> tuple[str, float, bool]:
     if sign:
         shift += int(sign + "1") * (int(shift_hours) * HOUR + int(shift_minutes or 0) * 60)
     if day and int(hours) > (12 if half else 24):
-        return day, math.nan, False
-    return day, hour * HOUR + int(minutes) * 60 + float(seconds.replace(",", ".") or 0) - shift, bool(zone or sign)
+        return day, math.nan, False, math.nan
+    local = hour * HOUR + int(minutes) * 60 + float(seconds.replace(",", ".") or 0)
+    return day, local - shift, bool(zone or sign), -shift if sign == "-" and not (zone or seconds) else math.nan
 
 
 def _midnight(day: str, order: str) -> float:
@@ -193,7 +216,8 @@ def _midnight(day: str, order: str) -> float:
             parts = dict(zip("ymd" if len(digits[1]) == 4 else order, digits.groups(), strict=True))
             if len(parts["y"]) not in (2, 4):
                 return math.nan
-            found = date(int(parts["y"]) + 2000 * (len(parts["y"]) == 2), int(parts["m"]), int(parts["d"]))
+            year = int(parts["y"]) if len(parts["y"]) == 4 else FIRST_YEAR + (int(parts["y"]) - FIRST_YEAR) % 100
+            found = date(year, int(parts["m"]), int(parts["d"]))
         elif len(re.findall(r"\d+", day)) == 2 and re.search(r"[a-z]{3}", day, re.IGNORECASE):
             found = import_pandas().Timestamp(day).date()
         else:

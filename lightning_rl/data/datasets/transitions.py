@@ -39,10 +39,14 @@ def build_dataset(
     return Dataset(observations, rows, successors, lists_successors, actions, rewards, terminals, ends)
 
 
-def warn_of_hidden_ends(roles: Mapping[str, list[str]], max_episode_steps: int | None) -> None:
-    """Warn if nothing in the source could show an episode that stops without terminating."""
-    if max_episode_steps or "timeouts" in roles or any(map(roles.get, ("episode", "next_observations", "time"))):
-        return
+def shows_cuts(roles: Mapping[str, list[str]], max_episode_steps: int | None) -> bool:
+    """Whether anything could show an episode that stops without terminating."""
+    return (
+        bool(max_episode_steps) or "timeouts" in roles or any(map(roles.get, ("episode", "next_observations", "time")))
+    )
+
+
+def warn_of_hidden_ends() -> None:
     warnings.warn(
         "The dataset has no timeouts, episode, time or next_observations, so every row that is not terminal is taken "
         "to lead to the next one. If episodes were also cut off, name such a column or set max_episode_steps. "

@@ -18,10 +18,20 @@ def shown(value: object) -> str:
 
 
 class Unreadable:
-    """`drop` is None for a source that has no such option. `locate` names a row as the user would find it."""
+    """`drop` is None for a source that has no such option. `locate` names a row as the user would find it.
 
-    def __init__(self, rows: int, locate: Callable[[int], str] = counted_from_zero, drop: bool | None = None) -> None:
-        self.mask, self.locate, self.drop = np.zeros(rows, dtype=bool), locate, drop
+    If `strict`, a cell that could mean two things cannot be read either.
+    """
+
+    def __init__(
+        self,
+        rows: int,
+        locate: Callable[[int], str] = counted_from_zero,
+        drop: bool | None = None,
+        *,
+        strict: bool = True,
+    ) -> None:
+        self.mask, self.locate, self.drop, self.strict = np.zeros(rows, dtype=bool), locate, drop, strict
         self._cells: Counter[str] = Counter()
         self._first = ""
 
