@@ -7,6 +7,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from lightning_rl.cli.parsing import Command, as_config, option_value
 from lightning_rl.core.agent import Agent
+from lightning_rl.data.datasets.reading import is_table
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.assess.assessment import PAGE, assess, write_assessment
@@ -17,7 +18,7 @@ from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
-from lightning_rl.utils.settings import is_placeholder
+from lightning_rl.utils.settings import is_placeholder, with_former_defaults
 
 # They say how a run learned and was evaluated, and not how its log is read.
 TRAINING_SETTINGS = {*RunData.setting_types, "action_range", "subsample", "held_out"}
@@ -27,7 +28,7 @@ TRAINING_SETTINGS -= {"max_episode_steps", "action_masks"}
 class Assess(Command):
     """Judge from a log alone whether a policy is better than the logged behaviour, or say that the log cannot tell.
 
-    The log is the run's own, unless `--data.dataset` names another. One of the same format is read as the run's was.
+    The log is the run's own, unless `--data.dataset` names another. One of the same kind is read as the run's was.
     """
 
     name = "assess"
@@ -71,8 +72,14 @@ def main(arguments: list[str]) -> None:
 def _log_settings(saved: dict[str, Any] | None, given: str | None) -> dict[str, Any]:
     """How the run read its log, as far as that applies to the one that is given."""
     settings = saved["settings"] if saved else {}
-    if (own := settings.get("dataset")) is None or is_placeholder(own):
+    if (own := settings.get("dataset")) is None or (given is None and is_placeholder(own)):
         return {}
-    if given is not None and Path(given).suffix.lower() != Path(own).suffix.lower():
+    if given is None:
+        settings = with_former_defaults(OfflineData, settings)
+    elif _form(given) != _form(own):
         return {}
     return {name: settings[name] for name in OfflineData.setting_types.keys() - TRAINING_SETTINGS if name in settings}
+
+
+def _form(dataset: str) -> str:
+    return "table" if is_table(dataset) or is_placeholder(dataset) else Path(dataset).suffix.lower()

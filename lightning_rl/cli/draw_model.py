@@ -8,7 +8,16 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 
-DATASET_SETTINGS = ("dataset", "columns", "csv", "action_range", "action_choices", "subsample", "held_out")
+DATASET_SETTINGS = (
+    "dataset",
+    "columns",
+    "csv",
+    "action_range",
+    "action_choices",
+    "strict_reading",
+    "subsample",
+    "held_out",
+)
 
 
 class DrawModel(EnvCommand):

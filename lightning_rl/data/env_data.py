@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gymnasium import Env, Space
@@ -35,6 +35,7 @@ class EnvData(RunData):
         *("eval_env", "eval_env_kwargs", "subprocesses", "keep_info"),
         *READING_SETTINGS,  # a log may move; a resumed run checks its contents instead
     )
+    former_defaults: ClassVar[dict[str, Any]] = {"strict_reading": False}
 
     num_envs: Annotated[Count, Field(le=65_536)] = 1
     """Envs that each device steps side by side."""
@@ -58,6 +59,8 @@ class EnvData(RunData):
     """For a CSV log, how it is written, such as its separator."""
     action_choices: StrictBool | Annotated[list[StrictBool | str | int | float], Field(min_length=1)] | None = None
     """The labels that a log or an offline run has for the env's actions, in the env's order."""
+    strict_reading: bool = True
+    """Refuse a log that could be meant in two ways, and leave out its totals. `false` takes it at face value."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,7 +12,7 @@ from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
 
-READING_SETTINGS = ("dataset", "columns", "csv", "action_choices")
+READING_SETTINGS = ("dataset", "columns", "csv", "action_choices", "strict_reading")
 
 
 class LogOfEnv(OfflineData):

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.mixed_log import READING_SETTINGS
 from lightning_rl.data.run_data import EnvChoice
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import RolloutStream
@@ -16,7 +17,7 @@ from lightning_rl.utils.errors import InputError
 class MultiAgentData(EnvData):
     """Learn one policy for all the agents of a PettingZoo parallel env. A return is the mean of theirs."""
 
-    dropped_settings = ("vectorized", "dataset", "dataset_share", "columns", "csv", "action_choices")
+    dropped_settings = ("vectorized", "dataset_share", *READING_SETTINGS)
 
     env: EnvChoice | None = None
     """The function or class that makes a PettingZoo parallel env, also as `module:name`."""

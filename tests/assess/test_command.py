@@ -111,6 +111,12 @@ def test_refusals_write_nothing(run, arguments, message):
     assert (outcome.status, message in outcome.err, Path("out").exists()) == (2, True, False), outcome.err
 
 
+def test_a_table_in_another_form_is_read_as_the_runs_was(run):
+    pd.read_csv(run.with_name("log.csv")).to_csv("log.csv.gz", index=False)
+    outcome = run_cli("assess", "--ckpt_path", run, "--data.dataset", "log.csv.gz", "--out", "out")
+    assert outcome.status == 0, outcome.err
+
+
 @pytest.mark.filterwarnings("ignore:The dataset has no timeouts")
 class TestReading:
     def test_choices_are_matched_by_value_or_by_the_given_order(self):

@@ -84,6 +84,12 @@ def test_a_few_whole_numbers_need_a_setting():
         assert OfflineData("log.csv", **options).spaces()[1] == Box(1, 5, (1,))
 
 
+def test_a_policy_for_amounts_settles_what_whole_numbers_are():
+    write_log([1, 5])
+    agent = fit(tiny(BC), OfflineData("log.csv", 1, action_choices=False))
+    assert fit(agent, OfflineData("log.csv", 1)).actions.space == Box(1, 5, (1,))
+
+
 @pytest.mark.parametrize("actions", [np.arange(60) % 2 / 2, np.arange(60) % 25, np.arange(8) * 10, np.full(8, 3)])
 def test_fractions_and_many_whole_numbers_are_amounts(actions):
     log = {"observations": actions, "actions": actions, "rewards": actions, "timeouts": 0 * actions}

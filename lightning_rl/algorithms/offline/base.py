@@ -47,6 +47,18 @@ class OfflineAgent(Agent):
     return_temperature: Positive | None = None
     """Draw rows from episodes with high returns more often: the best e^(1 / this) times as often as the worst."""
 
+    def setup(self, stage: str) -> None:
+        self._tell_of_actions(self._data)
+        super().setup(stage)
+
+    def prepare(self, data: RunData) -> Stream:
+        self._tell_of_actions(data)
+        return super().prepare(data)
+
+    def _tell_of_actions(self, data: RunData) -> None:
+        if isinstance(data, OfflineData) and (not self.has_policy or (self.is_built and not self.actions.choices)):
+            data.expect_amounts()
+
     def make_sampler(self) -> Sampler:
         return super().make_sampler() if self.return_temperature is None else ReturnWeighted(self.return_temperature)
 

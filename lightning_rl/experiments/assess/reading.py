@@ -1,6 +1,5 @@
 """Reading a log in the terms of the policy that it is to judge."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -19,10 +18,9 @@ MOST_ROWS = 100_000
 
 def read_for(agent: Agent, data: OfflineData) -> LoggedRows:
     """With no discount. Of a larger log, whole episodes at random that hold about `MOST_ROWS` rows."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The actions .*are all whole numbers")  # the policy says what they are
-        dataset = data.transitions
-    space = agent.actions.space
+    if not agent.actions.choices:
+        data.expect_amounts()
+    dataset, space = data.transitions, agent.actions.space
     try:
         dataset = dataset.observed_as(agent.observations.space)
         if agent.actions.kind == "Discrete":
