@@ -7,11 +7,11 @@ from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.paths import as_path
-from lightning_rl.utils.settings import is_placeholder
+from lightning_rl.utils.plain_values import holds_object
 
 
 def way_to_resume(agent: AgentView, paths: RunPaths) -> str:
-    if _is_from_script(agent) or is_placeholder([agent.config_entry(), agent.run.data.config_entry()]):
+    if _is_from_script(agent) or holds_object([agent.config_entry(), agent.run.data.config_entry()]):
         return f"trainer.fit(agent, data, ckpt_path={str(paths.last)!r})"
     return paths.resume_command
 
@@ -44,7 +44,7 @@ def next_steps(trainer: Trainer, agent: AgentView) -> list[str]:
         agent.has_policy
         and run.data.env is not None
         and not _is_from_script(agent)
-        and not is_placeholder([run.data.stored(name) for name in ("env", "env_kwargs", "wrappers")])
+        and not holds_object([run.data.stored(name) for name in ("env", "env_kwargs", "wrappers")])
     ):
         lines.append(f"Test:   lightning-rl test --ckpt_path {quoted_path(paths.best)}")
     elif agent.has_policy:

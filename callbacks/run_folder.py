@@ -3,6 +3,7 @@
 import json
 import os
 import time
+import uuid
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,16 +15,16 @@ from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning_rl.callbacks.loggers import tracked_runs
 from lightning_rl.callbacks.next_steps import next_steps, way_to_resume
 from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.runs.config import config_text
 from lightning_rl.runs.folder import RunPaths, next_version
 from lightning_rl.runs.slurm import Job
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.config_files import dump_yaml
+from lightning_rl.runs.trust import note_as_own
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import latest, set_aside, write_text
 from lightning_rl.utils.locks import Lock, lock_folder
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path, is_remote
-from lightning_rl.utils.settings import plain
 
 SECONDS_BETWEEN_SUMMARIES = 1.0
 SECONDS_BETWEEN_REMOTE_SUMMARIES = 30.0
@@ -74,8 +75,10 @@ class RunFolder(Callback):
                 lock.release()
                 raise
         self._lock, self.folder, self._has_started = lock, folder, False
+        summary = read_summary(folder, strict=False)
+        self._id = summary.get("id") or uuid.uuid4().hex
         # Unknown for a run that began in another folder, or in a release that did not count it.
-        spent = read_summary(folder, strict=False).get("cpu_seconds") if pl_module.progress.cycles else 0
+        spent = summary.get("cpu_seconds") if pl_module.progress.cycles else 0
         self._cpu_start = None if spent is None else cpu_seconds() - spent
 
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
@@ -87,11 +90,13 @@ class RunFolder(Callback):
             "model": pl_module.config_entry(),
             "data": pl_module.run.data.config_entry(),
         }
-        write_text(self._paths.config, dump_yaml(config | pl_module.run.options | plain(self.config)))
+        config |= pl_module.run.options | self.config
+        write_text(self._paths.config, config_text(config))
         self._has_started, self._tracked_runs = True, tracked_runs(trainer)  # without a config the folder holds no run
         if self.job is not None:
             self.job.mark(self._paths.root)
         self._write_summary(pl_module)
+        note_as_own(self._paths.root, config)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         # With thousands of envs an epoch can be over sooner than the disk has synced.
@@ -160,6 +165,7 @@ class RunFolder(Callback):
     def _write_summary(self, agent: AgentView) -> None:
         run, progress = agent.run, agent.progress
         summary = {
+            "id": self._id,
             "algorithm": type(agent).__name__,
             "env": run.data.settings["env"],
             "seed": progress.seed,

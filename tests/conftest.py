@@ -19,6 +19,11 @@ def pytest_runtest_setup(item):
         pytest.skip("needs POSIX")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_record_of_runs(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
     """Whatever a test writes by a relative path lands in its own folder, and its seed stays with it."""

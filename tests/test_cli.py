@@ -158,11 +158,11 @@ class Trap:
     ("place", "value", "message"),
     [
         (["extra"], Trap(), "pickled object"),
-        (["algorithm"], "trap.Agent", "not an algorithm that has been imported"),
+        (["algorithm"], "trap.Agent", "would run .*trap.*--trust"),
         (["algorithm"], "lightning_rl.load", "not an algorithm that has been imported"),
-        (["settings", "encoder"], "trap:Encoder", "has not been imported"),
-        (["data", "settings", "env"], "trap:CartPole-v1", "a checkpoint alone cannot load"),
-        (["data", "settings", "wrappers"], [{"trap:Wrapper": {}}], "a checkpoint alone cannot load"),
+        (["settings", "encoder"], "trap:Encoder", "would run .*trap.*--trust"),
+        (["data", "settings", "env"], "trap:CartPole-v1", "would run .*trap.*--trust"),
+        (["data", "settings", "wrappers"], [{"trap:Wrapper": {}}], "would run .*trap.*--trust"),
         (["format"], 99, "Upgrade lightning_rl"),
     ],
 )

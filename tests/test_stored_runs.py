@@ -15,7 +15,7 @@ import torch
 
 import lightning_rl
 from lightning_rl import load
-from lightning_rl.runs.checkpoint import FORMAT_VERSION
+from lightning_rl.runs.formats import FORMAT_VERSION
 from tests.helpers import TINY, run_cli
 
 STORED = Path(__file__).parent / "released"
@@ -59,7 +59,7 @@ def test_a_stored_run_loads_acts_and_resumes(stored):
         np.testing.assert_allclose(outputs(load(run), acted["obs"]), acted["action"], atol=1e-5)
     tables = {name: (run / name).read_text() for name in ("episodes.csv", "evaluations.csv")}
     dataset = ["--data.dataset", run / "log.npz"] if (run / "log.npz").exists() else []
-    outcome = run_cli("fit", "--resume", run, "--data.steps", 200, *dataset)
+    outcome = run_cli("fit", "--resume", run, "--data.steps", 200, *dataset, *["--trust"] * ("MAPPO" in stored.name))
     assert outcome.status == 0, outcome.err
     assert "Resuming at step 100" in outcome.err
     assert load(run / "checkpoints/last.ckpt").progress.steps == 200

@@ -18,7 +18,8 @@ from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
-from lightning_rl.utils.settings import is_placeholder, with_former_defaults
+from lightning_rl.utils.plain_values import left_out
+from lightning_rl.utils.settings import with_former_defaults
 
 # They say how a run learned and was evaluated, and not how its log is read.
 TRAINING_SETTINGS = {*RunData.setting_types, "action_range", "subsample", "held_out"}
@@ -72,7 +73,7 @@ def main(arguments: list[str]) -> None:
 def _log_settings(saved: dict[str, Any] | None, given: str | None) -> dict[str, Any]:
     """How the run read its log, as far as that applies to the one that is given."""
     settings = saved["settings"] if saved else {}
-    if (own := settings.get("dataset")) is None or (given is None and is_placeholder(own)):
+    if (own := settings.get("dataset")) is None or (given is None and left_out(own)):
         return {}
     if given is None:
         settings = with_former_defaults(OfflineData, settings)
@@ -82,4 +83,4 @@ def _log_settings(saved: dict[str, Any] | None, given: str | None) -> dict[str, 
 
 
 def _form(dataset: str) -> str:
-    return "table" if is_table(dataset) or is_placeholder(dataset) else Path(dataset).suffix.lower()
+    return "table" if is_table(dataset) or left_out(dataset) else Path(dataset).suffix.lower()

@@ -4,18 +4,17 @@ import re
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.cli.parsing import as_config, option_value
+from lightning_rl.cli.config_option import config_of_run
+from lightning_rl.cli.parsing import as_config, option_value, prepared
 from lightning_rl.core.agent import Agent
 from lightning_rl.core.rebuilding import rebuild
+from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import ended_before_saving, read_summary
-from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.files import latest
 from lightning_rl.utils.paths import as_path
-from lightning_rl.utils.settings import is_placeholder
 
 TRAINER_LIMITS = ("max_time", "max_steps", "max_epochs")
 
@@ -53,7 +52,7 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
     if folder is None and checkpoint is not None:
         folder = checkpoint.resolve().parent.parent
     if folder is not None and RunPaths(folder).config.is_file():
-        return as_config(_config_to_go_on_with(folder))
+        return as_config(_config_to_go_on_with(folder, arguments))
     init_from = option_value(arguments, "--init_from")
     if init_from and not option_value(arguments, "--config") and not option_value(arguments, "-c"):
         section, model = open_checkpoint(init_from)[SECTION], option_value(arguments, "--model")
@@ -63,13 +62,9 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
     return []
 
 
-def _config_to_go_on_with(folder: Path) -> dict[str, Any]:
-    path = RunPaths(folder).config
-    config = read_yaml(latest(path))
-    if is_placeholder(config):
-        raise InputError(
-            f"The run was given Python objects (the <...> in {path}). Resume it in Python, with fit(ckpt_path=...)."
-        )
+def _config_to_go_on_with(folder: Path, arguments: list[str]) -> dict[str, Any]:
+    allow_local_imports()
+    config = config_of_run(folder, list(prepared(arguments)))
     if read_summary(folder, strict=False).get("status") == "finished":
         # Such a limit may be what ended it, and would again at once.
         config["trainer"] = {

@@ -12,6 +12,7 @@ from lightning_rl.experiments.runners.processes import LocalRunner, start_server
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.locks import lock_folder
+from lightning_rl.utils.trusting import TRUST, is_trusting
 
 if TYPE_CHECKING:
     from lightning_rl.experiments.trials.scheduling import Runner
@@ -65,10 +66,10 @@ def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
     """Let `fit` find whatever is wrong before any trial starts. Without `build` it makes no env and reads no data."""
     # Imported late, so that --help does not wait for torch.
     from lightning_rl.cli.fit import Fit
-    from lightning_rl.utils.settings import plain
+    from lightning_rl.utils.plain_values import plain
 
     with tempfile.TemporaryDirectory() as nowhere:
-        fit = Fit([*arguments, f"--out={nowhere}"])
+        fit = Fit([*(word for word in arguments if word != TRUST), f"--out={nowhere}"])
         if fit.config.resume or fit.config.ckpt_path:
             raise InputError("The config of a trial cannot set resume or ckpt_path.")
         if fit.trainer.world_size > 1:
@@ -77,7 +78,8 @@ def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
             fit.check()
     config = {"model": fit.model.config_entry(), "data": fit.datamodule.config_entry()}
     defaults = {"model": fit.model.earlier_settings(), "data": fit.datamodule.earlier_settings()}
-    return MethodConfig(fit.arguments[:-1], config | plain(fit.recorded_options()), defaults)
+    accepted = [*fit.arguments[:-1], *[TRUST] * is_trusting()]
+    return MethodConfig(accepted, config | plain(fit.recorded_options()), defaults)
 
 
 @contextmanager

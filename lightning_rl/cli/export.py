@@ -3,11 +3,14 @@
 import argparse
 from pathlib import Path
 
+from lightning_rl.utils.trusting import TRUST_HELP
+
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "lightning-rl export",
         description="Write a policy that runs without this library: raw observations in, the env's actions out.",
+        epilog=TRUST_HELP,
         allow_abbrev=False,
     )
     parser.add_argument("--ckpt_path", required=True, help="A checkpoint, or a run folder for its best one.")

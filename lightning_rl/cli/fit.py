@@ -1,6 +1,7 @@
 """`lightning-rl fit`."""
 
 import copy
+import os
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
+from lightning_rl.cli.config_option import LOCATIONS
 from lightning_rl.cli.data_choice import implied_data
 from lightning_rl.cli.earlier_runs import inherited_arguments, locate
 from lightning_rl.cli.parsing import Command
@@ -25,13 +27,12 @@ from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
 from lightning_rl.runs.resuming import require_resumable
 from lightning_rl.runs.slurm import Job
 from lightning_rl.utils.config_files import parse_yaml
+from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.locks import lock_folder
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path
-
-# Options that say where a run is, not what it is, and so stay out of its config.yaml.
-LOCATIONS = ("out", "resume", "ckpt_path")
+from lightning_rl.utils.plain_values import with_text_changed
 
 
 class Fit(Command):
@@ -171,13 +172,17 @@ class Fit(Command):
 
     def recorded_options(self) -> dict[str, Any]:
         """All but the seed, model and data, which the agent records itself; and of the trainer, what is not default."""
-        options = self.config.clone()
+        options = self.as_written.clone()
         for name in (*LOCATIONS, "seed_everything", "model", "data"):
             options.pop(name)
         given: dict[str, Any] = parse_yaml(self.parser.dump(options, skip_validation=True))
         defaults = self.parser.get_defaults().trainer
         given["trainer"] = {name: value for name, value in given["trainer"].items() if value != defaults[name]}
-        return given
+        # A logger's default may come from the environment, as MLflow's URI does.
+        variables = {
+            value: f"${{{name}}}" for name, value in os.environ.items() if "://" in value and hidden(value) != value
+        }
+        return dict(with_text_changed(given, lambda text: variables.get(text, text)))
 
 
 def _with_table_in(folder: Path, given: Any) -> Any:

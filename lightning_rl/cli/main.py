@@ -13,7 +13,9 @@ from typing import Any
 
 import lightning_rl
 from lightning_rl.cli.local_options import require_local_paths
+from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, LightningRLError, suggest
+from lightning_rl.utils.trusting import TRUST, trusting
 
 COMMANDS = {
     "check": "Try an env with random actions, and report its faults.",
@@ -59,13 +61,14 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:  # from a library's own writes, such as TensorBoard's on a full disk
         if os.environ.get("LIGHTNING_RL_TRACEBACK"):
             raise
-        sys.exit(f"error: {error}")
+        sys.exit(scrubbed(f"error: {error}"))
 
 
 def _dispatch(arguments: list[str]) -> None:
     if arguments and arguments[0] in COMMANDS:
         require_local_paths(arguments[0], arguments[1:])
-        _import_command(arguments[0]).main(arguments[1:])
+        with trusting(TRUST in arguments):
+            _import_command(arguments[0]).main([word for word in arguments[1:] if word != TRUST])
         return
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"There is no command {arguments[0]!r}.{suggest(arguments[0], COMMANDS)}")
@@ -101,4 +104,4 @@ def _report_thread_error(failure: threading.ExceptHookArgs) -> None:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(scrubbed(f"warning: {message}"), file=sys.stderr)

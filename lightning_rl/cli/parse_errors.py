@@ -103,6 +103,15 @@ def _unknown_option(name: str, section: str | None, arguments: list[str], option
     name = name.replace("init_args.", "")
     if name.startswith("model.") and any(name[6:] in kind.setting_types for kind in models):
         return InputError(f"Name the algorithm before its options: --model {models[0].__name__} --{name} ...")
+    if (
+        name.startswith("model.")
+        and not models
+        and not re.search(r"class_path: [\w.]+[.:]|--model[= ]", " ".join(arguments))
+    ):
+        return InputError(
+            f"{name} is given, but no algorithm. Name one first: `class_path: PPO` under `model:` in a config, "
+            "or --model PPO."
+        )
     if name.removeprefix("data.") in exports.OfflineData.setting_types.keys() - exports.EnvData.setting_types.keys():
         return InputError(f"{name} belongs to OfflineData: put --data OfflineData before it.")
     same_ending = [each for each in known if each.rpartition(".")[2] == name.rpartition(".")[2]]

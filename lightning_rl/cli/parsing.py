@@ -1,6 +1,7 @@
 """The LightningCLI that the commands which need an agent or its data are built on."""
 
 import logging
+import re
 import warnings
 from argparse import ArgumentError
 from collections.abc import Iterator
@@ -14,24 +15,29 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
+from lightning_rl.cli.config_option import read_config
+from lightning_rl.cli.left_out import refilled, require_whole
 from lightning_rl.cli.option_help import document_settings
 from lightning_rl.cli.parse_errors import STRUCTURE_MARKS, explain, takes_classes, with_classes_imported
-from lightning_rl.configs import find_config
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
+from lightning_rl.runs.config import settings_in
 from lightning_rl.utils.config_files import (
+    DEEPEST_NESTING,
     EXPONENT,
     ConfigLoader,
     dump_yaml,
-    parse_config,
     parse_yaml,
-    read_yaml,
+    reading,
 )
-from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.paths import as_path, is_remote
+from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.paths import as_path
+from lightning_rl.utils.plain_values import expanded
+from lightning_rl.utils.trusting import TRUST_HELP
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+KEY_OPTION = re.compile(r"--(model|data)\.(?:init_args\.)?(?!init_args\.|help\.)(\w+)\.([\w-]+)")
 CONFIG_OPTIONS = ("--config", "-c")
 # A name such as 3e-4 or [old] is neither a number nor a list here.
 PATH_OPTIONS = ["out", "resume", "ckpt_path", "init_from", "gif", "policy", "trace"]
@@ -55,7 +61,7 @@ def _split_assignments(arguments: list[str]) -> Iterator[str]:
         yield from argument.split("=", 1) if argument.startswith("--") else [argument]
 
 
-def _prepared(arguments: list[str]) -> Iterator[str]:
+def prepared(arguments: list[str]) -> Iterator[str]:
     """The arguments, with each value spelled so that jsonargparse reads what was meant."""
     for before, word in pairwise(["", *arguments]):
         option, equals, value = word.partition("=")
@@ -64,13 +70,15 @@ def _prepared(arguments: list[str]) -> Iterator[str]:
         else:
             yield _prepared_value(before, word) if before.startswith("-") and "=" not in before else word
     if arguments and arguments[-1] in CONFIG_OPTIONS:
-        _read_config("")
+        read_config("")
 
 
 def _prepared_value(option: str, text: str) -> str:
     name = option.removeprefix("--")
+    if name.count(".") > DEEPEST_NESTING:
+        raise InputError(f"There is no option {name:.40}...: it is nested more than {DEEPEST_NESTING} deep.")
     if option in CONFIG_OPTIONS:
-        return as_config(with_classes_imported(_read_config(text)))[1]
+        return as_config(read_config(text))[1]
     if name in PATH_OPTIONS:
         return text
     if EXPONENT.match(text):  # jsonargparse would read 1e6 as a float, and refuse it for `--trainer.max_steps`
@@ -83,13 +91,17 @@ def _prepared_value(option: str, text: str) -> str:
     return str(with_classes_imported(text, name))
 
 
-def _read_config(text: str) -> dict[str, Any]:
-    """Read here, so that shipped names work and errors name the file."""
-    if not text:
-        raise InputError("--config needs a file, or the name of a shipped config.")
-    if text.startswith("{"):
-        return parse_config(text, "the value of --config")
-    return read_yaml(as_path(text) if is_remote(text) else find_config(text))
+def _without_keys(arguments: list[str]) -> tuple[list[str], dict[tuple[str, ...], Any]]:
+    """Takes out options such as `--data.env_kwargs.size 3`. The parser sets a dict only as a whole."""
+    others, keys, words = [], {}, iter(arguments)
+    for word in words:
+        option, equals, text = word.partition("=")
+        if found := KEY_OPTION.fullmatch(option):
+            with reading(f"the value of {option}"):
+                keys[found.groups()] = parse_yaml(text if equals else next(words, ""), option[2:])
+        else:
+            others.append(word)
+    return others, keys
 
 
 class _Parser(LightningArgumentParser):
@@ -113,7 +125,7 @@ class Command(LightningCLI):
         warnings.filterwarnings("ignore", "LightningCLI's args parameter")
         if any(argument.endswith(".help") or ".help=" in argument for argument in arguments):
             document_settings()
-        self.arguments = list(_prepared(arguments))
+        self.arguments = list(prepared(arguments))
         try:
             super().__init__(
                 Agent,
@@ -121,7 +133,12 @@ class Command(LightningCLI):
                 save_config_callback=None,
                 trainer_defaults=TRAINER_DEFAULTS,
                 seed_everything_default=0,
-                parser_kwargs={"prog": f"lightning-rl {self.name}", "description": self.__doc__, "allow_abbrev": False},
+                parser_kwargs={
+                    "prog": f"lightning-rl {self.name}",
+                    "description": self.__doc__,
+                    "epilog": TRUST_HELP,
+                    "allow_abbrev": False,
+                },
                 parser_class=_Parser,
                 args=self.arguments,
                 run=False,
@@ -143,10 +160,37 @@ class Command(LightningCLI):
         parser.set_defaults({f"trainer.{name}": value for name, value in self.trainer_defaults.items()})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        super().parse_arguments(parser, args)
+        others, keys = _without_keys(args)
+        super().parse_arguments(parser, others)
         if not isinstance(trainer := self.config.trainer, Namespace):  # a config can put anything there
             raise InputError(f"`trainer` must hold keys and values, such as `max_steps: 10`, not {trainer!r}.")
         as_path(trainer.default_root_dir or "")  # refuses a store whose package is missing
+        configs = (word for option, word in pairwise(_split_assignments(args)) if option in CONFIG_OPTIONS)
+        for config in (parse_yaml(text) for text in configs if "<" in text):
+            for section in ("model", "data"):
+                given = self._settings(section)
+                for name, saved in settings_in(config, section).items():
+                    if name in given:
+                        given[name] = refilled(saved, given[name])
+        for (section, name, key), value in keys.items():
+            given = self._settings(section)
+            if name not in given:
+                raise InputError(f"There is no option '{section}.{name}'.{suggest(name, given.keys())}")
+            if not isinstance(given[name], dict | None):
+                raise InputError(f"{section}.{name} is {given[name]}, which has no keys. Give it as a whole.")
+            given[name] = (given[name] or {}) | {key: value}
+
+    def _settings(self, section: str) -> Namespace:
+        return self.config.get(f"{section}.init_args") or Namespace()
+
+    def instantiate_classes(self) -> None:
+        """The model and the data read their own references to environment variables, and record them as such."""
+        self.as_written, whole = self.config.clone(), self.config.as_dict()
+        require_whole(whole)
+        for name, value in whole["trainer"].items():
+            if (new := expanded(value, f"trainer.{name}")) is not value:
+                self.config = self.parser.parse_object({"trainer": {name: new}}, self.config)
+        super().instantiate_classes()
 
     def _set_seed(self) -> None:
         seed = self.config.seed_everything

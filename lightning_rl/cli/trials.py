@@ -8,7 +8,6 @@ from lightning_rl.configs import find_config, shipped_configs
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.variations import Combination, combinations
 from lightning_rl.utils.commands import quoted_path
-from lightning_rl.utils.config_files import dump_yaml, parse_yaml, reading
 from lightning_rl.utils.errors import InputError, RunError
 
 
@@ -75,20 +74,10 @@ def _methods(configs: list[str], varied: dict[str, Combination], rest: list[str]
 
 
 def _arguments(config: list[str], combination: Combination, rest: list[str]) -> list[str]:
-    """A class must be named before its options, and `fit` takes a dict such as data.env_kwargs only as a whole."""
-    keys = [option for option in combination if re.match(r"(model|data)\.\w+\.\w+$", option)]
-    classes = [option for option in combination if option in ("model", "data")]
-    words = {option: f"--{option}={value}" for option, value in combination.items() if option not in keys}
-    arguments = [*(f"--config={name}" for name in config), *map(words.pop, classes), *rest, *words.values()]
-    for option in keys:
-        section, setting, key = option.split(".")
-        whole = checked_method(arguments, build=False).config[section]["init_args"].get(setting) or {}
-        if not isinstance(whole, dict):
-            raise InputError(f"{section}.{setting} is {whole}, which has no keys. Vary it as a whole.")
-        with reading(f"the value of {option}"):
-            changed = whole | {key: parse_yaml(combination[option], option)}
-        arguments.append(f"--{section}.{setting}={dump_yaml(changed, one_line=True).strip()}")
-    return arguments
+    """A class must be named before its options."""
+    words = {option: f"--{option}={value}" for option, value in combination.items()}
+    classes = [words.pop(option) for option in ("model", "data") if option in words]
+    return [*(f"--config={name}" for name in config), *classes, *rest, *words.values()]
 
 
 def _folder_names(configs: list[str]) -> list[str]:

@@ -22,7 +22,7 @@ from lightning_rl.core.model import Model
 from lightning_rl.core.own_checkpoints import own_checkpoint
 from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.run import Run
-from lightning_rl.core.starting import announcement, start_alike, take_up
+from lightning_rl.core.starting import announcement, start_alike, take_over, take_up
 from lightning_rl.core.trainer_setup import TrainerSetup, give_writers
 from lightning_rl.core.updater import Loss, Updater
 from lightning_rl.core.variants import warn_of_unused_overrides
@@ -35,24 +35,30 @@ from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.runs.checkpoint import (
-    FORMAT_VERSION,
     SECTION,
     SafeCheckpointIO,
     find_checkpoint,
     read_checkpoint,
     write_checkpoint,
 )
+from lightning_rl.runs.formats import FORMAT_VERSION
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import choose_seed, isolated, seed_globals
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.runs.resuming import changes_to_keep, require_resumable, require_same_algorithm
+from lightning_rl.runs.resuming import (
+    changes_to_keep,
+    former_defaults_to_keep,
+    require_resumable,
+    require_same_algorithm,
+)
 from lightning_rl.runs.steps import Step
 from lightning_rl.runs.tables import recall_episodes
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path
+from lightning_rl.utils.plain_values import plain
 
 
 class Agent(Model):
@@ -204,7 +210,7 @@ class Agent(Model):
     def from_checkpoint(cls, checkpoint: dict[str, Any], **settings: Any) -> Self:
         agent = rebuild(checkpoint[SECTION], cls, **settings)
         agent._take_weights(checkpoint)
-        agent._loaded_data = checkpoint[SECTION]["data"]
+        agent._loaded_data = plain(checkpoint[SECTION]["data"])  # an earlier release stored credentials
         agent._progress = Progress.from_state(checkpoint[SECTION]["progress"])
         agent.schedules.move_to(agent.progress)
         return agent
@@ -419,15 +425,18 @@ class Agent(Model):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         section = checkpoint[SECTION]
+        require_same_algorithm(section, self)
+        if kept := former_defaults_to_keep(self, section["settings"]):
+            self._say(f"Keeping the run's {', '.join(f'{name}={value}' for name, value in kept.items())}.")
+            take_over(self, kept)
         if self.trainer.state.fn == "fit":
-            if take_up(self, section):
+            if take_up(self, section) or kept:
                 self._set_up_run(self._data)
             self._resume(section)
             position = self.run.stream.position(self.progress, self.ranks)
             lightning_internals.align_loop(checkpoint["loops"]["fit_loop"], self.progress.cycles, position)
         else:
-            require_same_algorithm(section, self)
-            if take_up(self, section):
+            if take_up(self, section) or kept:
                 self.build_for(*self._data.spaces())
             if self._run_owner is None:  # else keep the history of the run that this agent made
                 self._progress = Progress.from_state(section["progress"])

@@ -274,7 +274,9 @@ class Model(Configurable, LightningModule):
         return super().config_entry() | {"init_args": self.settings | self.setting_changes.originals}
 
     def stored(self, name: str) -> Any:
-        return plain(describe_choice(vars(self)[name])) if name in ("encoder", "extractor") else super().stored(name)
+        return (
+            plain(describe_choice(self.as_written(name))) if name in ("encoder", "extractor") else super().stored(name)
+        )
 
     @classmethod
     def require_usable_spaces(cls, observations: Observations, actions: Actions) -> None:

@@ -15,7 +15,8 @@ from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import class_path, is_placeholder, with_former_defaults
+from lightning_rl.utils.plain_values import left_out
+from lightning_rl.utils.settings import class_path, with_former_defaults
 
 
 class Buildable(Protocol):
@@ -59,9 +60,9 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
     """An agent with the described settings and networks, and untrained weights."""
     kind = find_class(description["algorithm"], base)
     for name, value in description["settings"].items():
-        if name not in overrides and is_placeholder(value):
+        if name not in overrides and left_out(value):
             raise InputError(
-                f"The agent's {name} was the Python object {value}. Pass it again: load(path, {name}=...)."
+                f"The agent's {name} was {value}, which was not stored. Pass it again: load(path, {name}=...)."
             )
     for name in ("encoder", "extractor"):
         if name not in overrides:

@@ -17,7 +17,7 @@ from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import is_placeholder
+from lightning_rl.utils.plain_values import left_out
 
 Spaces = tuple[Space[Any], Space[Any]]
 
@@ -39,7 +39,7 @@ def take_over(agent: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
     taken = {
         name: value
         for name, value in settings.items()
-        if name in own and own[name] == defaults.get(name) != value and not is_placeholder(value)
+        if name in own and own[name] == defaults.get(name) != value and not left_out(value)
     }
     agent.is_built = False  # the networks are made anew
     for name, value in taken.items():

@@ -20,7 +20,8 @@ from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.spaces.actions import Actions, Choices
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Positive, Share, plain
+from lightning_rl.utils.plain_values import plain
+from lightning_rl.utils.settings import Positive, Share
 
 MOST_HELD_OUT = 10_000
 
@@ -89,7 +90,7 @@ class OfflineData(RunData):
             # A resumed run may start in another folder.
             return plain(Path(self.dataset).resolve() if Path(self.dataset).exists() else self.dataset)
         if name == "dataset" and self.dataset is not None:
-            return "<arrays>"
+            return "<object arrays>"
         return None if name == "env" and not self._env_is_given else super().stored(name)
 
     @cached_property

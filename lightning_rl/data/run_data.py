@@ -19,8 +19,10 @@ from lightning_rl.envs.layers import is_from_pettingzoo
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
+from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, Count, CountOrZero, checked, class_path, plain
+from lightning_rl.utils.plain_values import plain
+from lightning_rl.utils.settings import Configurable, Count, CountOrZero, checked, class_path
 
 FEW_ENVS = 16
 
@@ -104,12 +106,12 @@ class RunData(Configurable, LightningDataModule):
 
     def describe(self) -> dict[str, Any]:
         """For a checkpoint. `env` is also there when a dataset named it, and the settings therefore lack it."""
-        env = self.env if isinstance(self.env, str) else None
+        env = plain(self.as_written("env")) if isinstance(self.env, str) else None
         return {"kind": class_path(type(self)), "settings": self.settings, "env": env}
 
     def stored(self, name: str) -> Any:
         # An array could be large, and would come back as a list, which the env might read differently.
-        return plain(getattr(self, name), arrays=not name.endswith(("env_kwargs", "eval_scenarios")))
+        return plain(self.as_written(name), name, arrays=not name.endswith(("env_kwargs", "eval_scenarios")))
 
     @property
     def recipe(self) -> EnvRecipe:
@@ -188,7 +190,7 @@ class RunData(Configurable, LightningDataModule):
         if scenarios := plain(self.eval_scenarios, arrays=False):
             span = f"{len(scenarios)} scenarios from {scenarios[0]!s:.80} to" if scenarios[1:] else "the scenario"
             parts.append(f"{span} {scenarios[-1]!s:.80}")
-        return f"{recipe.name} with {', '.join(parts)}" if parts else recipe.name
+        return scrubbed(f"{recipe.name} with {', '.join(parts)}" if parts else recipe.name)
 
     def evaluation_envs(self, episodes: int) -> EnvGroup:
         return EnvGroup(self.evaluation_recipe, 1, self.info_keys).on(self.fixed_seed, self.eval_scenarios)

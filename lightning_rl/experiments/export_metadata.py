@@ -10,6 +10,7 @@ from lightning_rl.envs.spaces.description import describe_space
 from lightning_rl.envs.spaces.masked import own_space
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.plain_values import plain
 
 
 def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, Any]:
@@ -37,7 +38,9 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
             "wrappers": settings.get("wrappers"),
         },
     }
-    return dict(json.loads(json.dumps(metadata), parse_constant=lambda _: None))  # JSON has no infinite bounds
+    return dict(
+        json.loads(json.dumps(metadata | {"source": plain(metadata["source"])}), parse_constant=lambda _: None)
+    )  # JSON has no infinite bounds
 
 
 def _without_machine(folder: Path) -> str:

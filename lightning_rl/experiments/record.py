@@ -1,5 +1,6 @@
 """Writing what a policy does as a Minari dataset."""
 
+import json
 import re
 import tempfile
 import warnings
@@ -20,7 +21,9 @@ from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.specs import faithful_spec
 from lightning_rl.runs.steps import Step, lives
+from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, RunError, import_extra
+from lightning_rl.utils.plain_values import plain, with_text_changed
 
 
 class Recording(NamedTuple):
@@ -94,7 +97,8 @@ def _storable_spec(recipe: EnvRecipe) -> Any:
     """What lets Minari make the env again, unless that holds a Python object."""
     with closing(recipe.make()) as env:
         try:
-            return spec if (spec := faithful_spec(env)) and spec.to_json() else None
+            spec = faithful_spec(env)
+            return spec and spec.from_json(json.dumps(with_text_changed(plain(json.loads(spec.to_json())), scrubbed)))
         except (TypeError, ValueError):
             return None
 

@@ -12,12 +12,11 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.migrations import MIGRATIONS, SECTION
+from lightning_rl.runs.formats import FORMAT_VERSION
+from lightning_rl.runs.migrations import SECTION, migrate
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import reason_of, replacing
 from lightning_rl.utils.paths import as_path, is_remote
-
-FORMAT_VERSION = 3
 
 
 def find_checkpoint(path: str | Path) -> Path:
@@ -58,11 +57,8 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or is not a checkpoint ({str(error).splitlines()[0]}).") from error
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get(SECTION), dict):
         raise InputError(f"{path} is not a checkpoint of lightning_rl.")
-    section = checkpoint[SECTION]
-    while isinstance(version := section.get("format"), int) and version in MIGRATIONS:
-        MIGRATIONS[version](checkpoint)
-        section["format"] = version + 1
-    if version != FORMAT_VERSION:
+    migrate(checkpoint)
+    if (version := checkpoint[SECTION].get("format")) != FORMAT_VERSION:
         raise InputError(
             f"{path} has format {version}, and this release reads up to format {FORMAT_VERSION}. Upgrade lightning_rl."
         )

@@ -5,6 +5,10 @@ from typing import Any
 
 import torch
 
+from lightning_rl.runs.formats import mark_objects
+from lightning_rl.utils.credentials import REFERENCE
+from lightning_rl.utils.plain_values import plain, with_text_changed
+
 SECTION = "lightning_rl"
 Checkpoint = dict[str, Any]
 
@@ -58,8 +62,24 @@ def _pending_from_format_1(pending: list[list[tuple[torch.Tensor, ...]]]) -> lis
 
 
 def _from_format_2(checkpoint: Checkpoint) -> None:
-    """Format 3 has further settings, for which `former_defaults` stand in."""
+    """Format 3 has further settings, for which `former_defaults` stand in, and keeps out credentials."""
+    section = checkpoint[SECTION]
+    data = (section["data"] or {}).get("settings", {})
+    for settings in (section["settings"], data):
+        mark_objects(settings)
+        settings |= with_text_changed(settings, lambda text: REFERENCE.sub(r"$\g<0>", text))  # it was only text
+    for state in checkpoint.get("callbacks", {}).values():
+        if best := isinstance(state, dict) and state.get("snapshot"):  # it will be written again
+            migrate(best)
+            best[SECTION] |= {name: plain(best[SECTION][name]) for name in ("settings", "data")}
 
 
 # Each changes a checkpoint in place, from the format of its key to the next.
 MIGRATIONS: dict[int, Callable[[Checkpoint], None]] = {1: _from_format_1, 2: _from_format_2}
+
+
+def migrate(checkpoint: Checkpoint) -> None:
+    section = checkpoint[SECTION]
+    while isinstance(version := section.get("format"), int) and version in MIGRATIONS:
+        MIGRATIONS[version](checkpoint)
+        section["format"] = version + 1

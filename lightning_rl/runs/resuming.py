@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
+from lightning_rl.utils.credentials import REFERENCE, SECRET
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Configurable, is_placeholder
+from lightning_rl.utils.plain_values import DATE, OBJECT, holds_object, plain
+from lightning_rl.utils.settings import Configurable, with_former_defaults
 
 
 def require_resumable(section: dict[str, Any], agent: Any, data: Any) -> list[str]:
@@ -34,15 +36,15 @@ def require_same_algorithm(section: dict[str, Any], agent: Any) -> None:
 
 def _changed_settings(saved: dict[str, Any], part: Configurable, free: Collection[str]) -> list[str]:
     """Describe the changes among the `free` settings, and refuse any other."""
-    saved, given = part.earlier_settings() | saved, part.settings
+    saved, given = part.earlier_settings() | plain(saved), part.settings
     changes = {
         name: f"{name} from {saved[name]} to {given[name]}"
         for name in given
         if not _is_same(saved.get(name, given[name]), given[name])
     }
-    for name in (name for name in changes if name not in free and is_placeholder(saved[name])):
+    for name in (name for name in changes if name not in free and holds_object(saved[name])):
         raise InputError(
-            f"The run's {name} was {saved[name]}, where <...> is a Python object that was not stored, and is now "
+            f"The run's {name} was {saved[name]}, with a Python object that was not stored, and is now "
             f"{given[name]}. Pass the same {name} again to resume."
         )
     if refused := [change for name, change in changes.items() if name not in free]:
@@ -54,9 +56,26 @@ def _changed_settings(saved: dict[str, Any], part: Configurable, free: Collectio
 
 
 def _is_same(saved: Any, given: Any) -> bool:
-    """Format 1 stored an array among an env's arguments as a list, and it now leaves only its name."""
+    """As far as what was stored can tell. A credential may change, or become a reference to a variable."""
     if isinstance(saved, dict) and isinstance(given, dict):
         return saved.keys() == given.keys() and all(_is_same(saved[key], given[key]) for key in saved)
     if isinstance(saved, list) and isinstance(given, list):
         return len(saved) == len(given) and all(map(_is_same, saved, given))
-    return bool(saved == given or (isinstance(saved, list) and is_placeholder(given)))
+    if isinstance(saved, list):  # format 1 stored an array among an env's arguments as a list
+        return bool(OBJECT.fullmatch(str(given)))
+    if isinstance(saved, str) and isinstance(given, str):
+        if (old := OBJECT.fullmatch(saved)) and not OBJECT.fullmatch(given):  # format 2 took these for objects too
+            return given == f"<{old[1]}>" or (old[1] in ("date", "datetime") and bool(DATE.fullmatch(given)))
+        if any(SECRET in one and REFERENCE.search(other) for one, other in ((saved, given), (given, saved))):
+            return True
+    return bool(saved == given)
+
+
+def former_defaults_to_keep(part: Configurable, saved: dict[str, Any]) -> dict[str, Any]:
+    """The settings that a stored run had by default, where `part` has today's default in their place."""
+    former, defaults = with_former_defaults(type(part), {}), part.default_settings()
+    return {
+        name: value
+        for name, value in former.items()
+        if saved.get(name, value) == value and part.stored(name) == defaults[name]
+    }

@@ -11,7 +11,9 @@ import yaml
 
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import reason_of
+from lightning_rl.utils.plain_values import as_date
 
+MOST_BYTES = 500_000  # these already take seconds to parse
 MOST_ALIASED_VALUES = 10_000  # nested aliases can make a few lines expand without end
 DEEPEST_NESTING = 32  # far below Python's recursion limit, which the code that walks a config would meet
 
@@ -61,7 +63,7 @@ class ConfigLoader(yaml.SafeLoader):
         return node
 
     def construct_document(self, node: yaml.Node) -> Any:
-        _settle_meaning(node, self.place, 1)
+        _settle_meaning(node, self.place)
         return super().construct_document(node)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
@@ -75,6 +77,9 @@ class ConfigLoader(yaml.SafeLoader):
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        return self.represent_str(text) if (date := as_date(text)) is text else self.represent_data(date)
 
 
 def _fault(where: Any, reason: str) -> yaml.YAMLError:
@@ -95,11 +100,11 @@ def _size(node: Any, limit: int) -> int:
     return size
 
 
-def _settle_meaning(node: yaml.Node, place: tuple[str, ...], depth: int) -> None:
-    _require_shallow(node, depth)  # once more, because aliases can stack shallow values
+def _settle_meaning(node: yaml.Node, place: tuple[str, ...]) -> None:
+    _require_shallow(node, len(place))  # once more, because aliases and dotted keys can stack shallow values
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            _settle_meaning(item, (*place, "item"), depth + 1)
+            _settle_meaning(item, (*place, "item"))
     elif isinstance(node, yaml.MappingNode):
         lines: dict[str, int] = {}
         for key, value in node.value:
@@ -112,7 +117,7 @@ def _settle_meaning(node: yaml.Node, place: tuple[str, ...], depth: int) -> None
             if name.lower() in _SWITCH_WORDS:
                 key.tag = _TEXT
             _settle_scalar(key, ())
-            _settle_meaning(value, (*place, *name.split(".")), depth + 1)
+            _settle_meaning(value, (*place, *name.split(".")))
         node.value = [(key, value) for key, value in node.value if (key.value, value.tag) != ("init_args", _NULL)]
     elif isinstance(node, yaml.ScalarNode):
         _settle_scalar(node, place)
@@ -150,6 +155,7 @@ def _construct_exponent(loader: ConfigLoader, node: yaml.ScalarNode) -> float:
     return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
+_Dumper.add_representer(str, _Dumper.represent_text)
 ConfigLoader.add_constructor("!exponent", _construct_exponent)
 for _kind in (ConfigLoader, _Dumper):  # the dumper puts text in quotes where a resolver would claim it
     _kind.add_implicit_resolver("!exponent", EXPONENT, list("-+.0123456789"))
@@ -197,6 +203,11 @@ def parse_config(text: str | bytes, source: object) -> dict[str, Any]:
     return {key: value for key, value in content.items() if value is not None or key not in _SECTIONS}
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path, *, most_bytes: int | None = MOST_BYTES) -> dict[str, Any]:
     with reading(path):
+        if most_bytes and (size := path.stat().st_size) > most_bytes:
+            raise InputError(
+                f"{path} has {size:,} bytes, and a config may have {most_bytes:,}. Keep data in a file of its own: "
+                "a log goes to --data.dataset, and an env can take a path among its env_kwargs."
+            )
         return parse_config(path.read_bytes(), path)  # from bytes, PyYAML follows a byte-order mark

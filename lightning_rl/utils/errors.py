@@ -7,11 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
+from lightning_rl.utils.credentials import scrubbed
+
 FAULTS = (Exception, SystemExit)  # of the user's code, whose sys.exit(0) must not pass for a command's success
 
 
 class LightningRLError(Exception):
     """Base of the errors that this library raises on purpose."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(scrubbed(message))
 
 
 class InputError(LightningRLError, ValueError):
@@ -51,6 +56,10 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 def describe_exception(error: BaseException) -> str:
     """An error from the user's own code, with the line that raised it, for a message that has no traceback."""
+    cause: BaseException | None = error
+    while cause is not None:  # Python prints these too, and Gymnasium's quote all of the env's arguments
+        cause.args = tuple(scrubbed(each) if isinstance(each, str) else each for each in cause.args)
+        cause = cause.__context__
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
     ours = [frame for frame in frames[1:] if "site-packages" not in frame.filename]
     where = f" ({Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else ""

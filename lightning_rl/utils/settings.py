@@ -5,13 +5,13 @@ import sys
 import typing
 from collections.abc import Mapping
 from functools import cache
-from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal, NotRequired, dataclass_transform
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
 from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.plain_values import expanded, plain
 
 
 def _refuse_truth_value(value: Any) -> Any:
@@ -70,31 +70,6 @@ def checked(name: str, value: Any, hint: Any) -> Any:
     raise InputError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}{where}.")
 
 
-def plain(value: Any, *, arrays: bool = True) -> Any:
-    """What a config file or checkpoint can hold of a setting. A Python object leaves only its name, in <>."""
-    if isinstance(value, Mapping):
-        return {
-            str(key) if isinstance(key, tuple) else plain(key): plain(item, arrays=arrays)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [plain(item, arrays=arrays) for item in value]
-    if isinstance(value, PurePath):
-        return str(value)
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if callable(getattr(type(value), "tolist", None)) and (arrays or not getattr(value, "ndim", 1)):
-        return plain(value.tolist())
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
-
-
-def is_placeholder(value: Any) -> bool:
-    """Whether `plain` had to leave out a Python object here."""
-    if isinstance(value, list | dict):
-        return any(map(is_placeholder, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and value.startswith("<") and value.endswith(">")
-
-
 def class_path(kind: type) -> str:
     """As a config file names the class. Ours go by their public names, so that their files are free to move."""
     package = sys.modules["lightning_rl"]
@@ -138,9 +113,15 @@ class Configurable:
             bound = signature.bind(self, *args, **given)
             bound.apply_defaults()
             super().__init__()
+            vars(self)["_written"] = {}
             for name, hint in cls.setting_types.items():
+                value = written = checked(name, bound.arguments[name], hint)
+                if hint is not Any or isinstance(written, str):  # else it may be a whole dataset
+                    plain(written, name, arrays=False)  # from now on, no message shows a credential in it
+                    value = expanded(written, name)
+                    vars(self)["_written"][name] = (written, value)
                 # Straight into __dict__, so that a module given as a setting does not become a submodule.
-                vars(self)[name] = checked(name, bound.arguments[name], hint)
+                vars(self)[name] = value
             self._finish_construction()
 
         construct.__signature__ = signature  # type: ignore[attr-defined]
@@ -177,7 +158,12 @@ class Configurable:
         return {name: self.stored(name) for name in self.setting_types}
 
     def stored(self, name: str) -> Any:
-        return plain(vars(self)[name])
+        return plain(self.as_written(name), name)
+
+    def as_written(self, name: str) -> Any:
+        """The setting's value, with its references to environment variables left as they were given."""
+        written, value = vars(self)["_written"].get(name, (None, None))
+        return written if value is vars(self)[name] else vars(self)[name]
 
     def config_entry(self) -> dict[str, Any]:
         """As a config file's `model` or `data`."""

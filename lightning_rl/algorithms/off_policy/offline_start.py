@@ -16,7 +16,7 @@ from lightning_rl.envs.spaces.description import describe_space
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import is_placeholder
+from lightning_rl.utils.plain_values import left_out
 
 POLICY_SETTINGS = (
     *("hidden", "activation", "layer_norm", "encoder", "extractor", "normalize_obs"),
@@ -33,7 +33,7 @@ def offline_source(checkpoint: dict[str, Any], agent: Agent) -> Agent | None:
     section = checkpoint[SECTION]
     if not is_offline(section):
         return None
-    objects = [name for name, value in section["settings"].items() if is_placeholder(value)]
+    objects = [name for name, value in section["settings"].items() if left_out(value)]
     try:
         return Agent.from_checkpoint(checkpoint, **{name: getattr(agent, name, None) for name in objects})
     except InputError:  # its weights may still fit as they are

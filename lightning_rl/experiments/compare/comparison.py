@@ -24,7 +24,9 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import Step
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import CountOrZero, checked, plain
+from lightning_rl.utils.plain_values import left_out, plain
+from lightning_rl.utils.settings import CountOrZero, checked
+from lightning_rl.utils.trusting import trusting
 
 EPISODES = 30
 MANIFEST = ".compare_checksums"
@@ -37,6 +39,7 @@ def compare(
     data: RunData | None = None,
     episodes: int | None = None,
     seed: int | None = None,
+    trust: bool = False,
 ) -> Comparison:
     """Play the policies on the same episodes, and say which is better.
 
@@ -47,12 +50,18 @@ def compare(
         data: Its evaluation env is played in. By default, that of the runs, which must then agree.
         episodes: By default 30, or each of `eval_scenarios` once.
         seed: The first episode's. By default `eval_seed`, or else one that no run trained or was evaluated on.
+        trust: Let runs that were trained elsewhere import the code that they name.
     """
-    entrants = find_entrants(policies)
-    if data is None:
-        if (env := shared_env(entrants)) is None:
-            raise InputError("None of the policies is a saved run, so give the env as data=EnvData(...).")
-        data = pkgutil.resolve_name(env["class_path"])(**env["init_args"])
+    with trusting(trust):
+        entrants = find_entrants(policies)
+        if data is None:
+            if (env := shared_env(entrants)) is None:
+                raise InputError("None of the policies is a saved run, so give the env as data=EnvData(...).")
+            if lacking := [name for name, value in env["init_args"].items() if left_out(value)]:
+                raise InputError(
+                    f"The runs did not store all of their {lacking[0]}. Give the env as data=EnvData(...)."
+                )
+            data = pkgutil.resolve_name(env["class_path"])(**env["init_args"])
     return compare_entrants(entrants, data, out, episodes, seed)
 
 

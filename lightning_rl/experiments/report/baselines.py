@@ -11,9 +11,8 @@ from lightning_rl.experiments.report import monitor
 from lightning_rl.experiments.report.curves import RETURNS, TaskCurves
 from lightning_rl.experiments.report.runs import RecordedRun
 from lightning_rl.experiments.report.settings import ENV_SETTINGS, HELD_OUT_SETTINGS
-from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.config import read_run_config, settings_in
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
 
 
@@ -83,13 +82,15 @@ def _data_of(run: RecordedRun) -> Any:
     from lightning_rl.data.env_data import EnvData
     from lightning_rl.data.multi_agent_data import MultiAgentData
     from lightning_rl.data.offline_data import OfflineData
-    from lightning_rl.utils.settings import is_placeholder
+    from lightning_rl.runs.trust import named_code, require_trusted
+    from lightning_rl.utils.plain_values import left_out
 
-    saved = read_yaml(RunPaths(run.path).config)["data"]["init_args"]
+    saved = settings_in(read_run_config(run.path), "data")
     kind = OfflineData if run.dataset else MultiAgentData if "agent_ids" in saved else EnvData
     settings = {name: value for name, value in saved.items() if name in kind.setting_types}
     if settings.get("env") and run.dataset:
         settings["dataset"] = None  # it is not needed, and may have moved
-    if lacking := [name for name, value in settings.items() if is_placeholder(value)]:
-        raise InputError(f"Its {lacking[0]} was a Python object, which config.yaml does not hold.")
+    if lacking := [name for name, value in settings.items() if left_out(value)]:
+        raise InputError(f"Its {lacking[0]} held a Python object or a credential, which config.yaml lacks.")
+    require_trusted(run.path, named_code({"data": settings}))
     return kind(**settings)

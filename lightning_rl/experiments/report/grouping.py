@@ -12,7 +12,11 @@ from lightning_rl.experiments.report.runs import RecordedRun, with_later_setting
 from lightning_rl.experiments.report.settings import ENV_SETTINGS
 
 LONGEST_SETTINGS_IN_LABEL = 40
-ANONYMOUS = {"<partial>", "<<lambda>>", "<arrays>"}  # all that a config records of such envs and datasets
+ANONYMOUS = {
+    "<object partial>",
+    "<object <lambda>>",
+    "<object arrays>",
+}  # all that a config records of such envs and datasets
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ import numpy as np
 import lightning_rl
 from lightning_rl.experiments.report.logs import parse_log, read_log
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.episodes import env_numbers
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.plain_values import plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ def _with_defaults(run: RecordedRun, missing: set[str]) -> RecordedRun:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    config = read_yaml(path)
+    config = plain(read_run_config(path.parent))
     model = config.get("model")
     if not isinstance(model, dict) or not isinstance(model.get("class_path"), str):
         raise InputError(f"{path} does not name an algorithm under model.class_path.")

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from lightning_rl.runs.config import settings_in
+
 # Where a run is kept and how it is watched. Any other key, known or not, keeps runs apart.
 BOOKKEEPING = (
     "seed_everything",
@@ -41,7 +43,7 @@ def flatten_settings(config: dict[str, Any]) -> dict[str, str]:
 
 def recorded_settings(config: dict[str, Any]) -> frozenset[str]:
     """The names of the model's and the data's settings in a config, also those that are None."""
-    return frozenset(f"{part}.{name}" for part in ("model", "data") for name in _arguments(config.get(part)))
+    return frozenset(f"{part}.{name}" for part in ("model", "data") for name in settings_in(config, part))
 
 
 def flatten_defaults(defaults: dict[str, dict[str, Any]], names: Collection[str]) -> dict[str, str]:
@@ -52,11 +54,6 @@ def flatten_defaults(defaults: dict[str, dict[str, Any]], names: Collection[str]
             for part, values in defaults.items()
         }
     )
-
-
-def _arguments(part: Any) -> dict[str, Any]:
-    arguments = part.get("init_args", part) if isinstance(part, dict) else None
-    return arguments if isinstance(arguments, dict) else {}
 
 
 def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:

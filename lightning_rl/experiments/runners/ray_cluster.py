@@ -13,6 +13,7 @@ from lightning_rl.experiments.runners.ray_internals import never_started, ray, s
 from lightning_rl.experiments.runners.ray_worker import Worker
 from lightning_rl.experiments.runners.transfer import file_names, read_files, write_files
 from lightning_rl.experiments.trials.trial import CommandLine, PlannedTrial
+from lightning_rl.runs.trust import note_as_own
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.messages import log
 
@@ -73,6 +74,7 @@ class RayJob:
         if status is None:
             self._answer = self._worker.exchange.remote(self._stopping)
             return None
+        note_as_own(self._trial.folder, self._trial.method.config)  # the worker noted it on its own machine
         self._runner.idle.append((self._worker, self._gpus))
         # A node that is pre-empted sends its processes SIGTERM first.
         return self._retry(status) if status < 0 or status == 128 + signal.SIGTERM else status

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.plain_values import plain
 
 LOG = "output.log"
 CommandLine = Callable[[list[str]], None]  # `lightning-rl` itself, which this layer may not import
@@ -33,14 +34,14 @@ class MethodConfig:
 
     def flatten_stored(self, config: dict[str, Any]) -> dict[str, str]:
         newer = recorded_settings(self.defaults) - recorded_settings(config)
-        return flatten_settings(config) | flatten_defaults(self.defaults, newer)
+        return flatten_settings(plain(config)) | flatten_defaults(self.defaults, newer)
 
     def require_same_as(self, folder: Path) -> None:
         """Refuse a folder that holds a run with other settings. Its budget may be smaller."""
         config = RunPaths(folder).config
         if not config.is_file():
             return
-        saved, given = self.flatten_stored(read_yaml(config)), flatten_settings(self.config)
+        saved, given = self.flatten_stored(read_run_config(folder)), flatten_settings(self.config)
         if int(saved.get("data.steps", 0)) < self.budget:
             saved["data.steps"] = given["data.steps"]
         if changes := describe_changes(saved, given):
@@ -85,7 +86,7 @@ class PlannedTrial:
         """Make the folder ready, and return the command that starts or resumes the run."""
         self.folder.mkdir(parents=True, exist_ok=True)
         if self.paths.config.is_file():
-            return ["fit", f"--resume={self.folder}", f"--data.steps={self.method.budget}"]
+            return ["fit", f"--resume={self.folder}", *self.method.arguments]  # they hold what the run left out
         if self.summary.get("steps") == 0:  # all that a run leaves when it stops before its first step
             self.paths.summary.unlink()
         return ["fit", *self.method.arguments, f"--seed_everything={self.seed}", f"--out={self.folder}"]

@@ -11,6 +11,7 @@ import yaml
 
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.plain_values import plain
 
 Combination = dict[str, str]  # options of `fit`, and their values as they were typed
 
@@ -53,7 +54,9 @@ def combinations(variations: Sequence[Sequence[str]], fixed: Sequence[str]) -> d
 
 def _folder_names(chosen: list[Combination]) -> list[str]:
     """Names that any file system accepts, and that differ even where case is ignored."""
-    spelled = [",".join(f"{option}={_spell(_read(value))}" for option, value in each.items()) for each in chosen]
+    spelled = [
+        ",".join(f"{option}={_spell(plain(_read(value), option))}" for option, value in each.items()) for each in chosen
+    ]
     names = [re.sub(r"[^A-Za-z0-9=,.+-]+|\.+$", "_", text) for text in spelled]
     counts = Counter(name.lower() for name in names)
     return [

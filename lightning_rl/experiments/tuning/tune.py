@@ -17,6 +17,7 @@ from lightning_rl.utils.config_files import dump_yaml, read_yaml
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import write_text
 from lightning_rl.utils.messages import log
+from lightning_rl.utils.plain_values import plain
 
 BEST_CONFIG, FINAL = "best.yaml", "final"
 
@@ -80,8 +81,8 @@ def _flat(row: Row, search: Search) -> Row:
 
 def _write_best(search: Search, config: dict[str, Any]) -> None:
     path = search.out / BEST_CONFIG
-    if path.exists() and read_yaml(path) not in (config, search.study.user_attrs.get("best.yaml")):
+    if path.exists() and plain(read_yaml(path)) not in (config, search.study.user_attrs.get("best.yaml")):
         raise InputError(f"{path} was edited, and would be replaced. Move it, then repeat the command.")
-    if not path.exists() or read_yaml(path) != config:
+    if not path.exists() or plain(read_yaml(path)) != config:
         write_text(path, dump_yaml(config))
     search.study.set_user_attr("best.yaml", config)
