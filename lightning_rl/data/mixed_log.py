@@ -13,6 +13,7 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
 
 READING_SETTINGS = ("dataset", "columns", "csv", "action_choices", "strict_reading")
+_OF_THE_ENV = ("env", "env_kwargs", "wrappers", "max_episode_steps", "action_masks")
 
 
 class LogOfEnv(OfflineData):
@@ -22,9 +23,7 @@ class LogOfEnv(OfflineData):
 
     @classmethod
     def of(cls, data: RunData) -> "LogOfEnv":
-        log = cls(
-            **{name: getattr(data, name) for name in (*READING_SETTINGS, "env", "max_episode_steps", "action_masks")}
-        )
+        log = cls(**{name: getattr(data, name) for name in (*READING_SETTINGS, *_OF_THE_ENV)})
         log.online = data
         return log
 

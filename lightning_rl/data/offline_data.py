@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from gymnasium import Space
+from gymnasium import Space, registry
 from gymnasium.spaces import Discrete
 from pydantic import Field, StrictBool
 
@@ -106,6 +106,7 @@ class OfflineData(RunData):
             action_masks=self.action_masks,
             strict_reading=self.strict_reading,
             infer_choices=self.action_range is None and not (self._env_is_given or self._expects_amounts),
+            env_time_limit=self._time_limit() if self.strict_reading and self._env_is_given else None,
         )
         # Before sub-sampling, so that an error names the file's own row.
         if self._env_is_given:
@@ -124,6 +125,12 @@ class OfflineData(RunData):
         if self.action_masks:
             settle_masks(whole, self.spaces()[1] if self._env_is_given else whole.infer_spaces()[1])
         return whole.subsample(self.subsample, seed=0)
+
+    def _time_limit(self) -> int | None:
+        """That of the env's id, unless a setting may have changed it."""
+        self.spaces()  # which imports the module that registers the env
+        spec = registry.get(self.env.rpartition(":")[2]) if isinstance(self.env, str) else None
+        return spec.max_episode_steps if spec and not (self.wrappers or self.env_kwargs) else None
 
     def _choices_to_read(self) -> bool | list[Any] | None:
         if self.action_choices is None and self._expects_choices:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lightning_rl import OfflineData
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS
 from lightning_rl.utils.errors import InputError
@@ -61,6 +62,12 @@ def test_unmarked_cuts_get_a_warning_unless_ruled_out():
     with pytest.warns(UserWarning, match="max_episode_steps"):
         read_dataset(small_log(timeouts=None))
     assert len(read_dataset(small_log(timeouts=None), columns={"timeouts": []})) == 7
+
+
+def test_unmarked_cuts_are_at_the_envs_time_limit():
+    log = {"observations": np.zeros((450, 3)), "actions": np.zeros(450), "rewards": np.zeros(450)}
+    assert OfflineData(log, env="Pendulum-v1").transitions.episode_lengths().tolist() == [199, 199, 49]
+    assert len(OfflineData(log, env="Pendulum-v1", columns={"timeouts": []}).transitions) == 449
 
 
 def test_a_data_frame_is_named_arrays():

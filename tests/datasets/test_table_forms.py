@@ -88,6 +88,13 @@ def test_a_named_index_is_a_column():
     assert len(read_dataset(TABLE.set_index(["batch", "at"]), columns=COLUMNS)) == 6
 
 
+def test_an_empty_row_is_blank_unless_it_has_a_time():
+    table = pd.DataFrame(dict.fromkeys(["observations", "actions", "rewards", "timeouts"], (0, None, 0)))
+    assert len(read_dataset(table)) == 1
+    with pytest.raises(InputError, match="row 1 "):
+        read_dataset(table.set_axis(TIMES[:3]))
+
+
 def test_a_cell_may_hold_a_vector():
     table = pd.DataFrame({name: list(values) for name, values in small_log().items()})
     assert pairs(read_dataset(saved(table, "log.parquet"))) == SMALL_LOG_PAIRS

@@ -72,7 +72,6 @@ class Cells:
 
     def read(self, block: Any, uneven: ArrayLike = (), problem: Callable[[int], str] = str) -> None:
         """The block's index numbers its rows. `uneven` lists those that are unreadable, as `problem` explains."""
-        block = block.dropna(how="all")
         block = without_summaries(block) if self.form.strict else block
         if not len(block):
             return

@@ -100,7 +100,7 @@ def _read_text(file: TextIO, columns: Columns, choices: Declared, form: Format) 
 
 
 def _read_blocks(file: TextIO, header: Header, decimal: str, text_columns: list[int]) -> Iterator[Any]:
-    """Data frames, indexed by the row number that a spreadsheet would show."""
+    """Data frames without blank rows, indexed by the row number that a spreadsheet would show."""
     spare = len(header.names)  # a column beyond the header, to catch rows whose values have shifted
     seek_line(file, header.last_line + 1)  # not by pandas' skiprows, which has its own idea of quotes in a title
     for block in import_pandas().read_csv(
@@ -119,4 +119,4 @@ def _read_blocks(file: TextIO, header: Header, decimal: str, text_columns: list[
         block.index += header.row + 1
         if (row := block[spare].first_valid_index()) is not None:
             raise InputError(f"Row {row} has more values than the header's {spare} names. {_SHIFT_ADVICE}")
-        yield block
+        yield block.dropna(how="all")

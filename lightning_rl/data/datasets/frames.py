@@ -39,17 +39,17 @@ def read_frame(frame: Any, columns: Columns, choices: Declared, form: Format) ->
     roles = resolve_columns(columns, names)
     used = {name: frame.iloc[:, names.index(name)] for listed in roles.values() for name in listed}
     if len(frame) and any(np.ndim(column.iloc[0]) for column in used.values()):
-        return read_arrays(
-            dict(zip(names, (column for _, column in frame.items()), strict=True)), columns, choices, form
-        )
+        return read_arrays(dict(frame.set_axis(names, axis=1).items()), columns, choices, form)
     roles, choices = with_categoricals(roles, choices, used, form)
     used |= {name: frame.iloc[:, names.index(name)] for name in marker_names(roles, names)}
-    used = {names[0]: frame.iloc[:, 0]} | used  # where a summary says what it is
+    if len(frame) and not np.ndim(frame.iloc[0, 0]):
+        used = {names[0]: frame.iloc[:, 0]} | used  # where a summary says what it is
     cells = Cells(list(used), roles, len(frame), form, choices, in_file=False)
     for rows in blocks(len(frame)):
         block = import_pandas().DataFrame(dict(enumerate(_plain(column.iloc[rows]) for column in used.values())))
         block.index += rows.start
-        cells.read(block)
+        # An empty row is blank, as in a file, unless its index is such as a time at which nothing was measured.
+        cells.read(block[frame.iloc[rows].notna().any(axis=1).to_numpy() | (frame.index.dtype.kind != "i")])
     return cells.table()
 
 
@@ -60,5 +60,5 @@ def _plain(column: Any) -> np.ndarray:
     if (values := np.asarray(column)).dtype.kind in "biuf":
         return values
     cells = column.astype(str) if column.dtype.kind == "M" else values
-    texts = np.array([clean(cell, as_text=True) or None for cell in cells], dtype=object)
-    return np.where(column.isna(), None, texts)  # type: ignore[call-overload]
+    pairs = zip(cells, column.isna(), strict=True)
+    return np.array([None if is_missing else clean(cell, as_text=True) or None for cell, is_missing in pairs], object)

@@ -16,7 +16,7 @@ from lightning_rl.utils.errors import InputError
 
 _EPISODE, _ID = "(episode|ep|trajectory|traj|rollout)", "(id|idx|index|number|num|no|nr)"
 _GROUP = "(batch|run|session|trial|game|machine|lot|agent)"
-# For a name in lower case, with letters only.
+# For a name in lower case, with only its letters and digits.
 _KINDS = {
     "terminals": "(is|episode)?(terminal|terminated|termination|done|gameover)(flag)?",
     "timeouts": f"(is|timelimit)?(timeout|timedout|trunc|truncated|truncation)(flag)?|islast|{_EPISODE}end",
@@ -84,7 +84,7 @@ def refuse_missed_ends(
 
 
 def _kind(name: str) -> str:
-    letters = "".join(filter(str.isalpha, name.lower().rpartition("/")[2]))
+    letters = "".join(filter(str.isalnum, name.lower().rpartition("/")[2]))
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(f"({pattern})s?", letters)), "")
 
 

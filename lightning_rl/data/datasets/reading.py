@@ -40,6 +40,7 @@ def read_dataset(
     action_masks: bool = False,
     strict_reading: bool = True,
     infer_choices: bool = True,
+    env_time_limit: int | None = None,
 ) -> Dataset:
     """Read and check logged transitions. Nothing is unpickled, downloaded or imported on a file's say.
 
@@ -56,6 +57,7 @@ def read_dataset(
             observations, unless `columns` names others.
         strict_reading: False takes every row, label and type at face value, and ignores every column without a role.
         infer_choices: Whether actions that are Categorical, or true and false, or yes and no, are choices.
+        env_time_limit: Stands in for `max_episode_steps` if nothing else shows where episodes are cut off.
     """
     if max_episode_steps is not None and (not isinstance(max_episode_steps, int) or max_episode_steps < 1):
         raise InputError(f"max_episode_steps must be a whole number, at least 1; got {max_episode_steps!r}.")
@@ -67,11 +69,12 @@ def read_dataset(
         if not hasattr(source, "keys"):
             raise InputError(f"A dataset is a path, a Minari id or a dict of arrays; got {type(source).__name__}.")
         read = read_frame if is_table(source) and strict_reading else read_arrays
-        return _assemble(read(source, named, action_choices, form), max_episode_steps, in_place=False)
+        return _assemble(read(source, named, action_choices, form), max_episode_steps, env_time_limit, in_place=False)
     try:
         path = _locate(source)
         if not path.is_dir() or is_table(path):  # Parquet may come as a folder of parts
-            return _assemble(_read_file(path, named, action_choices, form), max_episode_steps, in_place=True)
+            table = _read_file(path, named, action_choices, form)
+            return _assemble(table, max_episode_steps, env_time_limit, in_place=True)
         if columns or max_episode_steps or isinstance(action_choices, Sequence):
             raise InputError(
                 "A Minari dataset describes itself; it takes no columns, max_episode_steps or list of action_choices."
@@ -112,7 +115,7 @@ def _read_file(path: Path, columns: Columns, choices: Declared, form: Format) ->
     return readers[path.suffix.lower()](path, columns, choices, form)
 
 
-def _assemble(table: Table, max_episode_steps: int | None, *, in_place: bool) -> Dataset:
+def _assemble(table: Table, max_episode_steps: int | None, env_time_limit: int | None, *, in_place: bool) -> Dataset:
     """`in_place` says that the arrays are not the caller's own."""
     arrays, unreadable = settle_shapes(table.arrays), table.unreadable
     table.arrays.clear()  # so that sorting frees each array as it goes
@@ -123,10 +126,10 @@ def _assemble(table: Table, max_episode_steps: int | None, *, in_place: bool) ->
     elif unreadable.mask.any():
         unreadable.report()
         arrays["unreadable"] = unreadable.mask
-    dataset = build_dataset(arrays, max_episode_steps, in_place=in_place)
     has_cuts = shows_cuts(table.roles, max_episode_steps)
+    dataset = build_dataset(arrays, max_episode_steps if has_cuts else env_time_limit, in_place=in_place)
     refuse_missed_ends(dataset, markers, table.roles, shows_cuts=has_cuts)
-    if not has_cuts:
+    if not (has_cuts or env_time_limit):
         warn_of_hidden_ends()
     dataset = replace(
         dataset,
