@@ -20,6 +20,7 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import left_out
 
 Spaces = tuple[Space[Any], Space[Any]]
+UNSEEN = ("activation", "widen_actions")  # settings that shape a policy, and that its weights do not tell
 
 
 def learns_offline(kind: type) -> bool:
@@ -61,16 +62,17 @@ def start_alike(agent: Model, checkpoint: dict[str, Any], spaces: Spaces) -> Non
     section = checkpoint[SECTION]
     require_matching_spaces(section, *spaces)
     inheritance = Inheritance.of(section) or Inheritance()
+    settings = inheritance.settings | {name: value for name, value in section["settings"].items() if name in UNSEEN}
+    take_over(agent, settings)
+    own, defaults = agent.settings, agent.default_settings()
+    settings = {name: value for name, value in settings.items() if own.get(name) == value != defaults.get(name)}
     if learns_offline(type(agent)):
         _warn_of_other_range(rebuild_space(inheritance.action_range or section["action_space"]), spaces[1])
-        agent.inheritance = None
+        agent.inheritance = Inheritance(settings=settings) if settings else None
     else:
         if is_offline(section):
             inheritance = replace(inheritance, fixes_observations=True, fixes_rewards=True)
-        widens = {"widen_actions": True} if section["settings"].get("widen_actions") else {}
-        inheritance = replace(inheritance, settings=inheritance.settings | widens)
-        take_over(agent, inheritance.settings)
-        agent.inheritance = with_range_of(section, inheritance, spaces[1])
+        agent.inheritance = with_range_of(section, replace(inheritance, settings=settings), spaces[1])
     agent.part_descriptions = dict(section["parts"])
     agent.build_for(*spaces)
     new = {key: value for key, value in agent.state_dict().items() if is_widening(key) and key.startswith("actor.")}

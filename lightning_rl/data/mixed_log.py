@@ -8,6 +8,7 @@ from gymnasium import Space
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows
+from lightning_rl.data.collection.recorders import RunningReturn
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
@@ -41,6 +42,11 @@ class MixedLog(LoggedRows):
         if name == "reward":
             return torch.from_numpy(self.dataset.rewards[positions.numpy()])
         return self.gamma * torch.from_numpy(~self.dataset.terminals[positions.numpy()])
+
+    def running_returns(self) -> Tensor:
+        """R ← γR + r within each episode, as an online run records it."""
+        steps = Rows(reward=torch.tensor(self.dataset.rewards)[:, None], end=torch.tensor(self.dataset.ends)[:, None])
+        return RunningReturn(1, self.gamma).record(steps)["running_return"]
 
     def successors(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         going = torch.from_numpy(~self.dataset.ends[positions.numpy()])

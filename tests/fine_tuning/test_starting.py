@@ -164,7 +164,7 @@ def test_labels_are_put_in_the_envs_order(saved):
     agent = fit(DQN(**RHYTHM).init_from(file), online(10, {"choices": 3}, action_choices=LABELS))
     assert set(actions_of(load(file)).ravel()) == set(LABELS)
     np.testing.assert_array_equal(np.array(LABELS)[actions_of(agent)], actions_of(load(file)))
-    with pytest.raises(InputError, match="List exactly these labels in action_choices"):
+    with pytest.raises(InputError, match="In action_choices, give each of the env's 3 actions its label"):
         DQN().init_from(file).prepare(online(10, {"choices": 3}))
 
 

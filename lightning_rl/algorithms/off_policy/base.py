@@ -116,3 +116,6 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:
             for block in log.blocks():  # or its rows would be scaled, and clipped, by the first few steps' statistics
                 self.preprocessor.observe(block.vector)
+        scaler, is_fixed = self.reward_scaler, self.inheritance and self.inheritance.fixes_rewards
+        if share and scaler is not None and not scaler.moments.any() and not is_fixed:
+            scaler.update(log.running_returns())

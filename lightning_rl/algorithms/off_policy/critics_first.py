@@ -1,18 +1,21 @@
 """Where only a policy carried over from a checkpoint, its values are learned before it may change."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from gymnasium import Space
-from torch import nn
 
 from lightning_rl.algorithms.off_policy.offline_start import offline_source, start_from_offline
 from lightning_rl.algorithms.off_policy.recurrent import RecurrentReplay
 from lightning_rl.core.network_settings import asked
-from lightning_rl.data.batches import Transitions
+from lightning_rl.data.batches import Round, Rows, Transitions
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
+from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.distributions import pick
+from lightning_rl.networks.outgrown import renew_features, renew_reward_scale
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import CountOrZero
 
@@ -34,6 +37,21 @@ class CriticsFirst(RecurrentReplay):
         self.progress.updates += 1
         self.inheritance.critic_updates += 1
         self.evaluate_policy(batch)
+
+    def batches(self, round: Round) -> Iterator[Transitions]:
+        if self.inheritance is not None and self.inheritance.fixes_observations:
+            round = replace(round, blocks=map(self._renew_statistics, round.blocks))
+        return super().batches(round)
+
+    def _renew_statistics(self, block: Rows) -> Rows:
+        """By the rows that are about to be learned from, which stand for all of replay and any log."""
+        if (normalizer := self.preprocessor.normalizer) is not None:
+            features = block.vector[:, : self.preprocessor.continuous].to(normalizer.moments)
+            mean = self.average(features.mean(dim=0))
+            renew_features(normalizer, mean, self.average((features - mean).square().mean(dim=0)))
+        if self.reward_scaler is not None and self.inheritance is not None and self.inheritance.fixes_rewards:
+            renew_reward_scale(self.reward_scaler, self.average(block.reward.square().mean()))
+        return block
 
     @property
     def holds_policy(self) -> bool:
@@ -68,7 +86,7 @@ class ValuesFirst(CriticsFirst):
         with torch.no_grad():
             next_value = pick(self.spare_q(batch.next_obs), self.q(batch.next_obs).argmax(dim=-1))
         value, target = pick(self.spare_q(batch.obs), batch.action), batch.reward + batch.discount * next_value
-        self.minimize(nn.functional.smooth_l1_loss(value, target), self.spare_optimizer, name="q")
+        self.minimize(td_losses(value - target, use_huber=self.use_huber).mean(), self.spare_optimizer, name="q")
         if not self.holds_policy:
             self.q.load_state_dict(self.spare_q.state_dict())
             self.target_q.follow()

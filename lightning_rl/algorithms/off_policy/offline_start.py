@@ -12,7 +12,7 @@ from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.inheritance import Inheritance, with_range_of
 from lightning_rl.core.rebuilding import fitted_weights, without_targets
 from lightning_rl.core.starting import Spaces, is_offline, take_over
-from lightning_rl.envs.spaces.description import describe_space
+from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
@@ -24,6 +24,9 @@ POLICY_SETTINGS = (
 )
 CRITIC_SETTINGS = ("critic_hidden", "critic_norm", "normalize_reward")
 PROBES = 32
+UNTRIED_HANDICAP = (
+    0.01  # a choice that the log lacks starts so far below the mean of the others, and so is never the best
+)
 
 Weights = dict[str, Tensor]
 
@@ -44,10 +47,9 @@ def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any
     """Build `agent` so that it acts as `source` does. `choices` lists the labels of the env's actions, if known."""
     if not source.has_policy:
         raise InputError(f"A {type(source).__name__} has no policy for {type(agent).__name__} to start from.")
+    if isinstance(source.actions.space, Discrete) and isinstance(spaces[1], Discrete):
+        _match_choices(source, choices, spaces[1])
     description = source.describe()
-    if source.actions.labels and isinstance(spaces[1], Discrete):
-        _order_choices(source, choices, spaces[1])
-        description["action_space"] = describe_space(spaces[1])
     require_matching_spaces(description, *spaces)
     shaping = {"critic_norm": getattr(source, "critic_norm", False)} | source.settings
     taken = take_over(agent, {name: shaping[name] for name in (*POLICY_SETTINGS, *CRITIC_SETTINGS) if name in shaping})
@@ -96,7 +98,7 @@ def _probes(source: Agent) -> tuple[Tensor, Tensor]:
     random, preprocessor = torch.Generator().manual_seed(0), source.preprocessor
     continuous = torch.randn(PROBES, preprocessor.continuous, generator=random)
     if (normalizer := preprocessor.normalizer) is not None:
-        continuous = normalizer.center + continuous / normalizer.scale
+        continuous = normalizer.center + (continuous / normalizer.scale).where(normalizer.scale > 0, 0)
     choices = [torch.randint(each.start, each.stop, (PROBES, 1), generator=random) for each in preprocessor.choices]
     pixels = torch.randint(256, (PROBES, source.observations.pixel_size), generator=random, dtype=torch.uint8)
     return torch.cat([continuous, *choices, torch.ones(PROBES, source.observations.mask_size)], dim=1), pixels
@@ -115,19 +117,36 @@ def _agree(ours: Tensor, theirs: Tensor) -> bool:
 
 
 @torch.no_grad()
-def _order_choices(source: Agent, choices: Any, space: Discrete) -> None:
-    """Put the outputs of a policy that returns labels in the order of the env's actions."""
-    labels = list(source.actions.labels)
-    if not isinstance(choices, list) or len(choices) != space.n or set(choices) != set(labels):
+def _match_choices(source: Agent, choices: Any, space: Discrete) -> None:
+    """Give the source one output for each of the env's actions, in their order."""
+    own = source.actions.space
+    logged = list(source.actions.labels or _numbers(own))
+    wanted = choices if isinstance(choices, list) else list(_numbers(space))
+    is_listed = len(wanted) == space.n and set(logged) <= set(wanted)
+    if not source.actions.labels and own.n == space.n and (not is_listed or _had_env(source)):
+        return  # numbered as the env's actions are
+    if not is_listed:
         raise InputError(
-            f"The checkpoint's actions are the labels {labels}, but the env's are {space}. "
-            "List exactly these labels in action_choices, in the order of the env's actions."
+            f"The checkpoint's actions are {logged}, but the env's are {space}. In action_choices, give each of the "
+            f"env's {space.n} actions its label, in order. Any label will do for one that the log never took."
         )
     for network in (child for name, child in source.named_children() if name in ("actor", "q", "target_q")):
         last = [layer for layer in network.modules() if isinstance(layer, nn.Linear)][-1]
-        for tensor in (last.weight, last.bias):
-            outputs = tensor[-len(labels) :]  # a duelling network's first output is the state's value
-            outputs.copy_(outputs[[labels.index(choice) for choice in choices]])
+        for name, handicap in (("weight", 0), ("bias", UNTRIED_HANDICAP)):
+            tensor = getattr(last, name)
+            state_value, outputs = tensor.split([len(tensor) - len(logged), len(logged)])  # the first only if duelling
+            untried = outputs.mean(dim=0) - handicap
+            outputs = torch.stack([outputs[logged.index(each)] if each in logged else untried for each in wanted])
+            setattr(last, name, nn.Parameter(torch.cat([state_value, outputs])))
+    source.actions = Actions(space)
+
+
+def _numbers(space: Discrete) -> range:
+    return range(space.start, space.start + space.n)
+
+
+def _had_env(source: Agent) -> bool:
+    return bool(source._loaded_data and source._loaded_data["settings"].get("env"))
 
 
 def _refusal(agent: Agent, source: Agent) -> str:
