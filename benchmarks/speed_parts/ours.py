@@ -33,6 +33,8 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
         settings["hindsight"] = case.hindsight
     if case.algorithm == "DQN":
         settings |= {"double_q": False, "epsilon": 0.05}  # the peers' DQN is not double
+    if case.env == "dataset":  # the papers' algorithms, as the peers have them
+        settings |= {"max_leeway": None} | ({"policy_delay": 2} if case.algorithm == "TD3BC" else {})
     if case.env == "frames":
         settings["encoder"] = {"name": "cnn", "features": 512}
     if case.memory:

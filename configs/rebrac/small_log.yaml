@@ -8,7 +8,6 @@ model:
     dropout: 0.03
     actor_weight_decay: 0.1
     batch_size: 256
-    policy_delay: 1
     lr: {start: 3.0e-3, end: 0.0}
     critic_lr: {start: 2.0e-3, end: 0.0}
     # The actor learns from the best episodes, and the critics from all.

@@ -4,6 +4,9 @@ model:
   class_path: TSRL
   init_args:
     hidden: [512, 512]
+    dropout: 0.1
+    policy_delay: 2
+    max_leeway: null
     tdm_steps: 30_000
     tdm_warmup_steps: 3000
     tdm_hidden: [512, 256, 128]

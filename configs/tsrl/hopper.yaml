@@ -5,6 +5,9 @@ model:
   init_args:
     hidden: [128, 128]
     lr: {start: 1.0e-3, end: 0.0}
+    dropout: 0.1
+    policy_delay: 2
+    max_leeway: null
     tdm_steps: 3000
     tdm_warmup_steps: 300
 data:

@@ -23,11 +23,11 @@ def chain(actions):
 
 
 def test_the_loss_is_that_of_double_dqn_plus_the_penalty():
-    agent = built(CQL, actions=Discrete(3), alpha=2)
+    agent = built(CQL, actions=Discrete(3), alpha=2, adapt_alpha=False)
     fix_output(agent.q, 1, 3, 2)
     fix_output(agent.target_q, 10, 20, 30)
     batch = transitions(2, action=torch.tensor([0, 2]), reward=floats(1, 1.5), discount=floats(0.5, 0))
-    td, penalty = (9.5 + 0.125) / 2, math.log(math.e + math.e**3 + math.e**2) - 1.5
+    td, penalty = (50 + 0.125) / 2, math.log(math.e + math.e**3 + math.e**2) - 1.5
     expected = {"loss/td": td, "loss/penalty": penalty, "loss/q": td + 2 * penalty, "dqn/q": 1.5}
     assert measured(agent, batch) == pytest.approx(expected)
 
@@ -38,7 +38,7 @@ def test_equal_values_give_the_logarithm_of_their_count():
 
 
 def test_the_optimum_in_one_state():
-    agent = built(CQL, actions=Discrete(3), alpha=0.5, lr=0.02)
+    agent = built(CQL, actions=Discrete(3), alpha=0.5, adapt_alpha=False, lr=0.02)
     action, rewards, shares = torch.tensor([0] * 6 + [1] * 3 + [2]), floats(0, 0.5, 0.3), floats(0.6, 0.3, 0.1)
     batch = transitions(10, obs=torch.zeros(10, 2), action=action, reward=rewards[action], discount=torch.zeros(10))
     for _ in range(250):

@@ -41,7 +41,7 @@ def test_bc_classifies_discrete_actions():
 
 @pytest.mark.parametrize("scale", [1, 1000])
 def test_td3bc_weighs_the_first_critic_by_its_own_size(scale):
-    agent = built(TD3BC, hidden=[])
+    agent = built(TD3BC, hidden=[], max_leeway=None)
     bias = fix_output(agent.actor, 0).bias
     linear_critics(agent.critics, (scale, 0, scale, 0), (0, 0, 0, -1e6))  # Q₁ = scale · (s₀ + a)
     loss = agent.actor_loss(transitions(2, obs=floats((3, 0), (-1, 0)), action=floats((0.5,), (0.1,))))
@@ -50,7 +50,7 @@ def test_td3bc_weighs_the_first_critic_by_its_own_size(scale):
 
 
 def test_alhbc_has_the_same_actor_loss_and_delay():
-    agent = built(ALHBC)
+    agent = built(ALHBC, policy_delay=2)
     fix_output(agent.actor, 0)
     fix_critics(agent.critics, 7, -3)
     assert measured(agent, transitions(action=torch.full((8, 1), 0.5)))["loss/actor"] == pytest.approx(-2.25)
@@ -66,7 +66,7 @@ def test_expectile_loss():
     ("lower_q", "value_loss", "weight"), [(1.5, 0.175, 4.481689), (0, 0.3, 0.049787), (101, 7000, 100)]
 )
 def test_iql_losses(lower_q, value_loss, weight):
-    agent = built(IQL)
+    agent = built(IQL, max_leeway=None)
     fix_critics(agent.target_critics.network, 200, lower_q)
     fix_critics(agent.critics, 2, 4)
     fix_output(agent.value, 1)

@@ -21,7 +21,6 @@ def delayed_log(rows=2000):
     }
 
 
-@pytest.mark.filterwarnings("error:.*far from the log")
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [(TSRL, {"action_weight": 0.1, "symmetry_weight": 0.1, **FIRST_STAGE}), (ReBRAC, {"actor_penalty": 0.02})],

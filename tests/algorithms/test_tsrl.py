@@ -182,7 +182,7 @@ def test_a_run_measures_the_latents_of_the_finished_model():
 
 
 def test_each_stage_moves_its_own_networks():
-    agent = built(TSRL, tdm_steps=3, tdm_warmup_steps=1)
+    agent = built(TSRL, tdm_steps=3, tdm_warmup_steps=1, policy_delay=2)
     assert [agent.due(update).get("warming_up") for update in (1, 2)] == [True, False]
     even = {"critics", "actor", "target_actor", "target_critics"}
     for expected in [{"dynamics"}] * 3 + [{"critics"}, even] * 2:

@@ -127,6 +127,9 @@ class WithHypothesis(ActorCritic):
         self.minimize(self.denoising_loss(rows, self.prior, every), self.prior_optimizer, name="prior")
         self.track("alh/prior_norm", self.prior.norm())
 
+    def local_hypotheses(self, codes: Tensor) -> Tensor:
+        return local_weights(len(codes), self.local_size or max(1, len(codes) // 2), codes.device) @ codes
+
     def due(self, update: int) -> dict[str, bool]:
         return super().due(update) | {"hypothesis_due": update % self.hypothesis_every == 0}
 
@@ -135,7 +138,7 @@ class WithHypothesis(ActorCritic):
         if hypothesis_due:
             self.train_hypothesis(rows)
         with torch.no_grad():
-            local = local_weights(len(rows), self.local_size or max(1, len(rows) // 2), rows.device) @ self.codes(rows)
+            local = self.local_hypotheses(self.codes(rows))
         self.track("alh/local_norm", local.norm(dim=-1).mean())
         obs, next_obs = (torch.cat([states, local], dim=-1) for states in (batch.obs, batch.next_obs))
         super().update(batch._replace(obs=obs, next_obs=next_obs), actor_due=actor_due)

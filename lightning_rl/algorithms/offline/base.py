@@ -4,7 +4,6 @@ import warnings
 from typing import ClassVar
 
 from lightning_rl.algorithms.off_policy.base import OffPolicyAgent
-from lightning_rl.algorithms.offline.straying import warn_of_straying
 from lightning_rl.compiler.tracing import preserved
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.offline_data import OfflineData
@@ -13,6 +12,8 @@ from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
+from lightning_rl.networks.normalizers import RunningMoments
+from lightning_rl.networks.outgrown import renew_features
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.utils.settings import Count, Positive, Schedule
@@ -74,13 +75,21 @@ class OfflineAgent(Agent):
         rows, held_out = data.split(self.gamma)
         for part in (rows, held_out):
             part.offer(self.extra_columns())
-        normalizer = self.preprocessor.normalizer
-        if normalizer is not None and not normalizer.moments.any():  # trained weights keep the statistics they know
-            for block in rows.blocks():
-                self.preprocessor.observe(block.vector)
+        if (normalizer := self.preprocessor.normalizer) is not None:
+            self._standardize(normalizer, rows)
         if self.reward_scaler is not None:
-            self.reward_scaler.scale.fill_((rows.mean_square_reward() + 1e-16) ** -0.5)
+            self.reward_scaler.scale.fill_((rows.mean_square_reward() or 1) ** -0.5)
         return self.dataset_stream(rows, held_out)
+
+    def _standardize(self, normalizer: RunningMoments, rows: LoggedRows) -> None:
+        is_trained, features = normalizer.moments.any(), self.preprocessor.continuous
+        logged = RunningMoments(features) if is_trained else normalizer
+        for block in rows.blocks():
+            logged.update(block.vector[:, :features])
+        count, mean, squares = logged.moments
+        if is_trained:
+            renew_features(normalizer, mean, squares / count)
+        normalizer.scale[normalizer.moments[2] == 0] = 0  # nothing can be learned about a feature that never varies
 
     def on_train_start(self) -> None:
         super().on_train_start()
@@ -92,12 +101,6 @@ class OfflineAgent(Agent):
                 warnings.warn(f"{line} That is too few to learn from: raise return_temperature.", stacklevel=2)
             else:
                 self._say(line)
-
-    def on_train_end(self) -> None:
-        super().on_train_end()
-        stream = self.run.stream
-        if self.has_policy and self.progress.steps and self.ranks.rank == 0 and isinstance(stream, DatasetStream):
-            warn_of_straying(self, stream)
 
     def held_out_losses(self) -> dict[str, float]:
         """The losses that `update` would minimise on the held-out rows."""

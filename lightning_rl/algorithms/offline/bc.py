@@ -17,7 +17,7 @@ class BC(OfflineAgent):
     """Predicts the logged action from the state, and ignores rewards."""
 
     needs_action_bounds = True
-    dropped_settings = ("gamma", "normalize_reward", "critic_hidden")
+    dropped_settings = ("gamma", "normalize_reward", "scaled_reward_clip", "critic_hidden")
 
     dropout: Annotated[Share, Field(lt=1)] = 0.0
     """During updates only."""

@@ -1,12 +1,13 @@
 """Implicit Q-Learning (Kostrikov, Nair and Levine, 2022)."""
 
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.base import OfflineAgent
+from lightning_rl.algorithms.offline.leeway import Leeway, leeway
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import expectile_loss
 from lightning_rl.networks.distributions import Gaussian
@@ -19,6 +20,7 @@ class IQL(OfflineAgent):
 
     action_spaces = ("Box",)
     needs_action_bounds = True
+    former_defaults: ClassVar[dict[str, Any]] = {"max_leeway": None}
 
     normalize_reward: bool = True
     actor_lr: Schedule | None = None
@@ -31,6 +33,8 @@ class IQL(OfflineAgent):
     """Inverse temperature of the advantage weights; 0 is behaviour cloning."""
     max_weight: Positive = 100.0
     """Limit on those weights."""
+    max_leeway: Leeway = 0.95
+    """Keeps them nearer to 1 the less the logged actions vary in like states. The paper has no such limit."""
 
     def build(self) -> None:
         self.actor, self.log_std = self.make_actor(), nn.Parameter(torch.zeros(self.actions.size))
@@ -68,9 +72,12 @@ class IQL(OfflineAgent):
         return (self.critics(batch.obs, batch.action) - td_target).square().mean(dim=1).sum()
 
     def actor_loss(self, batch: Transitions, advantage: Tensor) -> Tensor:
-        weight = (self.beta * advantage).exp().clamp(max=self.max_weight)
+        policy, weight = self.gaussian(batch.obs), (self.beta * advantage).exp().clamp(max=self.max_weight)
+        if self.max_leeway is not None:
+            share = leeway(policy.mode(), batch.action, self.max_leeway).mean()
+            weight = weight.clamp((1 - share) / (1 + share), (1 + share) / (1 - share))
         self.track("iql/weight", weight.mean())
-        return -(weight * self.gaussian(batch.obs).log_prob(batch.action)).mean()
+        return -(weight * policy.log_prob(batch.action)).mean()
 
     def update(self, batch: Transitions) -> None:
         """All three losses see V as it was before its step."""

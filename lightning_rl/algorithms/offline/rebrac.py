@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.half_weighted import WEIGHTED, HalfWeighted
+from lightning_rl.algorithms.offline.leeway import tethered
 from lightning_rl.algorithms.offline.td3bc import TD3BC
 from lightning_rl.algorithms.offline.weight_decay import decay
 from lightning_rl.data.batches import Transitions
@@ -98,7 +99,7 @@ class ReBRAC(TD3BC):
         obs, logged = batch.obs, batch.action
         if self.splits_batches:
             obs, logged = obs[WEIGHTED], logged[WEIGHTED]
-        action = self.actor(obs)
+        action = tethered(self.actor(obs), logged, self.actor_penalty * self.actions.size, self.max_leeway)
         cloning = (action - logged).square().sum(dim=-1).mean()
         self.track("loss/cloning", cloning)
         return self.value_loss(self.critics(obs, action).amin(dim=0)) + self.actor_penalty * cloning

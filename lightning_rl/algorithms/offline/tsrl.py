@@ -1,13 +1,14 @@
 """T-symmetry regularised offline RL (Cheng et al., 2023)."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.offline.dynamics import DynamicsModel, dynamics_for, fit_dynamics
+from lightning_rl.algorithms.offline.leeway import tethered
 from lightning_rl.algorithms.offline.td3bc import TD3BC
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
@@ -23,9 +24,9 @@ class TSRL(TD3BC):
 
     takes_images = False
     dropped_settings = ("encoder",)
+    former_defaults: ClassVar[dict[str, Any]] = {"hidden": [128, 128], "dropout": 0.1}
 
-    hidden: Widths = (128, 128)
-    dropout: Annotated[Share, Field(lt=1)] = 0.1
+    dropout: Annotated[Share, Field(lt=1)] = 0.0
     """In the actor, during its own updates only."""
     action_weight: NonNegative = 100.0
     """Weight of the constraint that keeps latent actions near the logged ones."""
@@ -122,14 +123,16 @@ class TSRL(TD3BC):
         forward, back = self.dynamics.round_trip(latent_state, latent_action)
         if self.symmetry_form == "asymmetry":
             return squared_error(forward, -back)
-        next_latent_state, _ = self.dynamics.encode(batch.next_obs, self.actor(batch.next_obs))
+        with torch.set_grad_enabled(self.max_leeway is None):  # no logged action would hold this one
+            next_latent_state, _ = self.dynamics.encode(batch.next_obs, self.actor(batch.next_obs))
         return squared_error(next_latent_state + back, latent_state)
 
     def actor_loss(self, batch: Transitions) -> Tensor:
         """The model is frozen, but gradients flow through it to the actor."""
         with torch.no_grad():
             _, logged_action = self.dynamics.encode(batch.obs, batch.action)
-        latent_state, latent_action = self.dynamics.encode(batch.obs, self.actor(batch.obs))
+        action = tethered(self.actor(batch.obs), batch.action, self.action_weight, self.max_leeway)
+        latent_state, latent_action = self.dynamics.encode(batch.obs, action)
         cloning = squared_error(latent_action, logged_action)
         symmetry = self.symmetry_constraint(batch, latent_state, latent_action)
         self.track("loss/cloning", cloning)
