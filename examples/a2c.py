@@ -33,7 +33,7 @@ class A2C(OnPolicyAgent):
         self.head = ActionHead(self.actions.shape, self.actions.choices)
         self.actor = self.make_network(self.head.size, "tanh", output_gain=0.01).append(self.head)
         self.critic = self.make_network(1, "tanh", output_gain=1.0)
-        self.optimizer = self.adam(self.actor, self.critic, max_grad_norm=0.5)
+        self.optimizer = self.adam(self.actor, self.critic)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.actor(obs).sample() if explore else self.actor(obs).mode()

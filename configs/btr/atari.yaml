@@ -13,6 +13,10 @@ model:
     update_every: 64
     updates: 1
     target_every: 32_000  # 500 updates
+    # To stay close to the paper. The defaults are fairer to rare events.
+    priority_correction: 0.2
+    use_huber: true
+    max_grad_norm: 10.0
 data:
   env: envpool:Pong-v5
   env_kwargs: {reward_clip: true, repeat_action_probability: 0.25}

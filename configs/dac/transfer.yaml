@@ -7,6 +7,11 @@ model:
     batch_size: 250
     lr: 1.0e-3
     activation: relu
+    # As when its results were measured. The defaults are fairer to rare events.
+    obs_clip: 10.0
+    scaled_reward_clip: 10.0
+    advantage_memory: 0.0
+    max_grad_norm: 0.5
 data:
   env: lightning_rl/CheetahTransfer-v0
   env_kwargs: {switch_after: 240}  # episodes, which is half of the run

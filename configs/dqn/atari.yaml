@@ -14,6 +14,10 @@ model:
     target_every: 1000
     epsilon: {start: 1.0, end: 0.01, share: 0.1}
     normalize_reward: true  # in place of clipping, so that logged returns are the game's score
+    # To stay close to the paper. The defaults are fairer to rare events.
+    scaled_reward_clip: 10.0
+    use_huber: true
+    max_grad_norm: 10.0
 data:
   env: ALE/Pong-v5
   env_kwargs: {frameskip: 1}  # AtariPreprocessing skips, so that it can take the maximum of two frames

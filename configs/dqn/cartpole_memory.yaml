@@ -14,6 +14,10 @@ model:
     n_step: 5
     target_every: 1000
     epsilon: {start: 1.0, end: 0.04, share: 0.16}
+    # As when its results were measured. The defaults are fairer to rare events.
+    obs_clip: 10.0
+    use_huber: true
+    max_grad_norm: 10.0
 data:
   env: CartPole-v1
   wrappers: [HideEntries: {entries: [1, 3]}]

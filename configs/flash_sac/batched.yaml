@@ -9,6 +9,8 @@ model:
     n_step: 3
     buffer_size: 10_000_000
     warmup_steps: 100_000
+    # To stay close to the paper. The defaults are fairer to rare events.
+    return_bound: signed
 data:
   env: envpool:HalfCheetah-v5
   num_envs: 1024

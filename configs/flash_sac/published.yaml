@@ -1,6 +1,10 @@
 # FlashSAC at its published size, which wants a GPU. Also for --data.env Humanoid-v5. Needs the mujoco extra.
 seed_everything: 0
-model: FlashSAC
+model:
+  class_path: FlashSAC
+  init_args:
+    # To stay close to the paper. The defaults are fairer to rare events.
+    return_bound: signed
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

@@ -8,6 +8,9 @@ model:
     batch_size: 128
     tau: 0.02
     warmup_steps: 2000
+    # As when its results were measured. The defaults are fairer to rare events.
+    scaled_reward_clip: 10.0
+    return_bound: signed
 data:
   env: HalfCheetah-v5
   steps: 100_000

@@ -12,6 +12,10 @@ model:
     clip: 0.1
     entropy_weight: 0.01
     normalize_reward: true  # in place of clipping, so that logged returns are the game's score
+    # To stay close to the paper. The defaults are fairer to rare events.
+    scaled_reward_clip: 10.0
+    advantage_memory: 0.0
+    max_grad_norm: 0.5
 data:
   env: ALE/Pong-v5
   env_kwargs: {frameskip: 1}  # AtariPreprocessing skips, so that it can take the maximum of two frames

@@ -10,6 +10,10 @@ model:
     lr: 3.0e-3
     gamma: 0.95
     entropy_weight: 0.01
+    # As when its results were measured. The defaults are fairer to rare events.
+    scaled_reward_clip: 10.0
+    advantage_memory: 0.0
+    max_grad_norm: 0.5
 data:
   env: lightning_rl/FourRooms-v0
   steps: 200_000

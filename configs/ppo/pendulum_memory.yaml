@@ -11,6 +11,11 @@ model:
     passes: 8
     lr: {start: 2.0e-3, end: 0.0}
     gamma: 0.95
+    # As when its results were measured. The defaults are fairer to rare events.
+    obs_clip: 10.0
+    scaled_reward_clip: 10.0
+    advantage_memory: 0.0
+    max_grad_norm: 0.5
 data:
   env: Pendulum-v1
   wrappers: [HideEntries: {entries: [2]}]

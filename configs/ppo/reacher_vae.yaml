@@ -13,6 +13,11 @@ model:
     gamma: 0.9
     gae_lambda: 0.8
     initial_log_std: -0.3
+    # As when its results were measured. The defaults are fairer to rare events.
+    obs_clip: 10.0
+    scaled_reward_clip: 10.0
+    advantage_memory: 0.0
+    max_grad_norm: 0.5
 data:
   env: dm_control/reacher-easy-v0
   env_kwargs: {plain_frames: true, render_kwargs: {height: 32, width: 32}}

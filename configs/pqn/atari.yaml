@@ -7,6 +7,8 @@ model:
     lr: 2.5e-4
     epsilon: {start: 1.0, end: 0.001, share: 0.1}
     normalize_reward: false
+    # To stay close to the paper. The defaults are fairer to rare events.
+    max_grad_norm: 10.0
 data:
   env: envpool:Pong-v5
   env_kwargs: {episodic_life: true, reward_clip: true}

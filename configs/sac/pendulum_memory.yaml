@@ -13,6 +13,8 @@ model:
     batch_size: 128
     update_every: 100
     updates: 12
+    # As when its results were measured. The defaults are fairer to rare events.
+    obs_clip: 10.0
 data:
   env: Pendulum-v1
   wrappers: [HideEntries: {entries: [2]}]

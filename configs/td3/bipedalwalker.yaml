@@ -12,6 +12,8 @@ model:
     warmup_steps: 10_000
     exploration_noise: {start: 0.25, end: 0.1}
     n_step: 3
+    # As when its results were measured. The defaults are fairer to rare events.
+    obs_clip: 10.0
 data:
   env: BipedalWalker-v3
   max_episode_steps: 400  # or a walker that has sunk to the ground fills replay. Test with --data.max_episode_steps 1600

@@ -1,6 +1,11 @@
 # TD7 at its published size. Needs the mujoco extra.
 seed_everything: 0
-model: TD7
+model:
+  class_path: TD7
+  init_args:
+    # To stay close to the paper. The defaults are fairer to rare events.
+    priority_correction: 0.0
+    use_huber: true
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

@@ -10,6 +10,9 @@ model:
     gamma: 0.98
     warmup_steps: 5000
     copy_every: 100
+    # As when its results were measured. The defaults are fairer to rare events.
+    priority_correction: 0.0
+    use_huber: true
 data:
   env: HalfCheetah-v5
   steps: 100_000

@@ -4,6 +4,8 @@ model:
   class_path: XQC
   init_args:
     gamma: 0.995  # for episodes of 1,000 actions; 0.99 for 500
+    # To stay close to the paper. The defaults are fairer to rare events.
+    return_bound: null
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

@@ -12,6 +12,9 @@ model:
     n_step: 2
     target_entropy: 0.0
     warmup_steps: 2000
+    # As when its results were measured. The defaults are fairer to rare events.
+    scaled_reward_clip: 10.0
+    return_bound: null
 data:
   env: HalfCheetah-v5
   steps: 100_000

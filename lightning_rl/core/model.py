@@ -35,7 +35,7 @@ from lightning_rl.envs.spaces.slot import has_slots
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
-from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.normalizers import LIMIT, RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.settings import (
@@ -65,7 +65,7 @@ class Model(Configurable, LightningModule):
     }
     unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
     auto_encoders: ClassVar[dict[str, Any]] = {}  # what `encoder: auto` means for "images" and for "planes"
-    former_defaults: ClassVar[dict[str, Any]] = {"scaled_reward_clip": 10.0}
+    former_defaults: ClassVar[dict[str, Any]] = {"obs_clip": 10.0, "scaled_reward_clip": 10.0}
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -81,6 +81,8 @@ class Model(Configurable, LightningModule):
     """Discount factor."""
     normalize_obs: bool = True
     """Standardise continuous observations by their running mean and deviation."""
+    obs_clip: Positive | None = LIMIT
+    """Limit on the size of an observation that `normalize_obs` has standardised."""
     normalize_reward: bool = False
     """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
     scaled_reward_clip: Positive | None = None
@@ -311,6 +313,8 @@ class Model(Configurable, LightningModule):
         self.preprocessor = make_preprocessor(
             observations, normalize=normalize, for_extractor=asked(self, "extractor") is not None
         )
+        if self.preprocessor.normalizer is not None:
+            self.preprocessor.normalizer.clip = self.obs_clip
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
         with refusing_unread_settings(self):

@@ -12,6 +12,12 @@ def quantile_huber(errors: Tensor, fractions: Tensor) -> Tensor:
     return (torch.where(errors < 0, 1 - fractions, fractions) * huber).mean(dim=1).sum(dim=0)
 
 
+def quantiles_around_mean(errors: Tensor, fractions: Tensor) -> Tensor:
+    """A squared error fits the quantiles' mean, and `quantile_huber` only their differences, as it misses the tails."""
+    of_mean = errors.mean(dim=(0, 1))
+    return quantile_huber(errors - (of_mean - of_mean.detach()), fractions) + len(fractions) / 4 * of_mean.square()
+
+
 def soft_quantiles(quantiles: Tensor, log_policy: Tensor, temperature: float) -> Tensor:
     """Σ_a π(a)·(Z(a) − T log π(a)), for each quantile (Vieillard et al., 2020)."""
     return (log_policy.exp() * (quantiles - temperature * log_policy)).sum(dim=-1)

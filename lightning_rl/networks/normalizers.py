@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lightning_rl.utils.devices import widest_float
 
-LIMIT = 10.0
+LIMIT = 100.0  # deviations. Only a value that comes less than once in 10,000 rows can lie further out.
 MOST_EXPANDED = 1024
 
 
@@ -19,8 +19,9 @@ class RunningMoments(nn.Module):
     center: Tensor
     scale: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, clip: float | None = LIMIT) -> None:
         super().__init__()
+        self.clip = clip
         # Rows: count, mean, sum of squared deviations. In float64, because counts pass 2^24.
         self.register_buffer("moments", torch.zeros(3, size, dtype=torch.float64))
         self.register_buffer("center", torch.zeros(size))
@@ -38,7 +39,10 @@ class RunningMoments(nn.Module):
         self.scale.copy_((squares / count + 1e-8).rsqrt().float())
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.center) * self.scale).clamp(-LIMIT, LIMIT)
+        return self._clipped((values - self.center) * self.scale)
+
+    def _clipped(self, values: Tensor) -> Tensor:
+        return values if self.clip is None else values.clamp(-self.clip, self.clip)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """In a move to a device without float64, the moments stay on the host."""
@@ -51,12 +55,17 @@ class RewardScaler(RunningMoments):
     """Divides rewards by the deviation of the discounted return. It subtracts no mean: that would change the task."""
 
     def __init__(self, clip: float | None = None) -> None:
-        super().__init__(1)
-        self.clip = clip
+        super().__init__(1, clip)
+
+    def update(self, rows: Tensor) -> None:
+        """Returns that hardly vary count as varying by a tenth of their mean. Those that are all 0 tell no scale."""
+        super().update(rows)
+        self.scale.copy_(
+            torch.where(self.moments[1:].any().to(self.scale.device), self.scale.minimum(10 / self.center.abs()), 1)
+        )
 
     def forward(self, values: Tensor) -> Tensor:
-        scaled = values * self.scale
-        return scaled if self.clip is None else scaled.clamp(-self.clip, self.clip)
+        return self._clipped(values * self.scale)
 
 
 class BoundedRewardScaler(RewardScaler):

@@ -6,7 +6,7 @@ from gymnasium.spaces import Discrete
 from torch import nn
 
 from lightning_rl import BC, BTR, EnvData, InputError
-from lightning_rl.functional.quantiles import quantile_huber
+from lightning_rl.functional.quantiles import quantile_huber, quantiles_around_mean
 from lightning_rl.networks.noisy import NoisyLinear
 from tests.algorithms.parts import assert_near, box, built, floats, measured, transitions
 from tests.helpers import fit, tiny
@@ -58,8 +58,15 @@ def test_the_quantile_loss():
     assert_near(quantile_huber(errors, floats([0.25], [0.5])), [0.75 + 0.875])
 
 
-def test_the_loss_and_the_priorities():
-    agent, seen = with_quantiles(2, 2, quantiles=2), []
+def test_only_the_squared_error_moves_the_mean_of_the_quantiles():
+    errors = floats([[100], [-20]], [[4], [0]]).requires_grad_()
+    quantiles_around_mean(errors, floats([0.25], [0.5])).sum().backward()
+    of_huber = floats([[0.125], [-0.375]], [[0.25], [0]])  # their mean is 0
+    assert_near(errors.grad, (of_huber + 21 / 4).tolist())
+
+
+def test_the_papers_loss_and_the_priorities():
+    agent, seen = with_quantiles(2, 2, quantiles=2, use_huber=True), []
     agent.draw_fractions = lambda batch: floats([0.25, 0.25], [0.5, 0.5])
     agent.prioritized_mean = lambda batch, losses, errors: seen.append(errors) or losses.mean()
     loss = (0.75 * 0.98187**2 / 2 + 1.25 * (1.01871 - 0.5)) / 2

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from lightning_rl import PPO, EnvData
 from lightning_rl.networks.normalizers import Preprocessor, RunningMoments
-from tests.algorithms.parts import assert_near, built, floats
+from tests.algorithms.parts import assert_near, box, built, floats
 from tests.helpers import fit, tiny
 from tests.toy_envs import Counter
 
@@ -25,7 +25,22 @@ def test_merged_batches_give_the_moments_of_all_rows():
 def test_values_are_standardised_and_clipped_even_for_a_constant_feature():
     moments = RunningMoments(2)
     moments.update(floats((1, 5), (5, 5)))
-    assert_near(moments(floats((7, 5), (-100, 6))), [[2, 0], [-10, 10]])
+    assert_near(moments(floats((7, 5), (-100, 6))), [[2, 0], [-51.5, 100]])
+
+
+@pytest.mark.parametrize(("settings", "expected"), [({}, (20, 40)), ({"obs_clip": 10}, (10, 10))])
+def test_the_values_of_a_rare_indicator_stay_apart(settings, expected):
+    preprocessor = built(PPO, observations=box(1), normalize_obs=True, **settings).preprocessor
+    rows = torch.cat([floats([1], [2]), torch.zeros(1998, 1)])
+    preprocessor.observe(rows)
+    assert_near(preprocessor(rows[:2], NO_PIXELS).flatten(), expected, 0.1)
+
+
+@pytest.mark.parametrize(("returns", "scale"), [((0, 0), 1), ((2, 2), 5), ((-999, -1001), 0.01)])
+def test_returns_that_do_not_vary_yet_give_no_huge_scale(returns, scale):
+    scaler = built(PPO).reward_scaler
+    scaler.update(floats(*returns)[:, None])
+    assert_near(scaler.scale, [scale])
 
 
 @pytest.mark.parametrize(("settings", "largest"), [({}, -50), ({"scaled_reward_clip": 10}, -10)])

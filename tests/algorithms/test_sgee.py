@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -21,7 +23,8 @@ def episode(reward=(1, 0, 2, 4), q=(3, 1, 4, 5), final_q=None):
     states, no_pixels = floats(*q[: len(reward)], final_q or 99)[:, None], torch.zeros(len(reward), 0)
     discount = floats(*[0.5] * (len(reward) - 1), 0.5 if final_q else 0)
     numbers = torch.arange(len(reward)).float()[:, None]
-    return rows_of(states[:-1], no_pixels, numbers, floats(*reward), discount, states[1:], no_pixels)
+    rows = rows_of(states[:-1], no_pixels, numbers, floats(*reward), discount, states[1:], no_pixels)
+    return Rows(rows, filter_weight=torch.ones(len(reward)))
 
 
 def admitted(agent, rows):
@@ -84,6 +87,17 @@ def test_the_filter_is_drawn_once_for_each_episode():
     counts = torch.stack([agent.admit(rows).sum() for _ in range(1500)])
     assert counts.unique().tolist() == [2, 4]
     assert_near(counts.float().mean() / 4, 0.7, 0.02)
+
+
+def test_poor_steps_weigh_as_much_in_the_critics_loss_as_if_none_were_dropped():
+    agent = sgee(filter_prob=0.75, buffer_size=2000)
+    stream = agent.make_stream(EnvData(Counter))
+    for _ in range(400):
+        store(stream, episode())
+    steps, weights = (floats(*stored(stream, name)) for name in ("action", "filter_weight"))
+    assert_near(steps.long().bincount(weights) / 400, (1, 1, 1, 1), 0.2)
+    batch = SimpleNamespace(filter_weight=floats(4, 1))
+    assert_near(agent.prioritized_mean(batch, floats(1, 2), floats(1, 2)), 3)
 
 
 def test_the_prefill_is_unfiltered_and_admitted_steps_wrap_around_in_time_order():

@@ -30,11 +30,14 @@ def test_the_next_value_is_clipped_to_the_targets_from_before_the_last_copy():
     assert_near(agent.value_range, [-1, 7])
 
 
-def test_the_losses():
-    agent, batch = built(TD7), transitions(2, reward=floats(0.5, 4))
+@pytest.mark.parametrize(
+    ("settings", "errors"), [({}, (0.125, 4.5, 3.125, 0.5)), ({"use_huber": True}, (0.125, 2.5, 2, 0.5))]
+)
+def test_the_losses(settings, errors):
+    agent, batch = built(TD7, **settings), transitions(2, reward=floats(0.5, 4))
     fix_values(agent.critics, 1, 3)
     state = agent.fixed_embeddings(batch.obs)
-    assert_near(agent.critic_loss(batch, state), (0.125 + 3) / 2 + (2.5 + 1) / 2)
+    assert_near(agent.critic_loss(batch, state), sum(errors) / 2)
     assert_near(agent.actor_loss(batch, state), -2)
     assert_near(agent.replay_priority(floats(0.1, 32)), [1, 4])
 

@@ -104,8 +104,8 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         return stream
 
     def _mix_in(self, log: MixedLog, share: float, stream: ReplayStream) -> None:
-        if columns := self.extra_columns():
-            raise InputError(f"{type(self).__name__} needs the columns {list(columns)}, which a dataset lacks.")
+        if columns := [name for name in self.extra_columns() if name not in stream.sampler.stand_ins]:
+            raise InputError(f"{type(self).__name__} needs the columns {columns}, which a dataset lacks.")
         # Not `make_sampler`: a variant's own may keep state for each row of replay.
         log_sampler = NStep(self.n_step) if self.n_step > 1 else Sampler()
         stream.sampler = mixed = Mixed(stream.sampler, log, log_sampler, share=share, batch_size=self.batch_size)

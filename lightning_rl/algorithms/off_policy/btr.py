@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.dqn import DQN
 from lightning_rl.data.batches import Transitions
-from lightning_rl.functional.quantiles import quantile_huber, soft_quantiles
+from lightning_rl.functional.quantiles import quantile_huber, quantiles_around_mean, soft_quantiles
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.masking import masked_logits
 from lightning_rl.networks.quantiles import QuantileNetwork
@@ -21,6 +21,7 @@ class BTR(DQN):
 
     dropped_settings: ClassVar[tuple[str, ...]] = ("double_q", "duelling")
     auto_encoders: ClassVar[dict[str, Any]] = {"images": "impala", "planes": "grid"}
+    former_defaults: ClassVar[dict[str, Any]] = {"priority_correction": 0.2}
 
     trunk: Widths = (128,)
     """Widths of the layers between the encoder and the quantiles' embedding."""
@@ -34,7 +35,6 @@ class BTR(DQN):
     """Weight of the action's scaled log-probability, which is added to its reward."""
     n_step: Annotated[Count, Field(le=100)] = 3
     prioritized: Share = 0.2
-    priority_correction: ShareSchedule = 0.2
     epsilon: ShareSchedule = {"start": 1.0, "end": 0.01, "share": 0.08}  # noqa: RUF012
 
     def build(self) -> None:
@@ -81,4 +81,5 @@ class BTR(DQN):
         taken = pick(quantiles, batch.action.expand_as(fractions))
         errors = self.quantile_target(batch, quantiles) - taken.unsqueeze(1)  # [fraction, target, batch]
         self.track("dqn/q", taken.mean())
-        return self.prioritized_mean(batch, quantile_huber(errors, fractions), errors.abs().mean(dim=1).sum(dim=0))
+        losses = (quantile_huber if self.use_huber else quantiles_around_mean)(errors, fractions)
+        return self.prioritized_mean(batch, losses, errors.abs().mean(dim=1).sum(dim=0))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -10,7 +10,9 @@ from torch import Tensor
 
 from lightning_rl.algorithms.off_policy.sac import SAC
 from lightning_rl.core.acting import Mode
-from lightning_rl.data.batches import Round, Transitions
+from lightning_rl.data.batches import Round, Rows, Transitions
+from lightning_rl.data.collection.recorders import Recorder, RunningReturn
+from lightning_rl.data.env_data import EnvData
 from lightning_rl.functional.categorical_values import onto_atoms
 from lightning_rl.networks.distributions import squashed_sample
 from lightning_rl.networks.held_noise import HeldNoise
@@ -31,13 +33,20 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero, Positive, Rate, Real, Schedule, Width, Widths
 
 
+class RunningSize(RunningReturn):
+    """Values bootstrap past time limits, and a cost that was paid earlier takes nothing off a later state's value."""
+
+    def record(self, steps: Rows) -> dict[str, Tensor]:
+        return super().record(Rows(steps, reward=steps.reward.abs(), end=steps.discount == 0))
+
+
 class FlashSAC(SAC):
     """SAC with categorical critics, batch normalisation, and weights of unit norm."""
 
     dropped_settings: ClassVar[tuple[str, ...]] = ("layer_norm", "normalize_reward")
     normalize_reward = True  # or values would not fit the atoms
     entropy_per_action: ClassVar[float] = math.log(2 * math.pi * math.e * 0.15**2) / 2
-    bounds_returns: ClassVar[bool] = True
+    former_defaults: ClassVar[dict[str, Any]] = {"return_bound": "signed"}
 
     hidden: Annotated[Widths, Field(min_length=1)] = (128, 128)
     """The actor's width, once for each residual block. By default the critics are twice as wide."""
@@ -56,16 +65,22 @@ class FlashSAC(SAC):
     """Values that a critic gives probabilities to."""
     value_limit: Positive = 5.0
     """The atoms lie evenly between minus this and this, in units of the scaled reward."""
+    return_bound: Literal["absolute", "signed"] | None = "absolute"
+    """Rewards shrink until these sums fit the atoms: of their sizes, past time limits; or each episode's own."""
     noise_hold: Width = 16
     """The most steps for which exploration keeps its noise."""
 
     def build(self) -> None:
         super().build()
         project(self)
-        if self.bounds_returns:
+        if self.return_bound:
             self.reward_scaler = BoundedRewardScaler(self.value_limit, self.scaled_reward_clip)
         self.held_noise = HeldNoise(self.noise_hold)
         self.memory_size = self.actions.size + 1 if self.noise_hold > 1 else 0
+
+    def make_recorders(self, data: EnvData) -> list[Recorder]:
+        kind = RunningSize if self.return_bound == "absolute" else RunningReturn
+        return [kind(data.training_envs.rows, self.gamma)]
 
     def make_trunk(self, stack: Stack, inputs: int, widths: Sequence[int]) -> Layers:
         if len(set(widths)) != 1:

@@ -21,11 +21,12 @@ UNWRITTEN = -1.0
 
 class WithPriorities(Agent):
     _new_priorities: ClassVar[Tensor]  # a buffer; any other annotation would declare a setting
+    former_defaults: ClassVar[dict[str, Any]] = {"priority_correction": 0.4}
 
     prioritized: Share = watched(0.0)
     """Replay a row in proportion to its latest TD error, raised to this power. 0 draws uniformly; 0.6 is usual."""
-    priority_correction: ShareSchedule = 0.4
-    """For `prioritized`: β, the power of the weights that undo its bias. At 1 they undo all of it."""
+    priority_correction: ShareSchedule = 1.0
+    """For `prioritized`: β, the power of the weights that undo its bias. Below 1, large errors count for more."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

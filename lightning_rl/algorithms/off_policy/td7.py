@@ -9,15 +9,17 @@ from torch import Tensor, nn
 
 from lightning_rl.algorithms.off_policy.td3 import TD3
 from lightning_rl.data.batches import Transitions
+from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.embeddings import Embeddings, Readers
 from lightning_rl.networks.target import Target
-from lightning_rl.utils.settings import Count, CountOrZero, Schedule, Share, ShareSchedule, Width, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Schedule, Share, Width, Widths
 
 
 class TD7(TD3):
     """TD3 whose networks also read learned embeddings of the state and the action."""
 
     dropped_settings = ("tau", "critic_norm", "cloning_penalty", "widen_actions", "critic_warmup")
+    former_defaults: ClassVar[dict[str, Any]] = {"use_huber": True, "priority_correction": 0.0}
     value_range: ClassVar[Tensor]
     seen_range: ClassVar[Tensor]
 
@@ -26,7 +28,8 @@ class TD7(TD3):
     normalize_obs: bool = False
     warmup_steps: CountOrZero = 25_000
     prioritized: Share = 0.4
-    priority_correction: ShareSchedule = 0.0
+    use_huber: bool = False
+    """The paper's loss, in place of the squared error. Rare large rewards then count for less."""
     embedding_size: Width | None = None
     """Length of the embeddings. By default, the first of `hidden`."""
     copy_every: Count = 250
@@ -87,13 +90,12 @@ class TD7(TD3):
         return target
 
     def replay_priority(self, error: Tensor) -> Tensor:
-        """Where the Huber loss is quadratic, rows are drawn uniformly."""
+        """Rows with errors below 1 are drawn uniformly."""
         return error.clamp(min=1) ** self.prioritized
 
     def critic_loss(self, batch: Transitions, state: Tensor) -> Tensor:  # type: ignore[override]
         error = self.values(self.critics, self.fixed_embeddings, batch.obs, state, batch.action) - self.td_target(batch)
-        huber = torch.where(error.abs() < 1, error.square() / 2, error.abs())
-        return self.prioritized_mean(batch, huber, error).sum()
+        return self.prioritized_mean(batch, td_losses(error, use_huber=self.use_huber), error).sum()
 
     def actor_loss(self, batch: Transitions, state: Tensor) -> Tensor:  # type: ignore[override]
         return -self.values(

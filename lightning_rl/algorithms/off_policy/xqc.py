@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 from torch import Tensor
@@ -18,7 +18,7 @@ class XQC(FlashSAC):
     """FlashSAC's update on plain batch-normalised MLPs."""
 
     entropy_per_action = -0.5
-    bounds_returns = False
+    former_defaults: ClassVar[dict[str, Any]] = {"return_bound": None}
     _updates_per_step = 2
 
     hidden: Annotated[Widths, Field(min_length=1)] = (256, 256, 256, 256)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import BeforeValidator
@@ -28,6 +28,7 @@ from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
+from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import Count, Share, Widths
 
@@ -36,6 +37,8 @@ class OnPolicyAgent(Agent):
     """Define `build`, `act`, `update` and `learn`, which is given each `Rollout` and calls `optimize`."""
 
     unchosen_activation: ClassVar[Activation | None] = "tanh"
+    former_defaults: ClassVar[dict[str, Any]] = {"advantage_memory": 0.0}
+    _advantage_peak: ClassVar[Tensor]  # a buffer; any other annotation would declare a setting
 
     hidden: Widths = (64, 64)
     normalize_reward: bool = True
@@ -48,6 +51,12 @@ class OnPolicyAgent(Agent):
     """Passes over each rollout."""
     gae_lambda: Share = 0.95
     """λ of generalised advantage estimation: 0 is one-step TD, and 1 is Monte Carlo."""
+    advantage_memory: Share = 0.95
+    """Advantages are scaled by their largest recent size, which fades by this factor with each rollout."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.register_buffer("_advantage_peak", torch.zeros(()), persistent=False)
 
     def learn(self, rollout: Rollout) -> None:
         raise NotImplementedError
@@ -74,6 +83,20 @@ class OnPolicyAgent(Agent):
             at_stops = value_of(*successors).to(value.dtype)
         next_value = value.roll(-1, dims=0).flatten().index_put((places,), at_stops).view_as(value)
         return generalized_advantages(rollout.reward, rollout.discount, rollout.end, value, next_value, self.gae_lambda)
+
+    def share_of_peak(self, size: Tensor) -> Tensor:
+        """How a rollout's advantages compare with recent ones. Standardising alone would magnify a quiet rollout."""
+        size = self.average(size)
+        self._advantage_peak.copy_(size.maximum(self.advantage_memory * self._advantage_peak))
+        return (size / self._advantage_peak).nan_to_num(1)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[SECTION]["advantage_peak"] = self._advantage_peak.item()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self._advantage_peak.fill_(checkpoint[SECTION].get("advantage_peak", 0))
 
     def updates_per_rollout(self, rows: int) -> int:
         return self.passes * math.ceil(rows / self.batch_size)

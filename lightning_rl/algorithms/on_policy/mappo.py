@@ -1,6 +1,6 @@
 """Multi-agent PPO (Yu et al., 2022)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from lightning_rl.networks.encoders import Apart
 from lightning_rl.networks.global_state import AfterState
 from lightning_rl.networks.normalizers import RunningMoments
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, Positive, Schedule
+from lightning_rl.utils.settings import Count, Schedule
 from lightning_rl.utils.system_memory import require_memory
 
 
@@ -23,16 +23,16 @@ class MAPPO(PPO):
     """PPO for several agents, whose critic also sees the global state. Acting needs only an agent's own observation."""
 
     data_kind = MultiAgentData
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 10.0}
 
     lr: Schedule = 7e-4
     entropy_weight: Schedule = 0.01
-    max_grad_norm: Positive | None = 10.0
     rollout_steps: Count = 3200
     batch_size: Count = 65_536  # so that a rollout is one minibatch
 
     def make_features(self) -> nn.Module:
         self.state_size = size = slot_in(self.observations.space).state_size
-        self.state_normalizer = RunningMoments(size) if self.normalize_obs else nn.Identity()
+        self.state_normalizer = RunningMoments(size, self.obs_clip) if self.normalize_obs else nn.Identity()
         actor, critic = (AfterState(self.make_encoder(), size, passes_state=each) for each in (False, True))
         return Apart(actor, critic)
 

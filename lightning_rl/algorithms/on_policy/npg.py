@@ -81,7 +81,7 @@ class NPG(OnPolicyAgent):
             advantage = self.advantages(rollout, value, lambda next_obs, _: self.value(next_obs))
         # Curvature needs one fixed function, float32, and the only form of attention that has a second derivative.
         with evaluating(self), torch.autocast(obs.device.type, enabled=False), sdpa_kernel(SDPBackend.MATH):
-            self.improve_actor(obs, rollout.action.flatten(0, 1), standardize(advantage.flatten()))
+            self.improve_actor(obs, rollout.action.flatten(0, 1), advantage.flatten())
         if keeps_statistics(self.actor):
             with torch.no_grad():
                 self.actor(obs)  # like the observations' statistics, BatchNorm's move once, between rollouts
@@ -102,7 +102,7 @@ class NPG(OnPolicyAgent):
     def improve_actor(self, obs: Tensor, action: Tensor, advantage: Tensor) -> None:
         with torch.no_grad():
             old = self.actor(obs)
-            batch = PolicySamples(obs, action, old.log_prob(action), advantage)
+            batch = PolicySamples(obs, action, old.log_prob(action), standardize(advantage))
 
         def measure() -> tuple[Tensor, Tensor]:
             new = self.actor(obs)
@@ -120,6 +120,8 @@ class NPG(OnPolicyAgent):
             lambda v: self.average(fisher(v)) + self.damping * v, gradient, self.max_kl, self.solver_steps
         )
         with torch.no_grad():
+            if step is not None:  # or a rollout that holds a rare large reward would count no more than any other
+                step = step * self.share_of_peak(gradient @ step * advantage.std(correction=0))
             moved = step is not None and self.take_step(parameters, step, measure)
             final_surrogate, final_kl = measure()
         self.track("loss/actor", -final_surrogate)

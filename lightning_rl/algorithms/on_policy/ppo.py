@@ -1,6 +1,6 @@
 """Proximal Policy Optimisation (Schulman et al., 2017)."""
 
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,7 @@ class PPO(RecurrentRollouts):
 
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = True
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
 
     clip: Schedule = 0.2
     """How far the probability ratio may leave 1 and still be rewarded."""
@@ -40,8 +41,8 @@ class PPO(RecurrentRollouts):
     """Weight of the entropy bonus."""
     value_weight: NonNegative = 0.5
     """Weight of the critic's squared error."""
-    max_grad_norm: Positive | None = 0.5
-    """Limit on the gradient's norm."""
+    max_grad_norm: Positive | None = None
+    """Limit on the gradient's norm. Rare large rewards then count for less."""
     target_kl: Positive | None = None
     """The actor's updates on a rollout end once its KL from the acting policy passes 1.5 times this."""
     initial_log_std: Real = 0.0
@@ -105,6 +106,9 @@ class PPO(RecurrentRollouts):
     def learn(self, rollout: Rollout) -> None:
         with evaluating(self):  # as the policy was when it acted
             samples = self.samples(rollout)
+        if self.advantage_memory:
+            share = self.share_of_peak(samples.advantage.std(correction=0))
+            samples = samples._replace(advantage=share * standardize(samples.advantage))
         actor_due = True
         for batch in self.minibatches(samples):
             if actor_due and self.target_kl and self.moved_too_far(batch, self.target_kl):
@@ -126,7 +130,8 @@ class PPO(RecurrentRollouts):
         distribution, clip = self.distribution(features), self.current("clip")
         log_ratio = distribution.log_prob(batch.action) - batch.log_prob
         ratio, entropy = log_ratio.exp(), distribution.entropy().mean()
-        surrogate = clipped_surrogate(ratio, standardize(batch.advantage), clip).mean()
+        advantage = batch.advantage if self.advantage_memory else standardize(batch.advantage)
+        surrogate = clipped_surrogate(ratio, advantage, clip).mean()
         self.track("loss/actor", -surrogate)
         self.track("ppo/entropy", entropy)
         self.track("ppo/approximate_kl", approximate_kl(log_ratio.detach()))

@@ -28,8 +28,9 @@ class PQN(RecurrentRollouts):
 
     action_spaces = ("Discrete",)
     takes_masks = True
-    dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden",)  # `hidden` shapes its only network
+    dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden", "advantage_memory")  # it has only a Q-network
     auto_encoders: ClassVar[dict[str, Any]] = {"images": {"name": "cnn", "layer_norm": True}, "planes": "grid"}
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 10.0}
     unchosen_activation = "relu"
 
     hidden: Widths = (128, 128)
@@ -43,8 +44,8 @@ class PQN(RecurrentRollouts):
     """λ of the returns: 0 is one-step Q-learning, and 1 follows the rewards to the rollout's end."""
     epsilon: ShareSchedule = {"start": 1.0, "end": 0.05, "share": 0.1}  # noqa: RUF012
     """Chance of a uniform action while training."""
-    max_grad_norm: Positive | None = 10.0
-    """Limit on the gradient's norm."""
+    max_grad_norm: Positive | None = None
+    """Limit on the gradient's norm. Rare large rewards then count for less."""
 
     def build(self) -> None:
         network = self.make_q_network()

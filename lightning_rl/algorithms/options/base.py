@@ -1,7 +1,7 @@
 """What Option-Critic and DAC share: the heads, and acting with an option that lasts."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import torch
 from lightning.pytorch import Callback
@@ -38,11 +38,12 @@ class OptionAgent(OnPolicyAgent):
     """The policy's memory is (the option + 1, whether the previous option terminated on this step)."""
 
     needs_action_bounds = takes_masks = True
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
 
     options: Annotated[Count, Field(le=256)] = 4
     """K, the number of options."""
-    max_grad_norm: Positive | None = 0.5
-    """Limit on the gradient's norm."""
+    max_grad_norm: Positive | None = None
+    """Limit on the gradient's norm. Rare large rewards then count for less."""
 
     def build(self) -> None:
         encoder = self.make_encoder()

@@ -84,9 +84,11 @@ class DAC(OptionAgent):
             high_policy,
             self.policies(features, option).log_prob(steps.action),
         ]
-        for value in ((high_policy.exp() * values).sum(dim=-1), pick(values, option)):
-            advantage = self.advantages(rollout, value.view_as(rollout.reward), self.high_value).flatten()
-            columns += [standardize(advantage), advantage + value]
+        levels = (high_policy.exp() * values).sum(dim=-1), pick(values, option)
+        advantages = [self.advantages(rollout, each.view_as(rollout.reward), self.high_value) for each in levels]
+        share = self.share_of_peak(advantages[0].std(correction=0))
+        for value, advantage in zip(levels, map(torch.flatten, advantages), strict=True):
+            columns += [share * standardize(advantage), advantage + value]
         self.track_termination(pick(logits, previous).sigmoid(), first)
         return LevelSamples(*(column.unflatten(0, rollout.reward.shape) for column in columns))
 

@@ -1,6 +1,6 @@
 """The Option-Critic architecture (Bacon, Harb and Precup, 2017), with n-step returns from parallel envs."""
 
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -12,17 +12,17 @@ from lightning_rl.functional.options import epsilon_greedy_value, value_on_arriv
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.distributions import Distribution, epsilon_greedy, pick
 from lightning_rl.networks.target import Target
-from lightning_rl.utils.settings import Count, Positive, Real, Schedule, ShareSchedule
+from lightning_rl.utils.settings import Count, Real, Schedule, ShareSchedule
 
 
 class OptionCritic(OptionAgent):
     """Learns options' policies and terminations by gradient, and picks options ε-greedily by their values."""
 
-    dropped_settings = ("batch_size", "passes", "gae_lambda")
+    dropped_settings = ("batch_size", "passes", "gae_lambda", "advantage_memory")
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 5.0}
 
     lr: Schedule = 1e-3
     rollout_steps: Count = 5
-    max_grad_norm: Positive | None = 5.0
     optimizer_kind: Literal["rmsprop", "adam"] = "rmsprop"
     """Adam, at a rate of 3e-4, suits continuous control."""
     epsilon: ShareSchedule = {"start": 1.0, "end": 0.1, "steps": 10_000}  # noqa: RUF012

@@ -51,6 +51,7 @@ class VAE(OfflineAgent):
     dropped_settings = (
         "gamma",
         "normalize_obs",
+        "obs_clip",
         "normalize_reward",
         "scaled_reward_clip",
         "encoder",

@@ -25,7 +25,7 @@ class Prioritized(Around):
     def __init__(self, sampler: Sampler, strata: int) -> None:
         super().__init__(sampler)
         self.most_batches = 16  # a block's priorities come back only after its last update
-        self.stand_ins = {"replay_position": NOT_IN_REPLAY, "replay_odds": 1.0}
+        self.stand_ins = {**sampler.stand_ins, "replay_position": NOT_IN_REPLAY, "replay_odds": 1.0}
         self.strata, self.tree = strata, SumTree(1)
         self.of_new_rows = 1.0  # the largest priority so far
         self.written = self.held = 0  # rows, when it last looked at replay
