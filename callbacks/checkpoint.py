@@ -1,31 +1,35 @@
 """Writing `best.ckpt` and `last.ckpt`."""
 
 import time
-import warnings
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, Literal
 
+import numpy as np
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from lightning_rl.callbacks.loggers import announce_checkpoints
-from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.callbacks.protocol import AgentView, has_learned
 from lightning_rl.callbacks.run_folder import RunFolder
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
-from lightning_rl.runs.checkpoint import write_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, write_checkpoint
+from lightning_rl.runs.episodes import WINDOW
 from lightning_rl.runs.finite_weights import FiniteWeights
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.progress import Best, Progress
-from lightning_rl.utils.errors import EvaluationError, InputError, RunError
+from lightning_rl.utils.errors import EvaluationError, InputError, LightningRLError, RunError
+from lightning_rl.utils.files import set_aside
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.settings import Count, CountOrZero, checked
 
 SHORTEST_INTERVAL = 30.0  # seconds
 TIME_PER_SAVE_TIME = 100  # so that saving takes at most 1% of a run
+FEWEST_FOR_NOISE = 5  # episodes; fewer say too little of their spread
+EVALUATION_SETTINGS = ("eval_env", "eval_env_kwargs", "eval_seed", "eval_scenarios", "eval_episodes")
 
 
 class RunCheckpoint(Checkpoint):
@@ -34,8 +38,8 @@ class RunCheckpoint(Checkpoint):
     Args:
         every: Steps between saves of `last.ckpt`; 0 saves only at the end. By default it goes by the clock:
             every 30 seconds, or less often where saving would take more than 1% of the time.
-        best_by: `training` ranks by the mean return of the last `window` episodes, and `evaluation` by each
-            evaluation's mean, as offline runs always do. By default `training`, or what a resumed run used.
+        best_by: `evaluation` ranks by each evaluation's mean, as offline runs always do, and `training` by the mean
+            of the latest `window` episodes. By default what a resumed run used, or else `evaluation` if there is any.
         window: The number of training episodes to average. Until there are that many, the latest policy stands in.
         buffer: Whether `last.ckpt` holds the replay buffer. Without it, a resumed run refills it and is not exact.
     """
@@ -48,7 +52,7 @@ class RunCheckpoint(Checkpoint):
         self,
         every: int | None = None,
         best_by: Literal["training", "evaluation"] | None = None,
-        window: int = 50,
+        window: int = WINDOW,
         buffer: bool = True,
     ) -> None:
         self.every = checked("checkpoint_every", every, CountOrZero | None)
@@ -58,8 +62,9 @@ class RunCheckpoint(Checkpoint):
         self.dirpath = self.best_model_path = self.last_model_path = ""
         self._is_evaluating = False
         self.signals = DeferredSignals()
-        self._best: Best | None = None
-        self._snapshot: dict[str, Any] | None = None
+        self._wanted, self._unlearned_until = self.best_by, 0
+        self._earlier_data: dict[str, Any] = {}  # the settings under which the record was made
+        self._forget()
 
     @property
     def best_model_score(self) -> float | None:
@@ -67,10 +72,18 @@ class RunCheckpoint(Checkpoint):
 
     def state_dict(self) -> dict[str, Any]:
         # The best policy travels with the run, so that resuming into another folder loses nothing.
-        return {"best": asdict(self._best), "snapshot": self._snapshot} if self._best else {}
+        record = {"best": self._best and asdict(self._best), "snapshot": self._snapshot, "highest": self._highest}
+        return record | {"wanted": self._wanted, "unlearned_until": self._unlearned_until}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._best, self._snapshot = Best(**state_dict["best"]), state_dict["snapshot"]
+        best = self._best = state_dict["best"] and Best(**state_dict["best"])
+        # Format 2 has only `best` and `snapshot`.
+        self._highest = state_dict.get("highest", (best.score, []) if best and best.score is not None else None)
+        self._wanted, self._snapshot = state_dict.get("wanted", best and best.by), state_dict["snapshot"]
+        self._unlearned_until = state_dict.get("unlearned_until", 0)
+
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: AgentView, checkpoint: dict[str, Any]) -> None:
+        self._earlier_data = checkpoint[SECTION]["data"]["settings"]
 
     def check(self, data: RunData) -> None:
         if self.best_by == "evaluation" and not data.eval_episodes:
@@ -80,16 +93,20 @@ class RunCheckpoint(Checkpoint):
         run = pl_module.run
         self.check(run.data)
         if not pl_module.progress.cycles:
-            self._best = self._snapshot = None
-        wanted = self.best_by or (self._best.by if self._best else "training")
-        self._by = wanted if isinstance(run.data, EnvData) else "evaluation"
-        if self._best is not None and self._best.by != self._by:
-            warnings.warn(f"Policies are now ranked by {self._by} return, so best.ckpt starts afresh.", stacklevel=2)
-            self._best = self._snapshot = None
+            self._wanted, self._unlearned_until = None, 0
+            self._forget()
+        self._wanted, is_online = self.best_by or self._wanted, isinstance(run.data, EnvData)
+        by_training = is_online and (self._wanted == "training" or not run.data.eval_episodes)
+        self._by, settings = "training" if by_training else "evaluation", run.data.settings
+        changed = [name for name in EVALUATION_SETTINGS if self._earlier_data.get(name) != settings.get(name)]
+        self._earlier_data, self._outdated = settings, None
+        if self._best is not None and (self._best.by != self._by or (changed and not by_training)):
+            self._outdated = " and ".join(changed) or "best_by"
+            self._forget()
         run.keep_buffer, run.best = self.buffer, self._best
         run.options |= {"checkpoint_buffer": self.buffer, "window": self.window}
         run.options |= {"checkpoint_every": self.every} if self.every is not None else {}
-        run.options |= {"best_by": wanted} if wanted != "training" and isinstance(run.data, EnvData) else {}
+        run.options |= {"best_by": self._by} if self._wanted and is_online else {}
         assert run.folder is not None
         self._paths, self._finite = RunPaths(run.folder), FiniteWeights(pl_module.state_dict())
         self.dirpath = str(self._paths.checkpoints)
@@ -108,6 +125,7 @@ class RunCheckpoint(Checkpoint):
         self._seen, self._saved_step = len(progress.episodes), self._position(progress)
         self._next_time = time.monotonic() + SHORTEST_INTERVAL
         self._written: object = None
+        self._judged_step = progress.evaluations[-1].step if progress.evaluations else None
         self._is_evaluating = False
         progress.episodes.save_at_least(self.window)
         self.signals.hold()
@@ -121,8 +139,8 @@ class RunCheckpoint(Checkpoint):
         self._is_evaluating = trainer.state.fn == "fit" and not trainer.sanity_checking
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
-        if trainer.state.fn == "fit" and "eval/return" in outputs and self._by == "evaluation":
-            self._offer(pl_module, outputs["eval/return"])
+        if self._is_evaluating and self._by == "evaluation":
+            self._offer_evaluation(pl_module, outputs)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: AgentView, *_: Any) -> None:
         self._offer_training_return(pl_module)  # for episodes that ended in the cycle's later rounds
@@ -137,6 +155,7 @@ class RunCheckpoint(Checkpoint):
 
     def on_train_end(self, trainer: Trainer, pl_module: AgentView) -> None:
         self._save(trainer, pl_module)
+        self._offer_last_policy(trainer, pl_module)
         self.signals.release()
 
     def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
@@ -150,17 +169,52 @@ class RunCheckpoint(Checkpoint):
                 if trainer.is_global_zero:
                     log.info(f"Evaluation failed. The training so far is in {self._paths.last}.")
 
+    def _forget(self) -> None:
+        self._best: Best | None = None
+        self._snapshot: dict[str, Any] | None = None
+        self._highest: tuple[float, list[float]] | None = None  # the highest score so far, and its episodes' returns
+
     def _offer_training_return(self, agent: AgentView) -> None:
-        episodes = agent.progress.episodes
-        if self._by == "training" and len(episodes) > self._seen:
-            self._seen = len(episodes)
-            self._offer(agent, agent.progress.mean_return(self.window))
+        progress = agent.progress
+        if not has_learned(agent):
+            self._unlearned_until = progress.steps
+        elif self._by == "training" and len(progress.episodes) > self._seen:
+            self._seen, score = len(progress.episodes), progress.mean_return(self.window)
+            if score is not None and progress.episodes.recent_rows(self.window)[0, 0] > self._unlearned_until:
+                self._offer(agent, score)
+
+    def _offer_evaluation(self, agent: AgentView, results: dict[str, float]) -> None:
+        self._judged_step = agent.progress.steps
+        if agent.progress.evaluation_returns and has_learned(agent):
+            self._offer(agent, results.get("eval/return"))
+
+    def _offer_last_policy(self, trainer: Trainer, agent: AgentView) -> None:
+        """For a run that stops between evaluations. After saving, so that a resumed run is as an unbroken one."""
+        if self._by == "evaluation" and self._highest and self._judged_step != agent.progress.steps:
+            self._offer_evaluation(agent, agent.evaluator.evaluate(agent.run.data, fitting=False))
+            self._write_best(trainer)
 
     def _offer(self, agent: AgentView, score: float | None) -> None:
-        # A tie goes to the later policy: where the return has a ceiling, that one is usually quicker or steadier.
-        if score is not None and (self._best is None or self._best.score is None or score >= self._best.score):
-            agent.run.best = self._best = Best(score, agent.progress.steps, self._by)
+        """Without a score, an episode never ended, and the policy competes with what it had earned by then."""
+        progress = agent.progress
+        returns = progress.evaluation_returns
+        if self._by == "training":
+            returns = progress.episodes.recent_rows(self.window)[:, 1].tolist()
+        earned = returns[0] if score is None else score
+        if self._highest is None or earned >= self._highest[0]:
+            self._highest = earned, returns
+        # A lead that luck explains is a tie. That goes to the later policy, which has learned from more.
+        if earned >= self._highest[0] - self._luck(returns, self._highest[1]):
+            agent.run.best = self._best = Best(score, progress.steps, self._by)
             self._snapshot = agent.snapshot()
+
+    def _luck(self, returns: list[float], highest: list[float]) -> float:
+        if min(len(returns), len(highest)) < FEWEST_FOR_NOISE:
+            return 0
+        if self._by == "evaluation" and len(returns) == len(highest):  # the same episodes, so their luck is shared
+            return float(np.subtract(returns, highest).std() / len(returns) ** 0.5)
+        # Twice the standard error, as the highest is that of very many windows.
+        return float(2 * (np.var(returns) / len(returns) + np.var(highest) / len(highest)) ** 0.5)
 
     def _position(self, progress: Progress) -> int:
         return int(progress.steps + progress.pretraining_updates)
@@ -180,22 +234,32 @@ class RunCheckpoint(Checkpoint):
             keeper = next(each for each in trainer.callbacks if isinstance(each, RunFolder))  # type: ignore[attr-defined]
             if agent.ranks.gather(keeper.requeue())[0]:
                 received = self.signals.requeue_on
+        elif received:
+            with suppress(LightningRLError):  # the run is saved, and was told to stop
+                self._offer_last_policy(trainer, agent)
         if received:
             raise Interrupted(128 + received)
 
     def _save(self, trainer: Trainer, agent: AgentView) -> None:
         started, progress = time.monotonic(), agent.progress
         self._finite.require(agent.state_dict(), progress.steps)
-        if self._best is None or self._best.score is None:
+        if self._highest is None and (has_learned(agent) or progress.steps >= progress.budget):
             agent.run.best = self._best = Best(None, progress.steps, self._by)
             self._snapshot = agent.snapshot()
+        if self._outdated and trainer.is_global_zero and self._paths.best.is_file():
+            kept = set_aside(self._paths.best).name
+            log.info(f"With other {self._outdated}, the best policy is chosen anew. The earlier one is kept as {kept}.")
+        self._outdated = None
         # First, because it holds the best policy too: after a crash in between, resuming writes best.ckpt again.
         trainer.save_checkpoint(str(self._paths.last), weights_only=False)
-        if trainer.is_global_zero and self._snapshot is not self._written:
-            assert self._snapshot is not None
-            write_checkpoint(self._snapshot, self._paths.best)
-            self._written = self._snapshot
-        self.best_model_path, self.last_model_path = str(self._paths.best), str(self._paths.last)
-        announce_checkpoints(trainer, self)
+        self.last_model_path = str(self._paths.last)
+        self._write_best(trainer)
         self._saved_step, now = self._position(progress), time.monotonic()
         self._next_time = now + max(SHORTEST_INTERVAL, TIME_PER_SAVE_TIME * (now - started))
+
+    def _write_best(self, trainer: Trainer) -> None:
+        if self._snapshot is not None:
+            if trainer.is_global_zero and self._snapshot is not self._written:
+                write_checkpoint(self._snapshot, self._paths.best)
+            self._written, self.best_model_path = self._snapshot, str(self._paths.best)
+        announce_checkpoints(trainer, self)

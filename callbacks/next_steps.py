@@ -3,7 +3,7 @@
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from lightning_rl.callbacks.protocol import AgentView
+from lightning_rl.callbacks.protocol import AgentView, has_learned
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.paths import as_path
@@ -34,6 +34,10 @@ def next_steps(trainer: Trainer, agent: AgentView) -> list[str]:
         return lines
     if best.score is not None:
         meaning = f"best.ckpt is from step {best.step:,}, with a mean {best.by} return of {best.score:.1f}."
+    elif not has_learned(agent):
+        meaning = "best.ckpt holds untrained weights: the budget ended before the first update."
+    elif best.by == "evaluation" and agent.progress.evaluation_returns:
+        meaning = f"best.ckpt is from step {best.step:,}. It has no return, since one of its episodes never ended."
     elif best.by == "training":
         meaning = "best.ckpt holds the final weights: there were too few episodes to rank policies."
     else:

@@ -31,6 +31,10 @@ class RunView(Protocol):
     options: dict[str, Any]  # each callback adds its settings, as options of `fit`, for config.yaml
 
 
+class EvaluatorView(Protocol):
+    def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]: ...
+
+
 class AgentView(Protocol):
     has_policy: ClassVar[bool]
 
@@ -42,6 +46,8 @@ class AgentView(Protocol):
     def ranks(self) -> Ranks: ...
     @property
     def metrics(self) -> Metrics: ...
+    @property
+    def evaluator(self) -> EvaluatorView: ...
     @property
     def device(self) -> torch.device: ...
 

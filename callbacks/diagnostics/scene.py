@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from lightning_rl.callbacks.curves import tensorboard_writers
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version
-from lightning_rl.runs.steps import Step
+from lightning_rl.runs.steps import EndlessEpisode, Step
 from lightning_rl.utils.files import replacing
 from lightning_rl.utils.paths import as_path
 
@@ -70,7 +71,8 @@ class Scene:
     def steps(self, episodes: int, **plan: Any) -> Generator[Step]:
         """The first episodes of the evaluation or test that just ended, played again one after the other."""
         wanted = replace(self.plan, episodes=episodes, **plan or {"wants_observations": True})
-        yield from self.agent.play(self.data.evaluation_envs(wanted.envs_wanted), wanted)
+        with suppress(EndlessEpisode):  # a picture can do with its beginning
+            yield from self.agent.play(self.data.evaluation_envs(wanted.envs_wanted), wanted)
 
     def write(self, name: str | Path, content: bytes) -> None:
         if self.folder is not None:

@@ -1,5 +1,6 @@
 """`lightning-rl assess`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,9 @@ from lightning_rl.experiments.assess.assessment import PAGE, assess, write_asses
 from lightning_rl.experiments.assess.text import summary
 from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.saved_runs import open_checkpoint
-from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, announce_checkpoint, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.plain_values import left_out
 from lightning_rl.utils.settings import with_former_defaults
 
@@ -36,7 +36,7 @@ class Assess(Command):
     takes_model = False
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its last one.")
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its best one.")
         parser.add_argument("--out", type=str | None, help="The folder for the page and assessment.json.")
 
     def before_instantiate_classes(self) -> None:
@@ -45,7 +45,7 @@ class Assess(Command):
 
 def main(arguments: list[str]) -> None:
     run = option_value(arguments, "--ckpt_path")
-    path = run and find_checkpoint(RunPaths(run).last if as_path(run).is_dir() else run)
+    path = run and find_checkpoint(run)
     checkpoint: dict[str, Any] = open_checkpoint(path) if path else {SECTION: {"data": None}}
     settings = _log_settings(checkpoint[SECTION]["data"], option_value(arguments, "--data.dataset"))
     inherited = as_config({"data": {"class_path": "lightning_rl.OfflineData", "init_args": settings}})
@@ -60,14 +60,22 @@ def main(arguments: list[str]) -> None:
     if data.dataset is None:
         raise InputError("The run has no log that it could be judged from. Name one with --data.dataset.")
 
-    ranks = checkpoint[SECTION].get("run", {}).get("ranks")  # only a checkpoint that can resume has them
-    learned_from = ranks[0]["stream"].get("fingerprint") if ranks else None
     agent = Agent.from_checkpoint(checkpoint)
     agent.policy()  # refuses a model that has none
-    found = assess(agent, data, seed=config.seed_everything, learned_from=learned_from)
+    found = assess(agent, data, seed=config.seed_everything, learned_from=_learned_from(path, checkpoint))
+    announce_checkpoint(path)
     names = (data.columns or {}).get("actions", [])
     write_assessment(found, out, str(path), str(data.dataset), [names] if isinstance(names, str) else names)
     print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")
+
+
+def _learned_from(path: Path, checkpoint: dict[str, Any]) -> str | None:
+    """The fingerprint of the run's log, which only a checkpoint that can resume has."""
+    if "run" not in checkpoint[SECTION] and (paths := RunPaths.around(path)) and paths.last.is_file():
+        with suppress(InputError):  # the policy does not depend on that file
+            checkpoint = read_checkpoint(paths.last)
+    ranks = checkpoint[SECTION].get("run", {}).get("ranks")
+    return ranks[0]["stream"].get("fingerprint") if ranks else None
 
 
 def _log_settings(saved: dict[str, Any] | None, given: str | None) -> dict[str, Any]:

@@ -69,7 +69,7 @@ class Fit(Command):
         add(
             "--best_by",
             type=Literal["training", "evaluation"] | None,
-            help="The return that best.ckpt and --stop_reward go by; training by default.",
+            help="The return that best.ckpt (by default evaluation) and --stop_reward (by default training) go by.",
         )
         add("--window", type=int, default=50, help="Training episodes to average for that return.")
         add(

@@ -10,9 +10,10 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from lightning_rl.cli.parsing import Command, as_config, option_value
 from lightning_rl.data.run_data import RunData
+from lightning_rl.experiments.compare.entrants import EVERY_ARGUMENT
 from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved
 from lightning_rl.experiments.saved_runs import saved_env
-from lightning_rl.runs.checkpoint import find_checkpoint
+from lightning_rl.runs.checkpoint import announce_checkpoint, find_checkpoint
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -32,6 +33,7 @@ def named_settings(arguments: list[str]) -> set[str]:
             with suppress(yaml.YAMLError):  # the parser reports it
                 given = {key: None} if key else parse_yaml(option_value(arguments, option) or "")
                 named |= {f"env_kwargs.{key}" for key in given} if isinstance(given, dict) else set()
+                named |= {EVERY_ARGUMENT} if setting == "env_kwargs" and not given else set()
     return named
 
 
@@ -95,6 +97,7 @@ class PlayingCommand(EnvCommand):
 
     def announce_env(self) -> None:
         """Once the command's own options are checked, so that a refusal is its only line."""
+        announce_checkpoint(self.agent.loaded_from)
         log.info(f"Playing in {self.datamodule.describe_evaluation()}.")
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:

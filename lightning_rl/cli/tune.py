@@ -39,18 +39,25 @@ def main(arguments: list[str]) -> None:
     space = read_space(options.space)
 
     from lightning_rl.experiments.tuning.search import Search
-    from lightning_rl.experiments.tuning.tune import BEST_CONFIG, require_tunable, tune
+    from lightning_rl.experiments.tuning.tune import (
+        BEST_CONFIG,
+        one_evaluation_env,
+        require_same_env,
+        require_tunable,
+        tune,
+    )
 
     base = checked_method(rest)
     require_tunable(base, options.trials, options.seeds, options.out)
+    fixed = [*base.arguments, *as_arguments(one_evaluation_env(base, space))]
 
     def make_method(values: dict[str, Any]) -> MethodConfig:
-        return checked_method([*base.arguments, *as_arguments(values)], build=False)
+        return checked_method([*fixed, *as_arguments(values)], build=False)
 
     for dimension in space:
         for value in dimension.examples:
             try:
-                make_method({dimension.option: value})
+                require_same_env(base, make_method({dimension.option: value}))
             except InputError as error:
                 raise InputError(f"In {options.space}, the {dimension.kind} of {dimension.option}: {error}") from error
     with open_runner(options) as runner:

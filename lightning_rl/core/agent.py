@@ -37,6 +37,7 @@ from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.runs.checkpoint import (
     SECTION,
     SafeCheckpointIO,
+    announce_checkpoint,
     find_checkpoint,
     read_checkpoint,
     write_checkpoint,
@@ -203,6 +204,7 @@ class Agent(Model):
             settings.pop(lightning_option, None)
         agent = cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings)
         agent.loaded_from = find_checkpoint(checkpoint_path)
+        announce_checkpoint(agent.loaded_from)
         recall_episodes(agent.loaded_from, agent.progress)
         return agent.to(map_location or "cpu")
 
@@ -296,6 +298,7 @@ class Agent(Model):
         stream.is_trial = bool(self.trainer.fast_dev_run)
         self.run = Run(data, stream, self.ranks, untrained=not self._is_trained)
         self.updater.start(self.ranks)
+        announce_checkpoint(None if self.ranks.rank else self._initial_weights)
         self._initial_weights = None
         self.progress.budget = data.steps
         if earlier:

@@ -1,5 +1,6 @@
 """Judging an agent's policy by whole episodes, for Lightning's validation and test steps."""
 
+import warnings
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from lightning_rl.runs.episodes import Episode, Episodes
 from lightning_rl.runs.progress import Evaluation, Progress, Purpose
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.runs.steps import Step, finished_episodes
+from lightning_rl.runs.steps import EndlessEpisode, Step, finished_episodes
 from lightning_rl.utils.errors import EvaluationError, LightningRLError, describe_exception
 
 
@@ -61,7 +62,7 @@ class Evaluator:
 
     def _results(self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str) -> dict[str, float]:
         """The episodes' means, as TensorBoard tags. The first rank plays, and every rank gets the outcome."""
-        outcome: list[Episode] | str = []
+        outcome: list[Episode] | float | str = []
         cause = None
         if self.model.has_policy and data.env is not None and plan.episodes != 0 and self.ranks.rank == 0:
             try:
@@ -70,15 +71,24 @@ class Evaluator:
                 with closing(self.play(envs, plan)) as steps:
                     outcome = finished_episodes(plan.watch(steps))
             except Exception as error:
-                if self.ranks.count == 1:
+                if isinstance(error, EndlessEpisode) and purpose == "evaluation":  # a later policy may end it
+                    warnings.warn(f"An evaluation has no score. {error}", stacklevel=1)
+                    outcome = float(error.earned)
+                elif self.ranks.count == 1:
                     raise
-                outcome, cause = str(error) if isinstance(error, LightningRLError) else describe_exception(error), error
+                else:
+                    cause = error
+                    outcome = str(error) if isinstance(error, LightningRLError) else describe_exception(error)
         episodes = self.ranks.gather(outcome)[0]
         if isinstance(episodes, str):
             raise EvaluationError(episodes) from cause
+        if isinstance(episodes, float):
+            self.progress.evaluation_returns = [episodes]
+            return {}
+        returns = self.progress.evaluation_returns = [float(episode.total_reward) for episode in episodes]
         if not episodes:
             return {}
         results = Episodes.of(episodes, like=self.progress.episodes).means(prefix)
-        results[f"{prefix}/return_std"] = float(np.std([episode.total_reward for episode in episodes]))
+        results[f"{prefix}/return_std"] = float(np.std(returns))
         score = data.score(results[f"{prefix}/return"])
         return results if score is None else results | {f"{prefix}/normalized_score": score}

@@ -6,7 +6,6 @@ Which episodes are played is fixed beforehand: taking the first ones to end woul
 import copy
 import math
 import random
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
@@ -29,11 +28,11 @@ from lightning_rl.envs.failures import EnvFailure, as_failure, env_code, require
 from lightning_rl.envs.merged import share_of
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
-from lightning_rl.runs.steps import Step
+from lightning_rl.runs.steps import EndlessEpisode, Step
 from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
 from lightning_rl.utils.errors import FAULTS, RunError
 
-LONGEST_EPISODE = 10_000  # in an env with no time limit, where a deterministic policy can loop for ever
+LONGEST_EPISODE = 200_000  # in an env with no time limit, where a deterministic policy can loop for ever
 FLOAT32, NO_PIXELS = np.dtype(np.float32), np.empty((1, 0), np.uint8)
 
 
@@ -44,6 +43,7 @@ class _Player:
     obs: Any
     reward: float = 0.0
     length: int = 0
+    earned: float = 0.0
 
     def act(self, obs: Any, reward: float) -> Any:
         policy = self.policy
@@ -106,7 +106,7 @@ class Playing:
                 [obs] = pool.call("begin", {env: start})
                 players[env] = _Player(number, self.make_policy(seed=self.seed + number), self._checked(obs))
 
-        limit = math.inf if pool.call("has_time_limit", {0: None})[0] else LONGEST_EPISODE
+        limit = math.inf if pool.call("has_time_limit", {0: None})[0] else self._longest
         for env in range(pool.count):
             begin(env)
         if self.plan.wants_details:
@@ -121,8 +121,9 @@ class Playing:
                 obs, next_obs, memory = player.obs, self._checked(next_obs), player.policy.memory[0]
                 player.obs, player.reward, player.length = next_obs, reward, player.length + 1
                 _require_finite(reward)
+                player.earned += reward
                 if player.length >= limit and not (terminated or truncated):
-                    truncated = _is_cut(player.length, limit)
+                    raise self._endless(player.length, player.earned)
                 step = Step(player.episode, obs, action, reward, next_obs, terminated, truncated, info or {}, memory)
                 yield self._shown(step, player, pool, env) if is_shown else step
                 if terminated or truncated:
@@ -151,10 +152,33 @@ class Playing:
             rewards.append(reward)
             if info is not None:
                 break
-        ending = terminated, truncated or (info is None and _is_cut(len(rewards), limit))
+        else:
+            raise self._endless(len(rewards), sum(rewards))
         return Step(
-            player.episode, None, action, reward, obs, *ending, info or {}, player.policy.memory[0], rewards=rewards
+            player.episode,
+            None,
+            action,
+            reward,
+            obs,
+            terminated,
+            truncated,
+            info,
+            player.policy.memory[0],
+            rewards=rewards,
         )
+
+    @property
+    def _longest(self) -> float:
+        """A caller that counts steps, and not episodes, stops by itself."""
+        return math.inf if self.plan.episodes is None else LONGEST_EPISODE
+
+    def _endless(self, length: int, earned: float) -> EndlessEpisode:
+        error = EndlessEpisode(
+            f"An episode of {self.group.recipe.name} had not ended after {length:,} steps, so it has no return. "
+            "Say how long an episode may last, with max_episode_steps (--data.max_episode_steps)."
+        )
+        error.earned = earned
+        return error
 
     def _shown(self, step: Step, player: _Player, pool: SimulatorPool, env: int) -> Step:
         if self._wants_frame(step.episode, player.length):
@@ -171,7 +195,7 @@ class Playing:
         envs.follow_run(self.run.seed, self.run.episode_count)
         envs.start(self.seed + first, self.group.options_for(first))
         policy = self.make_policy(seed=self.seed + first)
-        limit = max(LONGEST_EPISODE, self.group.recipe.max_episode_steps or envs.time_limit)
+        limit, earned = max(self._longest, self.group.recipe.max_episode_steps or envs.time_limit), [0.0] * envs.count
         policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
         reward = Column().allocate(envs.place, envs.count)
         playing = range(min(size, (self.plan.episodes or first + size) - first))
@@ -202,8 +226,10 @@ class Playing:
                 frames: Any = envs.env.render() if filmed else None
             for env in list(latest):
                 _require_finite(rewards[env])
-                terminated = terminations[env]
-                truncated = truncations[env] or (not terminated and _is_cut(length, limit))
+                terminated, truncated = terminations[env], truncations[env]
+                earned[env] += rewards[env]
+                if length >= limit and not (terminated or truncated):
+                    raise self._endless(length, earned[env])
                 action = policy.actions.for_caller(taken[env][None], batched=False) if is_nested else taken[env]
                 seen = before[env], action, rewards[env], latest[env]
                 info = {}
@@ -213,7 +239,7 @@ class Playing:
                 frame = to_host(frames[env]) if env in filmed else None
                 step = Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
                 if details:
-                    own = infos.get("final_info", infos) if terminated or truncations[env] else infos
+                    own = infos.get("final_info", infos) if terminated or truncated else infos
                     whole_info = share_of(own, env, without=("_", "final_obs", "final_info"))
                     step = step._replace(whole_info=whole_info, appraisal=share_of(appraisals, env))
                 yield step
@@ -277,9 +303,3 @@ def _one_by_one(steps: Iterable[Step], episode: int) -> Iterator[Step]:
 def _require_finite(reward: float) -> None:
     if not math.isfinite(reward):
         raise EnvFailure("returned a reward that is NaN or infinite")
-
-
-def _is_cut(length: int, limit: float) -> bool:
-    if length >= limit:
-        warnings.warn(f"An episode was cut at {limit:,} steps; max_episode_steps sets that limit.", stacklevel=2)
-    return length >= limit

@@ -16,6 +16,7 @@ from lightning_rl.runs.formats import FORMAT_VERSION
 from lightning_rl.runs.migrations import SECTION, migrate
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import reason_of, replacing
+from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path, is_remote
 
 
@@ -24,8 +25,16 @@ def find_checkpoint(path: str | Path) -> Path:
     path = as_path(path)
     found = RunPaths(path).best if path.is_dir() else path
     if not found.is_file():
-        raise InputError(f"There is no checkpoint at {found}.")
+        last = RunPaths(path).last
+        hint = f" A run writes it once learning has begun. For its latest weights, name {last}." * last.is_file()
+        raise InputError(f"There is no checkpoint at {found}.{hint}")
     return found
+
+
+def announce_checkpoint(path: str | Path | None) -> None:
+    """Say which file a run folder stands for. Whatever takes a policy does, once it has checked its other inputs."""
+    if path is not None:
+        log.info(f"Using the policy in {find_checkpoint(path)}.")
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: str | Path, *, keep: bool = False) -> None:

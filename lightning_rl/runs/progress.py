@@ -22,7 +22,7 @@ class Evaluation(NamedTuple):
 
 @dataclass
 class Best:
-    """The best policy so far. A `score` of None means that nothing could be measured, so the latest stands in."""
+    """The best policy so far. A `score` of None means that no whole episodes were measured."""
 
     score: float | None
     step: int
@@ -41,6 +41,7 @@ class Progress:
     seconds: float = 0.0
     episodes: Episodes = field(default_factory=Episodes)
     evaluations: list[Evaluation] = field(default_factory=list)
+    evaluation_returns: list[float] = field(default_factory=list, init=False)  # of the latest; not saved
 
     @property
     def position(self) -> int:
@@ -57,7 +58,7 @@ class Progress:
 
     def state(self, *, tables: bool) -> dict[str, Any]:
         """Its size does not depend on the number of episodes: the run's folder has the table of those."""
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init} | {
             "episodes": (self.episodes if tables else Episodes()).state(),
             "evaluations": torch.tensor(self.evaluations if tables else [], dtype=torch.float64),
         }

@@ -6,6 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lightning_rl.runs.episodes import Episode
+from lightning_rl.utils.errors import InputError
+
+
+class EndlessEpisode(InputError):
+    """An episode was given up. What it had `earned` by then is not its return."""
+
+    earned = 0.0
 
 
 class Step(NamedTuple):

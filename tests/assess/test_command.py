@@ -59,14 +59,14 @@ def arrays(actions, observations=None):
     return {"observations": observations, "actions": np.array(actions), "rewards": ones, "terminals": ones}
 
 
-def test_a_run_is_judged_by_its_last_checkpoint_on_its_own_log(run):
+def test_a_run_is_judged_by_its_best_checkpoint_on_its_own_log(run):
     copy = Path(shutil.copytree(run, "<i>run"))
-    (copy / "checkpoints/best.ckpt").write_text("not to be opened")
     numbers, page, outcome = assessed("--ckpt_path", copy)
     assert (numbers["verdict"], numbers["episodes"], numbers["horizon"]) == ("better", 400, 1)
     assert numbers["policy_return"]["value"] == pytest.approx(1, abs=0.05)
     assert "trained on this log" in numbers["notes"][0]
     assert outcome.out.startswith("verdict: better\n")
+    assert str(copy / "checkpoints/best.ckpt") in outcome.err
     assert "&lt;i&gt;run" in page
     assert "<i>" not in page
     assert page.count("<img") == page.count('src="data:image/png') == 4

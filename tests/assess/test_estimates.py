@@ -16,6 +16,7 @@ from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.experiments.assess.evidence import Study
 from lightning_rl.experiments.assess.members import resample
+from lightning_rl.experiments.assess.text import notes
 from lightning_rl.experiments.assess.values import FittedQ
 from lightning_rl.experiments.assess.verdict import check_log, judge
 
@@ -67,6 +68,8 @@ def test_a_chain_of_three_steps_ends_at_its_terminal():
 def test_a_time_limit_that_is_marked_terminal_and_episodes_that_are_cut_short_keep_their_returns():
     assert own_curve(log_of([10] * 20))[-1] == pytest.approx(10)
     assert own_curve(log_of([10, 2] * 500, terminal=False))[-1] == pytest.approx(6, abs=0.15)
+    [note] = notes(log_of([10] * 20 + [2], terminal=False), is_training_log=False)
+    assert note.startswith("1 of the 21 episodes were cut") and "whole ones average 10" in note
 
 
 def test_one_step_values_are_the_mean_rewards():

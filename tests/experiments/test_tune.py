@@ -47,6 +47,26 @@ def test_it_prunes_a_poor_trial_and_scores_the_best_config_on_fresh_seeds():
     assert_same_run("alone", "out/final/trial_2/seed_5")
 
 
+def test_trials_that_train_in_different_envs_are_scored_in_one():
+    env = [
+        "--data.env",
+        "Pendulum-v1",
+        "--data.env_kwargs",
+        "{g: 3}",
+        "--data.max_episode_steps",
+        5,
+        "--data.steps",
+        50,
+    ]
+    assert tune("data.env_kwargs.g: {choice: [0, 1]}", *env, "--trials", 1).status == 0
+    for config in ("search/trial_0/config.yaml", "final/trial_0/seed_5/config.yaml", "best.yaml"):
+        data = read_yaml(Path("out", config))["data"]["init_args"]
+        assert data["env_kwargs"]["g"] < 2 and data["eval_env_kwargs"] == {"g": 3}
+    for space in ("data.max_episode_steps: {choice: [5, 9]}", "data.wrappers: {choice: [[], [NormalizeReward]]}"):
+        outcome = tune(space, *env, out="other")
+        assert outcome.status == 2 and "the easiest would win" in outcome.err
+
+
 @pytest.mark.posix
 def test_a_stopped_search_goes_on_as_an_unbroken_one_and_refuses_another():
     def terminate():

@@ -109,6 +109,25 @@ def test_envs_and_datasets_are_kept_apart(tmp_path):
     assert "may not be comparable" in notes
 
 
+@pytest.mark.parametrize(
+    ("change", "apart_by"),
+    [
+        ({"env_kwargs": {"g": 5}}, ["training", "evaluation"]),
+        ({"max_episode_steps": 9}, ["training", "evaluation"]),
+        ({"wrappers": [{"ClipReward": {"max_reward": 1}}]}, ["training", "evaluation"]),
+        ({"env_kwargs": {"g": 5}, "eval_env_kwargs": {}}, ["training"]),
+        ({"eval_scenarios": [{}]}, ["evaluation"]),
+        ({"wrappers": [{"FrameStackObservation": {"stack_size": 2}}], "env": "envpool:CartPole-v1"}, []),
+    ],
+)
+def test_methods_are_ranked_together_only_on_one_env(tmp_path, change, apart_by):
+    write_run(tmp_path / "a")
+    write_run(tmp_path / "b", **change)
+    for metric in ("training", "evaluation"):
+        tasks = group_runs(find_runs([tmp_path], None, []), [], evaluation=metric == "evaluation")
+        assert len({task.title for task in tasks}) == 1 + (metric in apart_by)
+
+
 @pytest.mark.parametrize("source", [{"env": "<partial>"}, {"env": "<<lambda>>"}, {"dataset": "<arrays>"}])
 def test_anonymous_envs_and_datasets_pool_only_within_a_folder_and_with_a_note(tmp_path, source):
     for seed, folder in enumerate(["one/a", "one/b", "two/a"]):

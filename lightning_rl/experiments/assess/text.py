@@ -25,14 +25,18 @@ def finding(judgement: Judgement, logged_return: float) -> str:
 
 
 def notes(log: LoggedEpisodes, *, is_training_log: bool) -> list[str]:
-    found, cut = [], float((log.spans < log.horizon).double().mean())
+    found, cut = [], log.spans < log.horizon
     if is_training_log:
         found.append(
             "The policy was trained on this log, and may have learned some of its noise, which flatters it. "
             "A later log is stronger evidence."
         )
-    if cut > 0.1:
-        found.append(f"{cut:.0%} of the episodes were cut off early. The policy is judged over as many steps as each.")
+    if cut.any():
+        found.append(
+            f"{int(cut.sum()):,} of the {len(cut):,} episodes were cut off early. For those, the log's return and the "
+            f"policy's count only as many steps as each had. "
+            f"The whole ones average {number(float(log.returns[~cut].mean()))}."
+        )
     if len(log.rows) < len(log.rows.dataset):
         found.append(f"Of the log's {len(log.rows.dataset):,} rows, {len(log.rows):,} were used, in whole episodes.")
     if log.rows.observations.images:

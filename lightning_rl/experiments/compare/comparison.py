@@ -17,11 +17,11 @@ from lightning_rl.experiments.compare.files import make_files
 from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
 from lightning_rl.experiments.policies import play_episodes
 from lightning_rl.experiments.report.output import write_files
-from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
-from lightning_rl.runs.episodes import Episodes
+from lightning_rl.runs.checkpoint import SECTION, announce_checkpoint, find_checkpoint, read_checkpoint
+from lightning_rl.runs.episodes import Episode, Episodes
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.progress import Progress
-from lightning_rl.runs.steps import Step
+from lightning_rl.runs.steps import EndlessEpisode, Step
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import left_out, plain
@@ -78,8 +78,10 @@ def compare_entrants(
     notes = [note for entrant in entrants for note in entrant.notes + _notes_on_runs(entrant, data, first_seed)]
     notes += _follow_one_run(entrants, data)
     agents = [(entrant.name, agent) for entrant in entrants for agent in entrant.agents]
+    for _, agent in agents:
+        announce_checkpoint(agent.loaded_from)
     played = [
-        (name, play_episodes(agent, data, count, first_seed))
+        (name, _play(name, agent, data, count, first_seed))
         for name, agent in tqdm(agents, unit="policy", disable=None, leave=False)
     ]
     # As one table, so that a key which only one policy met counts for all of them.
@@ -99,6 +101,13 @@ def compare_entrants(
         runs = {entrant.name: list(map(str, entrant.paths)) for entrant in entrants}
         write_files(Path(out), make_files(comparison, runs, shown, entrants[0].agents[0].observations), MANIFEST)
     return comparison
+
+
+def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list[Episode]:
+    try:
+        return play_episodes(agent, data, count, seed)
+    except EndlessEpisode as error:
+        raise InputError(f"{name} cannot be scored. {error}") from error
 
 
 def _fit_to_env(entrant: Entrant, data: RunData) -> None:

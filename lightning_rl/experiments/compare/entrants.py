@@ -15,6 +15,7 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
 
 MUST_AGREE = ("env", "env_kwargs", "wrappers", "max_episode_steps", "eval_scenarios")
+EVERY_ARGUMENT = "env_kwargs.*"  # among the settings that a caller names, if it drops them all
 
 
 @dataclass
@@ -55,10 +56,10 @@ def shared_env(
     if not envs:
         return None
     (first_path, shared), *others = envs.items()
-    ours = _terms(shared["init_args"])
+    ours = _terms(shared["init_args"], named)
     for path, other in others:
-        theirs = _terms(other["init_args"])
-        for name in (name for name in ours | theirs if name not in named and ours.get(name) != theirs.get(name)):
+        theirs = _terms(other["init_args"], named)
+        for name in (name for name in ours | theirs if ours.get(name) != theirs.get(name)):
             raise InputError(
                 f"The runs were not evaluated alike: {name} is {ours.get(name, 'not set')!s:.200} for {first_path}, "
                 f"but {theirs.get(name, 'not set')!s:.200} for {path}. Say which to compare them on, with "
@@ -68,10 +69,11 @@ def shared_env(
     return shared | {"init_args": shared["init_args"] | {"log_info": list(dict.fromkeys(logged))}}
 
 
-def _terms(settings: dict[str, Any]) -> dict[str, Any]:
+def _terms(settings: dict[str, Any], named: Collection[str]) -> dict[str, Any]:
     terms = {name: settings[name] for name in MUST_AGREE if name in settings}
-    arguments = terms.pop("env_kwargs", {})
-    return terms | {f"env_kwargs.{key}": value for key, value in arguments.items()}
+    arguments = {f"env_kwargs.{key}": value for key, value in terms.pop("env_kwargs", {}).items()}
+    terms |= {} if EVERY_ARGUMENT in named else arguments
+    return {name: value for name, value in terms.items() if name not in named}
 
 
 def _entrants_of(name: str, policy: Any) -> list[Entrant]:

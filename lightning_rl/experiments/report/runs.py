@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 import lightning_rl
 from lightning_rl.experiments.report.logs import parse_log, read_log
-from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
+from lightning_rl.experiments.report.settings import env_terms, flatten_defaults, flatten_settings, recorded_settings
 from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.episodes import env_numbers
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
@@ -34,6 +34,7 @@ class RecordedRun:
     recorded: frozenset[str] = frozenset()
     envs: int = 1  # that played side by side
     played_by: np.ndarray | None = None  # with several envs, the number of each episode's
+    terms: dict[bool, dict[str, str]] = field(default_factory=dict)  # of the env, by whether it is evaluation's
 
 
 def read_run(folder: Path) -> RecordedRun:
@@ -69,6 +70,7 @@ def read_run(folder: Path) -> RecordedRun:
         evaluations=evaluations[:, :2],
         recorded=recorded_settings(config),
         envs=envs,
+        terms={each: env_terms(config, evaluation=each or bool(dataset)) for each in (False, True)},
         played_by=env_numbers(episodes[:, 0], envs) if envs > 1 else None,
     )
 

@@ -1,6 +1,7 @@
 """Which entries of a run's config make it a method of its own."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -39,6 +40,34 @@ def flatten_settings(config: dict[str, Any]) -> dict[str, str]:
         for name, value in _leaves(config, ())
         if not any(fnmatchcase(name, pattern) for pattern in BOOKKEEPING)
     }
+
+
+def env_terms(config: dict[str, Any], *, evaluation: bool) -> dict[str, str]:
+    """What decides a return's meaning, in training or in evaluation. Runs that differ in it are not ranked together."""
+    data = _arguments(config.get("data"))
+    terms = {name: data.get(name) for name in ("env", "env_kwargs", "max_episode_steps")}
+    if evaluation:
+        own = {name: data.get(f"eval_{name}") for name in ("env", "env_kwargs")}
+        terms |= {name: value for name, value in own.items() if value is not None}
+        terms["eval_scenarios"] = data.get("eval_scenarios") and str(data["eval_scenarios"])
+    terms["env"] = re.sub(
+        r".*:(?=.*-v\d+$)", "", str(terms["env"])
+    )  # a Gymnasium id is one env, with or without its module
+    terms["wrappers"] = [each for each in data.get("wrappers") or () if not _keeps_returns(each)] or None
+    return dict(_leaves(terms, ()))
+
+
+def differing_terms(terms: Sequence[dict[str, str]]) -> list[str]:
+    """For each, the terms that not all share, as text."""
+    names = sorted({name for each in terms for name in each})
+    names = [name for name in names if len({each.get(name) for each in terms}) > 1]
+    return [", ".join(f"{name}={each.get(name, 'unset')}" for name in names) for each in terms]
+
+
+def _keeps_returns(wrapper: Any) -> bool:
+    """Gymnasium's names and ours say so, where a wrapper changes only what the agent sees or how it acts."""
+    names = wrapper if isinstance(wrapper, dict) else [wrapper]
+    return all(re.fullmatch(r"\w+(Observation|Action)", str(name)) for name in names)
 
 
 def recorded_settings(config: dict[str, Any]) -> frozenset[str]:

@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.experiments.report.escaping import spreadsheet_cell
+from lightning_rl.experiments.report.settings import differing_terms, env_terms
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
+from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import write_text
 
 Row = dict[str, Any]
+FINISHED = ("finished", "solved")
 
 
 def require_no_other_summary(out: Path) -> None:
@@ -25,12 +28,15 @@ def require_no_other_summary(out: Path) -> None:
 
 
 def write_ranking(out: Path, names: list[str], failures: Mapping[str, str]) -> list[Row]:
-    """Rank the trials in these folders below `out`, each env apart. Paths stay relative, so that `out` can move."""
-    by_env: dict[str | None, list[Row]] = {}
+    """Rank the trials in these folders below `out`, each env and variant of it apart.
+
+    Paths stay relative, so that `out` can move.
+    """
+    by_name: dict[str | None, list[Row]] = {}
     for name in names:
         row = _row(out, name, failures.get(name))
-        by_env.setdefault(row["env"], []).append(row)
-    rows = [row for group in by_env.values() for row in _ranked(group)]
+        by_name.setdefault(row["env"], []).append(row)
+    rows = [row for alike in by_name.values() for group in _by_variant(out, _scored(alike)) for row in _ranked(group)]
     best = [{key: row[key] for key in ("env", "trial", "score", "checkpoint")} for row in rows if row["rank"] == 1]
     paths = RunPaths(out)
     write_text(paths.summary, json.dumps({"best": best, "trials": rows}, indent=2) + "\n")
@@ -62,6 +68,12 @@ def describe_ranking(out: Path, rows: list[Row]) -> str:
     return "\n".join(lines)
 
 
+def final_evaluation(summary: dict[str, Any]) -> float | None:
+    """The latest evaluation's mean; None if the run spent its budget and its last policy got no score."""
+    latest = summary.get("last_evaluation")
+    return None if not latest or latest["step"] < summary["budget"] <= summary["steps"] else latest["mean"]
+
+
 def _row(out: Path, name: str, failure: str | None) -> Row:
     summary, checkpoint = read_summary(out / name), RunPaths(name).best.as_posix()
     best = summary.get("best") or {}
@@ -76,21 +88,41 @@ def _row(out: Path, name: str, failure: str | None) -> Row:
         "seconds": summary.get("seconds"),
         "score": best.get("score"),
         "score_is": best.get("score") is not None and f"best {best['by']} return",
-        "last_evaluation": (summary.get("last_evaluation") or {}).get("mean"),
+        "last_evaluation": final_evaluation(summary),
         "checkpoint": checkpoint if (out / checkpoint).is_file() else None,
         "error": failure,
     }
 
 
-def _ranked(rows: list[Row]) -> list[Row]:
+def _scored(rows: list[Row]) -> list[Row]:
     """By the score that chose best.ckpt, unless the finished trials do not all have the same kind."""
-    finished = [row for row in rows if row["status"] in ("finished", "solved")]
-    kinds = {row["score_is"] for row in finished}
+    kinds = {row["score_is"] for row in rows if row["status"] in FINISHED}
     comparable = len(kinds) == 1 and all(kinds)
     for row in rows:
         if not comparable or row["score_is"] not in kinds:
             row["score"] = None if comparable else row["last_evaluation"]
             row["score_is"] = None if row["score"] is None else "last evaluation"
+    return rows
+
+
+def _by_variant(out: Path, rows: list[Row]) -> list[list[Row]]:
+    """A score from an easier env would win. Where the envs that gave the scores differ, each row's `env` says how."""
+    evaluation = all(row["score_is"] != "best training return" for row in rows)
+    configs = {row["trial"]: RunPaths(out / row["trial"]).config for row in rows}
+    terms = {
+        name: env_terms(read_yaml(path), evaluation=evaluation) for name, path in configs.items() if path.is_file()
+    }
+    variants = dict(zip(terms, differing_terms(list(terms.values())), strict=True))
+    groups: dict[str | None, list[Row]] = {}
+    for row in rows:
+        if variant := variants.get(row["trial"]):
+            row["env"] = f"{row['env']} with {variant}"
+        groups.setdefault(row["env"], []).append(row)
+    return list(groups.values())
+
+
+def _ranked(rows: list[Row]) -> list[Row]:
+    finished = [row for row in rows if row["status"] in FINISHED]
     scored = sorted(
         (row for row in finished if row["score"] is not None and row["checkpoint"]), key=lambda row: -row["score"]
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.experiments.report.settings import flatten_settings
-from lightning_rl.experiments.trials.ranking import Row
+from lightning_rl.experiments.trials.ranking import Row, final_evaluation
 from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial, describe_changes
 from lightning_rl.experiments.tuning.journal import open_journal, optuna
@@ -17,6 +17,7 @@ from lightning_rl.utils.messages import log
 
 STUDY, SEARCH = "study.log", "search"
 FIRST_SEED = 1_000_000  # each trial has a seed of its own, from here up, so that no setting is fitted to one seed
+UNSCORED = "its last policy has no score: it was not evaluated, or an episode needs max_episode_steps to end"
 
 
 class Search:
@@ -117,11 +118,10 @@ class Search:
         if evaluations.call_for_pruning():  # even if it ended before it could be stopped, so timing does not matter
             self.study.tell(evaluations.asked, state=optuna.trial.TrialState.PRUNED)
             log.info(f"{trial.name} was pruned.")
-        elif failure or not trial.summary["last_evaluation"]:
-            self._fail(evaluations.asked, failure or "it was never evaluated")
-            report_failure(trial, failure or "it was never evaluated")
+        elif failure or (score := final_evaluation(trial.summary)) is None:
+            self._fail(evaluations.asked, failure or UNSCORED)
+            report_failure(trial, failure or UNSCORED)
         else:
-            score = trial.summary["last_evaluation"]["mean"]
             self.study.tell(evaluations.asked, score)
             log.info(f"{trial.name} scored {score:.1f}. The best so far is {self.study.best_value:.1f}.")
 

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lightning_rl.experiments.report.settings import env_terms
 from lightning_rl.experiments.trials.ranking import Row, write_sheet
 from lightning_rl.experiments.trials.scheduling import Runner
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.trial_set import TrialSet
 from lightning_rl.experiments.tuning.episodes import choose_episodes
-from lightning_rl.experiments.tuning.search import FIRST_SEED, SEARCH, STUDY, Search
+from lightning_rl.experiments.tuning.search import FIRST_SEED, SEARCH, STUDY, UNSCORED, Search
+from lightning_rl.experiments.tuning.search_space import Dimension
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.config_files import dump_yaml, read_yaml
 from lightning_rl.utils.errors import InputError, RunError
@@ -33,6 +35,22 @@ def require_tunable(base: MethodConfig, count: int, seeds: Sequence[int], out: P
     for path in () if (out / STUDY).exists() else outputs:
         if path.exists():
             raise InputError(f"{out} holds a {path.name} that no search wrote. Choose another --out.")
+
+
+def one_evaluation_env(base: MethodConfig, space: list[Dimension]) -> dict[str, Any]:
+    """Options that keep the evaluation env as it is, where trials train with other arguments of the env."""
+    data = base.config["data"]["init_args"]
+    searches_env = any(each.option.startswith("data.env_kwargs") for each in space)
+    is_open = data.get("eval_env_kwargs", {}) is None  # offline data has no such setting
+    return {"data.eval_env_kwargs": data["env_kwargs"] or {}} if searches_env and is_open else {}
+
+
+def require_same_env(base: MethodConfig, tried: MethodConfig) -> None:
+    if env_terms(base.config, evaluation=True) != env_terms(tried.config, evaluation=True):
+        raise InputError(
+            "it changes the env that trials are scored in, so the easiest would win. "
+            "Fix it for the search, or try its values with `trials --vary`."
+        )
 
 
 def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> dict[str, Any]:
@@ -58,6 +76,8 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
     if final.failures:
         raise RunError(f"{len(final.failures)} of {len(seeds)} fresh seeds failed. The same command retries them.")
     scores = {row["seed"]: row["last_evaluation"] for row in finished if row["seed"] in seeds}
+    for seed in (seed for seed, score in scores.items() if score is None):
+        raise RunError(f"The fresh seed {seed} failed: {UNSCORED}.")
     complete = [row for row in rows if row["status"] == "complete"]
     summary = {
         "best_trial": best["trial"],

@@ -1,0 +1,203 @@
+"""Which policy a run folder hands over, and that no figure comes from an episode that was cut."""
+
+import json
+import signal
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium import Env, register, spaces
+from lightning import Callback
+
+from lightning_rl import DQN, PPO, EnvData, MultiAgentData, compare, load
+from lightning_rl.callbacks import RunCheckpoint, StopOnReward
+from lightning_rl.core import playing
+from lightning_rl.experiments.trials.ranking import write_ranking
+from lightning_rl.runs.checkpoint import read_checkpoint
+from lightning_rl.utils.errors import InputError
+from tests.helpers import AtStep, assert_same_run, fit, run_cli, tiny
+
+LAST = "run/checkpoints/last.ckpt"
+
+
+class Scripted(Env):
+    """Pays what the test says, whatever the action: `pay` at each step, and `noise` times a number from its seed."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Discrete(2)
+    pay, noise, length = 0.0, 0.0, 1
+
+    def __init__(self, bonus=0.0):
+        self.bonus = bonus
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.sign = 0, (-1) ** (seed or 0)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        reward = self.pay + self.bonus + self.noise * self.sign
+        return np.zeros(1, np.float32), reward, self.time == self.length, False, {}
+
+
+register("Scripted-v0", Scripted)
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Makes a callback that changes the env at the given steps of the run."""
+    for name in ("pay", "noise", "length"):
+        monkeypatch.setattr(Scripted, name, getattr(Scripted, name))
+
+    class Script(Callback):
+        def __init__(self, changes):
+            self.changes = changes
+
+        def on_train_batch_end(self, trainer, agent, *_):
+            for name, value in self.changes.get(agent.progress.steps, {}).items():
+                setattr(Scripted, name, value)
+
+    return Script
+
+
+def data(steps, **settings):
+    return EnvData("Scripted-v0", steps, **{"eval_every": 10} | settings)
+
+
+def best(folder="run"):
+    found = json.loads(Path(folder, "summary.json").read_text())["best"]
+    assert load(folder).progress.steps == found["step"]
+    return found["step"], found["score"], found["by"]
+
+
+@pytest.mark.parametrize(("episodes", "by"), [(2, "evaluation"), (0, "training")])
+def test_a_policy_from_before_learning_neither_wins_nor_stops_the_run(script, episodes, by):
+    Scripted.pay, callbacks = 9.0, [script({30: {"pay": 1.0}}), RunCheckpoint(window=5)]
+    fit(
+        tiny(DQN, warmup_steps=45),
+        data(80, eval_episodes=episodes),
+        "run",
+        callbacks=[*callbacks, StopOnReward(5, 5, by)],
+    )
+    assert best() == (80, 1, by)
+
+
+def test_a_run_that_stops_in_its_warm_up_hands_over_no_policy():
+    fit(tiny(DQN, warmup_steps=45), data(80), "run", max_steps=2)
+    with pytest.raises(InputError, match=r"once learning has begun.*last\.ckpt"):
+        load("run")
+
+
+@pytest.mark.parametrize(("noise", "winner"), [(0.0, 10), (9.0, 20)])
+def test_a_lead_that_luck_explains_goes_to_the_later_policy(script, noise, winner):
+    changes = {10: {"pay": 2.0}, 20: {"pay": 1.0, "noise": noise}, 30: {"pay": -2.0}}
+    fit(tiny(PPO), data(30), "run", callbacks=[script(changes)])
+    assert best()[0] == winner
+
+
+def test_the_last_policy_competes_however_the_run_ends_and_resuming_stays_exact(script):
+    def run(folder, *callbacks, **options):
+        Scripted.pay, changes = 0.0, {30: {"pay": 5.0}, 40: {"pay": -1.0}}
+        fit(tiny(PPO), data(40, eval_every=20), folder, callbacks=[script(changes), *callbacks], **options)
+
+    run("limited", max_steps=3)
+    with pytest.raises(SystemExit):
+        run("run", AtStep(30, lambda _: signal.raise_signal(signal.SIGTERM)))
+    assert best("limited") == best() == (30, 5, "evaluation")
+    fit(tiny(PPO), data(10, eval_every=1000), "short")
+    assert best("short") == (10, 5, "evaluation")
+    run("whole")
+    Scripted.pay = 5.0
+    fit(tiny(PPO), data(40, eval_every=20), "run", ckpt_path=LAST, callbacks=[script({40: {"pay": -1.0}})])
+    assert_same_run("run", "whole")
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"eval_env_kwargs": {"bonus": 0}}, {"eval_seed": 3}, {"eval_episodes": 3}, {"eval_scenarios": [{}]}]
+)
+def test_other_evaluation_settings_start_the_record_anew_and_keep_the_earlier_policy(script, change):
+    fit(tiny(PPO), data(10), "run")
+    Scripted.pay = -1.0
+    fit(tiny(PPO), data(20, **change), "run", ckpt_path=LAST)
+    assert best()[0] == (20 if change else 10)
+    kept = [read_checkpoint(path)["lightning_rl"]["progress"]["steps"] for path in Path("run").rglob("best*.old")]
+    assert kept == [10] * bool(change)
+
+
+def test_a_stored_run_goes_on_ranking_by_training_returns():
+    stored = Path(__file__).parent / "released/format_2/PPO"
+    assert (
+        run_cli("fit", "--ckpt_path", stored / "checkpoints/last.ckpt", "--data.steps", 110, "--out", "run").status == 0
+    )
+    assert best()[2] == "training"
+
+
+def test_every_command_says_which_checkpoint_a_folder_stands_for(capsys):
+    fit(tiny(PPO), data(10), "run")
+    said = f"Using the policy in {Path('run/checkpoints/best.ckpt')}."
+    for command in (
+        ["test", "--ckpt_path", "run"],
+        ["export", "--ckpt_path", "run", "--out", "policy.pt2"],
+        ["fit", "--init_from", "run", "--data.env", "Scripted-v0", "--data.steps", 10, "--out", "next"],
+    ):
+        assert run_cli(*command).err.count(said) == 1
+    for use in (load, lambda run: compare([run, "random"])):
+        capsys.readouterr()
+        use("run")
+        assert capsys.readouterr().err.count(said) == 1
+
+
+def test_an_episode_is_played_until_it_ends_by_itself(script):
+    Scripted.pay, Scripted.length = 1.0, 12_000
+    assert "mean return 12000.00" in run_cli("test", "--random", "--data.env", "Scripted-v0", "--episodes", 1).out
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(EnvData, "Scripted-v0"),
+        partial(EnvData, "Scripted-v0", num_envs=2, vectorized=True),
+        partial(MultiAgentData, "mpe2.simple_spread_v4:parallel_env", env_kwargs={"max_cycles": 99}),
+    ],
+    ids=["single", "batched", "team"],
+)
+def test_an_episode_that_never_ends_has_no_return(script, monkeypatch, make):
+    if make.func is MultiAgentData:
+        pytest.importorskip("mpe2")
+    monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
+    Scripted.length = None
+    with pytest.warns(UserWarning, match="no score.*max_episode_steps"):
+        assert fit(tiny(PPO), make(steps=20), "run").progress.evaluations == []
+    for command in (["test", "--ckpt_path", "run"], ["compare", "run", "random", "--out", "out"]):
+        outcome = run_cli(*command)
+        assert (outcome.status, outcome.out) == (2, "")
+        assert "had not ended after 8 steps" in outcome.err
+    assert "length 12" in run_cli("test", "--ckpt_path", "run", "--data.max_episode_steps", 12, "--episodes", 1).out
+    assert "after 12 steps" in run_cli("test", "--ckpt_path", "run", "--steps", 12).out
+
+
+@pytest.mark.parametrize(("pay", "winner"), [(1.0, (20, None)), (-1.0, (10, -1))])
+def test_a_policy_that_never_ends_its_episode_competes_with_what_it_earned(script, monkeypatch, pay, winner):
+    monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
+    Scripted.pay = pay
+    with pytest.warns(UserWarning, match="no score"):
+        fit(tiny(PPO), data(20), "run", callbacks=[script({20: {"length": None}})])
+    assert best()[:2] == winner
+
+
+def test_runs_of_different_envs_are_compared_once_their_arguments_are_dropped():
+    for bonus in (1, 2):
+        fit(tiny(PPO), data(10, env_kwargs={"bonus": bonus}), f"run_{bonus}")
+    outcome = run_cli("compare", "run_1", "run_2", "--data.env_kwargs", "null", "--episodes", 2, "--out", "out")
+    assert outcome.status == 0, outcome.err
+    assert Path("out/returns.csv").read_text().splitlines()[1].endswith("0.0,0.0")
+
+
+@pytest.mark.parametrize(("held_out", "ranks"), [(None, [1, 1]), ({"bonus": 0}, [1, 2])])
+def test_trials_are_ranked_together_only_if_one_env_scored_them(held_out, ranks):
+    for bonus in (1, 2):
+        fit(tiny(PPO), data(10, env_kwargs={"bonus": bonus}, eval_env_kwargs=held_out), f"out/seed_{bonus}")
+    rows = write_ranking(Path("out"), ["seed_1", "seed_2"], {})
+    assert [row["rank"] for row in rows] == ranks
+    assert rows[1]["env"] == ("Scripted-v0" if held_out else "Scripted-v0 with env_kwargs.bonus=2")
