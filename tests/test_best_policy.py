@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from gymnasium import Env, register, spaces
+from gymnasium.vector import SyncVectorEnv
 from lightning import Callback
 
 from lightning_rl import DQN, PPO, EnvData, MultiAgentData, compare, load
@@ -41,7 +42,7 @@ class Scripted(Env):
         return np.zeros(1, np.float32), reward, self.time == self.length, False, {}
 
 
-register("Scripted-v0", Scripted)
+register("Scripted-v0", Scripted, vector_entry_point=lambda num_envs: SyncVectorEnv([Scripted] * num_envs))
 
 
 @pytest.fixture
@@ -126,10 +127,8 @@ def test_other_evaluation_settings_start_the_record_anew_and_keep_the_earlier_po
 
 
 def test_a_stored_run_goes_on_ranking_by_training_returns():
-    stored = Path(__file__).parent / "released/format_2/PPO"
-    assert (
-        run_cli("fit", "--ckpt_path", stored / "checkpoints/last.ckpt", "--data.steps", 110, "--out", "run").status == 0
-    )
+    stored = Path(__file__).parent / "released/format_2/PPO/checkpoints/last.ckpt"
+    fit(load(stored), EnvData("CartPole-v1", 110, max_episode_steps=30, eval_episodes=1), "run", ckpt_path=stored)
     assert best()[2] == "training"
 
 
