@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gymnasium import Env, register, spaces
+from gymnasium import Env, make, register, spaces
 from gymnasium.vector import SyncVectorEnv
 from lightning import Callback
 
@@ -42,7 +42,11 @@ class Scripted(Env):
         return np.zeros(1, np.float32), reward, self.time == self.length, False, {}
 
 
-register("Scripted-v0", Scripted, vector_entry_point=lambda num_envs: SyncVectorEnv([Scripted] * num_envs))
+def batch(num_envs, max_episode_steps=None):
+    return SyncVectorEnv([partial(make, "Scripted-v0", max_episode_steps)] * num_envs)
+
+
+register("Scripted-v0", Scripted, vector_entry_point=batch)
 
 
 @pytest.fixture
@@ -153,7 +157,7 @@ def test_an_episode_is_played_until_it_ends_by_itself(script):
 
 
 @pytest.mark.parametrize(
-    "make",
+    "kind",
     [
         partial(EnvData, "Scripted-v0"),
         partial(EnvData, "Scripted-v0", num_envs=2, vectorized=True),
@@ -161,18 +165,19 @@ def test_an_episode_is_played_until_it_ends_by_itself(script):
     ],
     ids=["single", "batched", "team"],
 )
-def test_an_episode_that_never_ends_has_no_return(script, monkeypatch, make):
-    if make.func is MultiAgentData:
+def test_an_episode_that_never_ends_has_no_return(script, monkeypatch, kind):
+    if kind.func is MultiAgentData:
         pytest.importorskip("mpe2")
     monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
     Scripted.length = None
     with pytest.warns(UserWarning, match="no score.*max_episode_steps"):
-        assert fit(tiny(PPO), make(steps=20), "run").progress.evaluations == []
+        assert fit(tiny(PPO), kind(steps=20), "run").progress.evaluations == []
     for command in (["test", "--ckpt_path", "run"], ["compare", "run", "random", "--out", "out"]):
         outcome = run_cli(*command)
         assert (outcome.status, outcome.out) == (2, "")
         assert "had not ended after 8 steps" in outcome.err
-    assert "length 12" in run_cli("test", "--ckpt_path", "run", "--data.max_episode_steps", 12, "--episodes", 1).out
+    limited = run_cli("test", "--ckpt_path", "run", "--data.max_episode_steps", 12, "--episodes", 1)
+    assert "length 12" in limited.out, limited.err
     assert "after 12 steps" in run_cli("test", "--ckpt_path", "run", "--steps", 12).out
 
 

@@ -4,10 +4,12 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import load_results
 
+from lightning_rl.experiments.report.curves import task_curves
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
 from lightning_rl.experiments.report.runs import read_run
 from lightning_rl.experiments.report.scalars import read_scalar
+from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.utils.errors import InputError
 from tests.report.folders import write_run
 
@@ -116,16 +118,17 @@ def test_envs_and_datasets_are_kept_apart(tmp_path):
         ({"max_episode_steps": 9}, ["training", "evaluation"]),
         ({"wrappers": [{"ClipReward": {"max_reward": 1}}]}, ["training", "evaluation"]),
         ({"env_kwargs": {"g": 5}, "eval_env_kwargs": {}}, ["training"]),
-        ({"eval_scenarios": [{}]}, ["evaluation"]),
+        ({"eval_scenarios": [{"day": 1}]}, ["evaluation"]),
         ({"wrappers": [{"FrameStackObservation": {"stack_size": 2}}], "env": "envpool:CartPole-v1"}, []),
     ],
 )
 def test_methods_are_ranked_together_only_on_one_env(tmp_path, change, apart_by):
-    write_run(tmp_path / "a")
-    write_run(tmp_path / "b", **change)
+    write_run(tmp_path / "a", evaluations=[1])
+    write_run(tmp_path / "b", evaluations=[2], **change)
+    [task] = group_runs(find_runs([tmp_path], None, []), [])
     for metric in ("training", "evaluation"):
-        tasks = group_runs(find_runs([tmp_path], None, []), [], evaluation=metric == "evaluation")
-        assert len({task.title for task in tasks}) == 1 + (metric in apart_by)
+        result = score_task(task_curves(task, metric, 1, None, []), [], 0, notes := [])
+        assert (len(result.comparisons), len(notes)) == ((0, 1) if metric in apart_by else (1, 0))
 
 
 @pytest.mark.parametrize("source", [{"env": "<partial>"}, {"env": "<<lambda>>"}, {"dataset": "<arrays>"}])

@@ -57,7 +57,7 @@ def write_report(
         metric = "evaluation"  # like with like
     shown = {policy: next((text for name, text in labels if name == policy), policy) for policy in policies}
     results, losses = [], []
-    for task in relabel(group_runs(runs, notes, evaluation=metric.startswith("eval")), labels, policies):
+    for task in relabel(group_runs(runs, notes), labels, policies):
         if metric == "auto" and (found := held_out_losses(task, window, max_steps, notes)):
             losses += found
         elif curves := task_curves(task, metric, window, max_steps, notes):

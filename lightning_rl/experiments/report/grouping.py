@@ -9,7 +9,6 @@ import numpy as np
 
 from lightning_rl.experiments.report import monitor
 from lightning_rl.experiments.report.runs import RecordedRun, with_later_settings
-from lightning_rl.experiments.report.settings import differing_terms
 
 LONGEST_SETTINGS_IN_LABEL = 40
 ANONYMOUS = {
@@ -39,26 +38,16 @@ class Task:
     methods: list[MethodRuns]
 
 
-def group_runs(runs: list[RecordedRun], notes: list[str], *, evaluation: bool = False) -> list[Task]:
-    """`evaluation` says whether they are to be ranked by that, and so grouped by the env that it plays in."""
-    by_name: dict[tuple, list[RecordedRun]] = defaultdict(list)
+def group_runs(runs: list[RecordedRun], notes: list[str]) -> list[Task]:
+    groups: dict[tuple, dict[tuple, list[RecordedRun]]] = defaultdict(lambda: defaultdict(list))
     for run in with_later_settings(runs):
         # Nothing says that two unnamed envs are the same, so only runs that were kept together share a plot.
         place = None if _is_named(run.env, run.dataset) else run.settings.get("folder", str(run.path.resolve().parent))
-        by_name[run.env, run.dataset, place].append(run)
-    groups: dict[tuple, dict[tuple, list[RecordedRun]]] = defaultdict(lambda: defaultdict(list))
-    for name, alike in by_name.items():
-        # A monitor file records nothing of its env, so it joins the plainest.
-        plainest = min((run.terms[evaluation] for run in alike if run.terms), key=len, default={})
-        for run, variant in zip(
-            alike, differing_terms([run.terms.get(evaluation, plainest) for run in alike]), strict=True
-        ):
-            groups[*name, variant][run.algorithm, frozenset(run.settings.items())].append(run)
+        groups[run.env, run.dataset, place][run.algorithm, frozenset(run.settings.items())].append(run)
 
     tasks = []
-    for (env, dataset, place, variant), by_method in groups.items():
+    for (env, dataset, place), by_method in groups.items():
         title = ", ".join(filter(None, [env, dataset])) or "Unnamed env"
-        title += f" with {variant}" if variant else ""
         title += f" in {Path(place).name}" if place else ""
         methods = _name_methods([_without_copies(group, notes) for group in by_method.values()])
         tasks.append(Task(title, env, dataset, methods))

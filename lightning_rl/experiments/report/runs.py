@@ -70,7 +70,7 @@ def read_run(folder: Path) -> RecordedRun:
         evaluations=evaluations[:, :2],
         recorded=recorded_settings(config),
         envs=envs,
-        terms={each: env_terms(config, evaluation=each or bool(dataset)) for each in (False, True)},
+        terms={each: env_terms(config, evaluation=each) for each in (False, True)},
         played_by=env_numbers(episodes[:, 0], envs) if envs > 1 else None,
     )
 

@@ -1,6 +1,7 @@
 """Which entries of a run's config make it a method of its own."""
 
 import re
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -49,7 +50,8 @@ def env_terms(config: dict[str, Any], *, evaluation: bool) -> dict[str, str]:
     if evaluation:
         own = {name: data.get(f"eval_{name}") for name in ("env", "env_kwargs")}
         terms |= {name: value for name, value in own.items() if value is not None}
-        terms["eval_scenarios"] = data.get("eval_scenarios") and str(data["eval_scenarios"])
+        if scenarios := data.get("eval_scenarios"):  # too many to spell out
+            terms["eval_scenarios"] = f"{len(scenarios)} (#{zlib.crc32(str(scenarios).encode()):x})"
     terms["env"] = re.sub(
         r".*:(?=.*-v\d+$)", "", str(terms["env"])
     )  # a Gymnasium id is one env, with or without its module
