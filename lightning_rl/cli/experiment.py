@@ -79,7 +79,9 @@ def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
     config = {"model": fit.model.config_entry(), "data": fit.datamodule.config_entry()}
     defaults = {"model": fit.model.earlier_settings(), "data": fit.datamodule.earlier_settings()}
     accepted = [*fit.arguments[:-1], *[TRUST] * is_trusting()]
-    return MethodConfig(accepted, config | plain(fit.recorded_options()), defaults)
+    return MethodConfig(
+        accepted, config | plain(fit.recorded_options()), defaults, fit.datamodule.as_written("env_kwargs")
+    )
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from typing import Any
 
 from lightning_rl.experiments.report.escaping import spreadsheet_cell
 from lightning_rl.experiments.report.settings import differing_terms, env_terms
+from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import write_text
 
@@ -108,10 +108,8 @@ def _scored(rows: list[Row]) -> list[Row]:
 def _by_variant(out: Path, rows: list[Row]) -> list[list[Row]]:
     """A score from an easier env would win. Where the envs that gave the scores differ, each row's `env` says how."""
     evaluation = all(row["score_is"] != "best training return" for row in rows)
-    configs = {row["trial"]: RunPaths(out / row["trial"]).config for row in rows}
-    terms = {
-        name: env_terms(read_yaml(path), evaluation=evaluation) for name, path in configs.items() if path.is_file()
-    }
+    started = [row["trial"] for row in rows if RunPaths(out / row["trial"]).config.is_file()]
+    terms = {name: env_terms(read_run_config(out / name), evaluation=evaluation) for name in started}
     variants = dict(zip(terms, differing_terms(list(terms.values())), strict=True))
     groups: dict[str | None, list[Row]] = {}
     for row in rows:

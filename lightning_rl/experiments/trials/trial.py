@@ -1,7 +1,7 @@
 """One run of an experiment: what it should be, and what its folder says that it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class MethodConfig:
     arguments: list[str]
     config: dict[str, Any]
     defaults: dict[str, dict[str, Any]]  # of the model and the data, for settings that are newer than a stored run
+    env_kwargs: Any = field(default=None, repr=False)  # as they were given, where `config` leaves out credentials
 
     @property
     def budget(self) -> int:
