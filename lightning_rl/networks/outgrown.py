@@ -19,9 +19,9 @@ def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -
         (normalizer.center, mean),
         (normalizer.scale, (variance + 1e-8).rsqrt()),
     ):
-        kept.copy_(torch.where(is_far.to(kept.device), new.to(kept), kept))
+        kept.copy_(torch.where(is_far.to(kept.device), new.to(kept.dtype).to(kept.device), kept))
 
 
 def renew_reward_scale(scaler: RewardScaler, mean_square: Tensor) -> None:
-    scale = mean_square.to(scaler.scale).rsqrt()
+    scale = mean_square.rsqrt()
     scaler.scale.copy_(torch.where(scaler.scale > FAR * scale, scale, scaler.scale))

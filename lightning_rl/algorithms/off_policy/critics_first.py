@@ -46,11 +46,11 @@ class CriticsFirst(RecurrentReplay):
     def _renew_statistics(self, block: Rows) -> Rows:
         """By the rows that are about to be learned from, which stand for all of replay and any log."""
         if (normalizer := self.preprocessor.normalizer) is not None:
-            features = block.vector[:, : self.preprocessor.continuous].to(normalizer.moments)
+            features = block.vector[:, : self.preprocessor.continuous].to(normalizer.moments.device).double()
             mean = self.average(features.mean(dim=0))
             renew_features(normalizer, mean, self.average((features - mean).square().mean(dim=0)))
         if self.reward_scaler is not None and self.inheritance is not None and self.inheritance.fixes_rewards:
-            renew_reward_scale(self.reward_scaler, self.average(block.reward.square().mean()))
+            renew_reward_scale(self.reward_scaler, self.average(block.reward.to(self.device).square().mean()))
         return block
 
     @property
