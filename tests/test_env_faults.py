@@ -133,7 +133,7 @@ class Clock(Counter):
         (partial(Scripted, PAIR, 70, obs=np.array([0, 3], np.float32)), r"3 as obs\[1\], outside its declared bounds"),
         (partial(Scripted, PARTS, obs={"gear": 0, "pair": np.zeros(2), "fuel": 1}), r"obs\['fuel'\], which its"),
         (partial(Scripted, spaces.Box(0, 9, (2,), int), obs=np.array([0.5, 1])), "fractions as obs"),
-        *((partial(Clock, dtype), r"obs\['time'\]\[0\] near 1.7e\+09") for dtype in (np.float64, np.int64, np.float32)),
+        (partial(Clock, np.float32), r"obs\['time'\]\[0\] near 1.7e\+09 as float32"),
         (lambda: wrappers.NormalizeObservation(Counter()), "NormalizeObservation keeps state.*normalize_obs"),
         (partial(Scripted, IMAGE, obs=np.full(IMAGE.shape, 99.5)), "rounded down"),
         (lambda: wrappers.NormalizeReward(Counter()), "not in the env's own units.*normalize_reward"),
@@ -145,7 +145,7 @@ def test_what_may_be_harmless_gets_one_warning(env, message):
     assert re.search(message, warning)
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Hopper-v5", partial(Clock, np.float64, 1000)])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Hopper-v5", partial(Clock, np.float64)])
 def test_a_sound_env_gets_no_warning(env):
     assert warnings_of(env) == []
 

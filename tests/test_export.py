@@ -276,6 +276,7 @@ def test_the_metadata_names_the_columns_and_labels_of_a_log_in_strict_json():
     torch.export.load("policy.pt2", extra_files=files)
     metadata = json.loads(files["metadata.json"], parse_constant=pytest.fail)
     assert (metadata["columns"], metadata["source"]["run"]) == (columns, "runs/log")
+    assert (metadata["observation_columns"], metadata["action_columns"]) == (["heat", "flow"], ["valve"])
     assert metadata["action_space"]["labels"] == ["open", "shut"]
     assert metadata["observation_space"]["low"] is None
 

@@ -38,7 +38,7 @@ class Reconstructions(Diagnostic):
 
     def draw_test(self, scene: Scene) -> None:
         assert isinstance(scene.data, OfflineData)
-        training, held_out = scene.data.split(gamma=1)
+        training, held_out = scene.data.split(1, scene.agent.observations)
         self._draw_rows(scene, held_out or training)
 
     def _draw_rows(self, scene: Scene, rows: LoggedRows) -> None:

@@ -32,6 +32,8 @@ def main(arguments: list[str]) -> None:
     for side, ports in (("input", inputs), ("output", outputs)):
         for name, dtype, shape in ports:
             print(f"  {side:6} {name}: {dtype} [{', '.join(map(str, ('batch', *shape)))}]")
+    for role, names in agent.input_form.columns.items():
+        print(f"  The {role} are the columns {', '.join(names)}")
     for port, leaf in zip(inputs, agent.observations.leaves, strict=False):
         if labels_of(leaf.space):
             print(f"  {port.name} is {exported_meaning(labels_of(leaf.space))}")

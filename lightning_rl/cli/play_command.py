@@ -93,7 +93,7 @@ class PlayingCommand(EnvCommand):
             )
         usual = progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
         self.seed = checked("seed", usual + config.seed_everything if config.seed is None else config.seed, CountOrZero)
-        self.agent.fit_to_spaces(*data.spaces())
+        self.agent.fit_to_play(data)
 
     def announce_env(self) -> None:
         """Once the command's own options are checked, so that a refusal is its only line."""

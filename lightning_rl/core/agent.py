@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import lightning
 import torch
+from gymnasium.spaces import Discrete
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
@@ -18,9 +20,11 @@ from lightning_rl.core.apple_gpu import keep_small_networks_on_cpu
 from lightning_rl.core.compatibility import require_supported_trainer
 from lightning_rl.core.evaluator import Evaluator
 from lightning_rl.core.inheritance import Inheritance
+from lightning_rl.core.input_form import InputForm, origin_near
 from lightning_rl.core.model import Model
 from lightning_rl.core.own_checkpoints import own_checkpoint
 from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
+from lightning_rl.core.renumbered_policy import numbers_of
 from lightning_rl.core.run import Run
 from lightning_rl.core.starting import announcement, start_alike, take_over, take_up
 from lightning_rl.core.trainer_setup import TrainerSetup, give_writers
@@ -34,6 +38,7 @@ from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.spaces.actions import Choices
 from lightning_rl.runs.checkpoint import (
     SECTION,
     SafeCheckpointIO,
@@ -55,7 +60,7 @@ from lightning_rl.runs.resuming import (
 )
 from lightning_rl.runs.steps import Step
 from lightning_rl.runs.tables import recall_episodes
-from lightning_rl.utils.arrays import Column
+from lightning_rl.utils.arrays import Array, Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path
@@ -179,7 +184,14 @@ class Agent(Model):
         features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": self.make_recorders(data)}
         features["noted"] = self.noted_columns(data)
         envs = data.training_envs.providing(self.extra_columns())
-        return Collector(envs, self.observations, self.actions, gamma=self.gamma, **features)
+        collector = Collector(envs, self.observations, self.actions, gamma=self.gamma, **features)
+        collector.on_first_observation = self._centre_on_first
+        return collector
+
+    def _centre_on_first(self, parts: list[Array]) -> None:
+        if self.input_form.origin is None:
+            origin = origin_near(parts, self.observations, normalized=self.preprocessor.normalizer is not None)
+            self.centre_on(self.ranks.gather(origin)[0])
 
     def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
         return extended(batch, {name: rows[name].to(self.device) for name in (*self.extra_columns(), *noted)})
@@ -239,14 +251,21 @@ class Agent(Model):
             one = f"an {kind}" if kind[0] in "AEIOU" else f"a {kind}"
             raise InputError(f"{type(self).__name__} learns from {one}. On the command line: --data {kind}.")
         warn_of_unused_overrides(type(self))
+        initial = None if self._initial_weights is None else read_checkpoint(self._initial_weights)
+        if learned := (self.input_form if initial is None else InputForm.of(initial[SECTION])).columns:
+            data.log_like(learned)
         spaces = data.spaces()
-        if self._initial_weights is not None:
-            self._start_from(read_checkpoint(self._initial_weights), data)
+        if initial is not None:
+            self._start_from(initial, data)
             self._is_trained = True
         else:
             self.fit_to_spaces(*spaces)
         if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds
             start_alike(self, {SECTION: self.describe(), "state_dict": self.state_dict()}, spaces)
+        if (logged := data.log_like(self.input_form.columns)) is not None:
+            self.read_inputs_as(replace(self.input_form, columns=self.input_form.columns | logged.column_names))
+            if self.input_form.origin is None:
+                self.centre_on(logged.origin(self.observations))
         with self.setting_changes.building(self):
             stream = self.make_stream(data)
         data.require_used_by(stream, type(self).__name__)
@@ -277,7 +296,7 @@ class Agent(Model):
         if stage == "fit":
             self._set_up_run(data)
         else:
-            self.fit_to_spaces(*data.spaces())
+            self.fit_to_play(data)
         keep_small_networks_on_cpu(trainer, self)
 
     def _set_up_run(self, data: RunData) -> None:
@@ -391,6 +410,17 @@ class Agent(Model):
     @property
     def evaluator(self) -> Evaluator:
         return Evaluator(self, self.progress, self.ranks)
+
+    def fit_to_play(self, data: RunData) -> None:
+        """Get ready to play in the data's env, which may number the actions that a log had labels for."""
+        acted: Any
+        observed, acted = data.spaces()
+        is_numbered = isinstance(acted, Discrete) and not isinstance(acted, Choices)
+        renumbers = is_numbered and self.is_built and bool(self.actions.labels)
+        self.fit_to_spaces(observed, self.actions.space if renumbers else acted)
+        own = self.run.data.describe() if self.run else self._loaded_data
+        lists = getattr(data, "action_choices", None), own and own["settings"].get("action_choices")
+        self.env_choices = (acted, numbers_of(self.policy(), acted, *lists)) if renumbers else None
 
     def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]:
         return self.evaluator.play(envs, plan)

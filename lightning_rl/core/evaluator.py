@@ -36,7 +36,7 @@ class Evaluator:
         if envs.scenarios:
             plan = replace(plan, episodes=min(plan.episodes or len(envs.scenarios), len(envs.scenarios)))
         check = ObservationCheck(model.observations, envs.recipe.name)
-        make_policy = partial(model.policy, explore=plan.explore)
+        make_policy = partial(model.playing_policy, explore=plan.explore)
         singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
         group = envs.for_plan(singly, render=plan.wants_frame is not None)
         playing = TeamPlaying if isinstance(group, TeamGroup) else Playing

@@ -73,7 +73,8 @@ class SparesBinary(Preprocessor):
 
 
 def make_preprocessor(observations: Observations, *, normalize: bool, for_extractor: bool) -> Preprocessor:
-    low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
+    origin = observations.origin[: len(observations.low)]
+    low, high = (torch.tensor(bound - origin).float() for bound in (observations.low, observations.high))
     continuous = [leaf for leaf in observations.leaves if not leaf.choices and not leaf.image_shape]
     is_binary = [isinstance(leaf.space, spaces.MultiBinary) for leaf in continuous for _ in range(leaf.size)]
     del is_binary[len(low) :]  # an action mask
@@ -94,7 +95,7 @@ def make_extractor(
             f"There is no extractor {choice!r}. Name a class of yours as module:Class, or {{name: module:Class, ...}}."
         )
     if isinstance(observations.space, Masked):
-        observations = Observations(observations.space.without_mask)
+        observations = observations.unmasked
     try:
         network = users_module("extractor", source, observations.space, options)
         whole = WholeObservation(network, observations, indexes, passed)

@@ -6,8 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from gymnasium import Space
+from gymnasium.spaces import Discrete
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
@@ -17,12 +19,14 @@ from lightning_rl.core.encoder_choice import EncoderChoice, describe_choice, mak
 from lightning_rl.core.env_units import in_env_units
 from lightning_rl.core.extractor import make_extractor, make_preprocessor
 from lightning_rl.core.inheritance import Inheritance
+from lightning_rl.core.input_form import InputForm
 from lightning_rl.core.lightning_internals import HOOK_NAME
 from lightning_rl.core.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
 from lightning_rl.core.optimizer_set import OptimizerSet, Part, as_groups
 from lightning_rl.core.optimizers import Adam, Optimizer, RAdam, RMSprop
 from lightning_rl.core.policy import Policy
 from lightning_rl.core.rebuilding import fitted_weights, rebuild
+from lightning_rl.core.renumbered_policy import RenumberedPolicy
 from lightning_rl.core.schedules import Schedules
 from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.core.shared_policy import SharedPolicy
@@ -108,6 +112,8 @@ class Model(Configurable, LightningModule):
         self.acting = Acting(self, self.decide)
         self.part_descriptions: dict[str, dict[str, Any]] = {}
         self.inheritance: Inheritance | None = None
+        self.input_form = InputForm()
+        self.env_choices: tuple[Discrete, list[int]] | None = None  # the env's action for each label, in playing
         self.is_built = False
         self.memory_size = 0
         self.optimizer_set = OptimizerSet(self)
@@ -307,7 +313,8 @@ class Model(Configurable, LightningModule):
             require_memory(48 * weights, f"{name} with {setting}={list(widths)}", "Use narrower layers.")
         if self.inheritance and self.inheritance.action_range:
             actions.keep_range(rebuild_space(self.inheritance.action_range))
-        self.observations, self.actions = observations, actions
+        self.input_form.apply_to(observations)
+        self.observations, self.actions, self.env_choices = observations, actions, None
         # A convolution needs the same scale in every cell.
         normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
         self.preprocessor = make_preprocessor(
@@ -332,6 +339,19 @@ class Model(Configurable, LightningModule):
         else:
             self.build_for(observation_space, action_space)
 
+    def read_inputs_as(self, form: InputForm) -> None:
+        self.input_form = form
+        if hasattr(self, "observations"):
+            form.apply_to(self.observations)
+
+    def centre_on(self, origin: np.ndarray) -> None:
+        """Before the normaliser has any statistics. Its first guess, from the bounds, moves along."""
+        self.read_inputs_as(self.input_form.centred_on(origin, self.observations))
+        if self.observations.origins and (normalizer := self.preprocessor.normalizer) is not None:
+            guess = make_preprocessor(self.observations, normalize=True, for_extractor=False).normalizer
+            assert guess is not None
+            normalizer.load_state_dict(guess.state_dict())
+
     def act_on_host(self, wanted: bool) -> None:
         self.acting.on_host = wanted
 
@@ -343,6 +363,7 @@ class Model(Configurable, LightningModule):
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,
+            "input_form": self.input_form.describe(),
             **({"inheritance": self.inheritance.describe()} if self.inheritance else {}),
         }
 
@@ -356,6 +377,10 @@ class Model(Configurable, LightningModule):
         if not self.has_policy:
             raise InputError(f"A {type(self).__name__} is a model for an agent to use, and has no policy.")
         return self._policy(explore=explore, seed=seed)
+
+    def playing_policy(self, **options: Any) -> Policy:
+        policy = self.policy(**options)
+        return policy if self.env_choices is None else RenumberedPolicy(policy, *self.env_choices)
 
     def _policy(self, *, explore: bool, seed: int | None) -> Policy:
         if not self.is_built:

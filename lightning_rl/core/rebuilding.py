@@ -12,6 +12,7 @@ from torch import Tensor, nn
 import lightning_rl
 from lightning_rl.core.encoder_choice import require_imported
 from lightning_rl.core.inheritance import Inheritance
+from lightning_rl.core.input_form import InputForm
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
@@ -22,6 +23,7 @@ from lightning_rl.utils.settings import class_path, with_former_defaults
 class Buildable(Protocol):
     part_descriptions: dict[str, dict[str, Any]]
     inheritance: Inheritance | None
+    input_form: InputForm
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None: ...
 
@@ -69,6 +71,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
             require_imported(name, description["settings"].get(name))
     agent = kind(**with_former_defaults(kind, description["settings"]) | overrides)
     agent.part_descriptions, agent.inheritance = dict(description["parts"]), Inheritance.of(description)
+    agent.input_form = InputForm.of(description)
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
         agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))
     return agent

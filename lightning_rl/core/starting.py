@@ -10,6 +10,7 @@ from gymnasium.spaces import Box
 
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.inheritance import Inheritance, bounds_of, have_same_bounds, with_range_of
+from lightning_rl.core.input_form import InputForm
 from lightning_rl.core.model import Model
 from lightning_rl.core.rebuilding import find_class, fitted_weights, warn_of_other_activation
 from lightning_rl.data.offline_data import OfflineData
@@ -50,8 +51,10 @@ def take_over(agent: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def take_up(agent: Model, section: dict[str, Any]) -> bool:
     """Give the agent the inheritance of a saved run. Returns whether it needs new networks for that."""
-    saved = Inheritance.of(section)
-    differs, agent.inheritance = saved != agent.inheritance, saved
+    saved, form = Inheritance.of(section), InputForm.of(section)
+    differs = saved != agent.inheritance or form.columns not in ({}, agent.input_form.columns)
+    agent.inheritance = saved
+    agent.read_inputs_as(form)
     if differs:
         take_over(agent, saved.settings if saved else {})
     return differs
@@ -73,7 +76,7 @@ def start_alike(agent: Model, checkpoint: dict[str, Any], spaces: Spaces) -> Non
         if is_offline(section):
             inheritance = replace(inheritance, fixes_observations=True, fixes_rewards=True)
         agent.inheritance = with_range_of(section, replace(inheritance, settings=settings), spaces[1])
-    agent.part_descriptions = dict(section["parts"])
+    agent.part_descriptions, agent.input_form = dict(section["parts"]), InputForm.of(section)
     agent.build_for(*spaces)
     new = {key: value for key, value in agent.state_dict().items() if is_widening(key) and key.startswith("actor.")}
     try:

@@ -9,6 +9,7 @@ from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from pydantic import Field, StrictBool
 
+from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv, MixedLog
 from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
@@ -86,6 +87,9 @@ class EnvData(RunData):
         if not len(dataset := self._log.transitions):
             raise InputError("The dataset leaves no transitions to learn from.")
         return MixedLog(dataset, np.arange(len(dataset)), observations, actions, gamma)
+
+    def log_like(self, learned: dict[str, list[str]]) -> Dataset | None:
+        return None if self.dataset is None else self._log.log_like(learned)
 
     def require_used_by(self, stream: Stream, algorithm: str) -> None:
         if self.dataset is None:

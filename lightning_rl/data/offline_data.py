@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool
 
 from lightning_rl.data.datasets import Dataset, read_dataset
 from lightning_rl.data.datasets.choices import refuse_whole_numbers
+from lightning_rl.data.datasets.column_order import in_learned_order
 from lightning_rl.data.datasets.masks import settle_masks
 from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_env
 from lightning_rl.data.run_data import RunData
@@ -62,6 +63,7 @@ class OfflineData(RunData):
         # The env that a dataset names only adds evaluations. It stays out of the settings and of what is learned,
         # so that a run resumes alike wherever that env is or is not installed.
         self._env_is_recorded = False
+        self._reordered: dict[str, list[str]] = {}
         self._expects_choices = self._expects_amounts = False
         if self.action_masks:
             self.expect_choices()
@@ -99,7 +101,7 @@ class OfflineData(RunData):
             raise InputError("No dataset was given. Name one with --data.dataset.")
         whole = read_dataset(
             self.dataset,
-            columns=self.columns,
+            columns=(self.columns or {}) | self._reordered,
             csv=self.csv,
             max_episode_steps=self.max_episode_steps,
             action_choices=self._choices_to_read(),
@@ -125,6 +127,12 @@ class OfflineData(RunData):
         if self.action_masks:
             settle_masks(whole, self.spaces()[1] if self._env_is_given else whole.infer_spaces()[1])
         return whole.subsample(self.subsample, seed=0)
+
+    def log_like(self, learned: dict[str, list[str]]) -> Dataset:
+        if changes := in_learned_order(self.transitions.roles, learned):
+            self._reordered, self._spaces = self._reordered | changes, None
+            del self.transitions
+        return self.transitions
 
     def _time_limit(self) -> int | None:
         """That of the env's id, unless a setting may have changed it."""
@@ -153,12 +161,12 @@ class OfflineData(RunData):
             self._env_is_recorded = self.env is not None
         return spaces
 
-    def split(self, gamma: float) -> tuple[LoggedRows, LoggedRows]:
-        """The rows to learn from, and the held-out ones."""
+    def split(self, gamma: float, observations: Observations | None = None) -> tuple[LoggedRows, LoggedRows]:
+        """The rows to learn from, and the held-out ones. `observations` are those of the agent that reads them."""
         count = len(self.transitions)
         by_default = 0 if self._env_is_given else min(count // 10, MOST_HELD_OUT)
         kept = count - (by_default if self.held_out is None else int(self.held_out * count))
-        observations, actions = Observations(self.spaces()[0]), Actions(self.spaces()[1])
+        observations, actions = observations or Observations(self.spaces()[0]), Actions(self.spaces()[1])
         parts = range(kept), range(kept, count)
         training, held_out = (LoggedRows(self.transitions, part, observations, actions, gamma) for part in parts)
         return training, held_out

@@ -11,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
 from pydantic import BeforeValidator, Field
 
+from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
@@ -159,6 +160,10 @@ class RunData(Configurable, LightningDataModule):
 
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
         return self.recipe.spaces()
+
+    def log_like(self, learned: dict[str, list[str]]) -> Dataset | None:
+        """The log, if there is one. From here on its columns are in the order in which a policy has learned them."""
+        return None
 
     def require_usable(self) -> None:
         """Refuse, before training, what would otherwise fail at the first evaluation."""

@@ -111,6 +111,8 @@ def _observed_ports(observations: Observations) -> list[Port]:
     space = observations.space
     own = leaves_of(space.without_mask) if isinstance(space, Masked) else observations.leaves
     ports = [Port(_port_name("obs", leaf.path), exported_type(leaf.space), leaf.shape) for leaf in own]
+    for index in observations.origins:  # a log's space says float32, which would lose these numbers on their way in
+        ports[index] = ports[index]._replace(dtype=ports[index].dtype.replace("float32", "float64"))
     return ports + ([Port(MASK, "bool", (observations.mask_size,))] if observations.mask_size else [])
 
 
@@ -143,6 +145,7 @@ def export_policy(
     outputs += [port._replace(name="next_memory") for port in inputs if port.name == "memory"]
     metadata = policy_metadata(agent, checkpoint)
     metadata |= {"inputs": [port._asdict() for port in inputs], "outputs": [port._asdict() for port in outputs]}
+    metadata |= {f"{role[:-1]}_columns": agent.input_form.columns.get(role) for role in ("observations", "actions")}
     content = _onnx(program, inputs, outputs, metadata) if as_onnx else None
     with replacing(path) as file:
         if content is None:

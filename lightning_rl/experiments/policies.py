@@ -55,7 +55,7 @@ def play_episodes(policy: Any, data: RunData, episodes: int | None = None, seed:
     """Whole episodes in the data's evaluation env, in order. By default they are those of its evaluations."""
     agent = find_policy(policy)
     plan = PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed, wants_steps=False)
-    agent.fit_to_spaces(*data.spaces())
+    agent.fit_to_play(data)
     with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
         return finished_episodes(steps)
 

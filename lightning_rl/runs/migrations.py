@@ -1,5 +1,6 @@
 """Bringing a checkpoint of an earlier format up to the present one, as it is read."""
 
+import glob
 from collections.abc import Callable
 from typing import Any
 
@@ -68,10 +69,22 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
     for settings in (section["settings"], data):
         mark_objects(settings)
         settings |= with_text_changed(settings, lambda text: REFERENCE.sub(r"$\g<0>", text))  # it was only text
+    section["input_form"] = {"origin": [], "columns": _listed_columns(section, data.get("columns") or {})}
     for state in checkpoint.get("callbacks", {}).values():
         if best := isinstance(state, dict) and state.get("snapshot"):  # it will be written again
             migrate(best)
             best[SECTION] |= {name: plain(best[SECTION][name]) for name in ("settings", "data")}
+
+
+def _listed_columns(section: dict[str, Any], option: dict[str, Any]) -> dict[str, list[str]]:
+    """The names of a log's columns, where the option spelled out each of them."""
+    columns = {}
+    for role in ("observations", "actions"):
+        names, space = option.get(role, role), section[f"{role[:-1]}_space"]
+        names, shape = [names] if isinstance(names, str) else names, space.get("own", space).get("shape")
+        if shape == [len(names)] and names != [role] and not any(map(glob.has_magic, names)):
+            columns[role] = names
+    return columns
 
 
 # Each changes a checkpoint in place, from the format of its key to the next.

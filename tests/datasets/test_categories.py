@@ -118,7 +118,7 @@ def test_the_policy_takes_rows_as_the_log_has_them(agent):
         (["idle", 1, 2], r"obs\['gear'\] is 2.* 10, 20, 50"),
         (["idle", "hot", 50], "does not fit"),
         (["idle", 1], r"keys \['mode', 'heat', 'gear'\]"),
-        ({"mode": "idle", "heat": 1}, "KeyError.*gear"),
+        ({"mode": "idle", "heat": 1}, "lacks the column 'gear'"),
     ],
 )
 def test_the_policy_refuses_what_the_log_never_had(agent, row, message):

@@ -149,9 +149,9 @@ def test_refusals(record, tmp_path):
         read_dataset(folder, columns={"rewards": "gains"})
 
 
-def test_numbers_that_float32_merges_get_a_warning(record):
-    with pytest.warns(UserWarning, match="float32.* in observations, near 1.7e"):
-        read_dataset(record([episode(1.7e9 + walk(0, 1, 2)), episode(1.7e9 + walk(3, 4, 5))]))
+def test_numbers_that_float32_merges_are_kept(record):
+    dataset = read_dataset(record([episode(1.7e9 + walk(0, 1, 2)), episode(1.7e9 + walk(3, 4, 5))]))
+    assert (dataset.observations - 1.7e9).ravel().tolist() == [0, 1, 2, 3, 4, 5]
 
 
 FIT = ["fit", "--model", "BC", "--model.hidden", "[8]", "--data.dataset", "log", "--data.eval_episodes", 1]

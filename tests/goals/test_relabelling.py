@@ -90,8 +90,9 @@ def test_g4_a_crash_keeps_its_penalty_and_its_ending(ending):
 )
 def test_g5_goals_come_from_the_rows_own_episode_in_a_wrapped_ring(env, options):
     data = EnvData(env, 120, num_envs=2, eval_episodes=0, **options)
-    fit(collecting(6, buffer_size=17), data, callbacks=[draw := Draw(2000)])
+    agent = fit(collecting(6, buffer_size=17), data, callbacks=[draw := Draw(2000)])
     for rows in draw.blocks:
+        rows["next_vector"] = rows.next_vector + rows.next_vector.new_tensor(agent.observations.origin)
         steps = rows.next_vector[:, 0].unique().tolist()
         later = {(step, goal) for step in steps for goal in steps if step <= goal < step + 10}
         assert set(map(tuple, rows.next_vector[:, :2].tolist())) == later | {(step, 9) for step in steps}

@@ -55,7 +55,7 @@ def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any
     taken = take_over(agent, {name: shaping[name] for name in (*POLICY_SETTINGS, *CRITIC_SETTINGS) if name in shaping})
     inheritance = Inheritance(settings=taken, fixes_observations=True, fixes_rewards=source.reward_scaler is not None)
     agent.inheritance = inheritance = with_range_of(description, inheritance, spaces[1])
-    agent.part_descriptions = dict(source.part_descriptions)
+    agent.part_descriptions, agent.input_form = dict(source.part_descriptions), source.input_form
     agent.build_for(*spaces)
 
     new, saved = without_targets(agent), source.state_dict()

@@ -72,7 +72,7 @@ class OfflineAgent(Agent):
     def make_stream(self, data: RunData) -> Stream:
         assert isinstance(data, OfflineData)
         self.require_batch_fits(self.batch_size, "batch_size")
-        rows, held_out = data.split(self.gamma)
+        rows, held_out = data.split(self.gamma, self.observations)
         for part in (rows, held_out):
             part.offer(self.extra_columns())
         if (normalizer := self.preprocessor.normalizer) is not None:

@@ -71,6 +71,7 @@ class TSRL(TD3BC):
                     f"but this run has {self.observations.space} and {self.actions.space}."
                 )
             self.dynamics, self.preprocessor = trained.dynamics.requires_grad_(False), trained.preprocessor
+            self.read_inputs_as(trained.input_form)
         self.register_buffer("latent_std", torch.zeros(self.preprocessor.size))
         self.register_buffer("asymmetry_limit", torch.tensor(0.0))
 

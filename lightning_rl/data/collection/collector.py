@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
@@ -69,6 +69,7 @@ class Collector:
         for recorder in recorders:
             self.add_recorder(recorder)
         self.envs: EnvBatch | None = None
+        self.on_first_observation: Callable[[list[Array]], None] | None = None
         self._is_open = self._is_sound = False  # `open` has run; no step or reset has failed
         self._seed, self._lost = 0, np.ones(self.count, bool)
         self.waiting: list[Request] = []  # for the envs to exist
@@ -156,6 +157,7 @@ class Collector:
     def _made_envs(self, progress: Progress, ranks: Ranks) -> EnvBatch:
         if self.envs is None:
             check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
+            check.on_first = self.on_first_observation
             self.progress, self.ledger = progress, Ledger(check, progress, ranks, self.group.count, self.group.slots)
             self.envs, self._is_sound, self._is_open = self.group.open(check), False, False
             self._seed = progress.seed_for("envs", ranks.rank) + progress.steps

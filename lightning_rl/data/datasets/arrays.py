@@ -17,7 +17,7 @@ from lightning_rl.data.datasets.columns import FLAGS, TRUTHS, Columns, resolve_c
 from lightning_rl.data.datasets.csv_layout import Format
 from lightning_rl.data.datasets.labels import Vocabulary, clean, is_label
 from lightning_rl.data.datasets.markers import marker_names, marker_values, spread
-from lightning_rl.data.datasets.rounding import RoundingCheck
+from lightning_rl.data.datasets.rounding import narrow, number_type
 from lightning_rl.data.datasets.timestamps import Clock
 from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero
 from lightning_rl.utils.errors import InputError, import_extra
@@ -60,7 +60,7 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
     first = _load(source, keys[roles["observations"][0]])
     rows, loaded = len(first), {roles["observations"][0]: first}
     del first
-    rounding, unreadable, categories = RoundingCheck(rows), Unreadable(rows, strict=form.strict), Categories(roles)
+    unreadable, categories = Unreadable(rows, strict=form.strict), Categories(roles)
 
     def load(name: str) -> Any:
         values = loaded.pop(name) if name in loaded else _load(source, keys[name])
@@ -85,9 +85,7 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
                     raise InputError(f"{name} has shape {part.shape}; give each column of labels as its own array.")
                 part = categories.vocabularies[place].encode(part).astype(np.float32)[:, None]
             else:
-                exact, part = part, to_role(part, role, name, counted_from_zero)
-                rounding.see(name, role, exact)
-                del exact
+                part = to_role(part, role, name, counted_from_zero)
             if len(names) > 1 and part.ndim > 2:
                 raise InputError(f"{name} has shape {part.shape}; only vectors can be joined into {role}.")
             parts.append(part)
@@ -97,7 +95,6 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
             parts = [parts[place] for place in categories.order(len(parts))]
         if parts:
             arrays[role] = parts[0] if len(parts) == 1 else np.column_stack(parts)
-    rounding.warn()
     clock = _read_times(list(map(load, roles["time"])), roles["time"], form, unreadable) if roles.get("time") else None
     markers = {}
     for name in marker_names(roles, keys):
@@ -125,7 +122,7 @@ def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> 
         raise InputError(f"{name} must hold numbers, but its type is {values.dtype}.")
     images = role.endswith("observations") and values.dtype == np.uint8 and values.ndim > 2
     with np.errstate(over="ignore"):  # reported below, with the row
-        array = np.asarray(values, dtype=np.uint8 if images else None if role in TRUTHS else np.float32)
+        array = np.asarray(values, dtype=np.uint8 if images else None if role in TRUTHS else number_type(values))
     array = array[:, None] if array.ndim == 1 else array
     for block in blocks(0 if images else len(array)):
         invalid = invalid_values(array[block], role)
@@ -136,7 +133,7 @@ def to_role(values: Any, role: str, name: str, locate: Callable[[int], str]) -> 
 
 
 def invalid_values(values: np.ndarray, role: str) -> np.ndarray:
-    return (values != 0) & (values != 1) if role in TRUTHS else ~np.isfinite(values)
+    return (values != 0) & (values != 1) if role in TRUTHS else ~(np.abs(values) <= np.finfo(np.float32).max)
 
 
 def expectation(role: str) -> str:
@@ -145,6 +142,7 @@ def expectation(role: str) -> str:
 
 def settle_shapes(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Flatten rewards and flags to one value a row, and check that next observations are like observations."""
+    narrow(arrays)
     settled = dict(arrays)
     for role in ("rewards", "costs", *FLAGS):
         if role in arrays:

@@ -14,7 +14,7 @@ from lightning_rl.data.datasets.columns import TRUTHS
 from lightning_rl.data.datasets.csv_layout import Format
 from lightning_rl.data.datasets.labels import Vocabulary, are_labels, is_label, is_missing
 from lightning_rl.data.datasets.markers import marker_names, marker_values
-from lightning_rl.data.datasets.rounding import RoundingCheck
+from lightning_rl.data.datasets.rounding import able_to_hold, number_type
 from lightning_rl.data.datasets.summaries import ends_in_sums, without_summaries
 from lightning_rl.data.datasets.timestamps import Clock, import_pandas
 from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero, shown
@@ -50,7 +50,7 @@ class Cells:
             if role not in ("time", "categories")
         }
         self.length = 0
-        self.rounding, self.categories = RoundingCheck(capacity), Categories(roles, self._title)
+        self.categories = Categories(roles, self._title)
         self.unreadable = Unreadable(capacity, self._locate, form.drop_unreadable, strict=form.strict)
         self.actions, self.actions_are_text = Vocabulary(self._title(roles["actions"][0])), lists_text(choices)
         self.clock = None
@@ -87,7 +87,8 @@ class Cells:
             order = self.categories.order(array.shape[1]) if role in OBSERVED else range(array.shape[1])
             for column, place in enumerate(order):
                 index = self.columns[role][place]
-                array[rows, column] = self._values(block[index].rename(self.names[index]), role, place)
+                values = self._values(block[index].rename(self.names[index]), role, place)  # it may widen the array
+                self.arrays[role][rows, column] = values
         if self.clock:
             self.clock.read(list(map(" ".join, zip(*(_text(block[at]) for at in self.columns["time"]), strict=True))))
         self.length = rows.stop
@@ -95,7 +96,6 @@ class Cells:
     def table(self) -> Table:
         if not self.length:
             raise InputError("There are no rows below the header.")
-        self.rounding.warn()
         arrays, unreadable = {role: array[: self.length] for role, array in self.arrays.items()}, self.unreadable
         unreadable.mask = unreadable.mask[: self.length]
         self.arrays.clear()
@@ -138,7 +138,8 @@ class Cells:
             require_one_column("actions", len(self.columns[role]))
             return self.actions.encode(_text(cells) if self.actions_are_text else self._numbers(cells, role))
         numbers = self._numbers(cells, role)
-        self.rounding.see(f"the column {cells.name!r}", role, numbers, self.length)
+        if role not in TRUTHS:
+            self.arrays[role] = able_to_hold(self.arrays[role], number_type(numbers))
         return numbers
 
     def _numbers(self, cells: Any, role: str) -> np.ndarray:

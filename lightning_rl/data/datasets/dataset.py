@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from lightning_rl.data.datasets.nested import is_nested, layout, repacked
 from lightning_rl.envs.spaces.actions import Choices
 from lightning_rl.envs.spaces.masked import WRAPPED, Masked
 from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.envs.spaces.precision import lost_offsets
 from lightning_rl.utils.errors import InputError
 
 _ROUNDING = 1e-3  # share of an action's range by which a logged value may pass a bound
@@ -25,6 +26,7 @@ class Dataset:
     """N transitions in logged order: i leads from `observations[rows[i]]` to `successors[successor_rows[i]]`.
 
     A terminal transition's successor is finite but means nothing. An "episode" is an unbroken stretch of the log.
+    Observations and actions have a wider type than float32 where that would lose their differences.
     """
 
     observations: np.ndarray  # [M, ...] float32, or uint8 images; packed if `observation_space` is nested
@@ -39,7 +41,7 @@ class Dataset:
     action_space: Space | None = None
     reference_scores: tuple[float, float] | None = None  # returns of a random policy and of an expert
     env_spec: dict[str, Any] | None = None  # what a Minari dataset says of its env; never to be trusted with an import
-    observation_names: tuple[str, ...] = ()  # the source's columns or arrays
+    roles: dict[str, list[str]] = field(default_factory=dict)  # the source's columns or arrays
 
     @cached_property
     def successor_rows(self) -> np.ndarray:
@@ -54,6 +56,21 @@ class Dataset:
     def env_id(self) -> str | None:
         """The id of the env that the source says it was recorded in."""
         return self.env_spec["id"] if self.env_spec else None
+
+    @property
+    def column_names(self) -> dict[str, list[str]]:
+        """Of observations and actions, where those are made of named columns and not one array."""
+        return {
+            role: names
+            for role, values in (("observations", self.observations), ("actions", self.actions))
+            if (names := self.roles.get(role, [role])) != [role] and (names[1:] or values[0].size == 1)
+        }
+
+    def origin(self, observations: Observations) -> np.ndarray:
+        """What to subtract from the continuous observations before they become float32."""
+        vectors = self.observations["vector"] if self.observations.dtype.names else self.observations
+        count = len(observations.low)
+        return lost_offsets(vectors)[:count] if count else np.zeros(0)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -116,7 +133,7 @@ class Dataset:
             low, high = self.actions.min(axis=0), self.actions.max(axis=0)
             # An action that never varies still needs a range that can be mapped to [-1, 1].
             margin = (low == high) * np.maximum(np.abs(low), 1) * np.float32(_ROUNDING)
-            action_space = Box(low - margin, high + margin)
+            action_space = Box(low - margin, high + margin, dtype=np.result_type(low, np.float32).type)
         return observation_space, action_space
 
     def observed_as(self, space: Space) -> "Dataset":
@@ -124,7 +141,7 @@ class Dataset:
         own = self.observation_space
         if not (is_nested(own) or is_nested(space)):
             return self
-        names = self.observation_names
+        names = self.roles.get("observations", [])
         named = Dict([(name, Box(-np.inf, np.inf, ())) for name in names])
         if own is None:
             own = named if self.observations.shape[1:] == (len(names),) else self.infer_spaces()[0]
@@ -164,12 +181,16 @@ class Dataset:
             for block in blocks(rows):
                 digest.update(np.ascontiguousarray(read(block)).data)
 
-        add(self.observations.__getitem__, len(self.observations))
+        def add_as_float32(array: np.ndarray) -> None:
+            is_wide = array.ndim > 1 and array.dtype.kind in "iuf" and array.itemsize > 1
+            add(lambda block: array[block].astype(np.float32) if is_wide else array[block], len(array))
+
+        add_as_float32(self.observations)
         add(lambda block: self.rows[block].astype(np.int64), len(self))
         add(lambda block: self.successor_rows_of(block).astype(np.int64), len(self))
         arrays = [self.actions, self.rewards, self.terminals, self.ends]
         for array in arrays + ([] if self.successors is self.observations else [self.successors]):
-            add(array.__getitem__, len(array))
+            add_as_float32(array)
         if self.observation_space is not None and (
             is_nested(self.observation_space) or isinstance(self.observation_space, Choices)
         ):
@@ -184,12 +205,12 @@ class Dataset:
         shape = self.actions.shape[1:]
         advice = f"An action range is finite (low, high) with low < high, each a number or of shape {shape}"
         try:
-            low, high = (np.full(shape, bound, dtype=np.float32) for bound in action_range)
+            low, high = (np.full(shape, bound, np.result_type(self.actions, np.float32)) for bound in action_range)
         except (TypeError, ValueError) as error:
             raise InputError(f"{advice}; got {action_range!r}.") from error
         if not np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
             raise InputError(f"{advice}; got {action_range!r}.")
-        return Box(low, high)
+        return Box(low, high, dtype=low.dtype.type)
 
     def _check_parts(self, observations: Observations) -> None:
         """Only discrete observations are bounded here: envs often leave the Box that they declare."""

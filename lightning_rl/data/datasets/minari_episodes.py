@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from lightning_rl.data.datasets.arrays import settle_shapes, to_role
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.labels import Vocabulary
 from lightning_rl.data.datasets.nested import is_nested, stored
-from lightning_rl.data.datasets.rounding import RoundingCheck
+from lightning_rl.data.datasets.rounding import able_to_hold
 from lightning_rl.data.datasets.transitions import build_dataset
 from lightning_rl.envs.spaces.actions import Choices
 from lightning_rl.envs.spaces.observations import Observations
@@ -113,35 +112,31 @@ def _join_episodes(storage: Any, parts: _Parts) -> dict[str, np.ndarray]:
         raise InputError("The dataset has no steps.")
     miscount = InputError(f"metadata.json counts {total_steps} steps, but the episodes hold another number.")
     arrays: dict[str, np.ndarray] = {}
-    rounding, start = RoundingCheck(total_steps + episodes), 0
+    start = 0
     for index, episode in enumerate(storage.get_episodes(range(episodes))):
         steps = len(episode["rewards"])
         if start + steps >= total_steps + episodes:
             raise miscount
-        for role, values in _check_episode(episode, index, parts, partial(rounding.see, first_row=start)).items():
+        for role, values in _check_episode(episode, index, parts).items():
             if role not in arrays:  # filled in place, so that the episodes are never all in memory twice
                 arrays[role] = np.zeros((total_steps + episodes, *values.shape[1:]), dtype=values.dtype)
+            arrays[role] = able_to_hold(arrays[role], values.dtype)
             arrays[role][start : start + len(values)] = values
         start += steps + 1
         arrays["timeouts"][start - 2 : start, 0] = (0, 1)  # the last step has a successor; the row after it has none
     if start != total_steps + episodes:
         raise miscount
-    rounding.warn()
     return settle_shapes(arrays)
 
 
-def _check_episode(
-    episode: dict[str, Any], index: int, parts: _Parts, see: Callable[[str, str, Any], None]
-) -> dict[str, np.ndarray]:
+def _check_episode(episode: dict[str, Any], index: int, parts: _Parts) -> dict[str, np.ndarray]:
     steps = len(episode["rewards"])
 
     def check(values: Any, key: str, role: str = "observations") -> np.ndarray:
         values, expected = np.asarray(values), steps + (role == "observations")
         if len(values) != expected:
             raise InputError(f"Episode {index} has {steps} rewards and so needs {expected} {key}, not {len(values)}.")
-        checked = to_role(values, role, key, lambda step: f"episode {index}, step {step}")
-        see(key, role, values)
-        return checked
+        return to_role(values, role, key, lambda step: f"episode {index}, step {step}")
 
     roles = {"actions": "actions", "rewards": "rewards", "terminations": "terminals", "truncations": "timeouts"}
     observations = parts.read(episode["observations"], check)

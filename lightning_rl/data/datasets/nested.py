@@ -27,24 +27,27 @@ def layout(observations: Observations) -> list[tuple[Any, ...]]:
 
 def stored(parts: Sequence[np.ndarray], observations: Observations) -> np.ndarray:
     """One row for each observation: its vector, or with images a record of its vector and its pixels."""
-    return records_of(*observations.join(parts, np))
+    return records_of(*observations.join(parts, np, np.result_type(np.float32, *parts)))
 
 
 def records_of(vector: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     if not pixels.shape[1]:
         return vector
-    records = np.empty(len(vector), [("vector", np.float32, vector.shape[1:]), ("pixels", np.uint8, pixels.shape[1:])])
+    records = np.empty(
+        len(vector), [("vector", vector.dtype, vector.shape[1:]), ("pixels", np.uint8, pixels.shape[1:])]
+    )
     records["vector"], records["pixels"] = vector, pixels
     return records
 
 
 def packed(rows: np.ndarray, observations: Observations) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors and the pixels of a dataset's observations."""
-    if not is_nested(observations.space):
+    """The vectors and the pixels of a dataset's observations. The vectors are not yet centred, nor rounded."""
+    if observations.images and not is_nested(observations.space):
         return observations.join([rows.reshape(len(rows), *observations.leaves[0].shape)], np)
     if observations.images:
         return rows["vector"].copy(), rows["pixels"].copy()
-    return rows, np.empty((len(rows), 0), np.uint8)
+    vector = rows.reshape(len(rows), observations.vector_size)
+    return vector.astype(np.float32) if rows.dtype == np.uint8 else vector, np.empty((len(rows), 0), np.uint8)
 
 
 def repacked(rows: np.ndarray, own: Observations, wanted: Observations) -> np.ndarray:
@@ -58,7 +61,7 @@ def repacked(rows: np.ndarray, own: Observations, wanted: Observations) -> np.nd
         columns = {leaf.path: columns[leaf.path] for leaf in wanted.leaves}
     sources = [column for span in columns.values() for column in span]
     targets = [column for span in _columns(wanted).values() for column in span]
-    result = np.empty((len(rows), wanted.vector_size), np.float32)
+    result = np.empty((len(rows), wanted.vector_size), np.result_type(rows, np.float32))
     for source, target in zip(sources, targets, strict=True):
         table = _translation(own.describe_column(source)[0], wanted.describe_column(target)[0])
         for block in blocks(len(rows)):

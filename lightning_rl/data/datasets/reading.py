@@ -135,7 +135,7 @@ def _assemble(table: Table, max_episode_steps: int | None, env_time_limit: int |
         dataset,
         observation_space=table.observation_space,
         action_space=table.action_space,
-        observation_names=tuple(table.roles["observations"]),
+        roles=table.roles,
     )
     if "action_masks" not in arrays:
         return dataset

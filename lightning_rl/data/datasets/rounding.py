@@ -1,48 +1,41 @@
-"""Warning of a log's columns whose differences are lost when they are read as float32."""
+"""A log's numbers are float32, unless that would lose the differences between its rows."""
 
-import math
 import warnings
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from lightning_rl.envs.spaces.precision import collapsed_columns
-
-STRETCHES = 16
-STRETCH_ROWS = 256
-MOST_VALUES = 2**20  # of one array's sample, since a row may be a whole image
+from lightning_rl.data.datasets.blocks import blocks
+from lightning_rl.data.datasets.categories import OBSERVED
+from lightning_rl.envs.spaces.precision import lost_offsets
 
 
-class RoundingCheck:
-    """Judges stretches of rows from all over a log, so that the log is never in memory as float64."""
+def number_type(values: Any) -> Any:
+    """For an array or a part of one, while the rest of the log is not known. `narrow` has the last word."""
+    is_wide = not np.can_cast(values.dtype, np.float32)
+    if is_wide and any(lost_offsets(values[block], if_constant=True).any() for block in blocks(len(values))):
+        return values.dtype
+    return np.float32
 
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
-        self._samples: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def see(self, name: str, role: str, values: Any, first_row: int = 0) -> None:
-        """Take note of an array, or of the part of it that begins at `first_row`."""
-        if role not in ("observations", "actions", "rewards", "costs") or np.can_cast(values.dtype, np.float32):
-            return
-        width = math.prod(values.shape[1:])
-        length = min(STRETCH_ROWS, max(2, MOST_VALUES // (STRETCHES * width)))
-        for start in range(0, self.rows, max(length, math.ceil(self.rows / STRETCHES))):
-            low, high = max(start - first_row, 0), min(start + length - first_row, len(values))
-            if low < high:
-                self._samples[name].append(np.array(values[low:high]).reshape(-1, width))
+def able_to_hold(array: np.ndarray, dtype: Any) -> np.ndarray:
+    return array.astype(np.result_type(array, dtype), copy=False)
 
-    def warn(self) -> None:
-        found = []
-        for name, parts in self._samples.items():
-            sample = np.concatenate(parts)
-            for index in collapsed_columns(sample):
-                place = name if sample.shape[1] == 1 else f"column {index} (counting from 0) of {name}"
-                found.append(f"{place}, near {sample[0, index]:.3g}")
-        if found:
-            listed = "; ".join(found[:10]) + (f"; and {len(found) - 10} more" if len(found) > 10 else "")
-            warnings.warn(
-                f"Learning uses float32, which keeps about 7 digits and so loses the differences between rows in "
-                f"{listed}. Subtract an offset, such as the first value, or leave the column out.",
-                stacklevel=2,
-            )
+
+def narrow(arrays: dict[str, np.ndarray]) -> None:
+    """Round the whole log's numbers to float32 where that loses little, and rewards in any case."""
+    wide = {
+        role: each for role, each in arrays.items() if each.ndim > 1 and each.dtype.kind in "iuf" and each.itemsize > 1
+    }
+    for roles in (OBSERVED, ("actions",), ("rewards", "costs")):
+        group, dtype = {role: wide[role] for role in roles if role in wide}, np.dtype(np.float32)
+        if any(lost_offsets(values).any() for values in group.values()):
+            if "rewards" in roles:
+                warnings.warn(
+                    "The rewards differ by so little of their size that values cannot tell them apart. If the length "
+                    "of an episode is fixed, subtract an offset from them.",
+                    stacklevel=2,
+                )
+            else:
+                dtype = np.result_type(*group.values(), *([dtype] if "actions" in roles else []))
+        arrays |= {role: values.astype(dtype, copy=False) for role, values in group.items()}

@@ -90,7 +90,7 @@ class LoggedRows:
 
     def _packed(self, values: np.ndarray, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
         vector, pixels = packed(values.take(rows, axis=0), self.observations)
-        return torch.from_numpy(vector), torch.from_numpy(pixels)
+        return torch.from_numpy(self.observations.centred(vector)), torch.from_numpy(pixels)
 
 
 class DatasetStream(Stream):

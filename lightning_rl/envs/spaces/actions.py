@@ -8,6 +8,7 @@ import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
 
+from lightning_rl.envs.spaces.precision import NARROW
 from lightning_rl.utils.arrays import Array, place_of, to_place
 from lightning_rl.utils.errors import InputError
 
@@ -52,8 +53,10 @@ class Actions(nn.Module):
                 np.where(finite, (low + high) / 2, np.clip(0, low, high)),
                 np.where(finite, (high - low) / 2, 1),
             )
+            is_narrow = space.dtype == np.float64 and ((radius > 0) & (radius < NARROW * np.abs(center))).any()
+            dtype = torch.float64 if is_narrow else torch.float32
             for name, values in {"center": center, "radius": radius, "low": low, "high": high}.items():
-                self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+                self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
             self.unscaled = bool((center == 0).all() and (radius == 1).all())
         elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
             counts = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", np.full(space.shape, 2))
@@ -100,8 +103,8 @@ class Actions(nn.Module):
 
     def from_env(self, action: Tensor) -> Tensor:
         """The inverse, for logged actions."""
-        shifted = action.reshape(-1, *self.shape).to(self.dtype) - self.center
-        return shifted if self.choices else shifted / self.radius.clamp(min=1e-30)
+        shifted = action.reshape(-1, *self.shape).to(self.center.dtype) - self.center
+        return shifted if self.choices else (shifted / self.radius.clamp(min=1e-30)).float()
 
     def cast(self, mapped: np.ndarray) -> np.ndarray:
         """Give mapped actions the space's own number type."""

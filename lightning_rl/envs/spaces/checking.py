@@ -1,7 +1,7 @@
 """Holding the observations that an env returns to the space that it declares."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,9 @@ from torch import Tensor
 
 from lightning_rl.envs.failures import EnvFailure, brief
 from lightning_rl.envs.spaces.observations import Leaf, Observations
-from lightning_rl.envs.spaces.precision import collapsed_columns
 from lightning_rl.utils.arrays import Array, place_of, to_host, to_place
 
-SAMPLED_STEPS, CYCLES_BETWEEN_SAMPLES = 64, 1000  # for what float32 loses, which shows only before packing
+SAMPLED_STEPS, CYCLES_BETWEEN_SAMPLES = 64, 1000  # for what an env's own float32 loses
 MOST_BOUNDED_ROWS = 4096
 SLACK = 1e-5  # a bound and a value may have been rounded differently
 
@@ -25,6 +24,7 @@ class ObservationCheck:
 
     def __init__(self, observations: Observations, env_name: str) -> None:
         self.observations, self.env_name = observations, env_name
+        self.on_first: Callable[[list[Array]], None] | None = None  # sees the first observation before it is packed
         # An array of this type and shape needs no further look. The type is None until one has passed.
         self.plain_type: np.dtype[Any] | None = None
         self.plain_shape = observations.leaves[0].shape
@@ -37,9 +37,6 @@ class ObservationCheck:
         slack = SLACK * (1 + np.abs(np.nan_to_num([observations.low, observations.high], posinf=0, neginf=0)))
         with np.errstate(over="ignore"):  # some envs write the largest float for "no bound"
             self._bounds = observations.low - slack[0], observations.high + slack[1]
-        self._choices = (
-            np.array([(each.start, each.stop) for each in observations.choices], np.float32).reshape(-1, 2).T
-        )
 
     def single(self, obs: Any) -> list[np.ndarray]:
         """One array for each leaf."""
@@ -62,7 +59,7 @@ class ObservationCheck:
         if observations.is_one_array:
             vector[index] = parts[0].ravel()
             self._note_plain_type(parts[0])
-        elif observations.images:
+        elif observations.images or observations.origins:
             vector[index : index + 1], pixels[index : index + 1] = observations.join([part[None] for part in parts], np)
         else:
             for leaf, columns in observations.vector_columns:
@@ -82,10 +79,8 @@ class ObservationCheck:
         if not self.observations.choices:
             return None
         first = len(self.observations.low)
-        values, (start, stop) = (
-            vectors[:, first : first + len(self.observations.choices)],
-            to_place(self._choices, place_of(vectors)),
-        )
+        values = vectors[:, self.observations.choice_columns]
+        start, stop = to_place(self.observations.choice_bounds, place_of(vectors))
         wrong = (values < start) | (values >= stop) | (values % 1 != 0)
         if not wrong.any():
             return None
@@ -98,6 +93,7 @@ class ObservationCheck:
             return
         low, high = self._bounds
         values = to_host(vectors[:: len(vectors) // MOST_BOUNDED_ROWS | 1, : len(low)])
+        values = values + self.observations.origin[: len(low)] if self.observations.origins else values
         outside = (values < low) | (values > high)
         if outside.any():
             row, column = np.argwhere(outside)[0].tolist()
@@ -145,6 +141,9 @@ class ObservationCheck:
             parts.append(part)
         if self._samples is not None:
             self._warn_of_other_keys(obs, self.observations.space, "obs")
+            if (on_first := self.on_first) is not None:
+                self.on_first = None
+                on_first(parts)
         return parts
 
     def _take(self, obs: Any, leaf: Leaf) -> Any:
@@ -203,16 +202,14 @@ class ObservationCheck:
         # An env that rounds to float32 itself leaves only a sign: a huge number that mostly stands still.
         size = np.abs(samples).min(axis=0)
         still = np.flatnonzero((size > 2**24) & (np.median(np.abs(np.diff(samples, axis=0)), axis=0) == 0))
-        rounded = [
-            each for each in still.tolist() if self.observations.describe_column(each)[0].space.dtype == np.float32
-        ]
-        for column in [*collapsed_columns(samples).tolist(), *rounded][:1]:
-            self._warn(
-                "precision",
-                f"returns {self.observations.describe_column(column)[1]} near {samples[-1, column]:g}, where float32, "
-                "which the networks use, cannot tell its values apart. Subtract an offset in the env, such as the "
-                "start time from a clock.",
-            )
+        for column in still.tolist():
+            leaf, name = self.observations.describe_column(column)
+            if leaf.space.dtype == np.float32 and not self.observations.origin[column]:
+                self._warn(
+                    "precision",
+                    f"returns {name} near {samples[-1, column]:g} as float32, which cannot tell such values apart. "
+                    "Return float64, and declare that in its space.",
+                )
 
     def _failure(self, leaf: Leaf, came: str, name: str = "", addition: str = "", remedy: str = "") -> EnvFailure:
         return EnvFailure(

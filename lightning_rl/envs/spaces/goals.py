@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lightning_rl.envs.spaces.observations import Leaf, Observations
+from lightning_rl.envs.spaces.precision import shifted
 from lightning_rl.utils.errors import InputError
 
 
@@ -13,6 +14,7 @@ class GoalColumns(NamedTuple):
     achieved: slice
     desired: slice
     leaf: Leaf
+    observations: Observations
 
     @classmethod
     def of(cls, observations: Observations, env_name: str) -> "GoalColumns":
@@ -29,14 +31,26 @@ class GoalColumns(NamedTuple):
                 f"{achieved.space} and desired_goal is {desired.space}. Give both the same space."
             )
         column = "pixels" if achieved.image_shape else "vector"
-        return cls(column, _span(observations, achieved), _span(observations, desired), achieved)
+        return cls(column, _span(observations, achieved), _span(observations, desired), achieved, observations)
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """A copy of [rows, size] goals, in the env's own shape and number type."""
         shape = self.leaf.shape
         if self.leaf.image_shape and self.leaf.channels_last:
             packed = np.moveaxis(packed.reshape(-1, *shape[:-3], shape[-1], *shape[-3:-1]), -3, -1)
-        return packed.reshape(-1, *shape).astype(self.leaf.space.dtype)
+        goals, dtype = packed.reshape(-1, *shape), self.leaf.space.dtype
+        if self.column == "vector" and (origin := self.observations.origin[self.achieved]).any():
+            return shifted(goals if dtype.kind == "f" else goals.astype(np.int64), -origin.reshape(shape))
+        return goals.astype(dtype)
+
+
+def with_one_origin_for_goals(origin: np.ndarray, observations: Observations) -> np.ndarray:
+    """Hindsight copies packed achieved goals over desired ones, so both must count from the same point."""
+    spans = {observations.leaves[index].path: span for index, span in observations.continuous_columns}
+    achieved, desired = (origin[spans.get((name,), slice(0))] for name in ("achieved_goal", "desired_goal"))
+    if achieved.shape == desired.shape:
+        desired[:] = achieved
+    return origin
 
 
 def _span(observations: Observations, leaf: Leaf) -> slice:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import Space, spaces
+from gymnasium import Space
 from torch import Tensor
 
 from lightning_rl.envs.spaces.actions import Choices
@@ -28,18 +28,6 @@ def as_number(value: Any) -> Any:
             except ValueError:
                 continue
     return value
-
-
-def by_name(space: Space[Any], obs: Any) -> Any:
-    """A row that lists its cells in the columns' order, or a batch of rows, as a cell or a column for each name."""
-    if not isinstance(space, spaces.Dict) or hasattr(obs, "keys"):
-        return obs
-    if isinstance(obs, list | tuple) and obs and all(hasattr(row, "keys") for row in obs):
-        return {name: [row[name] for row in obs] for name in space}
-    cells = np.atleast_1d(np.array(obs, dtype=object))
-    if cells.shape[-1] != len(space):
-        raise InputError(f"An observation is a dict with the keys {list(space)}, or lists their values in that order.")
-    return {name: cells[..., place].tolist() for place, name in enumerate(space)}
 
 
 def numbered(part: np.ndarray, space: Space[Any], name: str) -> np.ndarray:

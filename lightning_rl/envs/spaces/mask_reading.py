@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lightning_rl.envs.failures import brief
 from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.masked import MASK, WRAPPED, Masked
+from lightning_rl.envs.spaces.masked import MASK, WRAPPED
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
 from lightning_rl.utils.errors import InputError
@@ -93,18 +93,17 @@ class MaskedPacking:
     """For the caller of a policy, who gives the mask beside the observation or inside it."""
 
     def __init__(self, observations: Observations, actions: Actions) -> None:
-        assert isinstance(observations.space, Masked)
-        self.reader, self.unmasked = MaskReader(actions), Observations(observations.space.without_mask)
+        self.reader, self.observations = MaskReader(actions), observations
 
     def pack(self, obs: Any, given: Any) -> tuple[np.ndarray, np.ndarray, bool]:
-        is_mapping, own = isinstance(obs, Mapping), self.unmasked.space
+        is_mapping, own = isinstance(obs, Mapping), self.observations.unmasked.space
         if given is None and (given := obs.get(MASK) if is_mapping else None) is None:
             raise InputError("This policy was trained with action masks. Call it as policy(obs, action_mask=mask).")
         if is_mapping and not isinstance(own, spaces.Dict):
             obs = obs.get(WRAPPED, obs)
         elif not is_mapping and isinstance(own, spaces.Dict) and list(own) == [WRAPPED]:  # as a recorded log has it
             obs = {WRAPPED: obs}
-        vector, pixels, batched = self.unmasked.pack(obs)
+        vector, pixels, batched = self.observations.unmasked.pack(obs)
         try:
             mask = to_place(self.reader.read(given, vector.shape[:1] if batched else ()), None)
         except BadMask as fault:

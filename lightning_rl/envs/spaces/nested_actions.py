@@ -44,7 +44,8 @@ class NestedActions(Actions):
             part(action[:, span].reshape(-1, *part.shape)).reshape(-1, part.size)
             for part, span in zip(self.parts, self.spans, strict=True)
         )
-        return torch.cat([each.to(self.dtype) for each in mapped], dim=-1)
+        is_wide = any(part.center.dtype is torch.float64 for part in self.parts)
+        return torch.cat([each.to(torch.float64 if is_wide else self.dtype) for each in mapped], dim=-1)
 
     def cast(self, mapped: np.ndarray) -> np.ndarray:
         return mapped

@@ -11,8 +11,10 @@ import numpy as np
 from gymnasium import Space, spaces
 from torch import Tensor
 
-from lightning_rl.envs.spaces.labelled import by_name, labels_of, numbered
+from lightning_rl.envs.spaces.labelled import labels_of, numbered
 from lightning_rl.envs.spaces.masked import Masked
+from lightning_rl.envs.spaces.named_columns import by_name
+from lightning_rl.envs.spaces.precision import shifted
 from lightning_rl.networks.masking import allowed_in
 from lightning_rl.utils.errors import InputError
 
@@ -117,6 +119,7 @@ class Observations:
         self.vector_leaves = [self.leaves[index] for index in self._vector_parts]
         edges = pairwise(accumulate((leaf.size for leaf in self.vector_leaves), initial=0))
         self.vector_columns = [(index, slice(*edge)) for index, edge in zip(self._vector_parts, edges, strict=True)]
+        self.continuous_columns = self.vector_columns[: len(self._continuous_parts)]
         boxes = [spaces.flatten_space(self.leaves[index].space) for index in self._continuous_parts]
         self.low, self.high = (
             np.concatenate([np.zeros(0), *(getattr(box, side) for box in boxes)]) for side in ("low", "high")
@@ -128,23 +131,44 @@ class Observations:
         self.transition_bytes = 2 * (4 * self.vector_size + self.pixel_size)
         if not self.transition_bytes:
             raise InputError(f"The observation space {space} is empty.")
-        # Such an observation can be written into a vector as it is.
-        self.is_one_array = not self.leaves[0].path and not self.images
-        self.is_flat = self.is_one_array and len(self.leaves[0].shape) <= 1
+        self.read_as([], [])
         first, *rest = self.leaves
         is_grid = len(first.shape) == 3 and self._continuous_parts == [0] and len(rest) == len(mask)
         self.grid = first.shape if is_grid else None  # [height, width, planes], if that is all but for a mask
 
+    @cached_property
+    def unmasked(self) -> "Observations":
+        assert isinstance(self.space, Masked)
+        own = Observations(self.space.without_mask)
+        own.read_as(self.origin[: len(self.low)].tolist(), self.names)
+        return own
+
+    def read_as(self, origin: Sequence[float], names: Sequence[str]) -> None:
+        """Subtract `origin` from the continuous numbers. `names` are those of a log's observed columns."""
+        self.origin, self.names = np.zeros(self.vector_size), names
+        if len(origin) == len(self.low):  # else there is none, or it is for another space
+            self.origin[: len(origin)] = origin
+        self.origins = {index: self.origin[span] for index, span in self.continuous_columns if self.origin[span].any()}
+        # Such an observation can be written into a vector as it is.
+        self.is_one_array = not (self.leaves[0].path or self.images or self.origins)
+        self.is_flat = self.is_one_array and len(self.leaves[0].shape) <= 1
+        vars(self).pop("unmasked", None)
+
+    def centred(self, vectors: np.ndarray) -> np.ndarray:
+        """From vectors that hold the observed numbers themselves, in any type."""
+        return (shifted(vectors, self.origin) if self.origins else vectors).astype(np.float32, copy=False)
+
     def pack(self, obs: Any) -> tuple[np.ndarray, np.ndarray, bool]:
         """One raw observation or a batch, as [batch, vector] and [batch, pixels]; and whether it was a batch."""
+        is_logged = self.has_labels or self.names
         try:
-            named = by_name(self.space, obs) if self.has_labels else obs
+            named = by_name(self.space, self.names, obs) if is_logged else obs
             parts = [np.asarray(leaf.take(named)) for leaf in self.leaves]
         except InputError:
             raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise InputError(f"The observation does not have the parts of {self.space}: {error!r}") from error
-        if self.has_labels:
+        if is_logged:
             parts = [numbered(part, leaf.space, leaf.name) for leaf, part in zip(self.leaves, parts, strict=True)]
         batched = parts[0].ndim > len(self.leaves[0].shape)
         batch = parts[0].shape[:1] if batched else ()
@@ -182,7 +206,7 @@ class Observations:
         """The observation that has these leaves."""
         return nested(self.space, parts)
 
-    def join(self, parts: Sequence[Any], library: Any) -> tuple[Any, Any]:
+    def join(self, parts: Sequence[Any], library: Any, vector_type: Any = None) -> tuple[Any, Any]:
         """Pack one batched array for each leaf. `library` is NumPy, or torch for an exported policy."""
 
         def joined(indexes: list[int], dtype: Any) -> Any:
@@ -191,11 +215,12 @@ class Observations:
                 leaf, part = self.leaves[index], parts[index]
                 if indexes is self._image_parts and leaf.channels_last:
                     part = library.moveaxis(part, -1, -3)
-                rows.append(part.reshape(-1, leaf.size))
+                row = part.reshape(-1, leaf.size)
+                rows.append(shifted(row, self.origins[index]) if index in self.origins else row)
             rows = rows or [parts[0].reshape(-1, self.leaves[0].size)[:, :0]]
             if library is np:
                 packed = np.empty((len(rows[0]), sum(row.shape[1] for row in rows)), dtype)  # in rows, whatever came
                 return np.concatenate(rows, axis=1, out=packed, casting="unsafe")
             return library.concatenate([row.to(dtype) for row in rows], axis=1)
 
-        return joined(self._vector_parts, library.float32), joined(self._image_parts, library.uint8)
+        return joined(self._vector_parts, vector_type or library.float32), joined(self._image_parts, library.uint8)

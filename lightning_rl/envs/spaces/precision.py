@@ -1,33 +1,35 @@
-"""Finding numbers whose differences are lost in float32, which is what the networks compute in."""
+"""Numbers that lie far from 0 and close together, such as Unix seconds, of which float32 has only every 128th."""
 
 import numpy as np
 
-FLOAT64_NOISE = 1e-13  # a relative change below this comes from rounding, as in 0.1 + 0.2
-TOLERANCE = 0.1  # a change is lost if rounding alters it by more than this share
-NOTICEABLE = 1e-3
-LARGE_OFFSET = 10  # below this, what is lost is under 1e-6, as in the cosine of an angle that hardly moves
+from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
+
+LARGE = 128  # below this, float32 is finer than any difference that a normaliser magnifies
+NARROW = 1e-4  # in a range under this share of its numbers' size, float32 has no more than about a thousand values
 
 
-def collapsed_columns(values: np.ndarray) -> np.ndarray:
-    """The indexes of the columns of a [rows, columns] array in which float32 loses most changes from row to row.
+def lost_offsets(values: np.ndarray, *, if_constant: bool = False) -> np.ndarray:
+    """For each column, a whole number to subtract so that float32 keeps the rows' differences; 0 where it does anyway.
 
-    Unix seconds are an example: near 1.7e9, float32 has only every 128th whole number.
+    `if_constant` is for a part of a log, whose other rows may differ. Zeros are passed over, as they fill gaps.
     """
-    if len(values) < 2 or np.can_cast(values.dtype, np.float32):
-        return np.empty(0, dtype=np.intp)
+    rows = values.reshape(len(values), -1)
+    offsets = np.zeros(rows.shape[1])
+    if np.can_cast(rows.dtype, np.float32):
+        return offsets
     with np.errstate(all="ignore"):  # values that are not finite are left to other checks
-        rounded = np.diff(values.astype(np.float32).astype(np.float64), axis=0)
-        if values.dtype.kind == "f":
-            exact = np.diff(values, axis=0)
-            changed = (np.abs(exact) > FLOAT64_NOISE * np.abs(values[1:])) & np.isfinite(rounded)
-        else:  # subtracted as integers, since even float64 loses Unix nanoseconds
-            exact = np.diff(values.astype(np.int64), axis=0).astype(np.float64)
-            changed = exact != 0
-        sizes = np.where(changed, np.abs(exact), 0)
-        is_large = np.abs(values[1:].astype(np.float64)) > LARGE_OFFSET
-        lost = changed & is_large & (np.abs(rounded - exact) > TOLERANCE * sizes)
-    half = changed.sum(axis=0) / 2
-    # A state that comes to rest also ends in changes too small for float32, but they are tiny and add up to little.
-    add_up = (sizes * lost).sum(axis=0) > TOLERANCE * sizes.sum(axis=0)
-    are_noticeable = (lost & (sizes > NOTICEABLE)).sum(axis=0) > half
-    return np.flatnonzero((lost.sum(axis=0) > half) & (add_up | are_noticeable))
+        for column in np.flatnonzero((rows.max(axis=0) >= LARGE) | (rows.min(axis=0) <= -LARGE)):
+            given = rows[:, column][rows[:, column] != 0]
+            level, spread = float(given[0]), float(np.ptp(given))
+            is_narrow = spread < NARROW * abs(level) and (spread or if_constant)
+            if is_narrow and (given.astype(np.float32).astype(given.dtype) != given).any():
+                offsets[column] = round(level)
+    return offsets
+
+
+def shifted(values: Array, origin: np.ndarray) -> Array:
+    """Less an origin of whole numbers. Integers are subtracted as such, since even float64 loses Unix nanoseconds."""
+    place, dtype = place_of(values), "float64"
+    if not (values.dtype.kind == "f" if library_of(values) is np else values.is_floating_point()):
+        origin, dtype = np.where(origin < 2.0**63, origin, origin - 2.0**64), "int64"  # uint64 wraps around alike
+    return to_place(values, place, dtype) - to_place(origin.astype(dtype), place, dtype)

@@ -20,7 +20,7 @@ def read_for(agent: Agent, data: OfflineData) -> LoggedRows:
     """With no discount. Of a larger log, whole episodes at random that hold about `MOST_ROWS` rows."""
     if not agent.actions.choices:
         data.expect_amounts()
-    dataset, space = data.transitions, agent.actions.space
+    dataset, space = data.log_like(agent.input_form.columns), agent.actions.space
     try:
         dataset = dataset.observed_as(agent.observations.space)
         if agent.actions.kind == "Discrete":

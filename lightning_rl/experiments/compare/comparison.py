@@ -111,10 +111,10 @@ def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list
 
 
 def _fit_to_env(entrant: Entrant, data: RunData) -> None:
-    spaces = data.spaces()
+    data.spaces()  # an env that cannot be made is no fault of the entrant's
     try:
         for agent in entrant.agents:
-            agent.fit_to_spaces(*spaces)
+            agent.fit_to_play(data)
     except InputError as error:
         raise InputError(f"{entrant.name} cannot play in {data.evaluation_recipe.name}. {error}") from error
 
