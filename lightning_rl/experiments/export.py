@@ -19,7 +19,7 @@ from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.envs.spaces.observations import Leaf, Observations, leaves_of
 from lightning_rl.experiments.export_metadata import policy_metadata
 from lightning_rl.utils.errors import InputError, import_extra
-from lightning_rl.utils.files import replacing
+from lightning_rl.utils.files import replacing, require_new
 
 EXAMPLE_BATCH = 2  # torch.export would take a size of 1 as fixed
 # The lowest opset that torch's exporter implements, and the file format that came with it.
@@ -159,8 +159,7 @@ def require_destination(path: Path) -> str:
     suffix = path.suffix.lower()
     if suffix not in (".onnx", ".pt2") or path.is_dir():
         raise InputError(f"A policy is exported to a file whose name ends in .onnx or .pt2, not to {path}.")
-    if path.exists():
-        raise InputError(f"{path} exists already, and export overwrites nothing. Choose another name, or remove it.")
+    require_new(path, "name")
     if suffix == ".onnx":
         import_extra("onnxscript", "export", "Exporting to ONNX")
     return suffix

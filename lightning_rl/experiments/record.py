@@ -23,6 +23,7 @@ from lightning_rl.envs.specs import faithful_spec
 from lightning_rl.runs.steps import Step, lives
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, RunError, import_extra
+from lightning_rl.utils.files import require_new
 from lightning_rl.utils.plain_values import plain, with_text_changed
 
 
@@ -78,8 +79,7 @@ def _destination(minari: Any, out: str) -> tuple[Path, str]:
         folder, dataset_id = minari.storage.get_dataset_path(out), out
     else:
         dataset_id = re.sub(r"-v\d+$", "", re.sub(r"[^-\w]", "_", folder.name)) + "-v0"
-    if folder.exists():
-        raise InputError(f"{folder} exists already, and record overwrites nothing. Choose another --out.")
+    require_new(folder, "--out")
     if folder.suffix.lower() in (".csv", ".h5", ".hdf5", ".npz"):
         raise InputError(f"record writes a Minari dataset, which is a folder, not a {folder.suffix} file.")
     return folder, dataset_id

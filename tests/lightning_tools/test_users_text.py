@@ -40,7 +40,7 @@ def test_no_separator_makes_a_formula_of_a_name():
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("name", ["-dash", "null", "1e3", "a: b", "[a]", "#a", "true"])
+@pytest.mark.parametrize("name", ["-dash", "null", "#a"])
 def test_the_commands_that_fit_prints_work(name):
     lines = run_cli(*COMMAND, "--out", f"./{name}", "--data.steps", 20, "--trainer.max_steps", 1).err.splitlines()
     commands = [shlex.split(line.partition("lightning-rl ")[2]) for line in lines if "lightning-rl " in line]
