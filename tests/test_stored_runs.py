@@ -3,6 +3,7 @@
 `python -m tests.test_stored_runs` stores the runs that the present format version lacks. It never rewrites one.
 """
 
+import contextlib
 import csv
 import re
 import shutil
@@ -12,13 +13,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Dict
 
 import lightning_rl
 from lightning_rl import load
 from lightning_rl.runs.formats import FORMAT_VERSION
 from tests.helpers import TINY, run_cli
 
-STORED = Path(__file__).parent / "released"
+STORED = Path(__file__).resolve().parent / "released"
 PRESENT = STORED / f"format_{FORMAT_VERSION}"
 DISCRETE = ["--data.env", "CartPole-v1"]
 # Where Pendulum does not do. DQN's run holds a CNN, and frames in replay.
@@ -35,12 +37,32 @@ OPTIONS = {
     ],
     "VAE": ["--model.latent_size", 2],
 }
+# What no algorithm's defaults reach. The name starts with the algorithm's.
+MEMORY = ["--model.recurrent", 4, "--model.recurrent_steps", 4]
+TAXI = ["--data.env", "Taxi-v4", "--model.hidden", "[2]"]
+FEATURES = {
+    "PPO-masks": [*TAXI, "--data.action_masks", "true"],
+    "DQN-masks": [*TAXI, "--data.action_masks", "true"],
+    "DQN-unmasked": [*TAXI, "--data.action_masks", "false"],
+    "PPO-memory": [*DISCRETE, *MEMORY],
+    "SAC-memory": ["--data.env", "Pendulum-v1", *MEMORY],
+    "DQN-memory-priorities": [*DISCRETE, *MEMORY, "--model.prioritized", 0.6],
+    "DQN-hindsight": ["--data.env", "lightning_rl/BitFlipping-v0", "--model.hindsight", 2, "--model.n_step", 2],
+    "TD3-priorities": ["--data.env", "Pendulum-v1", "--model.prioritized", 0.6],
+    "TD3-warm-start": ["--data.env", "Pendulum-v1", "--init_from", "start/BC", "--model.critic_warmup", 50],
+    "MAPPO-observations": [*OPTIONS["MAPPO"], "--data.global_state", "observations"],
+}
+CASES = [*lightning_rl.ALGORITHMS, *FEATURES]
 
 
 def outputs(agent, obs):
     """An agent's actions, or what a pretrained model makes of the inputs."""
     if isinstance(agent, lightning_rl.MAPPO):
         return agent.policy()(obs, agent="agent_1")
+    if agent.observations.mask_size:
+        return agent.policy()(obs, action_mask=np.arange(6) != obs[:, None] % 6)
+    if isinstance(space := agent.observations.space, Dict):
+        return agent.policy()(dict.fromkeys(space, obs))
     if agent.has_policy:
         return agent.policy(seed=0)(obs)
     inputs = torch.tensor(obs).float()
@@ -85,14 +107,15 @@ def test_stored_runs_can_be_reported():
 
 
 def test_the_present_format_has_a_stored_run_of_each_algorithm():
-    assert {path.name for path in PRESENT.iterdir()} == set(lightning_rl.ALGORITHMS)
+    assert {path.name for path in PRESENT.iterdir()} == set(CASES)
 
 
-def store_run(name, folder):
+def store_run(case, folder):
+    name = case.partition("-")[0]
     kind, random = getattr(lightning_rl, name), np.random.default_rng(0)
     settings = [f"--model.{key}={value}" for key, value in TINY.items() if key in kind.setting_types]
     data = ["--data.steps", 100, "--data.eval_episodes", 1, "--data.max_episode_steps", 30]
-    data += OPTIONS.get(name, ["--data.env", "Pendulum-v1"])
+    data += FEATURES.get(case) or OPTIONS.get(name, ["--data.env", "Pendulum-v1"])
     data = ["--data", "MultiAgentData", *data] if name == "MAPPO" else data
     folder.mkdir(parents=True)
     if issubclass(kind, lightning_rl.OfflineAgent):
@@ -110,12 +133,15 @@ def store_run(name, folder):
     agent = load(folder)
     shape = (8, *agent.observations.leaves[0].shape)
     obs = random.integers(256, size=shape, dtype=np.uint8) if agent.observations.images else random.normal(size=shape)
+    if case.endswith(("masks", "masked", "hindsight")):
+        obs = random.integers(2 if case.endswith("hindsight") else 500, size=shape)
     np.savez(folder / "acted.npz", obs=obs, action=outputs(agent, obs))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:  # so that no path of the checkout is recorded
-        for name in lightning_rl.ALGORITHMS:
-            if not (PRESENT / name).exists():
-                store_run(name, Path(scratch, name))
-                shutil.copytree(Path(scratch, name), PRESENT / name)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):  # no path of the checkout is recorded
+        shutil.copytree(STORED / "format_2/BC", "start/BC")
+        for case in CASES:
+            if not (PRESENT / case).exists():
+                store_run(case, Path(case))
+                shutil.copytree(case, PRESENT / case)
