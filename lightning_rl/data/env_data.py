@@ -1,6 +1,7 @@
 """The DataModule for learning online."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
@@ -15,7 +16,7 @@ from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import OnlineStream, ReplayStream
 from lightning_rl.envs.batched.group import EnvGroup
-from lightning_rl.envs.batched.recipe import can_be_batched
+from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.making import EnvRecipe
@@ -36,12 +37,14 @@ class EnvData(RunData):
         *("eval_env", "eval_env_kwargs", "subprocesses", "keep_info"),
         *READING_SETTINGS,  # a log may move; a resumed run checks its contents instead
     )
-    former_defaults: ClassVar[dict[str, Any]] = {"strict_reading": False}
+    former_defaults: ClassVar[dict[str, Any]] = {"strict_reading": False, "backend_defaults": True}
 
     num_envs: Annotated[Count, Field(le=65_536)] = 1
     """Envs that each device steps side by side."""
     vectorized: bool = False
     """`env` makes all `num_envs` as one Gymnasium VectorEnv. `envpool:Id` implies this."""
+    backend_defaults: bool = False
+    """Let ALE's batched env clip rewards, and take a batched env that declares no autoreset mode for NEXT_STEP."""
     subprocesses: bool = False
     """Step each env in a process of its own. The results are the same; it pays for slow simulators."""
     eval_env: EnvChoice | None = None
@@ -149,6 +152,10 @@ class EnvData(RunData):
     def teardown(self, stage: str) -> None:
         self._ask = None
         super().teardown(stage)
+
+    def recipe_for(self, env: EnvChoice, kwargs: dict[str, Any] | None, *, batched: bool = False) -> EnvRecipe:
+        recipe = super().recipe_for(env, kwargs, batched=batched)
+        return replace(recipe, backend_defaults=self.backend_defaults) if isinstance(recipe, BatchRecipe) else recipe
 
     @property
     def recipe(self) -> EnvRecipe:

@@ -17,7 +17,7 @@ from lightning_rl.utils.errors import InputError
 class MultiAgentData(EnvData):
     """Learn one policy for all the agents of a PettingZoo parallel env. A return is the mean of theirs."""
 
-    dropped_settings = ("vectorized", "dataset_share", *READING_SETTINGS)
+    dropped_settings = ("vectorized", "backend_defaults", "dataset_share", *READING_SETTINGS)
 
     env: EnvChoice | None = None
     """The function or class that makes a PettingZoo parallel env, also as `module:name`."""

@@ -57,6 +57,8 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
     if settings.get("vectorized") or str(settings.get("env")).startswith(PREFIX):
         # The size of a batch decides its episodes, so an evaluation is repeated only with the same.
         chosen |= {name: settings[name] for name in ("vectorized", "num_envs") if name in settings}
+        if settings.get("vectorized") and settings.get("backend_defaults", True) and given_env is None:
+            chosen["backend_defaults"] = True
     if given_env is not None and given_env != chosen.pop("env", None):
         for name in ("env_kwargs", "eval_scenarios", "vectorized", "num_envs"):
             chosen.pop(name, None)  # they were another env's

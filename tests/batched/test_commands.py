@@ -150,16 +150,14 @@ def test_a_faulty_batch_is_named(spoil, message):
         fit(tiny(PPO), EnvData(Spoilt, 40, num_envs=4, vectorized=True, env_kwargs={"mode": "SameStep"}))
 
 
-def test_an_undeclared_mode_is_taken_as_the_default_aloud_and_refused_if_it_shows_otherwise():
-    class Undeclared(gym.vector.VectorWrapper):
-        metadata = {}  # noqa: RUF012
+def test_a_wrong_mode_is_refused_where_it_shows():
+    def mislabelled(num_envs):
+        env = gym.vector.VectorWrapper(Counters(num_envs, "SameStep"))
+        env.metadata = {"autoreset_mode": "NextStep"}
+        return env
 
-    data = EnvData(lambda num_envs: Undeclared(Counters(num_envs, "SameStep")), 40, num_envs=4, vectorized=True)
-    with (
-        pytest.warns(UserWarning, match="sets no metadata"),
-        pytest.raises(RunError, match="as in autoreset mode SAME_STEP"),
-    ):
-        fit(tiny(PPO), data)
+    with pytest.raises(RunError, match="as in autoreset mode SAME_STEP"):
+        fit(tiny(PPO), EnvData(mislabelled, 40, num_envs=4, vectorized=True))
 
 
 def test_options_that_a_wrapper_gives_to_reset_reach_the_envs_and_the_object_is_left_as_it_was():

@@ -177,8 +177,11 @@ class Collector:
         except EnvFailure as failure:
             raise self.ledger.failure(failure) from failure
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any] | None:
+        """None if the next rows are spoilt already. This run then stops at them, and a resumed one starts afresh."""
         assert self.envs is not None
+        if not self.ledger.are_usable(self.envs.observed, self._spare or {}):
+            return None
         return {
             "envs": self.envs.state(),
             "reward": torch.as_tensor(self._reward).to("cpu", copy=True),

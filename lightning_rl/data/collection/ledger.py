@@ -1,6 +1,7 @@
 """Checking collected rows and entering their episodes in the run's progress, once a cycle."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.utils.arrays import quickest, to_host
+from lightning_rl.utils.arrays import Array, quickest, to_host
 from lightning_rl.utils.errors import RunError
 
 CHECKED = ("vector", "action", "reward", "next_vector")
@@ -38,6 +39,14 @@ class Ledger:
             self.check.warn_of_bounds(quickest(rows[name]))
         self._enter_episodes(rows)
         self.unsettled, self._settled_steps = [], self.progress.steps
+
+    def are_usable(self, *waiting: Mapping[str, Array]) -> bool:
+        """For columns that `settle` has yet to see."""
+        columns = [(name, to_host(rows[name])) for rows in waiting for name in CHECKED if name in rows]
+        return all(
+            np.isfinite(values).all() and not ("vector" in name and self.check.wrong_choice(values))
+            for name, values in columns
+        )
 
     def failure(self, failure: EnvFailure, partial: Rows | None = None, done: int = 0) -> RunError:
         """For an env that failed after `done` rows of `partial`. Often the cause is a NaN that came earlier."""

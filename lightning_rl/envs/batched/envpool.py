@@ -1,5 +1,6 @@
 """EnvPool's envs as a `VectorEnv` that follows Gymnasium's rules."""
 
+import copy
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,23 +34,28 @@ class EnvPoolEnvs(VectorEnv):
             raise InputError(f"EnvPool's {name} cannot be set: the run seeds the envs, and steps all of them together.")
         self.task, self.num_envs, self.options = task, num_envs, options
         self.render_mode = options.get("render_mode")
-        # Resetting on request wastes no step, but Gymnasium's wrappers take it for a reset of every env.
+        # Resetting on request wastes no step. But Gymnasium's wrappers take it for a reset of every env, and EnvPool
+        # starts a new game, also where only a life was lost.
+        resets_itself = wrapped or options.get("episodic_life")
         self.metadata = {
-            "autoreset_mode": AutoresetMode.NEXT_STEP if wrapped else AutoresetMode.DISABLED,
+            "autoreset_mode": AutoresetMode.NEXT_STEP if resets_itself else AutoresetMode.DISABLED,
             "render_modes": ["rgb_array"],
         }
         self.pool = self._open(1, seed=0)  # for its spaces; `reset` brings the seed
         with _quiet_about_bounds():
             self.single_observation_space, self.single_action_space = (
-                self.pool.observation_space,
+                copy.deepcopy(self.pool.observation_space),
                 self.pool.action_space,
             )
+        self._leaves = list(leaves_of(self.single_observation_space))
+        for space in (leaf.space for leaf in self._leaves if leaf.space.dtype.kind == "f"):
+            if (space.low == np.finfo(space.dtype).tiny).all():  # the "min" of C++, where the lowest number was meant
+                space.__init__(-space.high, space.high, dtype=space.dtype)
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self.reward_threshold = self.pool.config.get("reward_threshold")
         self.max_episode_steps = self.pool.config.get("max_episode_steps")
         self._obs: Any = None
-        self._leaves = list(leaves_of(self.single_observation_space))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         if options and "reset_mask" in options:

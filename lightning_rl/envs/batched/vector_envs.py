@@ -5,7 +5,6 @@ Nothing here reads a tensor's value unless it is on the CPU, so a GPU is never w
 
 import copy
 import math
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,15 +12,14 @@ import numpy as np
 import torch
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
+from lightning_rl.envs.batched.autoreset import mode_to_step_in, share_memory
 from lightning_rl.envs.batched.base import INFO, EnvBatch
 from lightning_rl.envs.batched.info_totals import BatchTotals, totals_among
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
-from lightning_rl.envs.batched.workers import UsersWorkers
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
-from lightning_rl.envs.given import BorrowedBatch
 from lightning_rl.envs.layers import time_limits
-from lightning_rl.envs.masks import BatchActionMasks, offers_masks
+from lightning_rl.envs.masks import offers_masks
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
@@ -30,24 +28,8 @@ from lightning_rl.utils.storable import storable
 
 NO_FINAL_OBSERVATION = (
     'ended an episode without giving its last observation in info["final_obs"], as autoreset mode SAME_STEP asks,',
-    "Without it, values cannot bootstrap at a time limit",
+    "Values need it to bootstrap at a time limit. It must be a copy, and not the array that is then reset",
 )
-
-
-def autoreset_mode(env: VectorEnv, name: str) -> AutoresetMode:
-    declared = env.metadata.get("autoreset_mode")
-    if declared is None:
-        warnings.warn(
-            f'{name} sets no metadata["autoreset_mode"]. It is taken to be NEXT_STEP, Gymnasium\'s default: the step '
-            "after an episode's end only resets the env. If that is wrong, so is what is learned.",
-            stacklevel=2,
-        )
-    mode = AutoresetMode(declared or AutoresetMode.NEXT_STEP)
-    # These two also reset on request, which wastes no step. A wrapper around them might not expect that.
-    while isinstance(env, BorrowedBatch | BatchActionMasks):
-        env = env.env
-    can_be_asked = type(env) in (SyncVectorEnv, AsyncVectorEnv)
-    return AutoresetMode.DISABLED if mode is AutoresetMode.NEXT_STEP and can_be_asked else mode
 
 
 class VectorEnvs(EnvBatch):
@@ -55,7 +37,7 @@ class VectorEnvs(EnvBatch):
 
     def __init__(self, env: VectorEnv, check: ObservationCheck, info_keys: tuple[str, ...]) -> None:
         self.env, self.count, self.observation_check, self.info_keys = env, env.num_envs, check, info_keys
-        self.mode = autoreset_mode(env, check.env_name)
+        self.mode = mode_to_step_in(env)
         self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
         self.saving = VectorState(env)
         self.parts: list[Array] = []  # of the latest observation, as the env gave them
@@ -63,7 +45,6 @@ class VectorEnvs(EnvBatch):
         self._no_pixels = np.empty((self.count, 0), np.uint8)
         self._actions = actions_of(env.single_action_space)
         self._action_type = None if env.single_action_space.dtype is None else str(env.single_action_space.dtype)
-        self._workers = UsersWorkers(env.unwrapped) if isinstance(env.unwrapped, AsyncVectorEnv) else None
 
     @property
     def time_limit(self) -> int:
@@ -118,13 +99,16 @@ class VectorEnvs(EnvBatch):
         episodes["over"] = end
         if self._totals.wanted:
             self._add_to_totals(info, end, columns.get("real", end | ~end))
-        self.truncated = truncated
+        self.truncated, before = truncated, self.observed
         self._show(self.observation_check.batch(obs, self.count))
         self.successor_parts, successors = self.parts, self.observed
         if not self._on_host or end.any():
             if self.mode is AutoresetMode.SAME_STEP:
                 self.successor_parts = self._true_successors(info, end)
                 successors = self._packed(self.successor_parts)
+                if self._is_overwritten(info.get("final_obs"), obs):  # harmless at a termination, or if it never moves
+                    for name, values in before.items():
+                        self._ended_unseen |= end & ~terminated & (values != successors[name]).any(1)
                 info = info.get("final_info", info)
             facts = self._facts(info, self.info_keys) | self._totals.totals()
             columns |= {"end": end, "terminated": terminated, **{INFO + key: values for key, values in facts.items()}}
@@ -183,8 +167,6 @@ class VectorEnvs(EnvBatch):
 
     def close(self) -> None:
         self.saving.release()
-        if self._workers:
-            self._workers.release()
         self.env.close()
 
     def _show(self, parts: list[Array]) -> None:
@@ -230,6 +212,13 @@ class VectorEnvs(EnvBatch):
             library.where(end.reshape(-1, *[1] * (part.ndim - 1)), to_place(last, self.place), part)
             for part, last in zip(parts, check.batch(final, self.count), strict=True)
         ]
+
+    def _is_overwritten(self, final: Any, obs: Any) -> bool:
+        """Whether the last observations lie where the env has written the first ones of its next episodes."""
+        is_listed = isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object)
+        last = next((each for each in final if each is not None), None) if is_listed else final
+        leaves = self.observation_check.observations.leaves
+        return last is not None and all(share_memory(leaf.take(last), leaf.take(obs)) for leaf in leaves)
 
     def _add_to_totals(self, info: Mapping[str, Any], end: Array, real: Array) -> None:
         sources = self._totals.sums

@@ -1,5 +1,6 @@
 """Saving and restoring a `VectorEnv`, as far as it allows."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,13 @@ from lightning_rl.envs.layers import Hooks
 from lightning_rl.utils.storable import revived, storable
 
 
+class InnerEnv(Journaled):
+    def step(self, action: Any) -> Any:
+        """The batch may reset it at once, and some envs then write over the observation that they just returned."""
+        result = super().step(action)
+        return (copy.deepcopy(result[0]), *result[1:]) if result[2] or result[3] else result
+
+
 class VectorState:
     """An env with `state_dict` saves itself. The envs inside a `SyncVectorEnv` are replayed, as single ones are."""
 
@@ -21,7 +29,7 @@ class VectorState:
         self.hooks = Hooks(env)
         self.inner: list[Journaled] = []
         if isinstance(self.bare, SyncVectorEnv):
-            self.inner = list(map(Journaled, self.bare.envs))
+            self.inner = [InnerEnv(env) for env in self.bare.envs]
             self.bare.envs = list(self.inner)
         self.is_known = bool(self.inner) or type(self.bare) is CartPoleVectorEnv
 

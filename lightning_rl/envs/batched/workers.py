@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.util import Finalize
 from typing import Any
 
-from gymnasium.vector import AsyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.async_vector_env import AsyncState
 
 REQUEUEING = [getattr(signal, name) for name in ("SIGUSR1", "SIGUSR2", "SIGHUP") if hasattr(signal, name)]
@@ -51,20 +51,24 @@ def _kill(envs: AsyncVectorEnv) -> None:
     envs.closed = True
 
 
-class UsersWorkers:
-    """Those of an `AsyncVectorEnv` that the user's code made."""
+class ShieldedWorkers(VectorWrapper):
+    """Around an `AsyncVectorEnv` that the user's code made."""
 
-    def __init__(self, envs: AsyncVectorEnv) -> None:
-        self.envs, self._kill = envs, killer(self, envs)
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        self._workers: Any = env.unwrapped
+        self._kill = killer(self, self._workers)
         # The error itself follows, in one line.
         warnings.filterwarnings("ignore", ".*ERROR: (Received the following|Traceback|Raising the last)")
-        envs.set_attr("signal_shield", SignalShield())
-        envs.call("signal_shield", is_up=True)
+        self._workers.set_attr("signal_shield", SignalShield())
+        self._workers.call("signal_shield", is_up=True)
 
-    def release(self) -> None:
-        """Gymnasium cannot close them once one has failed, or in the middle of a step."""
+    def close(self, **options: Any) -> None:
+        """Gymnasium cannot close workers once one has failed, or in the middle of a step."""
+        workers = self._workers
         with suppress(EOFError, ConnectionError):
-            if self.envs._state is AsyncState.DEFAULT and all(self.envs.parent_pipes):
-                self.envs.call("signal_shield", is_up=False)
+            if not workers.closed and workers._state is AsyncState.DEFAULT and all(workers.parent_pipes):
+                workers.call("signal_shield", is_up=False)
                 self._kill.cancel()
         self._kill()
+        super().close(**options)
