@@ -35,7 +35,8 @@ class TeamPolicy:
         self.members: dict[int, Policy | RulePolicy] = {}
 
     def __call__(self, moment: Moment, reward: float) -> dict[int, Any]:
-        self.members = {slot: self.members.get(slot) or self._member(slot) for slot in moment.present}
+        living = {slot: member for slot, member in self.members.items() if slot not in moment.ended}
+        self.members = {slot: living.get(slot) or self._member(slot) for slot in moment.present}
         actions = {
             slot: self.kind.__call__(member, moment.observations[slot], moment.rewards.get(slot))
             for slot, member in self.members.items()
@@ -80,11 +81,15 @@ class TeamPlaying(Playing):
                 reward=after.rewards[slot],
                 next_obs=after.observations.get(slot, before[slot]),
                 terminated=slot in after.terminated,
-                truncated=slot not in after.terminated and (is_over or slot not in after.present),
+                truncated=slot not in after.terminated and (is_over or slot in {*after.ended, *after.gone}),
                 whole_info=infos.get(name),
                 appraisal=appraisals.get(slot),
             )
             for slot, action in step.action.items()
+            if slot in after.rewards
         }
+        late = {self.group.agents[slot]: reward for slot, reward in after.late_rewards.items()}
         first = next(iter(agents.values()))
-        return step._replace(obs=first.obs, action=first.action, next_obs=first.next_obs, agents=agents)
+        return step._replace(
+            obs=first.obs, action=first.action, next_obs=first.next_obs, agents=agents, late_rewards=late
+        )

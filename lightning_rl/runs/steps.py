@@ -31,6 +31,7 @@ class Step(NamedTuple):
     appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
     rewards: list[float] | None = None  # the whole episode's, where its earlier steps were left out
     agents: Mapping[str, "Step"] | None = None  # in a multi-agent env, the own step of each that acted
+    late_rewards: Mapping[str, float] = {}  # and what those that had left were paid
 
 
 def lives(episode: Iterable[Step]) -> list[list[Step]]:
@@ -39,11 +40,13 @@ def lives(episode: Iterable[Step]) -> list[list[Step]]:
     latest: dict[str, list[Step]] = {}
     for step in episode:
         for name, own in (step.agents or {"": step}).items():
-            if name not in latest:
-                found.append(latest.setdefault(name, []))
+            if name not in latest or latest[name][-1].terminated or latest[name][-1].truncated:
+                latest[name] = []
+                found.append(latest[name])
             latest[name].append(own)
-            if own.terminated or own.truncated:
-                del latest[name]
+        for name in step.late_rewards.keys() & latest.keys():
+            last = latest[name][-1]
+            latest[name][-1] = last._replace(reward=last.reward + step.late_rewards[name])
     return found
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from lightning_rl.data.batches import Rows, places_of
+from lightning_rl.data.collection.late_rewards import LateRewards
 from lightning_rl.data.collection.ledger import Ledger
 from lightning_rl.data.collection.recorders import Recorder
 from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
@@ -66,7 +67,7 @@ class Collector:
         }
         self.columns = self._stepped | {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
         del self.columns["terminated"]  # `discount` says it
-        for recorder in recorders:
+        for recorder in (LateRewards(gamma), *recorders) if group.slots > 1 else recorders:
             self.add_recorder(recorder)
         self.envs: EnvBatch | None = None
         self.on_first_observation: Callable[[list[Array]], None] | None = None

@@ -44,7 +44,10 @@ class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):
         self._allowed = np.ones_like(self._allowed)
         for slot in moment.present:
             name = self.env.agent_names[slot]
-            if (given := offered_mask(moment.observations[slot], info.get(name))) is None:
+            given = offered_mask(moment.observations[slot], info.get(name))
+            if slot in moment.ended and (given is None or self._reader.is_empty(read_mask(self._reader, given))):
+                continue
+            if given is None:
                 raise EnvFailure(f"gave {name} no action mask", f'Give it as "{MASK}" in its observation or its info')
             self._allowed[slot] = read_mask(self._reader, given)
             if self._reader.is_empty(self._allowed[slot]):

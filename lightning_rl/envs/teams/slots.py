@@ -29,7 +29,8 @@ class TeamGroup(EnvGroup):
     @property
     def columns(self) -> dict[str, Column]:
         states = ("state", "next_state") if self.recipe.shows_state else ()
-        return {"real": Column(dtype="bool"), **dict.fromkeys(states, Column((self.state_size,)))}
+        flags = dict.fromkeys(("real", "gone"), Column(dtype="bool"))
+        return {**flags, "late_reward": Column(dtype="float64"), **dict.fromkeys(states, Column((self.state_size,)))}
 
     def providing(self, names: Collection[str]) -> "TeamGroup":
         return replace(self, recipe=replace(self.recipe, shows_state="state" in names))
@@ -92,17 +93,24 @@ class AgentSlots(EnvBatch):
         check.hint_at_masks(any(leaf.path == (MASK,) for leaf in check.observations.leaves))
 
     def step(self, actions: Array) -> dict[str, Array]:
-        teams, acted = self.teams, self.teams.present.copy()
-        whole = teams.step(actions.reshape(*acted.shape, *actions.shape[1:]))
-        reward, terminated = np.zeros(acted.shape), np.zeros_like(acted)
+        teams, shape = self.teams, self.teams.present.shape
+        whole = teams.step(actions.reshape(*shape, *actions.shape[1:]))
+        (reward, late), (acted, terminated, ended, gone) = np.zeros((2, *shape)), np.zeros((4, *shape), bool)
         for env, moment in teams.moments.items():
-            reward[env, list(moment.rewards)] = list(moment.rewards.values())
-            terminated[env, moment.terminated] = True
+            slots = list(moment.rewards)
+            reward[env, slots], acted[env, slots] = list(moment.rewards.values()), True
+            if moment.ended or moment.gone or moment.late_rewards:
+                late[env, list(moment.late_rewards)] = list(moment.late_rewards.values())
+                terminated[env, moment.terminated] = ended[env, list(moment.ended)] = gone[env, list(moment.gone)] = (
+                    True
+                )
         if self._sums_rewards:
-            reward = reward.sum(axis=1, keepdims=True) * acted
+            total = (reward + late).sum(axis=1, keepdims=True)
+            reward, late = total * acted, total * (late != 0)
         self._is_over = whole["end"] if "end" in whole else np.zeros(teams.count, bool)
-        end = acted & ~teams.present | self._is_over[:, None]
+        end = acted & (ended | gone) | self._is_over[:, None]
         columns = {"real": acted, "reward": reward, "terminated": terminated, "end": end}
+        columns |= {"late_reward": late, "gone": gone & ~self._is_over[:, None]}
         if "end" in whole:
             counts = self._is_over[:, None] & (np.arange(self.slots) == 0)
             facts = whole.keys() - columns.keys() - self._successors.keys()

@@ -1,6 +1,7 @@
 """A PettingZoo parallel env as one Gymnasium env, which is journaled, played and sent to workers like any other."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from lightning_rl.envs.spaces.slot import Slot
 from lightning_rl.utils.errors import describe_exception
 
 OTHER_STATE = "Set global_state to `observations`, to use the agents' observations in its place"
+EVERYONE = "__all__"  # as a key of `terminations` or `truncations`, by RLlib's convention
 
 
 class Moment(NamedTuple):
@@ -22,6 +24,9 @@ class Moment(NamedTuple):
     rewards: dict[int, float]  # of those that just acted
     terminated: list[int]
     state: np.ndarray | None = None
+    ended: Collection[int] = ()  # terminated or truncated; those that are still present may begin a new life
+    gone: Collection[int] = ()  # took part, and are not expected to act next
+    late_rewards: Mapping[int, float] = {}  # of those that took part, but did not just act
 
 
 class Team(gym.Wrapper[Any, Any, Any, Any]):
@@ -40,14 +45,17 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         self._shows_state, self._uses_env_state = shows_state, uses_env_state
         self._slots = {name: slot for slot, name in enumerate(self.agent_names)}
         self.np_random = np.random.default_rng()
+        self._revives = False  # whether an agent has been seen to go on right after its end
         self.load_state_dict({"present": [], "took_part": [], "total": 0.0})
 
     def state_dict(self) -> dict[str, Any]:
         """For an env that restores itself, whose replay may have gone another way."""
-        return {"present": self._present, "took_part": sorted(self._took_part), "total": self._total}
+        state = {"present": self._present, "took_part": sorted(self._took_part), "total": self._total}
+        return state | {"ended": sorted(self._ended), "revives": self._revives}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._present, self._took_part, self._total = state["present"], set(state["took_part"]), state["total"]
+        self._ended, self._revives = set(state.get("ended", ())), state.get("revives", self._revives)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
@@ -60,23 +68,29 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         return self._moment(observations, {}, []), self._merged(infos)
 
     def step(self, action: Any) -> Any:
-        acted, names = self._present, self.agent_names
+        """Every listed agent gets an action. Some envs go on listing one that has ended, and flag it at each step."""
+        names = self.agent_names
         result = self.env.step({names[slot]: chosen for slot, chosen in self.by_slot(action).items()})
         observations, rewards, terminations, truncations, infos = _dicts(result, "step", 5)
-        terminated = self._flagged(terminations, "terminations")
-        left = {*terminated, *self._flagged(truncations, "truncations")}
-        self._present = [slot for slot in self._listed() if slot not in left]  # some envs still list them
-        for name in (names[slot] for slot in acted if names[slot] not in rewards):
-            raise EnvFailure(f"returned no reward for {name}")
-        earned = {
-            slot: one_number(f"rewards[{names[slot]!r}]", rewards[names[slot]])
-            for slot in sorted({*acted, *self._present})
-            if names[slot] in rewards
-        }
-        moment = self._moment(observations, {slot: earned[slot] for slot in acted}, terminated)
-        is_over = not self._present
-        ended = is_over and set(terminated).issuperset(acted)
-        return moment, self._rise_of_mean(sum(earned.values())), ended, is_over and not ended, self._merged(infos)
+        terminated, truncated = self._flagged(terminations, "terminations"), self._flagged(truncations, "truncations")
+        ended, doubted = {*terminated, *truncated}, self._ended.intersection(self._present)
+        self._revives |= bool(doubted - ended)
+        idle = {slot for slot in doubted if not self._revives or names[slot] not in rewards}
+        acted = [slot for slot in self._present if slot not in idle]
+        if _is_set(terminations, EVERYONE, "terminations"):
+            terminated, ended = sorted({*terminated, *set(acted).difference(truncated)}), set(range(len(names)))
+        if _is_set(truncations, EVERYONE, "truncations"):
+            ended = set(range(len(names)))
+        is_over = ended.issuperset(listed := self._listed())
+        self._present = [] if is_over else [slot for slot in listed if slot not in ended or names[slot] in observations]
+        self._ended = ended
+        earned = self._earned(rewards, acted)
+        rise = self._rise_of_mean(sum(earned.values()))
+        expected = set(self._present) if self._revives else set(self._present) - ended
+        moment = self._moment(observations, {slot: earned.pop(slot) for slot in acted}, terminated)
+        moment = moment._replace(ended=ended, gone=self._took_part - expected, late_rewards=earned)
+        is_terminal = is_over and set(terminated).issuperset(acted)
+        return moment, rise, is_terminal, is_over and not is_terminal, self._merged(infos)
 
     def by_slot(self, action: Any) -> dict[int, Any]:
         """The present agents' actions in the env's form. They come so, or as an array with a row for every slot."""
@@ -110,17 +124,25 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         moment = Moment(shown, self._present, rewards, terminated)
         return moment._replace(state=self.global_state(moment)) if self._shows_state else moment
 
+    def _earned(self, rewards: Mapping[Any, Any], acted: list[int]) -> dict[int, float]:
+        """By all that take part in the episode, also those that have left it."""
+        earned = {}
+        for slot in sorted(self._took_part.union(self._present)):
+            if (reward := rewards.get(name := self.agent_names[slot])) is not None:
+                earned[slot] = one_number(f"rewards[{name!r}]", reward)
+                if slot not in acted and not math.isfinite(earned[slot]):  # no row would show it
+                    raise EnvFailure(f"returned a reward that is NaN or infinite for {name}")
+            elif slot in acted:
+                raise EnvFailure(f"returned no reward for {name}")
+        return earned
+
     def _listed(self) -> list[int]:
         for name in (name for name in self.env.agents if name not in self._slots):
             raise EnvFailure(f"has the agent {name!r}, which is not among its possible_agents,")
         return sorted(self._slots[name] for name in self.env.agents)
 
     def _flagged(self, flags: Mapping[Any, Any], field: str) -> list[int]:
-        return [
-            slot
-            for slot, name in enumerate(self.agent_names)
-            if (flag := flags.get(name, False)) is not False and one_flag(f"{field}[{name!r}]", flag)
-        ]
+        return [slot for slot, name in enumerate(self.agent_names) if _is_set(flags, name, field)]
 
     def _rise_of_mean(self, earned: float) -> float:
         """An agent that joins also dilutes what the others have earned so far."""
@@ -137,6 +159,10 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
             for key, value in (infos.get(name) or {}).items():
                 merged.setdefault(key, []).append(value)
         return {**merged, **infos}
+
+
+def _is_set(flags: Mapping[Any, Any], key: Any, field: str) -> bool:
+    return (flag := flags.get(key, False)) is not False and one_flag(f"{field}[{key!r}]", flag)
 
 
 def _dicts(result: Any, method: str, count: int) -> Any:
