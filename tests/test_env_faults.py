@@ -19,7 +19,7 @@ from lightning_rl import PPO, TD3, EnvData, InputError, RunError, load
 from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.runs.steps import finished_episodes
 from tests.helpers import assert_same_run, assert_same_weights, curves, fit, run_cli, tiny
-from tests.toy_envs import Counter
+from tests.toy_envs import Counter, Sampled
 
 LAST = "run/checkpoints/last.ckpt"
 IMAGE, PAIR = spaces.Box(0, 255, (36, 36, 1), np.uint8), spaces.Box(-1, 1, (2,))
@@ -396,13 +396,22 @@ def test_each_seed_has_one_return_however_many_envs_play(env):
 
 
 def test_check_reports_on_a_sound_env():
-    outcome = run_cli("check", "--data.env", "tests.toy_envs:Counter-v0", "--data.env_kwargs", "{discrete: true}")
+    outcome = run_cli(
+        "check", "--seconds=0", "--data.env", "tests.toy_envs:Counter-v0", "--data.env_kwargs", "{discrete: true}"
+    )
     assert outcome.status == 0, outcome.err
     assert "random return: 3.00 (from 3.00 to 3.00) over 10 episodes of 3.0 steps" in outcome.out
     assert "algorithms that fit: DQN, BTR, PPO, TRPO, NPG, PQN, OptionCritic, DAC\n" in outcome.out
     assert re.search(r"speed: [\d,]+ steps a second", outcome.out) and "warning" not in outcome.out
     batched = run_cli(
-        "check", "--data.env", "tests.batched.envs:Counters", "--data.vectorized", "true", "--data.num_envs", 4
+        "check",
+        "--seconds=0",
+        "--data.env",
+        "tests.batched.envs:Counters",
+        "--data.vectorized",
+        "true",
+        "--data.num_envs",
+        4,
     )
     assert "of 5.2 steps" in batched.out
 
@@ -413,9 +422,23 @@ class NoSeed(Counter):
 
 
 def test_check_passes_on_what_only_gymnasiums_checker_objects_to_as_a_warning():
-    outcome = run_cli("check", "--data.env", "tests.test_env_faults:NoSeed")
+    outcome = run_cli("check", "--seconds=0", "--data.env", "tests.test_env_faults:NoSeed")
     assert outcome.status == 0
     assert re.search("warning: Gymnasium's checker fails with .*seed", outcome.out)
+
+
+def test_check_plays_on_after_its_episodes_to_meet_a_late_fault():
+    outcome = run_cli("check", "--data.env=tests.toy_envs:Faulty-v0", "--data.env_kwargs={fault: reward, at: 3000}")
+    assert outcome.status == 1 and "reward that is NaN or infinite at step 3000" in outcome.err
+
+
+Instructed = partial(Sampled, spaces.Dict(mission=spaces.Text(9), view=spaces.Discrete(2)), spaces.Discrete(2))
+
+
+def test_check_names_the_wrapper_that_leaves_out_what_cannot_be_observed():
+    options = ["check", "--seconds=0", "--data.env=tests.test_env_faults:Instructed"]
+    wrapper = re.search('Text at mission.*--data.wrappers "(.*)"', run_cli(*options).err)[1]
+    assert run_cli(*options, "--data.wrappers", wrapper.replace("KEY, ...", "view")).status == 0
 
 
 BeyondItsSpace = partial(Scripted, spaces.Discrete(4), 90, obs=4)
@@ -432,6 +455,6 @@ BeyondItsSpace = partial(Scripted, spaces.Discrete(4), 90, obs=4)
     ],
 )
 def test_check_exits_with_the_fault(env, message):
-    outcome = run_cli("check", "--data.env", f"tests.test_env_faults:{env}")
+    outcome = run_cli("check", "--seconds=0", "--data.env", f"tests.test_env_faults:{env}")
     assert outcome.status == 1
     assert re.search(message, outcome.err) and "No fault" not in outcome.out

@@ -22,6 +22,7 @@ PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(
 PAGES.remove(ROOT / "docs/beat-a-rule.md")  # comparing/test_guide.py runs it in full
 SHORT = ["--data.steps", 100, "--data.eval_episodes", 1]
 SHORTER = {
+    "check": ["--seconds", 0],
     "fit": SHORT,
     "trials": [*SHORT, "--seeds", 0],
     "tune": [*SHORT, "--seeds", 0, "--trials", 1],

@@ -11,7 +11,7 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.experiments.check import EnvCheck
 from lightning_rl.utils.errors import InputError, RunError
-from lightning_rl.utils.settings import Count, checked
+from lightning_rl.utils.settings import Count, NonNegative, checked
 
 
 class Check(Command):
@@ -22,6 +22,7 @@ class Check(Command):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--episodes", type=Any, default=10, help="Episodes to play.")
+        parser.add_argument("--seconds", type=Any, default=10, help="Play for at least this long, to meet late faults.")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         return Trainer(accelerator="cpu", logger=False)  # LightningCLI wants one, but nothing is trained
@@ -34,7 +35,8 @@ class Check(Command):
         online = [kind for kind in kinds if kind.data_kind is EnvData]
         if isinstance(data, MultiAgentData):
             online = [lightning_rl.MAPPO, *(kind for kind in online if issubclass(kind, lightning_rl.OnPolicyAgent))]
-        findings = EnvCheck(data, online, episodes, self.config.seed_everything).run()
+        seconds = checked("seconds", self.config.seconds, NonNegative)
+        findings = EnvCheck(data, online, episodes, seconds, self.config.seed_everything).run()
         for label, text in [*findings.facts.items(), *(("warning", each) for each in findings.warnings)]:
             print(f"{label}: {' '.join(text.split())}", flush=True)
         for fault in findings.faults:

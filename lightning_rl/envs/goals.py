@@ -1,5 +1,6 @@
 """Asking a goal env what a step would have earned with another goal, and whether it would have ended the episode."""
 
+import copy
 import itertools
 import warnings
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from lightning_rl.utils.arrays import to_host, to_place
 from lightning_rl.utils.errors import InputError, RunError
 
 REWARD, TERMINATED = "compute_reward", "compute_terminated"
+MADE_UP_GOALS = 5
 Ending = float | Literal["never"] | None
 
 agree = partial(np.isclose, rtol=1e-4, atol=1e-5)
@@ -81,9 +83,12 @@ class GoalRules:
         return reward, reward >= (self.ending if isinstance(self.ending, float) else np.inf)
 
     def _compute(self, method: str, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        achieved, desired = self.columns.unpack(achieved), self.columns.unpack(desired)
         try:
             if method not in self._takes_batches:
                 self._takes_batches[method] = self._try_batch(method, achieved, desired)
+                with suppress(EnvFailure):  # a made-up goal may be one that the env cannot judge
+                    self._require_both_read(method, np.stack([desired[0], desired[-1], achieved[-1]]))
             return self._call(method, achieved, desired, batched=self._takes_batches[method])
         except EnvFailure as failure:
             raise InputError(failure.describe(self.name, f"in {method}, which hindsight calls")) from failure
@@ -113,10 +118,27 @@ class GoalRules:
             )
         return False
 
+    def _require_both_read(self, method: str, seen: np.ndarray) -> None:
+        """A method that reads the env's own goal or state agrees with every real step, and with no relabelled one."""
+        space = copy.deepcopy(self.columns.leaf.space)
+        space.seed(0)
+        goals = np.concatenate([seen, [space.sample() for _ in range(MADE_UP_GOALS)]])
+        pairs = (goals[index.ravel()] for index in np.indices((len(goals), len(goals))))
+        table = self._call(method, *pairs, batched=self._takes_batches[method]).reshape(len(goals), -1)
+        reads_achieved, reads_desired = ((table != first).any() for first in (table[:1], table[:, :1]))
+        # Whether an episode ends may well not depend on the goal, unless it ends at the env's own.
+        must_read = method == REWARD or (reads_achieved and table[:2].any())
+        if must_read and not (reads_achieved and reads_desired):
+            ignored = "achieved" if reads_desired else "desired"
+            raise InputError(
+                f"The {method} of {self.name} gives the same answer whatever {ignored} goal it is given, so hindsight "
+                "cannot ask it about other goals. Let it read its arguments, and not the env's own goal or state."
+            )
+
     def _call(self, method: str, *goals: np.ndarray, batched: bool) -> np.ndarray:
         envs = self.envs()
         assert envs is not None
-        given = tuple(to_place(self.columns.unpack(each), envs.place) for each in goals)
+        given = tuple(to_place(each.copy(), envs.place) for each in goals)
         return self._ask(Question(method, given, {"batched": batched}))
 
     def _ask(self, question: Question) -> Any:

@@ -49,8 +49,8 @@ class Findings:
 class EnvCheck:
     """Each step needs those before it to have passed, so the first fault ends the check."""
 
-    def __init__(self, data: EnvData, algorithms: list[type[Agent]], episodes: int, seed: int) -> None:
-        self.data, self.algorithms, self.episodes, self.seed = data, algorithms, episodes, seed
+    def __init__(self, data: EnvData, algorithms: list[type[Agent]], episodes: int, seconds: float, seed: int) -> None:
+        self.data, self.algorithms, self.episodes, self.seconds, self.seed = data, algorithms, episodes, seconds, seed
         self.agent, self.findings = RandomBaseline(), Findings()
 
     def run(self) -> Findings:
@@ -79,8 +79,8 @@ class EnvCheck:
         share, steps = -(-self.episodes // count), 0
         played: list[list[tuple[float, int]]] = [[] for _ in range(count)]
         with self._collector() as collector:
-            started = time.perf_counter()
-            while steps < FEWEST_STEPS or (steps < MOST_STEPS * share and min(map(len, played)) < share):
+            started, seconds, wants_more = time.perf_counter(), 0.0, True
+            while wants_more or steps < FEWEST_STEPS or seconds < self.seconds:
                 rows = collector.collect(CYCLE_STEPS)
                 collector.settle()
                 steps += CYCLE_STEPS
@@ -89,12 +89,13 @@ class EnvCheck:
                     for name in ("env", "episode_return", "episode_length")
                 )
                 for env, total, length in zip(*ends, strict=True):
-                    played[env // collector.group.slots].append((total, length))
-                if steps >= MOST_STEPS and not any(played):
-                    break
-            rate = steps * count / (time.perf_counter() - started)
-        self.findings.facts["speed"] = f"{rate:,.0f} steps a second, with random actions"
-        if episodes := [episode for own in played for episode in own[:share]]:
+                    if len(own := played[env // collector.group.slots]) < share:
+                        own.append((total, length))
+                wants_more = min(map(len, played)) < share and steps < MOST_STEPS * (share if any(played) else 1)
+                seconds = time.perf_counter() - started
+        self.findings.facts["played"] = f"{steps * count:,} steps in {seconds:.1f} seconds; --seconds plays for longer"
+        self.findings.facts["speed"] = f"{steps * count / seconds:,.0f} steps a second, with random actions"
+        if episodes := [episode for own in played for episode in own]:
             returns, lengths = np.transpose(episodes)
             self.findings.facts["random return"] = (
                 f"{returns.mean():.2f} (from {returns.min():.2f} to {returns.max():.2f}) over {len(episodes)} episodes "

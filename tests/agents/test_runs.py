@@ -191,7 +191,9 @@ def test_the_commands_count_env_steps_and_keep_each_agents_own():
     data = "--data", "MultiAgentData", "--data.env", "tests.agents.envs:Scripted"
     command("fit", "--model", "MAPPO", "--model.rollout_steps", 6, *data, "--data.steps", 12, "--out", "run")
     assert json.loads(Path("run/summary.json").read_text())["steps"] == 12
-    assert "random return: 2.50 (from 2.50 to 2.50) over 10 episodes of 3.0 steps" in command("check", *data)
+    assert "random return: 2.50 (from 2.50 to 2.50) over 10 episodes of 3.0 steps" in command(
+        "check", "--seconds=0", *data
+    )
 
     printed = command("test", "--ckpt_path", "run", "--episodes", 1, "--trace", "steps.csv", "--gif", "team.gif")
     assert "episode 1: return 2.50, length 3" in printed and Path("team.gif").is_file()

@@ -74,7 +74,7 @@ def test_a_run_can_be_tested_filmed_and_exported():
 
 def test_check_finds_no_fault_and_a_recording_names_its_env():
     pytest.importorskip("minari")
-    checked = succeed("check", f"--data.env={REACHER}", "--episodes=1")
+    checked = succeed("check", "--seconds=0", f"--data.env={REACHER}", "--episodes=1")
     assert "of 1000.0 steps" in checked.out
     assert "warning" not in (checked.out + checked.err).lower()
     succeed("record", "--random", f"--data.env={REACHER}", "--steps=20", "--out=log")

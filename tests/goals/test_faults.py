@@ -31,6 +31,21 @@ FAULTS = {
     "info": (NEEDS_INFO, {}, r"read info\['cost'\] in compute_reward.*keeps no `info`"),
     "raises": (line(compute_reward=lambda *_: 1 / 0), {}, "raised ZeroDivisionError.* in compute_reward"),
     "too many": (line(compute_reward=lambda *_: np.zeros(5)), {}, "returned 30 values for 6 goals"),
+    "own goal": (
+        line(compute_reward=lambda self, achieved, desired, info: (achieved[..., 0] == self.goal) - 1.0),
+        {},
+        "compute_reward of Line gives the same answer whatever desired goal",
+    ),
+    "own state": (
+        line(compute_reward=lambda self, achieved, desired, info: (desired[..., 0] == self.count) - 1.0),
+        {},
+        "whatever achieved goal",
+    ),
+    "ends at own goal": (
+        line(compute_terminated=lambda self, achieved, desired, info: achieved[..., 0] == self.goal),
+        {},
+        "compute_terminated of Line gives the same answer",
+    ),
     "ending unknown": (partial(Line, goal=2, ends=True), {}, "cannot tell.*--model.ends_at_reward 0.*never"),
     "ending wrong": (partial(Line, goal=2), {"ends_at_reward": 0}, "went on .* ends_at_reward=0"),
     "ending misreported": (line(compute_terminated=lambda *_: True), {}, "went on .* its compute_terminated"),

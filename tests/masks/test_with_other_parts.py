@@ -52,7 +52,7 @@ def test_assessing_reads_the_mask_beside_a_discrete_observation(tmp_path):
 
 
 def test_check_sends_no_forbidden_action():
-    assert "warning" not in succeed("check", *MASKED)
+    assert "warning" not in succeed("check", "--seconds=0", *MASKED)
 
 
 def test_a_rule_that_wants_masks_is_told_that_they_are_off():

@@ -78,9 +78,13 @@ def leaves_of(space: Space[Any], path: tuple[str | int, ...] = (), *, of: str = 
         yield Leaf(path, space)
     else:
         where = f" at {'.'.join(map(str, path))}" if path else ""
+        remedy = (
+            ' Keep the other parts with a wrapper: --data.wrappers "[{FilterObservation: {filter_keys: [KEY, ...]}}]".'
+        )
         raise InputError(
             f"The {of} space has a {type(space).__name__}{where}. "
             "Supported: Box, Discrete, MultiDiscrete, MultiBinary, and Dict or Tuple of those."
+            + (remedy if path and of == "observation" else "")
         )
 
 
