@@ -129,7 +129,7 @@ class GoalRules:
         # Whether an episode ends may well not depend on the goal, unless it ends at the env's own.
         must_read = method == REWARD or (reads_achieved and table[:2].any())
         if must_read and not (reads_achieved and reads_desired):
-            ignored = "achieved" if reads_desired else "desired"
+            ignored = "desired" if reads_achieved else "achieved" if reads_desired else "achieved or desired"
             raise InputError(
                 f"The {method} of {self.name} gives the same answer whatever {ignored} goal it is given, so hindsight "
                 "cannot ask it about other goals. Let it read its arguments, and not the env's own goal or state."

@@ -39,7 +39,7 @@ FAULTS = {
     "own state": (
         line(compute_reward=lambda self, achieved, desired, info: (desired[..., 0] == self.count) - 1.0),
         {},
-        "whatever achieved goal",
+        "whatever achieved or desired goal",
     ),
     "ends at own goal": (
         line(compute_terminated=lambda self, achieved, desired, info: achieved[..., 0] == self.goal),
