@@ -12,7 +12,7 @@ from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.trust import named_code, require_trusted
-from lightning_rl.utils.errors import InputError, describe_exception
+from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
 TEAM_SETTINGS = ("agent_ids", "global_state")
@@ -35,7 +35,7 @@ def open_checkpoint(path: str | Path) -> dict[str, Any]:
     for module in filter(None, (code.module for code in needed)):
         try:
             importlib.import_module(module)
-        except Exception as error:
+        except FAULTS as error:
             raise InputError(
                 f"The run needs the module {module}; work from the folder that holds it. {describe_exception(error)}"
             ) from error

@@ -41,6 +41,18 @@ def test_one_flag_for_all_ends_the_episode(part, discount):
     assert played_lives(partial(AllAtOnce, part)) == [([1, 1], discount == 0)] * 2
 
 
+def test_an_env_may_end_its_agents_one_by_one_and_never_strike_them_off_its_list():
+    class Unchanging(Scripted):
+        def step(self, actions):
+            self.agents = self.living()
+            results = super().step({name: actions[name] for name in self.agents})
+            results[2]["__all__"], self.agents = not self.agents, self.possible_agents
+            return results
+
+    agent, rows, _ = one_round(PPO, partial(Unchanging, EARLY), 10)
+    assert ([each.total_reward for each in agent.progress.episodes], rows.count) == ([3.5, 3.5], 14)
+
+
 class Prize(Scripted):
     """All get 16 at the end. If it `lists` the agent that has left, it flags that at every step."""
 

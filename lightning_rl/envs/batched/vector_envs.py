@@ -21,6 +21,7 @@ from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, 
 from lightning_rl.envs.layers import time_limits
 from lightning_rl.envs.masks import offers_masks
 from lightning_rl.envs.spaces.checking import ObservationCheck
+from lightning_rl.envs.spaces.masked import MASK
 from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
 from lightning_rl.utils.errors import FAULTS
@@ -217,7 +218,7 @@ class VectorEnvs(EnvBatch):
         """Whether the last observations lie where the env has written the first ones of its next episodes."""
         is_listed = isinstance(final, list) or (isinstance(final, np.ndarray) and final.dtype == object)
         last = next((each for each in final if each is not None), None) if is_listed else final
-        leaves = self.observation_check.observations.leaves
+        leaves = (leaf for leaf in self.observation_check.observations.leaves if leaf.path != (MASK,))
         return last is not None and all(share_memory(leaf.take(last), leaf.take(obs)) for leaf in leaves)
 
     def _add_to_totals(self, info: Mapping[str, Any], end: Array, real: Array) -> None:

@@ -101,9 +101,8 @@ class AgentSlots(EnvBatch):
             reward[env, slots], acted[env, slots] = list(moment.rewards.values()), True
             if moment.ended or moment.gone or moment.late_rewards:
                 late[env, list(moment.late_rewards)] = list(moment.late_rewards.values())
-                terminated[env, moment.terminated] = ended[env, list(moment.ended)] = gone[env, list(moment.gone)] = (
-                    True
-                )
+                terminated[env, moment.terminated] = True
+                ended[env, list(moment.ended)] = gone[env, list(moment.gone)] = True
         if self._sums_rewards:
             total = (reward + late).sum(axis=1, keepdims=True)
             reward, late = total * acted, total * (late != 0)

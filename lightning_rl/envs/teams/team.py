@@ -68,12 +68,13 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         return self._moment(observations, {}, []), self._merged(infos)
 
     def step(self, action: Any) -> Any:
-        """Every listed agent gets an action. Some envs go on listing one that has ended, and flag it at each step."""
+        """Every listed agent gets an action. Some envs go on listing one that has ended, and flag it or omit it."""
         names = self.agent_names
         result = self.env.step({names[slot]: chosen for slot, chosen in self.by_slot(action).items()})
         observations, rewards, terminations, truncations, infos = _dicts(result, "step", 5)
         terminated, truncated = self._flagged(terminations, "terminations"), self._flagged(truncations, "truncations")
-        ended, doubted = {*terminated, *truncated}, self._ended.intersection(self._present)
+        ended = {*terminated, *truncated, *(slot for slot in self._ended if names[slot] not in observations)}
+        doubted = self._ended.intersection(self._present)
         self._revives |= bool(doubted - ended)
         idle = {slot for slot in doubted if not self._revives or names[slot] not in rewards}
         acted = [slot for slot in self._present if slot not in idle]
