@@ -23,6 +23,7 @@ sys.path.insert(0, str(ROOT))
 
 from benchmarks.speed_parts.cases import CASES  # noqa: E402
 
+EARLIER = "earlier"
 ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
@@ -32,9 +33,12 @@ ONE_THREAD = {
 class Contestant:
     def __init__(self, name: str, case: str, python: str, options: argparse.Namespace, folder: Path) -> None:
         self.name, self.log = name, folder / f"{name}.log"
-        environment = (
-            os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
-        )
+        places = [str(ROOT), os.environ.get("PYTHONPATH", "")]
+        if name == EARLIER:  # its library, with these benchmarks
+            (folder / name).mkdir()
+            (folder / name / "lightning_rl").symlink_to(options.earlier.resolve() / "lightning_rl")
+            places.insert(0, str(folder / name))
+        environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(places)}
         if options.cold:
             environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
         command = [python, "-m", "benchmarks.speed_parts.contestant", name, case, options.device]
@@ -68,7 +72,7 @@ def measure(case: str, options: argparse.Namespace) -> dict[str, Any]:
     pythons = dict(each.split("=", 1) for each in options.python)
     contestants = []
     with tempfile.TemporaryDirectory() as folder:
-        for name in [*options.ours, *CASES[case].targets]:
+        for name in [*options.ours, *CASES[case].targets, *[EARLIER] * bool(options.earlier)]:
             try:
                 if name not in options.skip:
                     contestants.append(Contestant(name, case, pythons.get(name, sys.executable), options, Path(folder)))
@@ -93,7 +97,7 @@ def describe(case: str, results: dict[str, Any], ours: list[str]) -> str:
     for name, result in results.items():
         line = f"  {name:16}{statistics.median(result['rates']):10,.0f} steps/s"
         line += f"   start-up {result['start_up']:4.1f} s   first cycles {result['warming']:5.1f} s"
-        for peer, target in CASES[case].targets.items() if name in ours else ():
+        for peer, target in (CASES[case].targets | {EARLIER: None}).items() if name in ours else ():
             if peer in results:
                 ratio = statistics.median(
                     mine / theirs for mine, theirs in zip(result["rates"], results[peer]["rates"], strict=True)
@@ -117,6 +121,7 @@ def main() -> None:
     parser.add_argument(
         "--python", nargs="+", default=[], metavar="PEER=PATH", help="The interpreter of a peer with a venv of its own."
     )
+    parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="Also time this checkout, compiled.")
     parser.add_argument("--cold", action="store_true", help="Compile from an empty cache.")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):

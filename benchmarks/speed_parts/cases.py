@@ -21,6 +21,7 @@ class Case:
     memory: int | None = None  # the width of the actor's and the critic's recurrent cell
     targets: dict[str, float | None] = field(default_factory=dict)  # times each peer; None only reports the ratio
     hindsight: int = 0  # relabelled goals for each real one
+    as_by_default: bool = False  # with our normalisers and evaluations, which the peers' defaults lack
 
     @property
     def on_policy(self) -> bool:
@@ -74,6 +75,7 @@ CASES = {
         "PPO", "envpool:HalfCheetah-v5", SMALL, 512, 32, 5, envs=64, vectorized=True, targets={"python-envs": None}
     ),
     "ppo-hopper": Case("PPO", "Hopper-v5", SMALL, 64, 2048, 10, targets={"sb3": 3.5, "sbx": 2.5}),
+    "ppo-pendulum-default": Case("PPO", "Pendulum-v1", SMALL, 64, 2048, 10, as_by_default=True),
     "ppo-masks": Case("PPO", "taxi", SMALL, 64, 2048, 10, targets={"sb3": 4}),
     "ppo-memory": Case("PPO", "CartPole-v1", (64,), 256, 32, 20, envs=8, memory=64, targets={"sb3": 4}),
     "dqn-cartpole": Case("DQN", "CartPole-v1", SMALL, 64, 50, 50, targets={"sb3": 2, "sbx": 1.1}),
@@ -81,6 +83,7 @@ CASES = {
     "td3-pendulum-alternating": Case("TD3", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 3, "sbx": 1}),
     "sac-pendulum": Case("SAC", "Pendulum-v1", SMALL, 256, 50, 50, targets={"sb3": 3, "sbx": 1.5}),
     "sac-pendulum-alternating": Case("SAC", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 3, "sbx": 1}),
+    "sac-pendulum-default": Case("SAC", "Pendulum-v1", SMALL, 256, 50, 50, as_by_default=True),
     "td3-hopper": Case("TD3", "Hopper-v5", LARGE, 256, 50, 50, targets={"sb3": 1.5, "sbx": 1.05}),
     "sac-hopper": Case("SAC", "Hopper-v5", LARGE, 256, 50, 50, targets={"sb3": 1.5, "sbx": 1.05}),
     "trpo-hopper": Case("TRPO", "Hopper-v5", SMALL, 128, 2048, 10, targets={"sb3": 2}),

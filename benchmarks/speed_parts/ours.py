@@ -20,12 +20,14 @@ PRODUCTS = ("mm", "addmm", "bmm", "convolution", "convolution_backward")
 def train(name: str, case: Case, device: str, turns: Turns) -> None:
     """`name` is compiled, eager or mixed (compiled, in bfloat16).
 
-    Or it is a compiled peer: td3, for ALH, or python-envs, which steps Gymnasium's envs in place of EnvPool's.
+    Or it is a compiled peer: td3, for ALH; python-envs, which steps Gymnasium's envs in place of EnvPool's; or
+    earlier, another checkout of this library.
     """
     if name == "python-envs":
         case = replace(case, env=case.env.removeprefix(ENVPOOL), vectorized=False)
     settings: dict[str, Any] = {"hidden": case.hidden, "batch_size": case.batch_size, "compile": name != "eager"}
-    settings |= {"normalize_obs": False, "normalize_reward": False}  # the peers' defaults
+    if not case.as_by_default:
+        settings |= {"normalize_obs": False, "normalize_reward": False}  # the peers' defaults
     if case.on_policy:
         settings |= {"rollout_steps": case.cycle, "passes": case.updates}
     elif case.env != "dataset":
@@ -64,6 +66,8 @@ def _make_data(case: Case, device: str) -> Any:
     settings: dict[str, Any] = {"steps": case.budget, "num_envs": case.envs, "action_masks": case.env == "taxi"}
     if case.vectorized:
         settings |= {"vectorized": True, "env_kwargs": case.env_kwargs(device), "eval_every": 10**6}
+    if case.as_by_default:  # the default's share of evaluation, in pieces so small that each turn has some
+        return lightning_rl.EnvData(env, eval_every=1000, eval_episodes=1, **settings)
     return lightning_rl.EnvData(env, eval_episodes=0, **settings)  # the peers do not evaluate
 
 
