@@ -16,7 +16,6 @@ data:
   class_path: EnvData
   init_args:
     env: workshop:Workshop
-    action_masks: true
     steps: 200_000
     num_envs: 32
     eval_every: 50_000

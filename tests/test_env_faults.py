@@ -134,9 +134,7 @@ class Clock(Counter):
         (partial(Scripted, PARTS, obs={"gear": 0, "pair": np.zeros(2), "fuel": 1}), r"obs\['fuel'\], which its"),
         (partial(Scripted, spaces.Box(0, 9, (2,), int), obs=np.array([0.5, 1])), "fractions as obs"),
         (partial(Clock, np.float32), r"obs\['time'\]\[0\] near 1.7e\+09 as float32"),
-        (lambda: wrappers.NormalizeObservation(Counter()), "NormalizeObservation keeps state.*normalize_obs"),
         (partial(Scripted, IMAGE, obs=np.full(IMAGE.shape, 99.5)), "rounded down"),
-        (lambda: wrappers.NormalizeReward(Counter()), "not in the env's own units.*normalize_reward"),
         (lambda: wrappers.ClipReward(Counter(), 0, 0.5), "ClipReward changes rewards"),
     ],
 )
@@ -298,15 +296,13 @@ class Unseeded(Counter):
 @pytest.mark.filterwarnings("error:.*differs from an unbroken")
 @pytest.mark.parametrize("subprocesses", [False, True])
 @pytest.mark.parametrize("stop", [10, 40])
-@pytest.mark.parametrize("wrapper", [Curriculum, wrappers.NormalizeObservation, wrappers.NormalizeReward])
-def test_state_on_a_wrapper_is_saved_and_resumes_exactly(wrapper, stop, subprocesses):
-    data = partial(EnvData, partial(Counter, 13), wrappers=[wrapper], eval_episodes=0, subprocesses=subprocesses)
+def test_state_on_a_wrapper_is_saved_and_resumes_exactly(stop, subprocesses):
+    data = partial(EnvData, partial(Counter, 13), wrappers=[Curriculum], eval_episodes=0, subprocesses=subprocesses)
     whole = fit(tiny(TD3), data(steps=80), "whole")
     fit(tiny(TD3), data(steps=stop), "run")
     fit(tiny(TD3), data(steps=80), "run", ckpt_path=LAST)
     assert_same_run("whole", "run")
-    if wrapper is Curriculum:
-        assert [each.total_reward for each in whole.progress.episodes] == [13 * (1001 * n + 1) for n in range(6)]
+    assert [each.total_reward for each in whole.progress.episodes] == [13 * (1001 * n + 1) for n in range(6)]
 
 
 @pytest.mark.filterwarnings("error:.*differs from an unbroken")

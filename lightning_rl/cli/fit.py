@@ -22,6 +22,7 @@ from lightning_rl.core.agent import Agent
 from lightning_rl.core.compatibility import require_supported_trainer
 from lightning_rl.core.lightning_internals import chosen_version
 from lightning_rl.core.starting import take_up
+from lightning_rl.data.origin import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
 from lightning_rl.runs.resuming import require_resumable
@@ -128,6 +129,8 @@ class Fit(Command):
         section = read_checkpoint(self.checkpoint)[SECTION] if self.checkpoint else None
         if section is not None:
             take_up(agent, section)
+            agent.origin = Origin.of(section)
+            agent.meet(data)
             require_resumable(section, agent, data)
             if section["progress"]["seed"] != self.config.seed_everything:
                 raise InputError(f"A resumed run cannot change its seed, which is {section['progress']['seed']}.")

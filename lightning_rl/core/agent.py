@@ -34,11 +34,13 @@ from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended,
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import Recorder, RunningReturn
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.origin import Origin
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import PlayPlan, RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.spaces.actions import Choices
+from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.runs.checkpoint import (
     SECTION,
     SafeCheckpointIO,
@@ -84,6 +86,7 @@ class Agent(Model):
         self._run_owner: object = None
         self._weights_left_run = False
         self._loaded_data: dict[str, Any] | None = None  # what a loaded agent was trained on
+        self.origin: Origin | None = None  # of the checkpoint that it plays or resumes
 
     # What an algorithm learns with.
 
@@ -225,6 +228,7 @@ class Agent(Model):
         agent = rebuild(checkpoint[SECTION], cls, **settings)
         agent._take_weights(checkpoint)
         agent._loaded_data = plain(checkpoint[SECTION]["data"])  # an earlier release stored credentials
+        agent.origin = Origin.of(checkpoint[SECTION])
         agent._progress = Progress.from_state(checkpoint[SECTION]["progress"])
         agent.schedules.move_to(agent.progress)
         return agent
@@ -252,6 +256,10 @@ class Agent(Model):
             raise InputError(f"{type(self).__name__} learns from {one}. On the command line: --data {kind}.")
         warn_of_unused_overrides(type(self))
         initial = None if self._initial_weights is None else read_checkpoint(self._initial_weights)
+        if initial is None:
+            self.meet(data, starts_run=True)
+        else:
+            data.suit(self.origin or Origin(rebuild_space(initial[SECTION]["observation_space"]), starts_run=True))
         if learned := (self.input_form if initial is None else InputForm.of(initial[SECTION])).columns:
             data.log_like(learned)
         spaces = data.spaces()
@@ -273,6 +281,10 @@ class Agent(Model):
             data.require_usable()
         return stream
 
+    def meet(self, data: RunData, *, starts_run: bool = False) -> None:
+        """A trained agent decides what the data's settings leave open."""
+        data.suit(self.origin or Origin(self.observations.space if self.is_built else None, starts_run=starts_run))
+
     def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
         start_alike(self, checkpoint, data.spaces())
 
@@ -293,6 +305,10 @@ class Agent(Model):
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = SafeCheckpointIO(trainer)
         self.ranks = Ranks(trainer.global_rank, trainer.world_size)
+        if path := lightning_internals.checkpoint_to_load(trainer):
+            self.origin = Origin.of(trainer.strategy.checkpoint_io.load_checkpoint(path)[SECTION])
+        elif stage == "fit" and self._run_owner is not trainer.fit_loop:
+            self.origin = None
         if stage == "fit":
             self._set_up_run(data)
         else:
@@ -413,6 +429,7 @@ class Agent(Model):
 
     def fit_to_play(self, data: RunData) -> None:
         """Get ready to play in the data's env, which may number the actions that a log had labels for."""
+        self.meet(data)
         acted: Any
         observed, acted = data.spaces()
         is_numbered = isinstance(acted, Discrete) and not isinstance(acted, Choices)

@@ -57,6 +57,7 @@ class _StepAxisLogging(_LoggerConnector):
 class _OwnCheckpoints(_CheckpointConnector):
     find: CheckpointFinder
     wants_hpc = False
+    chosen: Any = None
 
     @property
     def _hpc_resume_path(self) -> str | None:
@@ -65,7 +66,13 @@ class _OwnCheckpoints(_CheckpointConnector):
 
     def _parse_ckpt_path(self, state_fn: Any, ckpt_path: Any, *args: Any, **kwargs: Any) -> Any:
         self.wants_hpc = ckpt_path == "hpc"
-        return super()._parse_ckpt_path(state_fn, self.find(self.trainer, ckpt_path), *args, **kwargs)
+        self.chosen = super()._parse_ckpt_path(state_fn, self.find(self.trainer, ckpt_path), *args, **kwargs)
+        return self.chosen
+
+
+def checkpoint_to_load(trainer: Trainer) -> Any:
+    """Its path, which Lightning tells only after `setup`."""
+    return getattr(trainer._checkpoint_connector, "chosen", None)
 
 
 def adapt_trainer(trainer: Trainer, find_checkpoint: CheckpointFinder) -> None:

@@ -31,6 +31,7 @@ from lightning_rl.core.schedules import Schedules
 from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.core.shared_policy import SharedPolicy
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
+from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.description import describe_space, rebuild_space
 from lightning_rl.envs.spaces.nested_actions import actions_of
@@ -294,8 +295,10 @@ class Model(Configurable, LightningModule):
         if cls.needs_action_bounds and not actions.bounded:
             raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
         if observations.mask_size and not cls.takes_masks:
-            able = "PPO, TRPO, NPG, DAC, OptionCritic, DQN, BTR, PQN and CQL"
-            raise InputError(f"{name} cannot obey action masks. {able} can.")
+            raise InputError(
+                f"{name} cannot obey action masks. Let it act by observations.allowed, and set takes_masks = True. "
+                f"{TURN_OFF}."
+            )
         if observations.images and not cls.takes_images:
             raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
 

@@ -70,8 +70,8 @@ class RulePolicy:
         self._is_array = observations.is_flat and not observations.choices and not rule.takes_mask
         if rule.takes_mask and not observations.mask_size:
             warnings.warn(
-                f"The policy {rule.name} takes an {MASK}, but is told that everything is allowed. "
-                "To give it the env's masks, set action_masks=True (--data.action_masks true).",
+                f"The policy {rule.name} takes an {MASK}, but is told that everything is allowed: "
+                "the env offers no masks, or action_masks is off.",
                 stacklevel=2,
             )
 

@@ -20,6 +20,7 @@ from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
@@ -196,10 +197,26 @@ class EnvData(RunData):
                 "algorithm, such as ReBRAC or BC."
             )
         found = self.recipe.spaces()
-        is_other = self.eval_env is not None or self.eval_env_kwargs is not None
-        if is_other and (other := self.evaluation_recipe.spaces()) != found:
+        if self._evaluates_elsewhere and (other := self.evaluation_recipe.spaces()) != found:
             raise InputError(f"The evaluation env has the spaces {other}, but the training env has {found}.")
         return found
+
+    def find_masks(self) -> bool:
+        are_offered = super().find_masks()
+        if self._evaluates_elsewhere and self.evaluation_recipe.offers_masks() != are_offered:
+            raise InputError(
+                f"Only the {'training' if are_offered else 'evaluation'} env offers action masks. Let both give them. "
+                f"{TURN_OFF}."
+            )
+        return are_offered
+
+    def forget_spaces(self) -> None:
+        super().forget_spaces()
+        vars(self).pop("_log", None)
+
+    @property
+    def _evaluates_elsewhere(self) -> bool:
+        return self.eval_env is not None or self.eval_env_kwargs is not None
 
     def require_usable(self) -> None:
         if not self._is_usable:

@@ -28,6 +28,10 @@ class LogOfEnv(OfflineData):
         log.online = data
         return log
 
+    @property
+    def uses_masks(self) -> bool | None:
+        return self.online.uses_masks
+
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
         return self.online.spaces()
 

@@ -19,6 +19,7 @@ from lightning_rl.envs.batched.recipe import is_vector_class
 from lightning_rl.envs.bundled.d4rl_scores import normalized_score
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.spaces.actions import Actions, Choices
+from lightning_rl.envs.spaces.masked import Masked
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
@@ -57,7 +58,7 @@ class OfflineData(RunData):
         if self.env is not None and self.action_range is not None:
             raise InputError("Give action_range or an env, not both: the env's action space is the range.")
         if (self.columns or {}).get("action_masks") and not self.action_masks:
-            raise InputError("columns names action_masks. To use them, also set action_masks=True.")
+            raise InputError("columns names action_masks, but the setting action_masks is off.")
         if self.action_choices and self.action_range is not None:
             raise InputError("Give action_range or action_choices, not both: choices have no range.")
         # The env that a dataset names only adds evaluations. It stays out of the settings and of what is learned,
@@ -65,8 +66,6 @@ class OfflineData(RunData):
         self._env_is_recorded = False
         self._reordered: dict[str, list[str]] = {}
         self._expects_choices = self._expects_amounts = False
-        if self.action_masks:
-            self.expect_choices()
 
     def expect_choices(self) -> None:
         """For an algorithm that has no other actions: numbers are then choices, unless a setting says otherwise."""
@@ -99,17 +98,12 @@ class OfflineData(RunData):
     def transitions(self) -> Dataset:
         if self.dataset is None:
             raise InputError("No dataset was given. Name one with --data.dataset.")
-        whole = read_dataset(
-            self.dataset,
-            columns=(self.columns or {}) | self._reordered,
-            csv=self.csv,
-            max_episode_steps=self.max_episode_steps,
-            action_choices=self._choices_to_read(),
-            action_masks=self.action_masks,
-            strict_reading=self.strict_reading,
-            infer_choices=self.action_range is None and not (self._env_is_given or self._expects_amounts),
-            env_time_limit=self._time_limit() if self.strict_reading and self._env_is_given else None,
-        )
+        if self._env_is_given:
+            self.spaces()  # which imports the env's module, and says whether there are masks
+        whole = self._read()
+        if self.uses_masks is None:
+            self._has_masks = isinstance(whole.observation_space, Masked)
+            whole = self._read() if self._has_masks and whole.action_space is None else whole  # as choices
         # Before sub-sampling, so that an error names the file's own row.
         if self._env_is_given:
             warn_of_other_env(whole, self.env)
@@ -124,24 +118,41 @@ class OfflineData(RunData):
             whole.check_against(*self.spaces())
         elif self.action_range is not None:
             whole.infer_spaces(self.action_range)
-        if self.action_masks:
+        if self.uses_masks:
             settle_masks(whole, self.spaces()[1] if self._env_is_given else whole.infer_spaces()[1])
         return whole.subsample(self.subsample, seed=0)
 
     def log_like(self, learned: dict[str, list[str]]) -> Dataset:
         if changes := in_learned_order(self.transitions.roles, learned):
-            self._reordered, self._spaces = self._reordered | changes, None
-            del self.transitions
+            self._reordered |= changes
+            self.forget_spaces()
         return self.transitions
 
     def _time_limit(self) -> int | None:
         """That of the env's id, unless a setting may have changed it."""
-        self.spaces()  # which imports the module that registers the env
         spec = registry.get(self.env.rpartition(":")[2]) if isinstance(self.env, str) else None
         return spec.max_episode_steps if spec and not (self.wrappers or self.env_kwargs) else None
 
+    def forget_spaces(self) -> None:
+        super().forget_spaces()
+        vars(self).pop("transitions", None)
+
+    def _read(self) -> Dataset:
+        return read_dataset(
+            self.dataset,
+            columns=(self.columns or {}) | self._reordered,
+            csv=self.csv,
+            max_episode_steps=self.max_episode_steps,
+            action_choices=self._choices_to_read(),
+            action_masks=self.uses_masks,
+            strict_reading=self.strict_reading,
+            infer_choices=self.action_range is None and not (self._env_is_given or self._expects_amounts),
+            env_time_limit=self._time_limit() if self.strict_reading and self._env_is_given else None,
+        )
+
     def _choices_to_read(self) -> bool | list[Any] | None:
-        if self.action_choices is None and self._expects_choices:
+        masks_need_them = self.uses_masks and self.action_range is None and not self._env_is_given
+        if self.action_choices is None and (self._expects_choices or masks_need_them):
             return True
         if self.action_choices is not True or not self._env_is_given:
             return self.action_choices

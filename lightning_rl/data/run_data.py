@@ -4,21 +4,26 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
+import torch
 from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
 from pydantic import BeforeValidator, Field
 
 from lightning_rl.data.datasets import Dataset
+from lightning_rl.data.origin import Origin
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.layers import is_from_pettingzoo
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
+from lightning_rl.envs.spaces.masked import Masked
+from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
@@ -75,6 +80,7 @@ class RunData(Configurable, LightningDataModule):
         *("steps", "log_info"),
         *("eval_every", "eval_episodes", "eval_seed", "eval_scenarios"),
     )
+    former_defaults: ClassVar[dict[str, Any]] = {"action_masks": False}
 
     env: EnvChoice | None = None
     """A Gymnasium id, `module:Id` for an env in a file of yours, `envpool:Id`; in Python also an env or its maker."""
@@ -86,8 +92,8 @@ class RunData(Configurable, LightningDataModule):
     """Innermost first: names in `gymnasium.wrappers` or `module:Name`, each alone or as `{Name: {argument: value}}`."""
     max_episode_steps: Count | None = None
     """Replaces the env's time limit. Reaching it counts as truncation."""
-    action_masks: bool = False
-    """Never take an action that the env, or the log, forbids by an `action_mask`."""
+    action_masks: bool | Literal["auto"] = "auto"
+    """Take no action that an `action_mask` forbids. `auto` does so if the env, or else the log, offers masks."""
     eval_every: Count = 10_000
     """Steps between evaluations, rounded up to whole rounds. This is one Lightning epoch."""
     eval_episodes: CountOrZero = 10
@@ -104,13 +110,41 @@ class RunData(Configurable, LightningDataModule):
         self.test_plan: PlayPlan | None = None
         self._given: dict[int, GivenEnv] = {}
         self._spaces: tuple[Space[Any], Space[Any]] | None = None
+        self._origin = Origin()
+        self._has_masks: bool | None = None  # the env or the log; None until someone has looked
+        self._expects_no_masks = False  # of an env that could have had them
+
+    def suit(self, origin: Origin) -> None:
+        """Get ready for an agent, which may not be the first that this data meets."""
+        before, self._origin = self._terms, origin
+        if self._terms != before:
+            self.forget_spaces()
+
+    @property
+    def _terms(self) -> tuple[Any, ...]:
+        """All that the spaces owe to the agent."""
+        return self.uses_masks, self._origin.allows_statistics
+
+    def forget_spaces(self) -> None:
+        self._spaces = None
+
+    @property
+    def uses_masks(self) -> bool | None:
+        """None while only the env or the log can tell, which `spaces` asks."""
+        if self.action_masks != "auto":
+            return bool(self.action_masks)
+        trained_on = self._origin.observations
+        return self._has_masks if trained_on is None else isinstance(trained_on, Masked)
 
     def describe(self) -> dict[str, Any]:
         """For a checkpoint. `env` is also there when a dataset named it, and the settings therefore lack it."""
         env = plain(self.as_written("env")) if isinstance(self.env, str) else None
-        return {"kind": class_path(type(self)), "settings": self.settings, "env": env}
+        kept = {"allows_statistics": self._origin.allows_statistics}
+        return {"kind": class_path(type(self)), "settings": self.settings, "env": env} | kept
 
     def stored(self, name: str) -> Any:
+        if name == "action_masks" and self.action_masks == "auto":
+            return self._origin.action_masks  # a resumed run keeps its own
         # An array could be large, and would come back as a list, which the env might read differently.
         return plain(self.as_written(name), name, arrays=not name.endswith(("env_kwargs", "eval_scenarios")))
 
@@ -128,7 +162,8 @@ class RunData(Configurable, LightningDataModule):
                 )
             env = self._given.setdefault(id(env), GivenEnv(env))
         kind = BatchRecipe if batched or is_always_batched(env) else EnvRecipe
-        return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, self.action_masks)
+        masks = None if self._expects_no_masks and self._origin.observations is None else bool(self.uses_masks)
+        return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, masks, self._origin.allows_statistics)
 
     @property
     def is_batched(self) -> bool:
@@ -155,8 +190,33 @@ class RunData(Configurable, LightningDataModule):
     def spaces(self) -> tuple[Space[Any], Space[Any]]:
         """The observation space and the action space."""
         if self._spaces is None:
-            self._spaces = self.find_spaces()
+            found = self.find_spaces()
+            if self.uses_masks is None:
+                self._has_masks = self._envs_offer_masks(found[1])
+                found = self.find_spaces() if self._has_masks else found
+            elif self._drops_masks(found[1]):
+                warnings.warn(
+                    f"{self.recipe.name} offers action masks, but the starting weights were trained without them, so "
+                    "this run cannot obey them either.",
+                    stacklevel=1,
+                )
+            self._spaces = found
         return self._spaces
+
+    def _drops_masks(self, actions: Space[Any]) -> bool:
+        has_weights = self._origin.starts_run and self._origin.observations is not None
+        is_bound = has_weights and self.action_masks == "auto" and not self.uses_masks
+        return is_bound and self.env is not None and self._envs_offer_masks(actions)
+
+    def _envs_offer_masks(self, actions: Space[Any]) -> bool:
+        if not actions_of(actions).choices:
+            return False
+        with isolated(0, torch.device("cpu")):
+            self._expects_no_masks = not self.find_masks()
+        return not self._expects_no_masks
+
+    def find_masks(self) -> bool:
+        return self.recipe.offers_masks()
 
     def find_spaces(self) -> tuple[Space[Any], Space[Any]]:
         return self.recipe.spaces()

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,10 +20,10 @@ from gymnasium.vector import VectorEnv
 from lightning_rl.envs.control.loading import NAMESPACE, register_suite
 from lightning_rl.envs.failures import CONVERSION, closing_alone
 from lightning_rl.envs.hiding import HideEntries
-from lightning_rl.envs.layers import is_from_pettingzoo, layers_of, time_limits
-from lightning_rl.envs.masks import ActionMasks
+from lightning_rl.envs.layers import Hooks, is_from_pettingzoo, layers_of, time_limits
+from lightning_rl.envs.masks import ActionMasks, offers_masks, refuse_late_masks
 from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
-from lightning_rl.envs.wrapper_notes import wrapper_notes
+from lightning_rl.envs.wrapper_notes import check_wrappers
 from lightning_rl.utils.errors import (
     FAULTS,
     InputError,
@@ -60,7 +60,8 @@ class EnvRecipe:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     wrappers: Sequence[WrapperChoice] = ()
     max_episode_steps: int | None = None
-    action_masks: bool = False
+    action_masks: bool | None = False  # None where they were looked for at `reset`, and not found
+    allows_statistics: bool = False  # in its wrappers
     specs: Sequence[EnvSpec] = ()  # for a process that lacks these registrations
 
     @property
@@ -79,7 +80,12 @@ class EnvRecipe:
     def make(self, *, render: bool = False) -> Env:
         """With `render`, the env's `render()` returns RGB frames."""
         with self.explained():
-            return closing_alone(self._make(render))
+            return self._finished(self._make(render))
+
+    def _finished(self, env: Any) -> Any:
+        if self.action_masks is None:
+            refuse_late_masks(env)
+        return closing_alone(env)
 
     def for_worker(self) -> "EnvRecipe":
         """A worker that starts fresh, as on macOS and Windows, has not run the script that registered the id."""
@@ -111,12 +117,21 @@ class EnvRecipe:
             raise InputError(f"Cannot make {self.name}: {describe_exception(error)}") from error
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """It also warns of wrappers that would mislead."""
+        """It also refuses wrappers that would mislead."""
         with closing(self.make()) as env:
-            for note in wrapper_notes(env):
-                warnings.warn(note, stacklevel=1)
+            check_wrappers(env, allows_statistics=self.allows_statistics)
             prefix = "single_" if isinstance(env, VectorEnv) else ""
             return self._declared(env, f"{prefix}observation_space"), self._declared(env, f"{prefix}action_space")
+
+    def offers_masks(self) -> bool:
+        # A fault shows again, with its step, when the env is played.
+        with closing(self.make()) as env, suppress(*FAULTS):
+            Hooks(env).follow_run(0, 0)
+            return self._offers_masks(env)
+        return False
+
+    def _offers_masks(self, env: Any) -> bool:
+        return offers_masks(env)
 
     def _declared(self, env: Any, name: str) -> gym.Space[Any]:
         space = getattr(env, name, None)

@@ -22,6 +22,7 @@ from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_ho
 
 METHOD = "action_masks"
 SOURCES = f'Give it as obs["{MASK}"], as info["{MASK}"] from both reset and step, or from a method {METHOD}()'
+TURN_OFF = "To ignore the masks, set action_masks=False (--data.action_masks false)"
 NOTHING_ALLOWED = "End the episode there, or always allow an action such as waiting"
 OF_SINGLE_ENVS = (SyncVectorEnv, AsyncVectorEnv)
 STEPS_BETWEEN_READS = 100  # of faults from a GPU
@@ -34,7 +35,8 @@ class Forbidden(EnvFailure):
 def forbidden(action: Any) -> Forbidden:
     return Forbidden(
         f"was about to be sent {action}, which its action mask forbids,",
-        f"A hand-written policy gets the mask if it takes an argument {MASK}, an algorithm by observations.allowed",
+        f"A hand-written policy gets the mask if it takes an argument {MASK}, an algorithm by observations.allowed. "
+        + TURN_OFF,
     )
 
 
@@ -48,8 +50,28 @@ def mask_method(env: Any) -> Any:
     return next(filter(callable, found), None)
 
 
-def offers_masks(env: Any, obs: Any, info: Any) -> bool:
-    return offered_mask(obs, info) is not None or mask_method(env) is not None
+def each_has_method(env: Any) -> bool:
+    bare = env.unwrapped
+    return isinstance(bare, OF_SINGLE_ENVS) and bare.call("has_wrapper_attr", METHOD)[0]
+
+
+def offers_masks(env: Any) -> bool:
+    """It may reset the env."""
+    return mask_method(env) is not None or each_has_method(env) or offered_mask(*env.reset(seed=0)) is not None
+
+
+def refuse_late_masks(env: Any) -> None:
+    """For an env whose `reset` gave none. Only the first step is looked at, so that the others cost nothing more."""
+    step = env.step
+
+    def first_step(action: Any) -> Any:
+        env.step = step
+        require_five_values(result := step(action))
+        if offered_mask(result[0], result[4]) is not None:
+            raise EnvFailure("gave an action mask from `step`, but none from `reset`,", f"{SOURCES}. {TURN_OFF}")
+        return result
+
+    env.step = first_step
 
 
 def read_mask(reader: MaskReader, given: Any, batch: tuple[int, ...] = ()) -> Array:
@@ -58,7 +80,7 @@ def read_mask(reader: MaskReader, given: Any, batch: tuple[int, ...] = ()) -> Ar
     try:
         return reader.read(given, batch)
     except BadMask as fault:
-        raise EnvFailure(f"gave {fault}") from fault
+        raise EnvFailure(f"gave {fault}", TURN_OFF) from fault
 
 
 class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -148,8 +170,7 @@ class BatchActionMasks(VectorWrapper):
     @cached_property
     def _each_has_method(self) -> bool:
         """Asked once, as the question may go to other processes."""
-        bare = self.env.unwrapped
-        return isinstance(bare, OF_SINGLE_ENVS) and bare.call("has_wrapper_attr", METHOD)[0]
+        return each_has_method(self.env)
 
     def _found(self, obs: Any, info: Any, ended: Any = None) -> Array:
         given = offered_mask(obs, info)

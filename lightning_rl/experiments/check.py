@@ -3,7 +3,7 @@
 import re
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -54,10 +54,7 @@ class EnvCheck:
         self.agent, self.findings = RandomBaseline(), Findings()
 
     def run(self) -> Findings:
-        steps: list[Callable[[], None]] = [self._read_spaces, self.data.require_usable, self._play, self._repeat]
-        # Gymnasium's checker takes one env, and would send it forbidden actions.
-        is_ordinary = not (self.data.is_batched or self.data.action_masks or isinstance(self.data, MultiAgentData))
-        for step in [*steps, self._ask_gymnasium] if is_ordinary else steps:
+        for step in (self._read_spaces, self.data.require_usable, self._play, self._repeat, self._ask_gymnasium):
             with self.findings.noting():
                 step()
             if self.findings.faults:
@@ -121,6 +118,8 @@ class EnvCheck:
 
     def _ask_gymnasium(self) -> None:
         """Training's own checks have passed by now, so what it finds would trouble only other libraries."""
+        if self.data.is_batched or self.data.uses_masks or isinstance(self.data, MultiAgentData):
+            return  # its checker takes one env, and would send it forbidden actions
         with closing(replace(self.data.recipe, wrappers=()).make()) as env:
             try:
                 with warnings.catch_warnings():

@@ -52,8 +52,8 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
     }
     settings["env"] = settings.get("env") or saved.get("env")
     chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name) not in (None, [], {})}
-    if settings.get("action_masks"):
-        chosen["action_masks"] = True
+    if (masks := settings.get("action_masks", False)) != "auto":  # for a rule that plays in the run's place
+        chosen["action_masks"] = masks
     if settings.get("vectorized") or str(settings.get("env")).startswith(PREFIX):
         # The size of a batch decides its episodes, so an evaluation is repeated only with the same.
         chosen |= {name: settings[name] for name in ("vectorized", "num_envs") if name in settings}

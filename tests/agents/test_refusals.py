@@ -99,12 +99,6 @@ def test_an_agent_that_must_act_needs_a_mask_that_allows_something(env, message)
         fit(tiny(PPO), MultiAgentData(env, steps=10, action_masks=True))
 
 
-@pytest.mark.parametrize("masks", ["obs", "info"])
-def test_unused_masks_get_a_hint(masks):
-    with pytest.warns(UserWarning, match="offers action masks"), pytest.raises(RunError, match="AssertionError"):
-        fit(tiny(PPO), MultiAgentData(partial(Crowd, masks), steps=50))
-
-
 def test_a_trained_critic_refuses_another_state():
     agent = fit(tiny(MAPPO), MultiAgentData(Scripted, steps=10, eval_episodes=0))
     with pytest.raises(InputError, match="global state of 1 numbers, but this env's has 2"):

@@ -171,8 +171,9 @@ def test_options_that_a_wrapper_gives_to_reset_reach_the_envs_and_the_object_is_
     assert ((first > 0.1) & (first < 0.13)).all() and envs.envs == inner
 
 
-@pytest.mark.filterwarnings("ignore:The wrapper")
-def test_gymnasiums_wrappers_scale_envpools_rewards_as_they_do_their_own():
+def test_gymnasiums_wrappers_scale_envpools_rewards_as_they_do_their_own(monkeypatch):
+    monkeypatch.setattr("lightning_rl.envs.making.check_wrappers", lambda *_, **__: None)  # as for a stored run
+
     def mean_reward(env):
         data = EnvData(
             env,

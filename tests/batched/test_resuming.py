@@ -45,7 +45,7 @@ def test_each_mode_resumes_exactly(form, mode, tmp_path):
 
 
 def test_gymnasiums_stateful_vector_wrappers_resume_exactly(tmp_path):
-    wrappers = ["RecordEpisodeStatistics", "NormalizeObservation", "NormalizeReward", "DictInfoToList"]
+    wrappers = ["RecordEpisodeStatistics", "DictInfoToList"]
     assert_resumes_exactly(partial(tiny, PPO), partial(EnvData, "CartPole-v1", wrappers=wrappers, **OPTIONS), tmp_path)
 
 

@@ -151,13 +151,12 @@ def test_what_cannot_work_is_refused():
     class Older(PPO):
         takes_masks = False
 
-    with pytest.raises(InputError, match="Older cannot obey action masks"):
-        fit(tiny(Older), data_for(Gated))
+    with pytest.raises(InputError, match=r"Older cannot obey action masks.*takes_masks.*action_masks=False"):
+        fit(tiny(Older), EnvData(Gated))
 
 
-def test_masks_that_go_unused_get_a_hint():
-    with pytest.warns(UserWarning, match="offers action masks.*action_masks=True"):
-        agent = fit(tiny(PPO), EnvData("Taxi-v4", steps=10, eval_episodes=0))
+def test_masks_can_be_turned_off():
+    agent = fit(tiny(PPO), EnvData("Taxi-v4", steps=10, eval_episodes=0, action_masks=False))
     with pytest.raises(InputError, match="trained without action_masks"):
         agent.policy()(0, action_mask=np.ones(6))
     with pytest.raises(InputError, match="trained without action masks"):

@@ -47,7 +47,7 @@ def test_assessing_reads_the_mask_beside_a_discrete_observation(tmp_path):
     data = OfflineData(tmp_path / "log", action_masks=True)
     rows = data.split(1.0)[0]
     assert LoggedEpisodes(rows).states[:, -6:].equal(rows.gather(np.arange(9)).vector[:, 1:])
-    plain = OfflineData(tmp_path / "log").transitions  # as a plain Dict, with its discrete part last
+    plain = OfflineData(tmp_path / "log", action_masks=False).transitions  # a plain Dict has its discrete part last
     np.testing.assert_equal(plain.observed_as(data.spaces()[0]).observations, data.transitions.observations)
 
 

@@ -91,6 +91,7 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
             linked=sampler.follows_episodes,
             linked_back=sampler.follows_episodes_back,
             expected=data.steps + steps,
+            mask_size=self.observations.mask_size,
         )
         require_memory(
             buffer.bytes_needed(), f"A replay buffer of {buffer.reserved:,} transitions", "Lower buffer_size."

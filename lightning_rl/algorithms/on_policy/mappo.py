@@ -46,7 +46,9 @@ class MAPPO(PPO):
                 f"The critic reads a global state of {self.state_size} numbers, but this env's has {size}."
             )
         require_memory(
-            32 * size * rows, f"A rollout of global states of {size:,} numbers", "Use PPO, which needs none."
+            32 * size * rows,
+            f"A rollout of global states of {size:,} numbers",
+            "Set global_state to `summary`, or use PPO.",
         )
         return super().make_stream(data)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.utils.errors import InputError, suggest
 
 Columns = Mapping[str, str | list[str]]
@@ -10,6 +11,7 @@ Columns = Mapping[str, str | list[str]]
 REQUIRED = ("observations", "actions", "rewards")
 FLAGS = ("terminals", "timeouts")
 MASKS = ("action_masks", "next_action_masks")
+MASK_COLUMNS, ANY_MASKS = "action_mask*", "action_mask*, if any"
 TRUTHS = (*FLAGS, *MASKS)
 ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode", "time", "costs", "categories", *MASKS)
 _ONLY_IF_NAMED = ("time", "costs", "categories", "action_masks")  # logs often have such a column for another purpose
@@ -22,6 +24,8 @@ def resolve_columns(columns: Columns, available: Sequence[str]) -> dict[str, lis
             raise InputError(f"columns has no role {role!r}; the roles are {', '.join(ROLES)}.{suggest(role, ROLES)}")
     if columns.get("costs") and columns.get("rewards"):
         raise InputError("columns names both rewards and costs. Give one: a cost is read as a negative reward.")
+    if columns.get("action_masks") == ANY_MASKS:
+        columns = {**columns, "action_masks": [name for name in available if fnmatchcase(name, MASK_COLUMNS)]}
     resolved = {}
     for role in ROLES:
         if (role == "rewards" and columns.get("costs")) or (role in MASKS and not columns.get("action_masks")):
@@ -52,6 +56,7 @@ def _match(pattern: str, role: str, available: Sequence[str]) -> list[str]:
             f"There is no {pattern!r} to read {role} from; found {found or 'nothing'}."
             f"{suggest(pattern, available)} The columns option says which names to use."
             + (" It takes costs in place of rewards, if lower is better." if role == "rewards" else "")
+            + (f" {TURN_OFF}." if role in MASKS else "")
         )
     for name in names:
         if available.count(name) > 1:

@@ -11,9 +11,9 @@ from gymnasium.spaces import Box, Dict, Discrete, Space
 from numpy.typing import ArrayLike
 
 from lightning_rl.data.datasets.blocks import blocks
-from lightning_rl.data.datasets.nested import is_nested, layout, repacked
+from lightning_rl.data.datasets.nested import is_nested, layout, packed, records_of, repacked
 from lightning_rl.envs.spaces.actions import Choices
-from lightning_rl.envs.spaces.masked import WRAPPED, Masked
+from lightning_rl.envs.spaces.masked import MASK, WRAPPED, Masked
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.envs.spaces.precision import lost_offsets
 from lightning_rl.utils.errors import InputError
@@ -141,6 +141,8 @@ class Dataset:
         own = self.observation_space
         if not (is_nested(own) or is_nested(space)):
             return self
+        if isinstance(own, Dict) and MASK in own.spaces and MASK not in getattr(space, "spaces", ()):
+            return self._without_masks(own).observed_as(space)
         names = self.roles.get("observations", [])
         named = Dict([(name, Box(-np.inf, np.inf, ())) for name in names])
         if own is None:
@@ -153,6 +155,19 @@ class Dataset:
         observations = repacked(self.observations, ours, wanted)
         successors = observations if self.successors is self.observations else repacked(self.successors, ours, wanted)
         return replace(self, observations=observations, successors=successors, observation_space=space)
+
+    def _without_masks(self, own: Dict) -> "Dataset":
+        ours = Observations(own)
+        is_kept = np.concatenate([np.full(leaf.size, leaf.path[0] != MASK) for leaf in ours.vector_leaves])
+
+        def kept(rows: np.ndarray) -> np.ndarray:
+            vector, pixels = packed(rows, ours)
+            return records_of(vector.compress(is_kept, axis=1), pixels)
+
+        observations = kept(self.observations)
+        successors = kept(self.successors) if self.lists_successors else observations
+        rest = Dict([(key, part) for key, part in own.items() if key != MASK])
+        return replace(self, observations=observations, successors=successors, observation_space=rest)
 
     def check_against(self, observation_space: Space, action_space: Space) -> None:
         """Raise InputError unless an env with these spaces could have produced the data."""

@@ -8,6 +8,7 @@ from gymnasium.spaces import Dict, Discrete
 
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.nested import packed, records_of
+from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
@@ -31,16 +32,17 @@ def with_masks(dataset: Dataset, masks: np.ndarray, next_masks: np.ndarray | Non
     return replace(dataset, observations=observations, successors=successors, observation_space=space)
 
 
+def has_masks(dataset: Dataset) -> bool:
+    return isinstance(dataset.observation_space, Dict) and MASK in dataset.observation_space.spaces
+
+
 def masked(dataset: Dataset) -> Dataset:
     """For a dataset that may hold its masks as a part of Dict observations."""
     space = dataset.observation_space
     if isinstance(space, Masked):
         return dataset
-    if not (isinstance(space, Dict) and MASK in space.spaces):
-        raise InputError(
-            f"action_masks is on, but the dataset's observations have no part {MASK}. "
-            "`record` keeps it for an env with action_masks."
-        )
+    if space is None or not has_masks(dataset):
+        raise InputError(f"This run uses action masks, but the dataset's observations have no part {MASK}. {TURN_OFF}.")
     own = Observations(space)
     is_mask = np.concatenate([np.full(leaf.size, leaf.path[0] == MASK) for leaf in own.vector_leaves])
 
@@ -61,7 +63,8 @@ def settle_masks(dataset: Dataset, actions: Space) -> None:
     if not isinstance(actions, Discrete) or actions.n != space.size:
         raise InputError(
             f"The dataset's masks have {space.size} values, but its actions are {actions}. It needs one for each "
-            "choice, in their order. If some are never taken, list them all in action_choices."
+            "choice, in their order. If some are never taken, list them all in action_choices. "
+            f"{TURN_OFF}."
         )
     masks, next_masks = (
         (each["vector"] if each.dtype.names else each)[:, -space.size :]

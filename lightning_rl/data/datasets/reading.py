@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from lightning_rl.data.datasets.arrays import Table, read_arrays, read_hdf5, read_npz, settle_shapes
 from lightning_rl.data.datasets.choices import Declared
-from lightning_rl.data.datasets.columns import Columns
+from lightning_rl.data.datasets.columns import ANY_MASKS, MASK_COLUMNS, Columns
 from lightning_rl.data.datasets.csv_layout import Format
 from lightning_rl.data.datasets.csv_table import read_csv, read_workbook
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.frames import read_frame, read_parquet
 from lightning_rl.data.datasets.markers import refuse_missed_ends
-from lightning_rl.data.datasets.masks import masked, with_masks
+from lightning_rl.data.datasets.masks import has_masks, masked, with_masks
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id, read_minari
 from lightning_rl.data.datasets.timeline import follow_time
 from lightning_rl.data.datasets.timestamps import TimeOptions
@@ -37,7 +37,7 @@ def read_dataset(
     csv: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
     action_choices: Declared = None,
-    action_masks: bool = False,
+    action_masks: bool | None = False,
     strict_reading: bool = True,
     infer_choices: bool = True,
     env_time_limit: int | None = None,
@@ -54,7 +54,7 @@ def read_dataset(
         max_episode_steps: The time limit of the logged episodes, for data that does not mark it.
         action_choices: A list of the actions to choose from, or True for those in the data. Text needs neither.
         action_masks: Read the columns whose names start with action_mask, or that part of a Minari dataset's
-            observations, unless `columns` names others.
+            observations, unless `columns` names others. None reads them if they are there.
         strict_reading: False takes every row, label and type at face value, and ignores every column without a role.
         infer_choices: Whether actions that are Categorical, or true and false, or yes and no, are choices.
         env_time_limit: Stands in for `max_episode_steps` if nothing else shows where episodes are cut off.
@@ -64,7 +64,8 @@ def read_dataset(
     columns, csv = columns or {}, csv or {}
     form = Format.from_options(csv, strict=strict_reading, infer_choices=infer_choices and strict_reading)
     _refuse_idle_options(source, columns, csv)
-    named = {"action_masks": "action_mask*", **columns} if action_masks else columns
+    pattern = MASK_COLUMNS if action_masks else ANY_MASKS
+    named = columns if action_masks is False else {"action_masks": pattern, **columns}
     if not isinstance(source, str | Path):
         if not hasattr(source, "keys"):
             raise InputError(f"A dataset is a path, a Minari id or a dict of arrays; got {type(source).__name__}.")
@@ -79,7 +80,8 @@ def read_dataset(
             raise InputError(
                 "A Minari dataset describes itself; it takes no columns, max_episode_steps or list of action_choices."
             )
-        return masked(read_minari(path)) if action_masks else read_minari(path)
+        dataset = read_minari(path)
+        return masked(dataset) if action_masks or (action_masks is None and has_masks(dataset)) else dataset
     except (InputError, OSError) as error:
         raise InputError(f"{source}: {error}") from error
 

@@ -1,12 +1,15 @@
 """The env that a dataset says it was recorded in: whether a run may evaluate there without being asked to."""
 
 import warnings
+from dataclasses import asdict
 from typing import Any
 
 import gymnasium as gym
 
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.envs.making import SELF_REGISTERING, EnvRecipe, find_env
+from lightning_rl.envs.masks import ActionMasks
+from lightning_rl.envs.spaces.masked import Masked
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 
@@ -51,11 +54,12 @@ def _obstacle(recorded: dict[str, Any], spaces: tuple[gym.Space[Any], gym.Space[
     if (
         not isinstance(arguments, dict)
         or arguments | {"render_mode": None} != registered.kwargs | {"render_mode": None}
-        or recorded.get("additional_wrappers")
+        or (recorded.get("additional_wrappers") or []) not in ([], [asdict(ActionMasks.wrapper_spec())])
         or recorded.get("max_episode_steps") != registered.max_episode_steps
     ):
         return "it had other arguments, wrappers or another time limit than its id gives"
+    recipe = EnvRecipe(env_id, action_masks=isinstance(spaces[0], Masked))
     try:
-        return None if EnvRecipe(env_id).spaces() == spaces else "its spaces differ from the dataset's"
+        return None if recipe.spaces() == spaces else "its spaces differ from the dataset's"
     except InputError as error:
         return str(error).removesuffix(".")

@@ -38,7 +38,6 @@ class PythonEnvs(EnvBatch):
     def start(self, seed: int) -> None:
         for index in range(self.count):
             self._begin(index, seed + index)
-        self.observation_check.hint_at_masks(self.pool.call("offers_masks", {0: None})[0])
 
     def step(self, actions: Array) -> dict[str, Array]:
         columns, rewards = self._without_ends, self._columns["reward"]

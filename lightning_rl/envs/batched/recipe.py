@@ -14,7 +14,6 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from lightning_rl.envs.batched.autoreset import declare_mode, require_usable_mode
 from lightning_rl.envs.batched.envpool import PREFIX, EnvPoolEnvs
 from lightning_rl.envs.batched.workers import ShieldedWorkers
-from lightning_rl.envs.failures import closing_alone
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
 from lightning_rl.envs.masks import BatchActionMasks
@@ -51,7 +50,7 @@ class BatchRecipe(EnvRecipe):
 
     def make(self, count: int = 1, *, render: bool = False) -> Any:
         with self.explained():
-            return closing_alone(self._make_batch(count, render))
+            return self._finished(self._make_batch(count, render))
 
     def _make_batch(self, count: int, render: bool) -> VectorEnv:
         prepare_rendering()

@@ -13,7 +13,7 @@ from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.failures import first_observation, logged_number, one_flag, one_number, require_five_values
 from lightning_rl.envs.layers import Hooks, time_limits
 from lightning_rl.envs.making import Env
-from lightning_rl.envs.masks import Forbidden, offers_masks
+from lightning_rl.envs.masks import Forbidden
 from lightning_rl.envs.spaces.nested_actions import NestedActions
 from lightning_rl.utils.storable import revived, storable
 
@@ -139,7 +139,7 @@ class Journaled(gym.Wrapper[Any, Any, Any, Any]):
         self.start, self.actions = start, []
         self.history.end_episode()
         result = self.env.reset(seed=start.seed, **({"options": start.options} if start.options else {}))
-        self.latest, self.first_info = first_observation(result), result[1]
+        self.latest = first_observation(result)
         return result
 
 
@@ -196,9 +196,6 @@ class Simulator(Journaled):
 
     def frame(self, _: None) -> Any:
         return self.env.render()
-
-    def offers_masks(self, _: None) -> bool:
-        return offers_masks(self.env, self.latest, self.first_info)
 
     def has_time_limit(self, _: None) -> bool:
         return bool(time_limits(self.env))

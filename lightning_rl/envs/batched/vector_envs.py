@@ -19,7 +19,6 @@ from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.layers import time_limits
-from lightning_rl.envs.masks import offers_masks
 from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.envs.spaces.masked import MASK
 from lightning_rl.envs.spaces.nested_actions import actions_of
@@ -62,7 +61,6 @@ class VectorEnvs(EnvBatch):
         with env_code():
             result = self.env.reset(seed=seed, **({"options": options} if options else {}))
             obs = first_observation(result)
-        self.observation_check.hint_at_masks(offers_masks(self.env, *result))
         parts = self.observation_check.batch(obs, self.count)
         self.place = place = place_of(parts[0])
         self._on_host = place is None or place.type == "cpu"

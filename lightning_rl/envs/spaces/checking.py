@@ -70,10 +70,6 @@ class ObservationCheck:
         if self._cycles % CYCLES_BETWEEN_SAMPLES == 0 and "precision" not in self._warned:
             self._samples, self.plain_type = [], None
 
-    def hint_at_masks(self, are_offered: bool) -> None:
-        if are_offered and not self.observations.mask_size:
-            self._warn("masks", "offers action masks. To obey them, set action_masks=True (--data.action_masks true).")
-
     def wrong_choice(self, vectors: Array) -> tuple[int, EnvFailure] | None:
         """The first of these packed rows that holds a choice outside its space."""
         if not self.observations.choices:

@@ -1,5 +1,6 @@
 """From the function that makes a PettingZoo parallel env, its arguments and its wrappers, to a `Team`."""
 
+import math
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +10,11 @@ from gymnasium.wrappers import TimeLimit
 
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.making import Env, EnvRecipe, find_env, prepare_rendering, resolve_wrapper
+from lightning_rl.envs.masks import offered_mask
 from lightning_rl.envs.spaces.slot import Slot, slot_in
 from lightning_rl.envs.teams.masks import TeamMasks
 from lightning_rl.envs.teams.team import Team
+from lightning_rl.envs.wrapper_notes import check_wrappers
 from lightning_rl.utils.errors import FAULTS, InputError
 
 EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
@@ -22,10 +25,12 @@ class TeamRecipe(EnvRecipe):
     numbered: bool = True
     uses_env_state: bool = True
     shows_state: bool = False
+    most_joined: float = math.inf  # agents whose observations are joined as the state; more are summarised
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """One agent's. The state is measured, because few envs declare a space for it."""
         with closing(self.make()) as env:
+            check_wrappers(env, allows_statistics=self.allows_statistics)
             team = next(layer for layer in layers_of(env) if isinstance(layer, Team))
             with suppress(*FAULTS):  # a fault shows again, with its step, in whatever needs that part of the env
                 slot_in(team.observation_space).state_size = len(team.global_state(team.reset(seed=0)[0]))
@@ -33,6 +38,11 @@ class TeamRecipe(EnvRecipe):
 
     def reward_threshold(self) -> None:
         """PettingZoo registers none."""
+
+    def _offers_masks(self, env: Any) -> bool:
+        moment, info = env.reset(seed=0)
+        names = env.get_wrapper_attr("agent_names")
+        return any(offered_mask(obs, info.get(names[slot])) is not None for slot, obs in moment.observations.items())
 
     def _make(self, render: bool) -> Env:
         prepare_rendering()
@@ -52,7 +62,8 @@ class TeamRecipe(EnvRecipe):
         slot = Slot(
             self._shared_space(env, "observation_space"), list(map(str, env.possible_agents)), numbered=self.numbered
         )
-        team = Team(env, slot, shows_state=self.shows_state, uses_env_state=self.uses_env_state)
+        summarizes = len(slot.agents) > self.most_joined
+        team = Team(env, slot, shows_state=self.shows_state, uses_env_state=self.uses_env_state, summarizes=summarizes)
         env = TeamMasks(team) if self.action_masks else team
         return TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
 

@@ -13,7 +13,6 @@ from lightning_rl.envs.batched.python_envs import PythonEnvs
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.spaces.checking import ObservationCheck
-from lightning_rl.envs.spaces.masked import MASK
 from lightning_rl.envs.teams.recipe import TeamRecipe
 from lightning_rl.envs.teams.team import OTHER_STATE, Moment
 from lightning_rl.utils.arrays import Array, Column
@@ -89,8 +88,6 @@ class AgentSlots(EnvBatch):
 
     def start(self, seed: int) -> None:
         self.teams.start(seed)
-        check = self.teams.observation_check
-        check.hint_at_masks(any(leaf.path == (MASK,) for leaf in check.observations.leaves))
 
     def step(self, actions: Array) -> dict[str, Array]:
         teams, shape = self.teams, self.teams.present.shape

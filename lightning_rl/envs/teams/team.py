@@ -36,13 +36,13 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
     spec: Any = None
     np_random: Any = None  # seeds each episode, because a parallel env has no generator that could be saved
 
-    def __init__(self, env: Any, slot: Slot, *, shows_state: bool, uses_env_state: bool) -> None:
+    def __init__(self, env: Any, slot: Slot, *, shows_state: bool, uses_env_state: bool, summarizes: bool) -> None:
         super().__init__(gym.Env())  # it accepts nothing else
         self.env, self.agent_names = env, list(env.possible_agents)
         self.observation_space = self._slot = slot
         self.agent_actions = actions_of(env.action_space(self.agent_names[0]))
         self.action_space = gym.spaces.Box(-np.inf, np.inf, (len(slot.agents), *self.agent_actions.shape))
-        self._shows_state, self._uses_env_state = shows_state, uses_env_state
+        self._shows_state, self._uses_env_state, self._summarizes = shows_state, uses_env_state, summarizes
         self._slots = {name: slot for slot, name in enumerate(self.agent_names)}
         self.np_random = np.random.default_rng()
         self._revives = False  # whether an agent has been seen to go on right after its end
@@ -100,7 +100,7 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         return {slot: self.agent_actions.for_caller(action[slot, None], batched=False) for slot in self._present}
 
     def global_state(self, moment: Moment) -> np.ndarray:
-        """The env's `state()` if it has one. Otherwise every slot's observation, with zeros for the absent."""
+        """The env's `state()` if it has one. Else a summary, or every slot's observation with zeros for the absent."""
         if self._uses_env_state and hasattr(self.env, "state"):
             try:
                 return np.array(self.env.state(), np.float32).ravel()
@@ -111,9 +111,13 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
                     f"gave no array as its `state()` ({describe_exception(error)})", OTHER_STATE
                 ) from error
         joined: Any = np.zeros((len(self.agent_names), gym.spaces.flatdim(self._slot.own)), np.float32)
-        for slot in moment.observations.keys() & (moment.present or moment.rewards):  # the last ones bootstrap
+        shown = sorted(moment.observations.keys() & (moment.present or moment.rewards))  # the last ones bootstrap
+        for slot in shown:
             joined[slot] = gym.spaces.flatten(self._slot.own, self._slot.own_observation(moment.observations[slot]))
-        return joined.ravel()
+        if not self._summarizes:
+            return joined.ravel()
+        rows = joined[shown or [0]]
+        return np.hstack([rows.mean(0), rows.min(0), rows.max(0), len(shown) / len(joined)], dtype=np.float32)
 
     def _moment(self, observations: Mapping[Any, Any], rewards: dict[int, float], terminated: list[int]) -> Moment:
         shown = {}

@@ -99,7 +99,8 @@ def compare_entrants(
         plan = PlayPlan(count, first_seed, wants_observations=True, only=comparison.typical_episode)
         shown = {entrant.name: _replay(entrant, comparison, data, plan) for entrant in entrants}
         runs = {entrant.name: list(map(str, entrant.paths)) for entrant in entrants}
-        write_files(Path(out), make_files(comparison, runs, shown, entrants[0].agents[0].observations), MANIFEST)
+        observations = {entrant.name: entrant.agents[0].observations for entrant in entrants}  # some may have masks
+        write_files(Path(out), make_files(comparison, runs, shown, observations), MANIFEST)
     return comparison
 
 
@@ -111,12 +112,13 @@ def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list
 
 
 def _fit_to_env(entrant: Entrant, data: RunData) -> None:
-    data.spaces()  # an env that cannot be made is no fault of the entrant's
-    try:
-        for agent in entrant.agents:
+    for agent in entrant.agents:
+        agent.meet(data)
+        data.spaces()  # an env that cannot be made is no fault of the entrant's
+        try:
             agent.fit_to_play(data)
-    except InputError as error:
-        raise InputError(f"{entrant.name} cannot play in {data.evaluation_recipe.name}. {error}") from error
+        except InputError as error:
+            raise InputError(f"{entrant.name} cannot play in {data.evaluation_recipe.name}. {error}") from error
 
 
 def _labels(data: RunData, count: int, seed: int) -> list[str]:
@@ -165,6 +167,7 @@ def _follow_one_run(entrants: list[Entrant], data: RunData) -> list[str]:
 def _replay(entrant: Entrant, comparison: Comparison, data: RunData, plan: PlayPlan) -> list[Step]:
     """One episode again, now with its steps. Of several seeds, the one with the median return plays."""
     agent: Agent = entrant.agents[middle_of(comparison.values[RETURN][entrant.name].mean(axis=1))]
+    agent.meet(data)
     envs = data.evaluation_envs(len(comparison.episodes))  # the size of a batch decides its episodes
     with closing(agent.play(envs, plan)) as steps:
         return list(steps)

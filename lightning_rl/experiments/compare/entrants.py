@@ -65,6 +65,8 @@ def shared_env(
                 f"but {theirs.get(name, 'not set')!s:.200} for {path}. Say which to compare them on, with "
                 f"--data.{name.partition('.')[0]}, or in Python with `data`."
             )
+    if len({env["init_args"].get("action_masks") for env in envs.values()}) > 1:
+        shared["init_args"].pop("action_masks", None)  # each run then plays as it was trained
     logged = [key for env in envs.values() for key in env["init_args"].get("log_info", ())]
     return shared | {"init_args": shared["init_args"] | {"log_info": list(dict.fromkeys(logged))}}
 

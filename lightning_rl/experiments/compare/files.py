@@ -15,7 +15,10 @@ DIFFERENCE_COLUMNS = ("measure", "policy", "against", "verdict", "difference", "
 
 
 def make_files(
-    comparison: Comparison, runs: Mapping[str, list[str]], shown: Mapping[str, list[Step]], observations: Observations
+    comparison: Comparison,
+    runs: Mapping[str, list[str]],
+    shown: Mapping[str, list[Step]],
+    observations: Mapping[str, Observations],
 ) -> dict[str, bytes]:
     """`runs` has the folders of each policy's seeds, and `shown` its steps in the typical episode."""
     returns, lines = comparison.returns, plots.choose_lines(comparison.ranking)

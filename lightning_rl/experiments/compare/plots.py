@@ -54,9 +54,11 @@ def plot_gaps(comparison: Comparison) -> bytes:
 
 
 @matplotlib.rc_context(STYLE)
-def plot_episode(shown: Mapping[str, list[Step]], observations: Observations, lines: dict[str, Any]) -> bytes:
-    curves = {name: _curves(steps[:MOST_STEPS], observations) for name, steps in shown.items()}
-    titles = list(next(iter(curves.values())))
+def plot_episode(
+    shown: Mapping[str, list[Step]], observations: Mapping[str, Observations], lines: dict[str, Any]
+) -> bytes:
+    curves = {name: _curves(steps[:MOST_STEPS], observations[name]) for name, steps in shown.items()}
+    titles = [title for title in next(iter(curves.values())) if all(title in each for each in curves.values())]
     rows = math.ceil(len(titles) / ACROSS)
     figure = Figure(figsize=(WIDTH, PANEL_HEIGHT * rows + 0.4))
     edge = 0.3 / figure.get_figheight()
