@@ -38,7 +38,7 @@ class OnPolicyAgent(Agent):
 
     unchosen_activation: ClassVar[Activation | None] = "tanh"
     former_defaults: ClassVar[dict[str, Any]] = {"advantage_memory": 0.0}
-    _advantage_peak: ClassVar[Tensor]  # a buffer; any other annotation would declare a setting
+    _advantage_peak: ClassVar[Tensor]  # in the env's units. A buffer; any other annotation would declare a setting
 
     hidden: Widths = (64, 64)
     normalize_reward: bool = True
@@ -86,7 +86,7 @@ class OnPolicyAgent(Agent):
 
     def share_of_peak(self, size: Tensor) -> Tensor:
         """How a rollout's advantages compare with recent ones. Standardising alone would magnify a quiet rollout."""
-        size = self.average(size)
+        size = self.average(size if self.reward_scaler is None else size / self.reward_scaler.scale[0])
         self._advantage_peak.copy_(size.maximum(self.advantage_memory * self._advantage_peak))
         return (size / self._advantage_peak).nan_to_num(1)
 
