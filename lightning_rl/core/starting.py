@@ -19,9 +19,11 @@ from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import left_out
+from lightning_rl.utils.settings import with_former_defaults
 
 Spaces = tuple[Space[Any], Space[Any]]
-UNSEEN = ("activation", "widen_actions")  # settings that shape a policy, and that its weights do not tell
+# Settings that shape a policy or its values, and that the weights do not tell.
+UNSEEN = ("activation", "widen_actions", "obs_clip", "return_bound")
 
 
 def learns_offline(kind: type) -> bool:
@@ -65,7 +67,8 @@ def start_alike(agent: Model, checkpoint: dict[str, Any], spaces: Spaces) -> Non
     section = checkpoint[SECTION]
     require_matching_spaces(section, *spaces)
     inheritance = Inheritance.of(section) or Inheritance()
-    settings = inheritance.settings | {name: value for name, value in section["settings"].items() if name in UNSEEN}
+    stored = with_former_defaults(type(agent), section["settings"])
+    settings = inheritance.settings | {name: value for name, value in stored.items() if name in UNSEEN}
     take_over(agent, settings)
     own, defaults = agent.settings, agent.default_settings()
     settings = {name: value for name, value in settings.items() if own.get(name) == value != defaults.get(name)}

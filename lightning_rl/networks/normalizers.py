@@ -60,9 +60,8 @@ class RewardScaler(RunningMoments):
     def update(self, rows: Tensor) -> None:
         """Returns that hardly vary count as varying by a tenth of their mean. Those that are all 0 tell no scale."""
         super().update(rows)
-        self.scale.copy_(
-            torch.where(self.moments[1:].any().to(self.scale.device), self.scale.minimum(10 / self.center.abs()), 1)
-        )
+        has_rewards = self.moments[1:].any().to(self.scale.device)
+        self.scale.copy_(torch.where(has_rewards, self.scale.minimum(10 / self.center.abs()), 1))
 
     def forward(self, values: Tensor) -> Tensor:
         return self._clipped(values * self.scale)

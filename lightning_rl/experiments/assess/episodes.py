@@ -10,7 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d, one_hot
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.streams.dataset import LoggedRows
-from lightning_rl.networks.normalizers import LIMIT, Preprocessor
+from lightning_rl.networks.normalizers import Preprocessor
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.system_memory import require_memory
 
@@ -40,7 +40,7 @@ class LoggedEpisodes:
         self.states, actions, self.rewards, self.discounts = map(torch.cat, zip(*parts, strict=True))
         self.actions = actions.reshape(len(rows), -1)
         continuous = self.states[:, : self._preprocessor.continuous]
-        continuous.copy_(standardized(continuous).clamp(-LIMIT, LIMIT))
+        continuous.copy_(standardized(continuous).clamp(-10, 10))
 
         ends = torch.from_numpy(rows.dataset.ends[rows.chosen])
         self.episode = ends.cumsum(0) - ends.long()  # of each row
