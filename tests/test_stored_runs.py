@@ -16,9 +16,9 @@ import torch
 from gymnasium.spaces import Dict
 
 import lightning_rl
-from lightning_rl import load
+from lightning_rl import PPO, EnvData, load
 from lightning_rl.runs.formats import FORMAT_VERSION
-from tests.helpers import TINY, run_cli
+from tests.helpers import TINY, fit, run_cli, tiny
 
 STORED = Path(__file__).resolve().parent / "released"
 PRESENT = STORED / f"format_{FORMAT_VERSION}"
@@ -97,6 +97,21 @@ def test_a_setting_that_is_newer_than_a_run_counts_as_its_default():
         outcome = run_cli(*command, "--model.noise_correlation", 0.5)
         assert outcome.status == 2
         assert re.search("noise_correlation (was|from) 0", outcome.err)
+
+
+def test_a_stored_run_keeps_defaults_that_have_changed():
+    """On the command line, in a copy of its config, and under the program that made it."""
+    former = {"scaled_reward_clip": 10, "max_grad_norm": 0.5, "advantage_memory": 0}
+    for name in ("resumed", "python"):
+        shutil.copytree(STORED / "format_2/PPO", name)
+    assert run_cli("fit", "--resume", "resumed", "--data.steps", 120).status == 0
+    assert run_cli("fit", "--config", shutil.copy("python/config.yaml", "copy.yaml"), "--out", "repeated").status == 0
+    data = EnvData("CartPole-v1", steps=120, max_episode_steps=30, eval_episodes=1)
+    fit(tiny(PPO), data, "python", ckpt_path="python/checkpoints/last.ckpt")
+    for name in ("resumed", "repeated", "python"):
+        assert load(f"{name}/checkpoints/last.ckpt").settings.items() >= former.items()
+    assert data.backend_defaults
+    assert all(PPO().settings[name] != former[name] for name in former)
 
 
 def test_stored_runs_can_be_reported():

@@ -306,7 +306,7 @@ class Agent(Model):
             trainer.strategy.checkpoint_io = SafeCheckpointIO(trainer)
         self.ranks = Ranks(trainer.global_rank, trainer.world_size)
         if path := lightning_internals.checkpoint_to_load(trainer):
-            self.origin = Origin.of(trainer.strategy.checkpoint_io.load_checkpoint(path)[SECTION])
+            self._expect(trainer.strategy.checkpoint_io.load_checkpoint(path)[SECTION], data)
         elif stage == "fit" and self._run_owner is not trainer.fit_loop:
             self.origin = None
         if stage == "fit":
@@ -314,6 +314,18 @@ class Agent(Model):
         else:
             self.fit_to_play(data)
         keep_small_networks_on_cpu(trainer, self)
+
+    def _expect(self, section: dict[str, Any], data: RunData) -> None:
+        """A stored run keeps its settings, also under a program that leaves them to the defaults."""
+        self.origin = Origin.of(section)
+        if kept := former_defaults_to_keep(self, section["settings"]):
+            take_over(self, kept)
+        if section["data"] and (of_data := former_defaults_to_keep(data, section["data"]["settings"])):
+            vars(data).update(of_data)
+            data.forget_spaces()
+            kept |= of_data
+        if kept:
+            self._say(f"Keeping the run's {', '.join(f'{name}={value}' for name, value in kept.items())}.")
 
     def _set_up_run(self, data: RunData) -> None:
         # As with any LightningModule, the same Trainer goes on counting, and a new one starts a new run.
@@ -476,17 +488,14 @@ class Agent(Model):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         section = checkpoint[SECTION]
         require_same_algorithm(section, self)
-        if kept := former_defaults_to_keep(self, section["settings"]):
-            self._say(f"Keeping the run's {', '.join(f'{name}={value}' for name, value in kept.items())}.")
-            take_over(self, kept)
         if self.trainer.state.fn == "fit":
-            if take_up(self, section) or kept:
+            if take_up(self, section):
                 self._set_up_run(self._data)
             self._resume(section)
             position = self.run.stream.position(self.progress, self.ranks)
             lightning_internals.align_loop(checkpoint["loops"]["fit_loop"], self.progress.cycles, position)
         else:
-            if take_up(self, section) or kept:
+            if take_up(self, section):
                 self.build_for(*self._data.spaces())
             if self._run_owner is None:  # else keep the history of the run that this agent made
                 self._progress = Progress.from_state(section["progress"])
