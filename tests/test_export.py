@@ -252,7 +252,7 @@ def test_the_file_holds_no_critic_and_the_agent_can_go_on_learning():
 def test_the_command_exports_a_run():
     fit(tiny(PPO), EnvData("Pendulum-v1", 20, eval_episodes=0), "run")
     outcome = run_cli("export", "--ckpt_path", "run", "--out", "policy.onnx")
-    assert (outcome.status, outcome.err) == (0, "")
+    assert (outcome.status, outcome.err) == (0, "Using the policy in run/checkpoints/best.ckpt.\n")
     assert "obs: float32 [batch, 3]" in outcome.out
     obs = np.float32([[0.6, 0.8, -3]])
     np.testing.assert_allclose(open_session().run(None, {"obs": obs})[0], load("run").policy()(obs), atol=1e-6)

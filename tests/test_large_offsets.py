@@ -9,6 +9,7 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
+from lightning.pytorch.callbacks import LambdaCallback
 from torch.utils._pytree import tree_map
 
 from lightning_rl import BC, DQN, PPO, TD3, TDM, TSRL, EnvData, MultiAgentData, OfflineData, load
@@ -153,6 +154,16 @@ def test_what_follows_a_log_keeps_its_origin():
 
     for near, far in zip(learned(0), learned(FAR), strict=True):
         assert_same_weights(near.state_dict(), far.state_dict())
+
+
+def test_trained_weights_act_as_before_from_a_new_origin():
+    agent, obs, acted = fit(tiny(TD3), data_for(partial(Steered, 0))), [[-1e6], [3e5]], []
+    agent.preprocessor.observe(1e6 * torch.randn(99, 1))
+    before = agent.policy()(obs)
+    first_cycle = LambdaCallback(on_train_batch_start=lambda *_: acted.append(agent.policy()(obs)))
+    fit(agent, data_for(partial(Steered, 10**6), 10), callbacks=[first_cycle])
+    assert agent.observations.pack([1e6 + 0.001])[0].item() == pytest.approx(0.001)
+    np.testing.assert_allclose(acted[0], before, atol=1e-5)
 
 
 def test_actions_keep_their_precision():

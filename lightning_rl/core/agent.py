@@ -192,7 +192,7 @@ class Agent(Model):
         return collector
 
     def _centre_on_first(self, parts: list[Array]) -> None:
-        if self.input_form.origin is None:
+        if not self.progress.steps:  # later, replay holds rows that count from the origin
             origin = origin_near(parts, self.observations, normalized=self.preprocessor.normalizer is not None)
             self.centre_on(self.ranks.gather(origin)[0])
 
@@ -272,7 +272,7 @@ class Agent(Model):
             start_alike(self, {SECTION: self.describe(), "state_dict": self.state_dict()}, spaces)
         if (logged := data.log_like(self.input_form.columns)) is not None:
             self.read_inputs_as(replace(self.input_form, columns=self.input_form.columns | logged.column_names))
-            if self.input_form.origin is None:
+            if not self.progress.steps:
                 self.centre_on(logged.origin(self.observations))
         with self.setting_changes.building(self):
             stream = self.make_stream(data)

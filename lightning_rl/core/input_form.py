@@ -29,6 +29,9 @@ class InputForm:
         return asdict(self)
 
     def centred_on(self, origin: np.ndarray, observations: Observations) -> "InputForm":
+        """A column keeps the origin that it has, unless a new one lies far from that."""
+        known = observations.origin[: len(origin)]
+        origin = np.where((origin != 0) & (np.abs(origin - known) >= LARGE), origin, known)
         origin = with_one_origin_for_goals(origin, observations)
         return replace(self, origin=origin.tolist() if origin.any() else [])
 

@@ -348,11 +348,19 @@ class Model(Configurable, LightningModule):
             form.apply_to(self.observations)
 
     def centre_on(self, origin: np.ndarray) -> None:
-        """Before the normaliser has any statistics. Its first guess, from the bounds, moves along."""
-        self.read_inputs_as(self.input_form.centred_on(origin, self.observations))
-        if self.observations.origins and (normalizer := self.preprocessor.normalizer) is not None:
-            guess = make_preprocessor(self.observations, normalize=True, for_extractor=False).normalizer
-            assert guess is not None
+        """At a run's start. Trained weights can take a new origin only if a normaliser's statistics move along."""
+        normalizer, before = self.preprocessor.normalizer, self.observations.origin[: len(origin)]
+        has_statistics = normalizer is not None and normalizer.moments.any()
+        if self.input_form.origin is None or has_statistics:
+            self.read_inputs_as(self.input_form.centred_on(origin, self.observations))
+        shift = torch.tensor(self.observations.origin[: len(origin)] - before)
+        if normalizer is None or not shift.any():
+            return
+        if has_statistics:
+            normalizer.moments[1] -= shift.to(normalizer.moments)
+            normalizer.center.copy_((normalizer.center.cpu() - shift).float())
+        else:  # its first guess comes from the bounds
+            guess: Any = make_preprocessor(self.observations, normalize=True, for_extractor=False).normalizer
             normalizer.load_state_dict(guess.state_dict())
 
     def act_on_host(self, wanted: bool) -> None:
