@@ -111,9 +111,9 @@ def test_a_mixed_in_log_primes_the_scale_of_rewards():
 
 
 @pytest.mark.parametrize("kind", [PPO, SAC, BC])
-def test_a_policy_keeps_its_activation(kind):
+def test_a_policy_keeps_its_activation_and_its_clipping(kind):
     data = partial(OfflineData, log_of(), held_out=0) if kind is BC else online
-    first = fit(tiny(kind, activation="gelu"), data(10))
+    first = fit(tiny(kind, activation="gelu", obs_clip=0.5), data(10))
     first.save("first.ckpt")
     agent = tiny(kind).init_from("first.ckpt")
     agent.prepare(data(10))

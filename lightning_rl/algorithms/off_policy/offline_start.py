@@ -24,9 +24,7 @@ POLICY_SETTINGS = (
 )
 CRITIC_SETTINGS = ("critic_hidden", "critic_norm", "normalize_reward")
 PROBES = 32
-UNTRIED_HANDICAP = (
-    0.01  # a choice that the log lacks starts so far below the mean of the others, and so is never the best
-)
+UNTRIED_HANDICAP = 0.01  # below the mean of the logged choices, so that an untried one does not start as the best
 
 Weights = dict[str, Tensor]
 
