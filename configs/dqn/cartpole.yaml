@@ -11,6 +11,9 @@ model:
     n_step: 3
     epsilon: {start: 1.0, end: 0.04, share: 0.16}
     normalize_obs: false
+    # With the squared error, the last policy is less steady here.
+    use_huber: true
+    max_grad_norm: 10.0
 data:
   env: CartPole-v1
   steps: 50_000
