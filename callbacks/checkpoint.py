@@ -48,6 +48,10 @@ class RunCheckpoint(Checkpoint):
     monitor, mode, save_top_k, save_last = "return", "max", 1, True
     current_score = None
 
+    _best: Best | None
+    _snapshot: dict[str, Any] | None
+    _highest: tuple[float, list[float]] | None  # the highest score so far, and its episodes' returns
+
     def __init__(
         self,
         every: int | None = None,
@@ -170,9 +174,7 @@ class RunCheckpoint(Checkpoint):
                     log.info(f"Evaluation failed. The training so far is in {self._paths.last}.")
 
     def _forget(self) -> None:
-        self._best: Best | None = None
-        self._snapshot: dict[str, Any] | None = None
-        self._highest: tuple[float, list[float]] | None = None  # the highest score so far, and its episodes' returns
+        self._best = self._snapshot = self._highest = None
 
     def _offer_training_return(self, agent: AgentView) -> None:
         progress = agent.progress

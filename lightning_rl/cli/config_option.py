@@ -58,7 +58,7 @@ def class_in(entry: Any) -> type | None:
 
 
 def _as_it_ran(config: dict[str, Any], source: Path) -> dict[str, Any]:
-    kept = {}
+    kept: dict[str, Any] = {}
     for section in ("model", "data"):
         kind, settings = class_in(config.get(section)), settings_in(config, section)
         if kind is not None and issubclass(kind, Configurable) and settings:

@@ -318,6 +318,7 @@ class Agent(Model):
     def _expect(self, section: dict[str, Any], data: RunData) -> None:
         """A stored run keeps its settings, also under a program that leaves them to the defaults."""
         self.origin = Origin.of(section)
+        self.meet(data)
         if kept := former_defaults_to_keep(self, section["settings"]):
             take_over(self, kept)
         if section["data"] and (of_data := former_defaults_to_keep(data, section["data"]["settings"])):

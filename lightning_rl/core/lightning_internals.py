@@ -129,7 +129,7 @@ def before_csv_writers(call: Callable[[CSVLogger], None]) -> None:
     stock = vars(CSVLogger)["experiment"].fget
 
     def experiment(logger: CSVLogger) -> Any:
-        if logger._experiment is None and rank_zero_only.rank == 0:
+        if logger._experiment is None and getattr(rank_zero_only, "rank", 0) == 0:
             call(logger)
         return stock(logger)
 

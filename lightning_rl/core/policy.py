@@ -65,7 +65,7 @@ class Policy:
         self._acting.catch_up()
         rewards = np.full(len(vector), 0 if reward is None else reward, np.float32)
         if self.memory.size and not np.isfinite(rewards).all():  # it would spoil the memory
-            raise InputError(f"A reward must be finite in float32, but the policy was given {reward}.")
+            raise InputError(f"A reward must be finite in float32, but the policy was given {reward!s}.")
         _, actions = self.step(vector, pixels, rewards)
         return self.actions.for_caller(actions, batched=batched)
 

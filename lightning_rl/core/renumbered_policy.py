@@ -27,7 +27,7 @@ class RenumberedPolicy(Policy):
 def numbers_of(policy: Policy, space: Discrete, listed: Any, listed_in_run: Any) -> list[int]:
     """Each list is an `action_choices`: the one that was given for the env, and the one of the policy's own run."""
     labels, actions = policy.actions.labels, list(range(space.start, space.start + space.n))
-    order = listed if isinstance(listed, list) else actions if set(labels) <= set(actions) else listed_in_run
+    order: Any = listed if isinstance(listed, list) else actions if set(labels) <= set(actions) else listed_in_run
     if not isinstance(order, list) or len(order) != space.n or not set(labels) <= set(order):
         raise InputError(
             f"The policy's actions are the labels {list(labels)}, but the env's are {space}. List a label for each "

@@ -50,7 +50,7 @@ class ConfigLoader(yaml.SafeLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
-        if isinstance(event, yaml.AliasEvent) and (target := self.anchors.get(event.anchor)):
+        if isinstance(event, yaml.AliasEvent) and (target := self.anchors.get(event.anchor or "")):
             if target.end_mark is None:
                 raise _fault(event, f"the alias *{event.anchor} stands inside the value that it names")
             self.aliases += _size(target, MOST_ALIASED_VALUES)

@@ -43,4 +43,4 @@ def tethered(action: Tensor, logged: Tensor, weight: float, most: float | None) 
     action = action.float()
     cloning = 2 * weight * (action.detach() - logged) / action.numel()
     room = leeway(action, logged, most) * cloning.abs()
-    return _Between.apply(action, cloning - room, cloning + room)  # type: ignore[no-untyped-call, no-any-return]
+    return _Between.apply(action, cloning - room, cloning + room)

@@ -56,7 +56,7 @@ class Format(TimeOptions):
         for name in options:
             if name not in known:
                 raise InputError(f"There is no csv option {name!r}; they are {', '.join(known)}.{suggest(name, known)}")
-        return cls(**options, **settings)
+        return cls(**options | settings)
 
     def dialect(self, separator: str) -> dict[str, Any]:
         """As both the csv module and pandas take it."""

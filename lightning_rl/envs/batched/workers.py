@@ -56,7 +56,8 @@ class ShieldedWorkers(VectorWrapper):
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
-        self._workers: Any = env.unwrapped
+        workers: Any = env.unwrapped
+        self._workers = workers
         self._kill = killer(self, self._workers)
         # The error itself follows, in one line.
         warnings.filterwarnings("ignore", ".*ERROR: (Received the following|Traceback|Raising the last)")
