@@ -129,7 +129,7 @@ class Fit(Command):
         section = read_checkpoint(self.checkpoint)[SECTION] if self.checkpoint else None
         if section is not None:
             take_up(agent, section)
-            agent.origin = Origin.of(section)
+            agent.run_origin = Origin.of(section)
             agent.meet(data)
             require_resumable(section, agent, data)
             if section["progress"]["seed"] != self.config.seed_everything:

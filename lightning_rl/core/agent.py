@@ -86,7 +86,7 @@ class Agent(Model):
         self._run_owner: object = None
         self._weights_left_run = False
         self._loaded_data: dict[str, Any] | None = None  # what a loaded agent was trained on
-        self.origin: Origin | None = None  # of the checkpoint that it plays or resumes
+        self.run_origin: Origin | None = None  # of the checkpoint that it plays or resumes
 
     # What an algorithm learns with.
 
@@ -228,7 +228,7 @@ class Agent(Model):
         agent = rebuild(checkpoint[SECTION], cls, **settings)
         agent._take_weights(checkpoint)
         agent._loaded_data = plain(checkpoint[SECTION]["data"])  # an earlier release stored credentials
-        agent.origin = Origin.of(checkpoint[SECTION])
+        agent.run_origin = Origin.of(checkpoint[SECTION])
         agent._progress = Progress.from_state(checkpoint[SECTION]["progress"])
         agent.schedules.move_to(agent.progress)
         return agent
@@ -259,7 +259,7 @@ class Agent(Model):
         if initial is None:
             self.meet(data, starts_run=True)
         else:
-            data.suit(self.origin or Origin(rebuild_space(initial[SECTION]["observation_space"]), starts_run=True))
+            data.suit(self.run_origin or Origin(rebuild_space(initial[SECTION]["observation_space"]), starts_run=True))
         if learned := (self.input_form if initial is None else InputForm.of(initial[SECTION])).columns:
             data.log_like(learned)
         spaces = data.spaces()
@@ -283,7 +283,7 @@ class Agent(Model):
 
     def meet(self, data: RunData, *, starts_run: bool = False) -> None:
         """A trained agent decides what the data's settings leave open."""
-        data.suit(self.origin or Origin(self.observations.space if self.is_built else None, starts_run=starts_run))
+        data.suit(self.run_origin or Origin(self.observations.space if self.is_built else None, starts_run=starts_run))
 
     def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
         start_alike(self, checkpoint, data.spaces())
@@ -308,7 +308,7 @@ class Agent(Model):
         if path := lightning_internals.checkpoint_to_load(trainer):
             self._expect(trainer.strategy.checkpoint_io.load_checkpoint(path)[SECTION], data)
         elif stage == "fit" and self._run_owner is not trainer.fit_loop:
-            self.origin = None
+            self.run_origin = None
         if stage == "fit":
             self._set_up_run(data)
         else:
@@ -317,7 +317,7 @@ class Agent(Model):
 
     def _expect(self, section: dict[str, Any], data: RunData) -> None:
         """A stored run keeps its settings, also under a program that leaves them to the defaults."""
-        self.origin = Origin.of(section)
+        self.run_origin = Origin.of(section)
         self.meet(data)
         if kept := former_defaults_to_keep(self, section["settings"]):
             take_over(self, kept)

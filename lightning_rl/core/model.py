@@ -30,6 +30,7 @@ from lightning_rl.core.renumbered_policy import RenumberedPolicy
 from lightning_rl.core.schedules import Schedules
 from lightning_rl.core.setting_changes import SettingChanges
 from lightning_rl.core.shared_policy import SharedPolicy
+from lightning_rl.core.variants import declares_and_uses
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.envs.spaces.actions import Actions
@@ -324,7 +325,7 @@ class Model(Configurable, LightningModule):
             observations, normalize=normalize, for_extractor=asked(self, "extractor") is not None
         )
         if self.preprocessor.normalizer is not None:
-            self.preprocessor.normalizer.clip = self.obs_clip
+            self.preprocessor.normalizer.clip = None if declares_and_uses(type(self), "obs_clip") else self.obs_clip
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
         with refusing_unread_settings(self):

@@ -11,7 +11,7 @@ from lightning_rl import DAC, DQN, PPO, SAC, TD3, OptionCritic
 from lightning_rl.networks.target import Target
 from tests.algorithms.networks import KINDS, Normed, data_for, spaces_for
 from tests.algorithms.parts import built
-from tests.helpers import ROOT, TINY, fit
+from tests.helpers import ROOT, TINY, assert_same_weights, fit, tiny
 
 PAGES = {"ALHDDPG": "alh", "OptionCritic": "option-critic"}
 QUICK = TINY | {"warmup_steps": 5, "rollout_steps": 15, "batch_size": 15, "hypothesis_every": 2, "filter_prob": 1.0}
@@ -142,3 +142,41 @@ def test_a_variant_may_keep_attributes_of_its_own_under_the_names_of_settings():
     agent = built(Variant, *spaces_for(DQN))
     assert (agent.activation, agent.critic_hidden, type(agent.layer_norm)) == (torch.relu, 7, nn.LayerNorm)
     assert agent.settings == built(DQN, *spaces_for(DQN)).settings
+
+
+def test_a_variant_may_have_an_origin_and_an_observation_limit_of_its_own():
+    class Variant(PPO):
+        obs_clip: float = 0.5
+
+        def build(self):
+            super().build()
+            self.register_buffer("origin", torch.ones(2))
+
+        def critic_loss(self, batch, features):
+            return super().critic_loss(batch, (features - self.origin[0]).clamp(-self.obs_clip, self.obs_clip))
+
+    agent = Variant.from_checkpoint(fit(tiny(Variant), data_for(PPO, steps=10)).snapshot())
+    assert agent.origin.tolist() == [1, 1]
+    assert agent.preprocessor.normalizer(agent.preprocessor.normalizer.center + 1e3).min() > 1
+
+
+def test_ppo_hands_its_losses_the_advantages_that_the_value_targets_were_made_from():
+    errors = []
+
+    class Variant(PPO):
+        def critic_loss(self, batch, features):
+            errors.append((batch.value_target - batch.advantage - self.value(features)).abs().max().item())
+            return super().critic_loss(batch, features)
+
+    fit(tiny(Variant), data_for(PPO, steps=10))
+    assert errors[0] < 1e-5
+
+
+def test_ppo_standardises_advantages_for_a_variant_with_its_own_learn():
+    class Variant(PPO):
+        def learn(self, rollout):
+            for batch in self.minibatches(self.samples(rollout)):
+                self.optimize(batch)
+
+    own, usual = (fit(each, data_for(PPO, steps=20)) for each in (tiny(Variant), tiny(PPO, advantage_memory=0)))
+    assert_same_weights(own.state_dict(), usual.state_dict())

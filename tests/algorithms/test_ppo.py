@@ -46,16 +46,15 @@ def test_explained_variance():
     assert_near(explained_variance(floats(1, 3), floats(0, 4)), 0.75)
 
 
-@pytest.mark.parametrize(("settings", "advantages"), [({}, (-1, 0, 1)), ({"advantage_memory": 0}, (1, 2, 3))])
-def test_the_whole_loss(settings, advantages):
-    agent = built(PPO, actions=Discrete(2), entropy_weight=0.1, **settings)
+def test_the_whole_loss():
+    agent = built(PPO, actions=Discrete(2), entropy_weight=0.1)
     fix_output(agent.actor, 0, 0)
     fix_output(agent.critic, 1)
     batch = merge_time(agent.samples(rollout_of(agent)))._replace(
         obs=torch.zeros(3, 2),
         action=torch.tensor([0, 1, 0]),
         log_prob=(0.5 / floats(0.5, 1, 1.5)).log(),
-        advantage=floats(*advantages),
+        advantage=floats(1, 2, 3),
         value_target=floats(1, 1, 4),
     )
     values = measured(agent, batch)

@@ -34,6 +34,7 @@ class PPO(RecurrentRollouts):
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
+    _advantage_terms: ClassVar[Tensor]  # a buffer of the rollout's mean, deviation and share of the peak
 
     clip: Schedule = 0.2
     """How far the probability ratio may leave 1 and still be rewarded."""
@@ -47,6 +48,11 @@ class PPO(RecurrentRollouts):
     """The actor's updates on a rollout end once its KL from the acting policy passes 1.5 times this."""
     initial_log_std: Real = 0.0
     """log σ of a Box policy at the start, with the action range as [-1, 1]."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.register_buffer("_advantage_terms", torch.zeros(3), persistent=False)
+        self._has_advantage_terms = False
 
     def build(self) -> None:
         self.features = self.make_features()
@@ -106,9 +112,10 @@ class PPO(RecurrentRollouts):
     def learn(self, rollout: Rollout) -> None:
         with evaluating(self):  # as the policy was when it acted
             samples = self.samples(rollout)
-        if self.advantage_memory:
+        if self.advantage_memory and samples.advantage.numel() > 1:
+            self._has_advantage_terms = True
             share = self.share_of_peak(samples.advantage.std(correction=0))
-            samples = samples._replace(advantage=share * standardize(samples.advantage))
+            self._advantage_terms.copy_(torch.stack([samples.advantage.mean(), samples.advantage.std() + 1e-8, share]))
         actor_due = True
         for batch in self.minibatches(samples):
             if actor_due and self.target_kl and self.moved_too_far(batch, self.target_kl):
@@ -126,12 +133,18 @@ class PPO(RecurrentRollouts):
             log_ratio = self.distribution(features).log_prob(batch.action) - batch.log_prob
         return bool(self.average(approximate_kl(log_ratio)) > 1.5 * target_kl)
 
+    def standardized(self, advantage: Tensor) -> Tensor:
+        """By the whole rollout, if `learn` has measured that; otherwise within the minibatch."""
+        if not (self.advantage_memory and self._has_advantage_terms):
+            return standardize(advantage)
+        mean, deviation, share = self._advantage_terms.unbind()
+        return share * ((advantage - mean) / deviation)
+
     def actor_loss(self, batch: Samples, features: Tensor) -> Tensor:
         distribution, clip = self.distribution(features), self.current("clip")
         log_ratio = distribution.log_prob(batch.action) - batch.log_prob
         ratio, entropy = log_ratio.exp(), distribution.entropy().mean()
-        advantage = batch.advantage if self.advantage_memory else standardize(batch.advantage)
-        surrogate = clipped_surrogate(ratio, advantage, clip).mean()
+        surrogate = clipped_surrogate(ratio, self.standardized(batch.advantage), clip).mean()
         self.track("loss/actor", -surrogate)
         self.track("ppo/entropy", entropy)
         self.track("ppo/approximate_kl", approximate_kl(log_ratio.detach()))
