@@ -12,7 +12,7 @@ from gymnasium.vector import SyncVectorEnv, VectorWrapper
 from lightning.pytorch.callbacks import LambdaCallback
 from torch.utils._pytree import tree_map
 
-from lightning_rl import BC, DQN, PPO, TD3, TDM, TSRL, EnvData, MultiAgentData, OfflineData, load
+from lightning_rl import BC, DQN, MAPPO, PPO, TD3, TDM, TSRL, EnvData, MultiAgentData, OfflineData, load
 from lightning_rl.experiments.export import export_policy
 from tests.agents.envs import Scripted
 from tests.helpers import assert_same_weights, fit, tiny
@@ -113,6 +113,32 @@ def test_several_agents_share_an_origin():
     for offset in (0, FAR):  # noqa: B007
         agents.append(fit(tiny(PPO), MultiAgentData(Timed, 20, eval_episodes=1)))
     assert_same_weights(*(agent.state_dict() for agent in agents))
+
+
+class Clocked(Scripted):
+    def __init__(self, offset):
+        super().__init__({"A": (0, 2, "terminated"), "B": (1, 4, "truncated")})
+        self.offset = offset
+
+    def observation_space(self, agent):
+        return spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+    def observe(self, name):
+        return np.array([self.offset + self.time], float)
+
+    def state(self):
+        return [self.offset - self.time / 2, 3.0]
+
+
+@pytest.mark.parametrize("state", ["auto", "observations", "summary"])
+def test_a_global_state_has_an_origin_which_a_resumed_run_keeps(state):
+    def run(offset, steps, folder=None, **options):
+        data = MultiAgentData(partial(Clocked, offset), steps, global_state=state, eval_episodes=0)
+        return fit(tiny(MAPPO), data, folder, **options)
+
+    run(FAR, 20, "run")
+    resumed = run(FAR, 40, "run", ckpt_path="run/checkpoints/last.ckpt")
+    assert_same_weights(resumed.state_dict(), run(0, 40).state_dict())
 
 
 def log_of(offset, action_offset=0):

@@ -20,6 +20,7 @@ class InputForm:
     # Subtracted from the continuous observations before they become float32. Empty for none; None until data is seen.
     origin: list[float] | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
+    state_origin: list[float] = field(default_factory=list)  # as `origin`, for the global state of several agents
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "InputForm":

@@ -55,6 +55,7 @@ def take_up(agent: Model, section: dict[str, Any]) -> bool:
     """Give the agent the inheritance of a saved run. Returns whether it needs new networks for that."""
     saved, form = Inheritance.of(section), InputForm.of(section)
     differs = saved != agent.inheritance or form.columns not in ({}, agent.input_form.columns)
+    differs |= form.state_origin != agent.input_form.state_origin
     agent.inheritance = saved
     agent.read_inputs_as(form)
     if differs:

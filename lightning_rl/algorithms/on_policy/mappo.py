@@ -1,5 +1,6 @@
 """Multi-agent PPO (Yu et al., 2022)."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -7,10 +8,12 @@ from torch import Tensor, nn
 
 from lightning_rl.algorithms.on_policy.ppo import PPO
 from lightning_rl.data.batches import Round, Rows, Transitions
+from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.spaces.slot import slot_in
+from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.networks.encoders import Apart
 from lightning_rl.networks.global_state import AfterState
 from lightning_rl.networks.normalizers import RunningMoments
@@ -51,6 +54,15 @@ class MAPPO(PPO):
             "Set global_state to `summary`, or use PPO.",
         )
         return super().make_stream(data)
+
+    def make_collector(self, data: EnvData) -> Collector:
+        if self.input_form.origin is None:  # else the critic has learned with the one that it has
+            origin = self.ranks.gather(slot_in(data.spaces()[0]).state_origin)[0]
+            self.read_inputs_as(replace(self.input_form, state_origin=origin))
+        collector = super().make_collector(data)
+        assert isinstance(collector.group, TeamGroup)
+        collector.group = collector.group.with_state_origin(self.input_form.state_origin)
+        return collector
 
     def transitions(self, rows: Rows) -> Transitions:
         batch = super().transitions(rows)

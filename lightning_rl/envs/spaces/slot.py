@@ -15,6 +15,7 @@ class Slot(spaces.Dict):
     """The parts of an agent's `own` space and, if `numbered`, its place among `agents`.
 
     `state_size` counts the numbers in the env's global state. That is no part of it, since only a critic reads it.
+    `state_origin` has those of a first state that are too large for float32.
     """
 
     def __init__(self, own: Space[Any], agents: Sequence[str], *, numbered: bool, state_size: int = 0) -> None:
@@ -23,6 +24,7 @@ class Slot(spaces.Dict):
             raise InputError(f"The observations have a key {NUMBER} of their own. Set agent_ids to false.")
         super().__init__([*parts.items(), *([(NUMBER, spaces.Discrete(len(agents)))] if numbered else [])])
         self.own, self.agents, self.numbered, self.state_size = own, list(agents), numbered, state_size
+        self.state_origin: list[float] = []
 
     def join(self, obs: Any, number: Any) -> dict[str, Any]:
         is_dict = isinstance(self.own, spaces.Dict) and isinstance(obs, Mapping)

@@ -1,6 +1,7 @@
 """From the function that makes a PettingZoo parallel env, its arguments and its wrappers, to a `Team`."""
 
 import math
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,7 @@ class TeamRecipe(EnvRecipe):
     uses_env_state: bool = True
     shows_state: bool = False
     most_joined: float = math.inf  # agents whose observations are joined as the state; more are summarised
+    state_origin: Sequence[float] = ()  # subtracted before the state becomes float32
 
     def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """One agent's. The state is measured, because few envs declare a space for it."""
@@ -33,7 +35,10 @@ class TeamRecipe(EnvRecipe):
             check_wrappers(env, allows_statistics=self.allows_statistics)
             team = next(layer for layer in layers_of(env) if isinstance(layer, Team))
             with suppress(*FAULTS):  # a fault shows again, with its step, in whatever needs that part of the env
-                slot_in(team.observation_space).state_size = len(team.global_state(team.reset(seed=0)[0]))
+                slot, moment = slot_in(team.observation_space), team.reset(seed=0)[0]
+                team.state_origin = None
+                slot.state_size = len(team.global_state(moment))
+                slot.state_origin = list(team.state_origin or ())
             return env.observation_space, team.agent_actions.space
 
     def reward_threshold(self) -> None:
@@ -64,6 +69,7 @@ class TeamRecipe(EnvRecipe):
         )
         summarizes = len(slot.agents) > self.most_joined
         team = Team(env, slot, shows_state=self.shows_state, uses_env_state=self.uses_env_state, summarizes=summarizes)
+        team.state_origin = self.state_origin
         env = TeamMasks(team) if self.action_masks else team
         return TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
 

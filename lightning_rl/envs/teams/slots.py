@@ -34,6 +34,9 @@ class TeamGroup(EnvGroup):
     def providing(self, names: Collection[str]) -> "TeamGroup":
         return replace(self, recipe=replace(self.recipe, shows_state="state" in names))
 
+    def with_state_origin(self, origin: Sequence[float]) -> "TeamGroup":
+        return replace(self, recipe=replace(self.recipe, state_origin=origin))
+
     def open(self, check: ObservationCheck) -> EnvBatch:
         return AgentSlots(self, check)
 

@@ -1,7 +1,7 @@
 """A PettingZoo parallel env as one Gymnasium env, which is journaled, played and sent to workers like any other."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,6 +9,7 @@ import numpy as np
 
 from lightning_rl.envs.failures import EnvFailure, brief, one_flag, one_number
 from lightning_rl.envs.spaces.nested_actions import actions_of
+from lightning_rl.envs.spaces.precision import LARGE, shifted
 from lightning_rl.envs.spaces.slot import Slot
 from lightning_rl.utils.errors import describe_exception
 
@@ -34,6 +35,7 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
 
     env: Any
     spec: Any = None
+    state_origin: Sequence[float] | None = ()  # of `state()`, or else of each observation. None takes the first one's
     np_random: Any = None  # seeds each episode, because a parallel env has no generator that could be saved
 
     def __init__(self, env: Any, slot: Slot, *, shows_state: bool, uses_env_state: bool, summarizes: bool) -> None:
@@ -103,7 +105,7 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         """The env's `state()` if it has one. Else a summary, or every slot's observation with zeros for the absent."""
         if self._uses_env_state and hasattr(self.env, "state"):
             try:
-                return np.array(self.env.state(), np.float32).ravel()
+                return self._centred(np.ravel(self.env.state()))
             except NotImplementedError:
                 self._uses_env_state = False
             except Exception as error:
@@ -113,11 +115,21 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         joined: Any = np.zeros((len(self.agent_names), gym.spaces.flatdim(self._slot.own)), np.float32)
         shown = sorted(moment.observations.keys() & (moment.present or moment.rewards))  # the last ones bootstrap
         for slot in shown:
-            joined[slot] = gym.spaces.flatten(self._slot.own, self._slot.own_observation(moment.observations[slot]))
+            own = self._slot.own_observation(moment.observations[slot])
+            joined[slot] = self._centred(gym.spaces.flatten(self._slot.own, own))
         if not self._summarizes:
             return joined.ravel()
         rows = joined[shown or [0]]
         return np.hstack([rows.mean(0), rows.min(0), rows.max(0), len(shown) / len(joined)], dtype=np.float32)
+
+    def _centred(self, values: Any) -> np.ndarray:
+        if self.state_origin is None:
+            first = values.astype(float).round()
+            is_lost = (abs(first) >= LARGE) & np.isfinite(first) & (not np.can_cast(values.dtype, np.float32))
+            self.state_origin = np.where(is_lost, first, 0).tolist() if is_lost.any() else []
+        if len(self.state_origin) == len(values):
+            values = shifted(values, np.array(self.state_origin))
+        return np.array(values, np.float32)
 
     def _moment(self, observations: Mapping[Any, Any], rewards: dict[int, float], terminated: list[int]) -> Moment:
         shown = {}
