@@ -256,11 +256,13 @@ class Agent(Model):
             raise InputError(f"{type(self).__name__} learns from {one}. On the command line: --data {kind}.")
         warn_of_unused_overrides(type(self))
         initial = None if self._initial_weights is None else read_checkpoint(self._initial_weights)
+        learned = (self.input_form if initial is None else InputForm.of(initial[SECTION])).columns
         if initial is None:
             self.meet(data, starts_run=True)
         else:
-            data.suit(self.run_origin or Origin(rebuild_space(initial[SECTION]["observation_space"]), starts_run=True))
-        if learned := (self.input_form if initial is None else InputForm.of(initial[SECTION])).columns:
+            observed = rebuild_space(initial[SECTION]["observation_space"])
+            data.suit(self.run_origin or Origin(observed, starts_run=True, columns=learned))
+        if learned:
             data.log_like(learned)
         spaces = data.spaces()
         if initial is not None:
@@ -283,7 +285,8 @@ class Agent(Model):
 
     def meet(self, data: RunData, *, starts_run: bool = False) -> None:
         """A trained agent decides what the data's settings leave open."""
-        data.suit(self.run_origin or Origin(self.observations.space if self.is_built else None, starts_run=starts_run))
+        observed = self.observations.space if self.is_built else None
+        data.suit(self.run_origin or Origin(observed, starts_run=starts_run, columns=self.input_form.columns))
 
     def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
         start_alike(self, checkpoint, data.spaces())

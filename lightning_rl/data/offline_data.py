@@ -123,7 +123,7 @@ class OfflineData(RunData):
         return whole.subsample(self.subsample, seed=0)
 
     def log_like(self, learned: dict[str, list[str]]) -> Dataset:
-        if changes := in_learned_order(self.transitions.roles, learned):
+        if changes := in_learned_order(self.transitions.roles, learned, self.columns or {}):
             self._reordered |= changes
             self.forget_spaces()
         return self.transitions

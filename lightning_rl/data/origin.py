@@ -1,12 +1,14 @@
 """What a trained agent met in training. It settles whatever a DataModule's settings leave open."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from gymnasium import Space
+from gymnasium.spaces import Box
 
 from lightning_rl.envs.spaces.description import rebuild_space
+from lightning_rl.envs.spaces.masked import own_space
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,18 @@ class Origin:
     action_masks: bool | str = "auto"  # the setting of its run
     allows_statistics: bool = False  # in wrappers, which runs of format 2 and earlier could have
     starts_run: bool = False
+    columns: Mapping[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
 
     @classmethod
     def of(cls, section: Mapping[str, Any]) -> "Origin":
         """For playing or resuming a checkpoint."""
         data = section["data"] or {"settings": {}}
         masks = data["settings"].get("action_masks", False)
-        return cls(rebuild_space(section["observation_space"]), masks, data.get("allows_statistics", True))
+        observations, columns = rebuild_space(section["observation_space"]), section["input_form"]["columns"]
+        return cls(observations, masks, data.get("allows_statistics", True), columns=columns)
+
+    @property
+    def joined_columns(self) -> Sequence[str]:
+        """Those that the agent reads as one vector."""
+        is_vector = self.observations is not None and isinstance(own_space(self.observations), Box)
+        return self.columns.get("observations", ()) if is_vector else ()

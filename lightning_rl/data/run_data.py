@@ -123,7 +123,7 @@ class RunData(Configurable, LightningDataModule):
     @property
     def _terms(self) -> tuple[Any, ...]:
         """All that the spaces owe to the agent."""
-        return self.uses_masks, self._origin.allows_statistics
+        return self.uses_masks, self._origin.allows_statistics, self._origin.joined_columns
 
     def forget_spaces(self) -> None:
         self._spaces = None
@@ -163,7 +163,8 @@ class RunData(Configurable, LightningDataModule):
             env = self._given.setdefault(id(env), GivenEnv(env))
         kind = BatchRecipe if batched or is_always_batched(env) else EnvRecipe
         masks = None if self._expects_no_masks and self._origin.observations is None else bool(self.uses_masks)
-        return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, masks, self._origin.allows_statistics)
+        for_agent = self._origin.allows_statistics, self._origin.joined_columns
+        return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, masks, *for_agent)
 
     @property
     def is_batched(self) -> bool:

@@ -17,6 +17,7 @@ from gymnasium import wrappers as stock_wrappers
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
+from lightning_rl.envs.as_columns import as_columns
 from lightning_rl.envs.control.loading import NAMESPACE, register_suite
 from lightning_rl.envs.failures import CONVERSION, closing_alone
 from lightning_rl.envs.hiding import HideEntries
@@ -62,6 +63,7 @@ class EnvRecipe:
     max_episode_steps: int | None = None
     action_masks: bool | None = False  # None where they were looked for at `reset`, and not found
     allows_statistics: bool = False  # in its wrappers
+    columns: Sequence[str] = ()  # the names of what a policy from a log reads as one vector
     specs: Sequence[EnvSpec] = ()  # for a process that lacks these registrations
 
     @property
@@ -184,6 +186,7 @@ class EnvRecipe:
             raise InputError(f"{self.name} cannot be rendered: its metadata lists no rgb_array mode.")
         for wrapper, arguments in wrappers:
             env = wrapper(env, **arguments)
+        env = as_columns(env, self.columns)
         if self.max_episode_steps:
             env = stock_wrappers.TimeLimit(env, self.max_episode_steps)
         return ActionMasks(env) if self.action_masks else env

@@ -38,7 +38,8 @@ def test_a_policy_takes_any_row_or_table_that_has_the_names(log):
     policy, table = load("agent.ckpt").policy(), backwards(log).head(3).assign(note="x")
     expected = policy(log.filter(like="s_").head(3).to_numpy().tolist())
     records, rows, dicts = table.to_records(), list(table.itertuples()), table.to_dict("records")
-    for batch in (table, table.to_dict("list"), table.rename(columns=str.upper), records, rows, dicts):
+    tables = table, table.rename(columns=str.upper), table.set_index("s_heat")
+    for batch in (*tables, table.to_dict("list"), records, rows, dicts):
         np.testing.assert_array_equal(policy(batch), expected, strict=True)
     for row in (table.iloc[1], records[1], rows[1], dicts[1], {name: str(cell) for name, cell in dicts[1].items()}):
         np.testing.assert_allclose(policy(row), expected[1], atol=1e-6, strict=True)
@@ -46,6 +47,11 @@ def test_a_policy_takes_any_row_or_table_that_has_the_names(log):
     np.testing.assert_array_equal(policy(pd.DataFrame(log.filter(like="s_").head(3).to_numpy())), expected)
     with pytest.raises(InputError, match=r"lacks the column 's_flow'.*s_flux"):
         policy(table.rename(columns={"s_flow": "s_flux"}))
+
+
+def test_an_arrow_table_goes_by_name_too():
+    policy, table = fit(tiny(BC), data(NUMBERS)).policy(), NUMBERS[["s_flow", "s_heat"]]
+    np.testing.assert_array_equal(policy(pytest.importorskip("pyarrow").table(table)), policy(table))
 
 
 def test_arrays_go_by_name_too():
@@ -81,6 +87,39 @@ def test_another_log_is_read_in_the_learned_order(log):
         np.testing.assert_array_equal(same.policy()(log), other.policy()(log))
     with pytest.raises(InputError, match=r"are the columns \['s_heat', 's_flow'.*s_flux"):
         read_for(agent, data(log.rename(columns={"s_flow": "s_flux"})))
+
+
+def test_a_log_with_other_names_goes_by_order_only_if_they_are_listed():
+    agent, log = fit(tiny(BC), data(NUMBERS)), backwards(NUMBERS).rename(columns={"s_heat": "s_t", "s_flow": "s_q"})
+    with pytest.raises(InputError, match="list those in the policy's order"):
+        read_for(agent, data(log))
+    listed = OfflineData(log, columns=PATTERNS | {"observations": ["s_t", "s_q"]})
+    assert_same_weights(*(read_for(agent, each).gather(np.arange(9)) for each in (listed, data(NUMBERS))))
+
+
+class Plant(gym.Env):
+    """Its keys are sorted otherwise than the log's columns."""
+
+    observation_space = spaces.Dict(note=spaces.Text(3), s_flow=spaces.Discrete(9), s_heat=spaces.Box(-9, 9, (1,)))
+    action_space = spaces.Box(-99, 99, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        return {"note": "on", "s_flow": 5, "s_heat": np.float32([-1])}, {}
+
+    def step(self, action):
+        return self.reset()[0], float(action[0]), True, False, {}
+
+
+def test_an_envs_dict_is_read_by_the_names_of_a_logs_columns():
+    def earned(agent):
+        return trainer_for().test(agent, EnvData(Plant, eval_episodes=1), verbose=False)[0]["test/return"]
+
+    cloned = fit(tiny(BC), OfflineData(NUMBERS, 2, columns=PATTERNS, action_range=(-99, 99)))
+    cloned.save("agent.ckpt")
+    assert earned(cloned) == earned(load("agent.ckpt")) == pytest.approx(cloned.policy()([-1, 5])[0])
+    fit(tiny(TD3).init_from("agent.ckpt"), EnvData(Plant, 20, eval_episodes=0), "run")
+    tuned = fit(tiny(TD3), EnvData(Plant, 30, eval_episodes=0), "run", ckpt_path="run/checkpoints/last.ckpt")
+    assert earned(tuned) == pytest.approx(tuned.policy()(Plant().reset()[0])[0])
 
 
 def test_fine_tuning_mixes_a_log_in_by_name():

@@ -23,7 +23,7 @@ def by_name(space: Space[Any], names: Sequence[str], obs: Any) -> Any:
         return obs
     parts = list(map(np.asarray, columns))
     is_single = all(part.ndim < 2 for part in parts) and len(parts) < np.prod(space.shape or ())  # arrays were named
-    if is_single or not any(part.ndim for part in parts):
+    if is_single or not all(part.ndim for part in parts):
         return np.hstack(parts).reshape(space.shape or ())
     return np.column_stack(parts).reshape(len(parts[0]), *space.shape or ())
 
@@ -33,6 +33,8 @@ def _columns(obs: Any, wanted: Sequence[str]) -> list[Any] | None:
     if isinstance(obs, list | tuple) and obs and not hasattr(obs, "_fields"):
         rows = [_columns(row, wanted) for row in obs] if _names_in(obs[0]) else [None]
         return None if any(row is None for row in rows) else list(map(list, zip(*rows, strict=True)))
+    if hasattr(obs, "set_index") and any(name in wanted and name not in obs for name in obs.index.names):
+        obs = obs.reset_index()  # as in a log, a DataFrame's named index is a column
     keys = {str(key): key for key in _names_in(obs)}
     if not any(isinstance(key, str) for key in keys.values()) and not keys.keys() >= set(wanted):
         return None  # as pandas numbers the columns of an array
@@ -41,9 +43,10 @@ def _columns(obs: Any, wanted: Sequence[str]) -> list[Any] | None:
 
 
 def _names_in(obs: Any) -> Sequence[Any]:
-    """Of a dict, a DataFrame, a Series, a named tuple or a structured array."""
-    if hasattr(obs, "_fields"):
-        return list(obs._fields)
+    """Of a dict, a Series, a named tuple, a structured array, or a table of pandas, Arrow or Polars."""
+    for attribute in ("_fields", "column_names", "columns"):
+        if hasattr(type(obs), attribute):  # not of the object, which for a Series would find a cell
+            return list(getattr(obs, attribute))
     return list(obs.keys()) if hasattr(obs, "keys") else getattr(getattr(obs, "dtype", None), "names", None) or ()
 
 
