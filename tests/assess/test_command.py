@@ -10,13 +10,13 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from lightning_rl import ALH, BC, DDPG, DQN, TD3, OfflineData, OptionCritic
+from lightning_rl import ALH, BC, CQL, DDPG, DQN, TD3, OfflineData, OptionCritic
 from lightning_rl.experiments.assess import reading
 from lightning_rl.experiments.assess.assessment import assess
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.runs.checkpoint import read_checkpoint, write_checkpoint
 from lightning_rl.utils.errors import InputError
-from tests.helpers import run_cli, tiny
+from tests.helpers import fit, run_cli, tiny
 
 COLUMNS = "{observations: [load], actions: $mode$, rewards: profit, terminals: done}"
 LABELS = ["<b>boost", "coast", "idle"]
@@ -164,3 +164,10 @@ class TestReading:
         agent = built(BC, *data(["day", "late", "night"]).spaces())
         log = LoggedEpisodes(reading.read_for(agent, data(["night", "late"])))
         assert log.states[:2, 1:].tolist() == [[0, 0, 1], [0, 1, 0]]
+
+
+def test_a_run_that_took_numbers_for_choices_knows_its_own_log():
+    log = pd.DataFrame({"observations": range(9), "actions": [1, 5, 7] * 3, "rewards": 1, "terminals": 1})
+    agent = fit(tiny(CQL), OfflineData(log, 2))
+    found = assess(agent, OfflineData(log), learned_from=agent.run.stream.fingerprint)
+    assert "trained on this log" in found.notes[0]

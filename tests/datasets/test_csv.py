@@ -161,6 +161,12 @@ def test_a_label_is_no_summary(ids):
     assert len(read_lines(["id,o,a,r", *map(",".join, zip(ids, ROWS, strict=True))])) == 3
 
 
+@pytest.mark.parametrize("summary", [["Moyenne,2.5,2,1.5"], ["Total,10,8,6", "Std dev,1,1,1"]])
+def test_any_word_below_unused_ids_marks_a_summary(summary):
+    lines = ["id,o,a,r", *(f"{number},{row}" for number, row in enumerate(ROWS))]
+    assert pairs(read_lines(lines + summary)) == [(1, 2), (2, 3), (3, 4)]
+
+
 def test_sums_without_a_known_word_are_refused():
     with pytest.raises(InputError, match="row 6: it holds the sums"):
         read_lines(["o,a,r", *ROWS, "10,8,6"])

@@ -193,3 +193,16 @@ def test_a_failed_reading_does_not_hide_a_wrong_decimal_mark():
 def test_dropping_does_not_hide_a_wrong_option():
     with pytest.raises(InputError, match=r"6 of 6 rows are unreadable.* decimal mark"):
         read(lines_of(TIMES), decimal=",", drop_unreadable=True)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "levels"),
+    [
+        (["12/30/99", "12/31/99", "01/01/00", "01/02/00"], [2, 3, 0, 1]),
+        (["2024-03-01 22:00-23:00", "2024-03-01 23:00-00:00", "2024-03-02 00:00-01:00"], [1, 2, 0]),
+    ],
+)
+def test_a_stored_runs_times_keep_the_order_that_it_learned_them_in(stamps, levels):
+    assert read(lines_of(stamps)).observations.ravel().tolist() == sorted(levels)
+    stored = read_dataset("log.csv", columns=COLUMNS, csv={"max_gap": "2D"}, strict_reading=False)
+    assert stored.observations.ravel().tolist() == levels

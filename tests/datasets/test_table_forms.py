@@ -15,7 +15,7 @@ pytest.importorskip("openpyxl")
 pytest.importorskip("pyarrow")
 pytestmark = pytest.mark.filterwarnings("error")
 
-FORMS = ["log.csv.gz", "log.csv.bz2", "log.csv.xz", "log.zip", "log.xlsx", "log.parquet", "frame"]
+FORMS = ["log.csv.gz", "log.csv.bz2", "log.csv.xz", "log.zip", "log.xlsx", "log.parquet", "log.gzip", "frame"]
 TIMES = pd.date_range("2024-03-31 22:00", periods=6, freq="h")
 TABLE = pd.DataFrame(
     {
@@ -39,7 +39,8 @@ COLUMNS |= {"terminals": "done", "episode": "batch", "time": "at"}
 def saved(table, form):
     if form == "frame":
         return table
-    {".xlsx": table.to_excel, ".parquet": table.to_parquet}.get(Path(form).suffix, table.to_csv)(form, index=False)
+    writers = {".xlsx": table.to_excel, ".parquet": table.to_parquet, ".gzip": table.to_parquet}
+    writers.get(Path(form).suffix, table.to_csv)(form, index=False)
     return form
 
 
@@ -109,3 +110,15 @@ def test_categorical_numbers_are_no_amounts(form):
     assert observed["observations"].labels == acted.labels == (1, 5, 20)
     assert OfflineData(source, action_range=(0, 20)).spaces()[1] == Box(0, 20, (1,))
     assert OfflineData(source, strict_reading=False).spaces()[1] == Box(1, 20, (1,))
+
+
+def test_numbers_that_pandas_read_as_categories_are_no_amounts():
+    Path("log.csv").write_text("observations,actions,rewards,timeouts\n" + "1,0.5,1,0\n20,0.5,1,0\n" * 2)
+    table = pd.read_csv("log.csv", dtype={"observations": "category"})  # which are text
+    assert read_dataset(table).observation_space["observations"].labels == (1, 20)
+
+
+def test_a_frames_index_may_say_that_a_row_is_a_summary():
+    table = pd.DataFrame({"observations": [1.0, 2, 4], "actions": 0.5, "rewards": 1, "timeouts": 0})
+    table.loc["mean"] = table.mean()
+    assert pairs(read_dataset(table)) == [(1, 2), (2, 4)]

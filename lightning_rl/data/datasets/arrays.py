@@ -109,10 +109,11 @@ def with_categoricals(
     roles: dict[str, list[str]], choices: Declared, source: Mapping[str, Any], form: Format
 ) -> tuple[dict[str, list[str]], Declared]:
     """What pandas holds as Categorical is no amount, even if it is a number."""
-    typed = [name for name, values in source.items() if form.strict and str(getattr(values, "dtype", "")) == "category"]
+    types = {name: str(getattr(values, "dtype", "")) for name, values in source.items() if form.strict}
+    typed = [name for name, kind in types.items() if kind.startswith(("category", "dictionary"))]  # Arrow's name for it
     if choices is None and form.infer_choices and len(roles["actions"]) == 1 and roles["actions"][0] in typed:
         choices = True
-    coded = [name for name in roles["observations"] if name in typed and np.asarray(source[name]).dtype.kind in "iuf"]
+    coded = [name for name in roles["observations"] if name in typed]
     return roles | {"categories": roles.get("categories", []) + coded}, choices
 
 

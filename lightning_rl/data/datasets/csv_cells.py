@@ -72,7 +72,8 @@ class Cells:
 
     def read(self, block: Any, uneven: ArrayLike = (), problem: Callable[[int], str] = str) -> None:
         """The block's index numbers its rows. `uneven` lists those that are unreadable, as `problem` explains."""
-        block = without_summaries(block) if self.form.strict else block
+        if self.form.strict:
+            block = without_summaries(block, {index for indexes in self.columns.values() for index in indexes})
         if not len(block):
             return
         if not self.length:

@@ -44,6 +44,8 @@ def read_frame(frame: Any, columns: Columns, choices: Declared, form: Format) ->
     used |= {name: frame.iloc[:, names.index(name)] for name in marker_names(roles, names)}
     if len(frame) and not np.ndim(frame.iloc[0, 0]):
         used = {names[0]: frame.iloc[:, 0]} | used  # where a summary says what it is
+    if frame.index.dtype.kind == "O" and frame.index.nlevels == 1:  # as after frame.loc["Total"] = ...
+        used = {"(index)": frame.index.to_series()} | used
     cells = Cells(list(used), roles, len(frame), form, choices, in_file=False)
     for rows in blocks(len(frame)):
         block = import_pandas().DataFrame(dict(enumerate(_plain(column.iloc[rows]) for column in used.values())))

@@ -26,7 +26,7 @@ _ARRAY_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz}
 _TABLE_READERS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zip"), read_csv),
     **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
-    **dict.fromkeys((".parquet", ".pq"), read_parquet),
+    **dict.fromkeys((".parquet", ".pq", ".gzip"), read_parquet),  # as in pandas' df.parquet.gzip
 }
 
 

@@ -115,7 +115,7 @@ class Clock:
 
             self.unreadable.note(self.name, known & np.isnan(seconds), problem)
             until = self._until[: self._length]
-            if np.isfinite(until[zoned]).all() and _are_spans(seconds - until, until):
+            if self.unreadable.strict and np.isfinite(until[zoned]).all() and _are_spans(seconds - until, until):
                 seconds[zoned] -= until[zoned]
                 zoned[:] = False
         local = ~zoned & np.isfinite(seconds)
@@ -145,7 +145,8 @@ class Clock:
     def _midnights(self, days: list[str]) -> np.ndarray:
         """The start of each day, by the order of day, month and year that fits the most."""
         wanted = {None: list(_ORDERS), True: ["day first"], False: ["month first"]}[self.options.day_first]
-        readings = {name: np.array([_midnight(day, _ORDERS[name]) for day in days]) for name in wanted}
+        first_year = FIRST_YEAR if self.unreadable.strict else 2000
+        readings = {name: np.array([_midnight(day, _ORDERS[name], first_year) for day in days]) for name in wanted}
         name = max(readings, key=lambda name: np.isfinite(readings[name]).sum())
         best = readings[name]
         advice = f"Set the csv option day_first to true or false, or {_FORMAT_ADVICE}."
@@ -209,14 +210,14 @@ def _split(cell: str) -> tuple[str, float, bool, float]:
     return day, local - shift, bool(zone or sign), -shift if sign == "-" and not (zone or seconds) else math.nan
 
 
-def _midnight(day: str, order: str) -> float:
+def _midnight(day: str, order: str, first_year: int) -> float:
     """NaN if the date cannot be read in this order. With a month's name or a leading year, there is only one."""
     try:
         if digits := _DIGITS.fullmatch(day):
             parts = dict(zip("ymd" if len(digits[1]) == 4 else order, digits.groups(), strict=True))
             if len(parts["y"]) not in (2, 4):
                 return math.nan
-            year = int(parts["y"]) if len(parts["y"]) == 4 else FIRST_YEAR + (int(parts["y"]) - FIRST_YEAR) % 100
+            year = int(parts["y"]) if len(parts["y"]) == 4 else first_year + (int(parts["y"]) - first_year) % 100
             found = date(year, int(parts["m"]), int(parts["d"]))
         elif len(re.findall(r"\d+", day)) == 2 and re.search(r"[a-z]{3}", day, re.IGNORECASE):
             found = import_pandas().Timestamp(day).date()

@@ -60,7 +60,10 @@ def assess(agent: Agent, data: OfflineData, *, seed: int = 0, learned_from: str 
     if all(check.passed for check in checks):
         with isolated(seed, torch.device("cpu")), torch.enable_grad():
             evidence = Study(log).evidence(actions)
-    is_same = learned_from is not None and learned_from == data.transitions.fingerprint()
+    # A run took its log as it is, or in terms like the policy's, such as numbers for choices.
+    is_same = bool(learned_from) and any(
+        learned_from == each.fingerprint() for each in (data.transitions, log.rows.dataset)
+    )
     return Assessment(log, actions, evidence, judge(checks, evidence), text.notes(log, is_training_log=is_same))
 
 
