@@ -167,7 +167,7 @@ class RunFolder(Callback):
         summary = {
             "id": self._id,
             "algorithm": type(agent).__name__,
-            "env": run.data.settings["env"],
+            "env": run.data.stored("env"),
             "seed": progress.seed,
             "status": run.status,
             "steps": progress.steps,

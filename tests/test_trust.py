@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from lightning_rl import InputError, compare
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint, write_checkpoint
 from lightning_rl.runs.trust import named_code
 from tests.helpers import run_cli
 
@@ -56,7 +57,7 @@ def test_a_received_run_needs_trust(run, monkeypatch):
     for command in COMMANDS:
         outcome = run_cli(*command)
         assert (outcome.status, Path("ran").exists()) == (2, False), command
-        assert "--trust" in outcome.err and ("sent.Mine" in outcome.err or "sent:make" in outcome.err)
+        assert "--trust" in outcome.err and "sent:make" in outcome.err
     with pytest.raises(InputError, match="trust=True"):
         compare([run, "random"])
     assert not Path("ran").exists()
@@ -64,6 +65,15 @@ def test_a_received_run_needs_trust(run, monkeypatch):
     assert run_cli(*COMMANDS[0]).status == 2  # trust lasts for one command
     compare([run, "random"], episodes=2, trust=True)
     assert run_cli(*FIT, "--ckpt_path", "last").status == 0  # the user names the same code
+
+
+def test_the_settings_of_a_log_need_trust_too(run):
+    checkpoint = read_checkpoint(run)
+    checkpoint[SECTION]["algorithm"] = "lightning_rl.PPO"
+    checkpoint[SECTION]["data"]["settings"] |= {"dataset": "log.csv", "csv": {"sep": {"class_path": "sent.Mine"}}}
+    write_checkpoint(checkpoint, "other.ckpt")
+    assert "--trust" in run_cli("assess", "--ckpt_path", "other.ckpt", "--out", "assessed").err
+    assert not Path("ran").exists()
 
 
 def test_a_run_of_ones_own_may_move_but_not_change(run, monkeypatch):
@@ -85,6 +95,7 @@ def test_a_run_of_ones_own_may_move_but_not_change(run, monkeypatch):
     "config",
     [
         "{data: {class_path: other.Data}}",
+        "{data.env: 'mps:0'}",
         "{data.eval_env: 'other:Env'}",
         "{data: {init_args: {wrappers: [{'other:Wrapper': {}}]}}}",
         "{data: {init_args: {wrappers: [other.Wrapper]}}}",

@@ -14,9 +14,10 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.assess.assessment import PAGE, assess, write_assessment
 from lightning_rl.experiments.assess.text import summary
 from lightning_rl.experiments.report.escaping import printable
-from lightning_rl.experiments.saved_runs import open_checkpoint
+from lightning_rl.experiments.saved_runs import open_checkpoint, require_trusted_data
 from lightning_rl.runs.checkpoint import SECTION, announce_checkpoint, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import left_out
 from lightning_rl.utils.settings import with_former_defaults
@@ -48,6 +49,8 @@ def main(arguments: list[str]) -> None:
     path = run and find_checkpoint(run)
     checkpoint: dict[str, Any] = open_checkpoint(path) if path else {SECTION: {"data": None}}
     settings = _log_settings(checkpoint[SECTION]["data"], option_value(arguments, "--data.dataset"))
+    if path:
+        require_trusted_data(path, checkpoint[SECTION], settings)
     inherited = as_config({"data": {"class_path": "lightning_rl.OfflineData", "init_args": settings}})
     command = Assess([*inherited, *arguments])
     config, data = command.config, command.datamodule
@@ -65,7 +68,7 @@ def main(arguments: list[str]) -> None:
     found = assess(agent, data, seed=config.seed_everything, learned_from=_learned_from(path, checkpoint))
     announce_checkpoint(path)
     names = (data.columns or {}).get("actions", [])
-    write_assessment(found, out, str(path), str(data.dataset), [names] if isinstance(names, str) else names)
+    write_assessment(found, out, hidden(str(path)), str(data.dataset), [names] if isinstance(names, str) else names)
     print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")
 
 

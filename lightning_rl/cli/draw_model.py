@@ -5,7 +5,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.play_command import EnvCommand
 from lightning_rl.core.agent import Agent
-from lightning_rl.experiments.saved_runs import open_checkpoint
+from lightning_rl.experiments.saved_runs import open_checkpoint, require_trusted_data
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 
 DATASET_SETTINGS = (
@@ -40,6 +40,7 @@ def draw_model(arguments: list[str]) -> bool:
         return False
     model.loaded_from, saved = find_checkpoint(run), (checkpoint[SECTION]["data"] or {}).get("settings", {})
     settings = {name: saved[name] for name in DATASET_SETTINGS if name in saved} | {"eval_episodes": 0}
+    require_trusted_data(run, checkpoint[SECTION], settings)
     command = DrawModel([*as_config({"data": {"class_path": "OfflineData", "init_args": settings}}), *arguments], None)
     command.trainer.test(model, command.datamodule, verbose=False)
     return True

@@ -79,9 +79,8 @@ def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
     config = {"model": fit.model.config_entry(), "data": fit.datamodule.config_entry()}
     defaults = {"model": fit.model.earlier_settings(), "data": fit.datamodule.earlier_settings()}
     accepted = [*fit.arguments[:-1], *[TRUST] * is_trusting()]
-    return MethodConfig(
-        accepted, config | plain(fit.recorded_options()), defaults, fit.datamodule.as_written("env_kwargs")
-    )
+    written = {name: fit.datamodule.as_written(name) for name in ("env_kwargs", "eval_scenarios")}
+    return MethodConfig(accepted, config | plain(fit.recorded_options()), defaults, written)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Taking again, on the command line, the credentials and objects that a run did not store."""
+"""Asking on the command line for the credentials and objects that a run did not store."""
 
 import json
 from collections.abc import Iterator
@@ -8,13 +8,6 @@ from lightning_rl.utils.commands import quoted
 from lightning_rl.utils.credentials import SECRET
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import holds_object, left_out
-
-
-def refilled(saved: Any, given: Any) -> Any:
-    """The parser replaces a dict as a whole, but here it is enough to name the keys that the run left out."""
-    if not (given and isinstance(saved, dict) and isinstance(given, dict) and left_out(saved)):
-        return given
-    return saved | {key: refilled(saved.get(key), value) for key, value in given.items()}
 
 
 def require_whole(config: dict[str, Any]) -> None:
@@ -38,7 +31,8 @@ def require_whole(config: dict[str, Any]) -> None:
 def _lacking_options(options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for option, value in options.items():
         if isinstance(value, dict) and "class_path" in value:
-            yield from _lacking_options({f"{option}.{key}": item for key, item in value.get("init_args", {}).items()})
+            for part, prefix in (("init_args", option), ("dict_kwargs", f"{option}.dict_kwargs")):
+                yield from _lacking_options({f"{prefix}.{key}": item for key, item in value.get(part, {}).items()})
         elif left_out(value):
             yield option, _lacking(value)
 

@@ -14,7 +14,8 @@ from typing import Any
 import lightning_rl
 from lightning_rl.cli.local_options import require_local_paths
 from lightning_rl.utils.credentials import scrubbed
-from lightning_rl.utils.errors import InputError, LightningRLError, suggest
+from lightning_rl.utils.errors import InputError, LightningRLError, scrub, suggest
+from lightning_rl.utils.given_again import taking_credentials
 from lightning_rl.utils.trusting import TRUST, trusting
 
 COMMANDS = {
@@ -30,6 +31,7 @@ COMMANDS = {
     "export": "Write a policy as ONNX or torch.export, to run without this library.",
     "configs": "List the shipped configs, or print one.",
 }
+TRAINING_COMMANDS = ("fit", "trials", "tune")  # the others have no options for a model
 EXAMPLES = """examples:
   lightning-rl fit --config ppo/cartpole --out runs/cartpole
   lightning-rl fit --model TD3 --data.env Pendulum-v1 --data.steps 20000
@@ -62,13 +64,17 @@ def main(arguments: list[str] | None = None) -> None:
         if os.environ.get("LIGHTNING_RL_TRACEBACK"):
             raise
         sys.exit(scrubbed(f"error: {error}"))
+    except Exception as error:  # such as a logger's, which names its server
+        scrub(error)
+        raise
 
 
 def _dispatch(arguments: list[str]) -> None:
     if arguments and arguments[0] in COMMANDS:
         require_local_paths(arguments[0], arguments[1:])
-        with trusting(TRUST in arguments):
-            _import_command(arguments[0]).main([word for word in arguments[1:] if word != TRUST])
+        words = [word for word in arguments[1:] if word != TRUST]
+        with trusting(TRUST in arguments), taking_credentials(words) as others:
+            _import_command(arguments[0]).main(words if arguments[0] in TRAINING_COMMANDS else others)
         return
     if arguments and not arguments[0].startswith("-"):
         raise InputError(f"There is no command {arguments[0]!r}.{suggest(arguments[0], COMMANDS)}")

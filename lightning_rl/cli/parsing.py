@@ -16,7 +16,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from lightning_rl.cli.config_option import read_config
-from lightning_rl.cli.left_out import refilled, require_whole
+from lightning_rl.cli.left_out import require_whole
 from lightning_rl.cli.option_help import document_settings
 from lightning_rl.cli.parse_errors import STRUCTURE_MARKS, explain, takes_classes, with_classes_imported
 from lightning_rl.core.agent import Agent
@@ -31,9 +31,10 @@ from lightning_rl.utils.config_files import (
     parse_yaml,
     reading,
 )
+from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.paths import as_path
-from lightning_rl.utils.plain_values import expanded
+from lightning_rl.utils.plain_values import expanded, plain, refilled
 from lightning_rl.utils.trusting import TRUST_HELP
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
@@ -107,6 +108,14 @@ def _without_keys(arguments: list[str]) -> tuple[list[str], dict[tuple[str, ...]
 class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         raise ArgumentError(None, message) from ex
+
+    def dump(self, *args: Any, **kwargs: Any) -> str:
+        text: str = super().dump(*args, **kwargs)
+        config = parse_yaml(text) if hasattr(self, "print_config") else None  # while `--print_config` is answered
+        return text if plain(config) == config else dump_yaml(plain(config))
+
+    def format_help(self) -> str:
+        return scrubbed(super().format_help())  # a default may come from the environment, as MLflow's URI does
 
 
 class Command(LightningCLI):

@@ -9,6 +9,7 @@ from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.variations import Combination, combinations
 from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.errors import InputError, RunError
+from lightning_rl.utils.plain_values import left_out, plain
 
 
 def main(arguments: list[str]) -> None:
@@ -67,7 +68,8 @@ def _methods(configs: list[str], varied: dict[str, Combination], rest: list[str]
                 method = checked_method(_arguments(config, combination, rest))
             except InputError as error:
                 raise InputError(f"With {words}: {error}" if words else str(error)) from error
-            if twins := [other for other in checked if checked[other].config == method.config]:
+            twins = [other for other in checked if checked[other].config == method.config]
+            if twins and not left_out(plain(combination)):  # configs do not tell credentials apart
                 raise InputError(f"With {words}, the settings are the same as with {twins[0]}.")
             methods["/".join(filter(None, [folder, name]))] = checked[words] = method
     return methods

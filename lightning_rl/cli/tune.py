@@ -52,7 +52,8 @@ def main(arguments: list[str]) -> None:
     fixed = [*base.arguments, *as_arguments(one_evaluation_env(base, space))]
 
     def make_method(values: dict[str, Any]) -> MethodConfig:
-        return checked_method([*fixed, *as_arguments(values)], build=False)
+        drawn = {each.option: each.as_written(values[each.option]) for each in space if each.option in values}
+        return checked_method([*fixed, *as_arguments(values | drawn)], build=False)
 
     for dimension in space:
         for value in dimension.examples:

@@ -16,7 +16,7 @@ from lightning_rl.core.input_form import InputForm
 from lightning_rl.envs.spaces.description import rebuild_space
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.plain_values import left_out
+from lightning_rl.utils.plain_values import holds_object, left_out
 from lightning_rl.utils.settings import class_path, with_former_defaults
 
 
@@ -64,7 +64,8 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
     for name, value in description["settings"].items():
         if name not in overrides and left_out(value):
             raise InputError(
-                f"The agent's {name} was {value}, which was not stored. Pass it again: load(path, {name}=...)."
+                f"The agent's {name} was {value}, which was not stored. Pass it again: load(path, {name}=...)"
+                + ("." if holds_object(value) else f", or --model.{name} in a command.")
             )
     for name in ("encoder", "extractor"):
         if name not in overrides:

@@ -1,17 +1,21 @@
 """What an agent changes about its Trainer for the length of one `fit`, `validate` or `test`."""
 
+import sys
 import warnings
+from itertools import pairwise
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger, WandbLogger
 
 from lightning_rl.callbacks.checkpoint import RunCheckpoint
 from lightning_rl.callbacks.monitors import AwaitedCurves, monitors
 from lightning_rl.core import lightning_internals
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.metrics_table import MetricsTable
+from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.paths import is_remote
+from lightning_rl.utils.plain_values import plain
 
 # Lightning gives these for every run, and none of them can be true of one.
 NEVER_TRUE = (
@@ -36,6 +40,18 @@ def give_writers(trainer: Trainer) -> None:
             from lightning_rl.runs.remote_events import RemoteEvents  # TensorBoard is slow to import
 
             lightning_internals.give_writer(logger, RemoteEvents)
+        elif isinstance(logger, WandbLogger):
+            _start_without_credentials(logger)
+
+
+def _start_without_credentials(logger: WandbLogger) -> None:
+    """W&B records the command line as its run starts."""
+    typed = sys.argv
+    sys.argv = [scrubbed(plain(word, before * before.startswith("--"))) for before, word in pairwise(["", *typed])]
+    try:
+        _ = logger.experiment
+    finally:
+        sys.argv = typed
 
 
 def _keep_a_runs_table(logger: CSVLogger) -> None:

@@ -89,7 +89,8 @@ class OfflineData(RunData):
     def stored(self, name: str) -> Any:
         if name == "dataset" and isinstance(self.dataset, str | Path):
             # A resumed run may start in another folder.
-            return plain(Path(self.dataset).resolve() if Path(self.dataset).exists() else self.dataset)
+            written = self.as_written(name)
+            return plain(Path(written).resolve() if Path(written).exists() else written)
         if name == "dataset" and self.dataset is not None:
             return "<object arrays>"
         return None if name == "env" and not self._env_is_given else super().stored(name)

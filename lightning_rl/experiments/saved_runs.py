@@ -11,10 +11,12 @@ from lightning_rl.envs.batched.recipe import can_be_batched
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.trust import named_code, require_trusted
+from lightning_rl.runs.trust import Code, named_code, require_trusted
 from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
+from lightning_rl.utils.given_again import with_credentials
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
+OWN_CLASSES = ("model", "model.encoder", "model.extractor")
 TEAM_SETTINGS = ("agent_ids", "global_state")
 
 
@@ -24,13 +26,29 @@ def run_of(path: str | Path) -> Path:
     return paths.root if paths and paths.config.is_file() else checkpoint
 
 
+def _code_in(section: dict[str, Any]) -> list[Code]:
+    saved = section["data"] or {"settings": {}}
+    data = saved["settings"] | {"env": saved["settings"].get("env") or saved.get("env")}
+    return named_code({"model": {"class_path": section["algorithm"], "init_args": section["settings"]}, "data": data})
+
+
+def require_trusted_data(path: str | Path, section: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Before some `settings` of the run's data are handed to the parser or to a DataModule."""
+    used, whole = {code.name for code in named_code({"data": settings})}, _code_in(section)
+    needed = [code for code in whole if code.name in used and code.option.startswith("data")]
+    require_trusted(run_of(path), needed, whole)
+
+
 def open_checkpoint(path: str | Path) -> dict[str, Any]:
     """Read it, and import the algorithm and the networks that it names, if the run is trusted."""
-    checkpoint, run = read_checkpoint(path), run_of(path)
-    own = {"class_path": checkpoint[SECTION]["algorithm"], "init_args": checkpoint[SECTION]["settings"]}
-    # What this process has imported already, someone has chosen to run.
-    needed = [code for code in named_code({"model": own}) if code.module not in sys.modules]
-    require_trusted(run, needed)
+    checkpoint = read_checkpoint(path)
+    section = checkpoint[SECTION]
+    whole = _code_in(section)
+    # An algorithm or a network that this process has imported already, someone has chosen to run.
+    chosen = [code for code in whole if code.option in OWN_CLASSES and code.module in sys.modules]
+    needed = [code for code in whole if code.option.startswith("model") and code not in chosen]
+    require_trusted(run_of(path), needed, whole)
+    section["settings"] = with_credentials(section["settings"])
     allow_local_imports()
     for module in filter(None, (code.module for code in needed)):
         try:
@@ -44,7 +62,8 @@ def open_checkpoint(path: str | Path) -> dict[str, Any]:
 
 def saved_env(path: str | Path, given_env: str | None = None, named: Collection[str] = ()) -> dict[str, Any]:
     """The run's evaluation env, as a config's `data`, for a caller that goes on to set the settings in `named`."""
-    saved = read_checkpoint(path)[SECTION]["data"] or {"kind": "", "settings": {}}
+    section = read_checkpoint(path)[SECTION]
+    saved = section["data"] or {"kind": "", "settings": {}}
     settings = saved["settings"] | {
         name: saved["settings"][f"eval_{name}"]
         for name in ("env", "env_kwargs")
@@ -65,9 +84,7 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
     elif given_env is None and "env" not in chosen:
         raise InputError("The run had no env. Name one with --data.env.")
     chosen = {name: value for name, value in chosen.items() if name not in named or name == "env_kwargs"}
-    used = {code.name for code in named_code({"data": chosen})}
-    whole = named_code({"data": saved["settings"] | {"env": saved["settings"].get("env") or saved.get("env")}})
-    require_trusted(run_of(path), [code for code in whole if code.name in used])
+    require_trusted_data(path, section, chosen)
     if chosen.get("vectorized") and chosen.get("env") == settings.get("eval_env") is not None:
         chosen["vectorized"] = can_be_batched(chosen["env"])
         chosen["num_envs"] = chosen["num_envs"] if chosen["vectorized"] else 1

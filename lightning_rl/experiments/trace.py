@@ -12,8 +12,10 @@ from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.experiments.report.escaping import spreadsheet_cell
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.arrays import to_host
+from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import write_text
+from lightning_rl.utils.plain_values import plain
 
 
 def as_columns(name: str, value: Any) -> dict[str, Any]:
@@ -79,4 +81,6 @@ def _scalars(name: str, value: Any) -> dict[str, Any]:
         return {column: cell for key, part in value.items() for column, cell in _scalars(f"{name}/{key}", part).items()}
     if hasattr(value, "shape") and np.prod(value.shape) == 1:
         value = to_host(value).item()
-    return {name: value} if isinstance(value, bool | int | float | str) else {}
+    if isinstance(value, str):
+        return {name: scrubbed(plain(str(value), name))}
+    return {name: value} if isinstance(value, bool | int | float) else {}

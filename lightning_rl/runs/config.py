@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.formats import FORMAT_VERSION, mark_objects
+from lightning_rl.runs.formats import FORMAT_VERSION, respell
 from lightning_rl.utils.config_files import dump_yaml, read_yaml
 from lightning_rl.utils.files import latest
 from lightning_rl.utils.plain_values import plain
@@ -32,7 +32,7 @@ def read_run_config(folder: Path) -> dict[str, Any]:
     config = read_yaml(latest(RunPaths(folder).config), most_bytes=None)
     if config.pop(FORMAT, None) is None:
         for section in ("model", "data"):
-            mark_objects(settings_in(config, section))
+            respell(settings_in(config, section))
     return config
 
 

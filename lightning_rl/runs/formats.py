@@ -9,8 +9,9 @@ FORMAT_VERSION = 3
 HOLD_ONLY_TEXT = ("action_choices", "columns", "csv", "log_info")
 
 
-def mark_objects(settings: dict[str, Any]) -> None:
-    """Up to format 2 a Python object left `<name>`, which could not be told from text such as `<pad>`."""
+def respell(settings: dict[str, Any]) -> None:
+    """Up to format 2 a Python object left `<name>`, just like text such as `<pad>`, and `${NAME}` was only text."""
+    settings |= with_text_changed(settings, lambda text: re.sub(r"\$\{[A-Z_][A-Z0-9_]*\}", r"$\g<0>", text))
     for name in settings.keys() - HOLD_ONLY_TEXT:
         settings[name] = with_text_changed(
             settings[name], lambda text: re.sub("^<(?!object )(.+)>$", r"<object \1>", text)

@@ -6,9 +6,8 @@ from typing import Any
 
 import torch
 
-from lightning_rl.runs.formats import mark_objects
-from lightning_rl.utils.credentials import REFERENCE
-from lightning_rl.utils.plain_values import plain, with_text_changed
+from lightning_rl.runs.formats import respell
+from lightning_rl.utils.plain_values import plain
 
 SECTION = "lightning_rl"
 Checkpoint = dict[str, Any]
@@ -67,8 +66,7 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
     section = checkpoint[SECTION]
     data = (section["data"] or {}).get("settings", {})
     for settings in (section["settings"], data):
-        mark_objects(settings)
-        settings |= with_text_changed(settings, lambda text: REFERENCE.sub(r"$\g<0>", text))  # it was only text
+        respell(settings)
     section["input_form"] = {"origin": [], "columns": _listed_columns(section, data.get("columns") or {})}
     for state in checkpoint.get("callbacks", {}).values():
         if best := isinstance(state, dict) and state.get("snapshot"):  # it will be written again

@@ -22,10 +22,10 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
 from lightning_rl.utils.trusting import is_trusting
 
-_DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:]\w+")
+_DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(
     r"lightning\.pytorch\.(callbacks\.[A-Z]\w+|loggers\.(TensorBoard|CSV)Logger)|gymnasium\.wrappers(\.vector)?[.:][A-Z]\w+"
-    r"|envpool:[^:]+|(cuda|mps):\d+"
+    r"|envpool:[^:]+"
 )
 _NAMES_CLASS = {"class_path", "model", "data", "trainer", "config", "callbacks", "logger", "plugins"}
 
@@ -59,14 +59,15 @@ def note_as_own(folder: Path, config: dict[str, Any]) -> None:
             record.touch()
 
 
-def require_trusted(run: Path, codes: Collection[Code]) -> None:
-    """`run` is a folder, or a checkpoint that lies in none."""
+def require_trusted(run: Path, codes: Collection[Code], others: Collection[Code] = ()) -> None:
+    """`run` is a folder, or a checkpoint in none. A refusal shows the `others` that trust allows too."""
     unknown = [code for code in codes if not (is_trusting() or (run.is_dir() and _record(run, code).exists()))]
     if unknown:
+        more = "; ".join(str(code) for code in others if code not in unknown)
         raise InputError(
             f"{run} names code, and there is no record that you trained it here with that code. Opening it would run "
-            f"{'; '.join(map(str, unknown))}. If it is yours, work from the folder that you trained it in. "
-            "If you trust it, add --trust (in Python, trust=True)."
+            f"{'; '.join(map(str, unknown))}.{more and f' It also names {more}.'} If it is yours, work from the folder "
+            "that you trained it in. If you trust it, add --trust (in Python, trust=True)."
         )
 
 

@@ -186,7 +186,7 @@ def reading(source: object) -> Iterator[None]:
         raise InputError(f"Cannot read {source}: {reason_of(error)}.") from error
     except yaml.YAMLError as error:
         lines = re.sub(r'in "<\w+ string>", ', "at ", str(error)).splitlines()
-        reason = " ".join(line.strip() for line in lines if line.strip() != "^")
+        reason = " ".join(line.strip() for line in lines if line[:4].strip())  # a quoted piece may hold a password
         raise InputError(f"Cannot read {source}: {reason}") from error
 
 

@@ -54,12 +54,16 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise missing_extra(purpose, extra) from error
 
 
+def scrub(error: BaseException | None) -> None:
+    """Python prints the errors that led to it too, and Gymnasium's quote all of the env's arguments."""
+    while error is not None:
+        error.args = tuple(scrubbed(each) if isinstance(each, str) else each for each in error.args)
+        error = error.__context__
+
+
 def describe_exception(error: BaseException) -> str:
     """An error from the user's own code, with the line that raised it, for a message that has no traceback."""
-    cause: BaseException | None = error
-    while cause is not None:  # Python prints these too, and Gymnasium's quote all of the env's arguments
-        cause.args = tuple(scrubbed(each) if isinstance(each, str) else each for each in cause.args)
-        cause = cause.__context__
+    scrub(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
     ours = [frame for frame in frames[1:] if "site-packages" not in frame.filename]
     where = f" ({Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else ""

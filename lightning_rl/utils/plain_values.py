@@ -51,6 +51,13 @@ def holds_object(value: Any) -> bool:
     return any(map(OBJECT.fullmatch, left_out(value)))
 
 
+def refilled(saved: Any, given: Any) -> Any:
+    """Of a dict, it is enough to give the keys that were left out."""
+    if not (given and isinstance(saved, dict) and isinstance(given, dict) and left_out(saved)):
+        return given
+    return saved | {key: refilled(saved.get(key), value) for key, value in given.items()}
+
+
 def with_text_changed(value: Any, change: Callable[[str], Any]) -> Any:
     """A container in which nothing changes stays the same object, which an env may share with its caller."""
     if isinstance(value, str):
@@ -80,7 +87,7 @@ def expanded(value: Any, name: str) -> Any:
                 f"{name} refers to the environment variable {reference[1]}, which is not set. "
                 f"Set it, or write ${reference[0]} if you mean the text."
             )
-        if len(text) >= SHORTEST_VARIABLE:
+        if len(text) >= SHORTEST_VARIABLE and not os.path.exists(text):  # noqa: PTH110 - Path's fails on long text
             remember(text, reference[0])
         return text
 

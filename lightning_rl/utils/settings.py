@@ -115,9 +115,11 @@ class Configurable:
             super().__init__()
             vars(self)["_written"] = {}
             for name, hint in cls.setting_types.items():
-                value = written = checked(name, bound.arguments[name], hint)
-                if hint is not Any or isinstance(written, str):  # else it may be a whole dataset
-                    plain(written, name, arrays=False)  # from now on, no message shows a credential in it
+                argument = bound.arguments[name]
+                is_setting = hint is not Any or isinstance(argument, str)  # else it may be a whole dataset
+                plain(is_setting and argument, name, arrays=False)  # from now on, no message shows a credential in it
+                value = written = checked(name, argument, hint)
+                if is_setting:
                     value = expanded(written, name)
                     vars(self)["_written"][name] = (written, value)
                 # Straight into __dict__, so that a module given as a setting does not become a submodule.

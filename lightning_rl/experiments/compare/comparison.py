@@ -98,7 +98,7 @@ def compare_entrants(
     if out is not None:
         plan = PlayPlan(count, first_seed, wants_observations=True, only=comparison.typical_episode)
         shown = {entrant.name: _replay(entrant, comparison, data, plan) for entrant in entrants}
-        runs = {entrant.name: list(map(str, entrant.paths)) for entrant in entrants}
+        runs = {entrant.name: plain(list(map(str, entrant.paths))) for entrant in entrants}
         observations = {entrant.name: entrant.agents[0].observations for entrant in entrants}  # some may have masks
         write_files(Path(out), make_files(comparison, runs, shown, observations), MANIFEST)
     return comparison

@@ -11,6 +11,7 @@ from lightning_rl.experiments.policies import find_policy, is_saved, name_of
 from lightning_rl.experiments.saved_runs import saved_env
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
 
@@ -32,7 +33,7 @@ def find_entrants(policies: Sequence[Any] | Mapping[str, Any]) -> list[Entrant]:
     if not isinstance(policies, Sequence | Mapping) or isinstance(policies, str):
         raise InputError(f"Give the policies as a list, or as a dict by name, not as {policies!r}.")
     named = policies.items() if isinstance(policies, Mapping) else [(name_of(each), each) for each in policies]
-    entrants = [entrant for name, policy in named for entrant in _entrants_of(str(name), policy)]
+    entrants = [entrant for name, policy in named for entrant in _entrants_of(hidden(str(name)), policy)]
     if len(entrants) < 2:
         raise InputError("compare needs two policies or more. `random` can be one of them.")
     taken: set[str] = set()
@@ -104,7 +105,7 @@ def _seeds_of(name: str, folders: list[Path]) -> Entrant:
             raise InputError(
                 f"{runs[0]} and {run} are not seeds of one method: they differ in {setting}. Name the runs one by one."
             )
-    notes = [f"{folder} has no checkpoint, and is left out of {name}." for folder in folders if folder not in runs]
+    notes = [hidden(f"{each} has no checkpoint, and is left out of {name}.") for each in folders if each not in runs]
     return Entrant(name, list(map(find_policy, runs)), runs, notes)
 
 

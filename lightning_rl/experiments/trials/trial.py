@@ -23,7 +23,7 @@ class MethodConfig:
     arguments: list[str]
     config: dict[str, Any]
     defaults: dict[str, dict[str, Any]]  # of the model and the data, for settings that are newer than a stored run
-    env_kwargs: Any = field(default=None, repr=False)  # as they were given, where `config` leaves out credentials
+    written: dict[str, Any] = field(default_factory=dict, repr=False)  # the data's settings, with their credentials
 
     @property
     def budget(self) -> int:

@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.plain_values import left_out, plain
 
 KINDS = ("uniform", "log_uniform", "integer", "log_integer", "choice")
 # Trials that differed in these could not be compared.
@@ -21,7 +22,11 @@ HOW = "such as {uniform: [0.9, 1]} or {choice: [32, 64]}"
 class Dimension:
     option: str
     kind: str
-    values: list[Any]  # the two ends, or the choices
+    values: list[Any]  # the two ends, or the choices, as the study stores them
+    written: list[Any] = field(default_factory=list, repr=False)  # the same, with their credentials
+
+    def as_written(self, value: Any) -> Any:
+        return self.written[self.values.index(value)] if left_out(value) else value
 
     def draw(self, trial: Any) -> Any:
         """The value of an Optuna trial, which stays the same when it is asked again."""
@@ -89,4 +94,8 @@ def _dimension(option: str, given: dict[str, Any]) -> Dimension:
             raise InputError(f"the {kind} of {option} must be two {numbers}, the lower first, not {values}.")
         if kind.startswith("log_") and values[0] <= 0:
             raise InputError(f"the {kind} of {option} must start above 0.")
-    return Dimension(option, kind, json.loads(json.dumps(values, default=str)))  # as the study will store them
+    written = json.loads(json.dumps(values, default=str))
+    stored = plain(written, option) if kind == "choice" else written
+    if any(left_out(value) and stored.count(value) > 1 for value in stored):
+        raise InputError(f"choices of {option} differ only in a credential. Refer to each as ${{NAME}}.")
+    return Dimension(option, kind, stored, written)

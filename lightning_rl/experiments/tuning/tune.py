@@ -41,7 +41,8 @@ def one_evaluation_env(base: MethodConfig, space: list[Dimension]) -> dict[str, 
     """Options that keep the evaluation env as it is, where trials train with other arguments of the env."""
     searches_env = any(each.option.startswith("data.env_kwargs") for each in space)
     is_open = base.config["data"]["init_args"].get("eval_env_kwargs", {}) is None  # offline data has no such setting
-    return {"data.eval_env_kwargs": dump_yaml(base.env_kwargs or {}, one_line=True)} if searches_env and is_open else {}
+    kept = dump_yaml(base.written["env_kwargs"] or {}, one_line=True)
+    return {"data.eval_env_kwargs": kept} if searches_env and is_open else {}
 
 
 def require_same_env(base: MethodConfig, tried: MethodConfig) -> None:
