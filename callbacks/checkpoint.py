@@ -133,6 +133,8 @@ class RunCheckpoint(Checkpoint):
         self._is_evaluating = False
         progress.episodes.save_at_least(self.window)
         self.signals.hold()
+        if self._by == "evaluation" and trainer.enable_validation and not progress.cycles and has_learned(pl_module):
+            self._offer_evaluation(pl_module, pl_module.evaluator.evaluate(pl_module.run.data, fitting=False))
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: AgentView, batch: Any, batch_idx: int) -> None:
         # The cycle's steps are collected and not yet learned from, so these weights earned the returns.
@@ -203,12 +205,31 @@ class RunCheckpoint(Checkpoint):
         if self._by == "training":
             returns = progress.episodes.recent_rows(self.window)[:, 1].tolist()
         earned = returns[0] if score is None else score
+        if agent.run.data.task_may_change and not self._wins(earned, returns):
+            self._judge_anew(agent)
         if self._highest is None or earned >= self._highest[0]:
             self._highest = earned, returns
-        # A lead that luck explains is a tie. That goes to the later policy, which has learned from more.
-        if earned >= self._highest[0] - self._luck(returns, self._highest[1]):
+        if self._wins(earned, returns):
             agent.run.best = self._best = Best(score, progress.steps, self._by)
             self._snapshot = agent.snapshot()
+
+    def _wins(self, earned: float, returns: list[float]) -> bool:
+        """A lead that luck explains is a tie. That goes to the later policy, which has learned from more."""
+        return self._highest is None or earned >= self._highest[0] - self._luck(returns, self._highest[1])
+
+    def _judge_anew(self, agent: AgentView) -> None:
+        """The record may be from an earlier task, so its holder plays the present one. Training returns just lapse."""
+        progress, snapshot, best = agent.progress, self._snapshot, self._best
+        if self._by == "training" or snapshot is None or best is None:
+            self._highest = None
+            return
+        latest = progress.evaluation_returns
+        score = agent.evaluator.evaluate_weights(snapshot["state_dict"], agent.run.data).get("eval/return")
+        returns, progress.evaluation_returns = progress.evaluation_returns, latest
+        agent.run.best = self._best = Best(score, best.step, best.by)
+        self._highest = returns[0] if score is None else score, returns
+        reached = snapshot[SECTION]["progress"] | {"episode_count": progress.episode_count}  # for `test` to play in
+        self._snapshot = snapshot | {SECTION: snapshot[SECTION] | {"progress": reached}}
 
     def _luck(self, returns: list[float], highest: list[float]) -> float:
         if min(len(returns), len(highest)) < FEWEST_FOR_NOISE:

@@ -33,6 +33,7 @@ class RunView(Protocol):
 
 class EvaluatorView(Protocol):
     def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]: ...
+    def evaluate_weights(self, weights: dict[str, Any], data: RunData) -> dict[str, float]: ...
 
 
 class AgentView(Protocol):

@@ -11,13 +11,13 @@ from gymnasium import Env, make, register, spaces
 from gymnasium.vector import SyncVectorEnv
 from lightning import Callback
 
-from lightning_rl import DQN, PPO, EnvData, MultiAgentData, compare, load
+from lightning_rl import DQN, PPO, TSRL, EnvData, MultiAgentData, OfflineData, compare, load
 from lightning_rl.callbacks import RunCheckpoint, StopOnReward
 from lightning_rl.core import playing
 from lightning_rl.experiments.trials.ranking import write_ranking
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.errors import InputError
-from tests.helpers import AtStep, assert_same_run, fit, run_cli, tiny
+from tests.helpers import AtStep, assert_same_run, assert_same_weights, fit, run_cli, tiny, trainer_for
 
 LAST = "run/checkpoints/last.ckpt"
 
@@ -149,6 +149,96 @@ def test_every_command_says_which_checkpoint_a_folder_stands_for(capsys):
         capsys.readouterr()
         use("run")
         assert capsys.readouterr().err.count(said) == 1
+
+
+def test_whatever_takes_an_untrained_policy_says_so(capsys):
+    def says_so(use):
+        capsys.readouterr()
+        use()
+        return "It is untrained" in capsys.readouterr().err
+
+    fit(tiny(DQN, warmup_steps=45), data(10), "run")
+    for command in (
+        ["test", "--ckpt_path", "run"],
+        ["export", "--ckpt_path", "run", "--out", "policy.pt2"],
+        ["fit", "--init_from", "run", "--data.env", "Scripted-v0", "--data.steps", 10, "--out", "next"],
+    ):
+        assert "It is untrained" in run_cli(*command).err
+    assert says_so(lambda: load("run").save("copy.ckpt"))
+    assert says_so(lambda: load("copy.ckpt"))
+    assert says_so(lambda: compare(["next", "random"], episodes=2))
+    assert says_so(lambda: trainer_for().test(tiny(DQN), data(10), ckpt_path=LAST, verbose=False))
+    fit(tiny(DQN, warmup_steps=45), data(60), "run", ckpt_path=LAST)
+    fit(tiny(DQN, warmup_steps=45).init_from("run"), data(10), "warm")
+    assert not says_so(lambda: [load("run"), load("warm")])
+
+
+@pytest.mark.parametrize(("pay", "winner"), [(-1.0, 0), (0.0, 20)])
+def test_the_policy_that_a_run_starts_from_competes(script, pay, winner):
+    first = fit(tiny(PPO), data(10), "first")
+    fit(tiny(PPO).init_from("first"), data(20), "run", callbacks=[script({10: {"pay": pay}})])
+    assert best() == (winner, 0, "evaluation")
+    if not winner:
+        assert_same_weights(load("run").state_dict(), first.state_dict())
+
+
+def test_pretraining_hands_over_no_policy():
+    random = np.random.default_rng(0)
+    log = {"observations": random.normal(size=(40, 3)), "actions": random.uniform(-1, 1, (40, 1))}
+    log |= {"rewards": np.zeros(40), "timeouts": np.arange(40) % 10 == 9}
+    logged = partial(OfflineData, log, 10, env="Pendulum-v1", max_episode_steps=10, eval_every=100, eval_episodes=1)
+    fit(tiny(TSRL, tdm_steps=2, tdm_warmup_steps=1), logged(), "run", max_steps=1)
+    assert not Path("run/checkpoints/best.ckpt").exists() and load(LAST).is_untrained
+    fit(tiny(TSRL, tdm_steps=2, tdm_warmup_steps=1), logged(), "run", ckpt_path=LAST)
+    assert best()[0] == 10 and not load("run").is_untrained
+
+
+class Switching(Scripted):
+    """Pays 2 for one action in the first 200 episodes, and from then on 1 for the other."""
+
+    def follow_run(self, seed, episodes):
+        self.is_second = episodes >= 200
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, float(action if self.is_second else 2 - 2 * action), *rest
+
+
+register("Switching-v0", Switching)
+
+
+@pytest.mark.parametrize("episodes", [1, 0])
+def test_the_best_policy_is_that_of_the_task_that_the_run_has_reached(episodes):
+    agent = partial(tiny, DQN, lr=0.2, gamma=0.5, buffer_size=60, epsilon=0.8, hidden=[])
+    whole = fit(agent(), EnvData("Switching-v0", 500, eval_every=100, eval_episodes=episodes), "run")
+    assert best()[0] > 200 and load("run").policy()(np.zeros(1)) == 1
+    assert "mean return 1.00" in run_cli("test", "--ckpt_path", "run").out
+    if episodes:
+        assert_same_weights(
+            whole.state_dict(), fit(agent(), EnvData("Switching-v0", 500, eval_episodes=0)).state_dict()
+        )
+
+
+def test_a_recording_says_when_its_last_episode_is_cut(script, monkeypatch):
+    pytest.importorskip("minari")
+    record, Scripted.length = partial(run_cli, "record", "--random", "--data.env", "Scripted-v0"), 3
+    assert "unfinished" in record("--steps", 7, "--out", "cut").out
+    assert "unfinished" not in record("--steps", 6, "--out", "whole").out
+    monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
+    Scripted.length = None
+    outcome = record("--out", "endless")
+    assert outcome.status == 2 and "had not ended after 8 steps" in outcome.err and not Path("endless").exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"vectorized": True}])
+def test_an_episode_that_a_resumed_run_starts_again_counts_from_its_new_start(script, monkeypatch, options):
+    Scripted.pay, Scripted.length = 1.0, 7
+    fit(tiny(PPO), data(20, num_envs=2, **options), "run")
+    step = Scripted.step
+    monkeypatch.setattr(Scripted, "step", lambda *given: (np.ones(1, np.float32), *step(*given)[1:]))
+    with pytest.warns(UserWarning, match="differs from an unbroken"):
+        agent = fit(tiny(PPO), data(60, num_envs=2, **options), "run", ckpt_path=LAST)
+    assert [episode[1:3] for episode in agent.progress.episodes] == [(7, 7)] * 6
 
 
 def test_an_episode_is_played_until_it_ends_by_itself(script):

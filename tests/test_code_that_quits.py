@@ -14,8 +14,9 @@ from lightning_rl import PPO, EnvData, InputError, MultiAgentData, RunError, com
 from lightning_rl.envs.batched.pool import ProcessPool
 from lightning_rl.envs.batched.simulator import Start
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.runs.summary import read_summary
 from tests.agents.envs import Scripted
-from tests.helpers import fit, run_cli, tiny
+from tests.helpers import AtStep, fit, run_cli, tiny
 from tests.toy_envs import Counter
 
 WAYS = {"StopIteration": lambda: next(iter(())), "SystemExit": lambda: sys.exit(0)}
@@ -70,6 +71,46 @@ def test_evaluation_and_rules_fail(way):
         fit(tiny(PPO), EnvData(Counter, 10, eval_env=partial(rows_run_out, way)))
     with pytest.raises(InputError, match=f"raised {way}"):
         compare({"rule": lambda obs: WAYS[way](), "random": "random"}, data=EnvData(Counter), episodes=2)
+
+
+@each_way
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "train_epoch_start",
+        "train_batch_end",
+        "validation_start",
+        "validation_batch_end",
+        "train_epoch_end",
+        "train_end",
+    ],
+)
+def test_a_callback_fails_the_run(hook, way):
+    callback = type("Quitting", (Callback,), {f"on_{hook}": lambda *_, **__: WAYS[way]()})()
+    with pytest.raises(RunError, match=f"raised {way}"):
+        fit(
+            tiny(PPO),
+            EnvData(Counter, 20, eval_every=10, eval_episodes=1),
+            "run",
+            callbacks=[callback],
+            num_sanity_val_steps=0,
+        )
+    assert read_summary(Path("run"))["status"] == "failed"
+
+
+@each_way
+@pytest.mark.parametrize("method", ["build", "update", "held_out_losses"])
+def test_an_algorithm_fails_the_command(method, way, monkeypatch):
+    monkeypatch.setattr(PPO, method, lambda *_, **__: WAYS[way]())
+    outcome = run_cli("fit", "--model=PPO", "--model.rollout_steps=10", "--data.env=CartPole-v1", "--data.steps=10")
+    assert outcome.status == 1 and f"error: Your code raised {way}" in outcome.err
+
+
+@pytest.mark.posix
+def test_sigterm_without_checkpoints_is_no_success():
+    with pytest.raises(SystemExit) as stop:
+        fit(tiny(PPO), EnvData(Counter, 40), callbacks=[AtStep(10, lambda _: signal.raise_signal(signal.SIGTERM))])
+    assert stop.value.code == 143
 
 
 def test_a_module_that_exits_as_it_is_imported_is_named():

@@ -9,7 +9,7 @@ import torch
 from gymnasium import wrappers
 from gymnasium.vector import SyncVectorEnv
 
-from lightning_rl import PPO, TD3, EnvData, InputError, load
+from lightning_rl import PPO, TD3, EnvData, InputError, MultiAgentData, load
 from lightning_rl.envs import making
 from lightning_rl.runs.checkpoint import SECTION
 from tests.helpers import assert_same_run, fit, run_cli, tiny, trainer_for
@@ -42,6 +42,46 @@ class Scaled(gym.RewardWrapper):
         return reward / self.variance**0.5
 
 
+class Stretched(gym.ObservationWrapper):
+    """By the largest values so far, under no telling name."""
+
+    top = 1e-3
+
+    def observation(self, obs):
+        self.top = np.maximum(self.top, abs(obs))
+        return obs / self.top
+
+
+class Smoothed(gym.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.std = 1.0
+
+    def step(self, action):
+        obs, reward, *rest = self.env.step(action)
+        self.std += 0.01 * (abs(reward) - self.std)
+        return obs, reward / self.std, *rest
+
+
+class Watched(Smoothed):
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, 0.0, *rest
+
+
+class Noisy(gym.ObservationWrapper):
+    def observation(self, obs):
+        return obs + np.random.default_rng().normal(size=3).astype(np.float32)
+
+
+class CentredBatch(gym.vector.VectorObservationWrapper):
+    middle = 0
+
+    def observations(self, obs):
+        self.middle += 0.1 * (obs.mean(axis=0) - self.middle)
+        return obs - self.middle
+
+
 def normalized():
     return wrappers.NormalizeObservation(pendulum())
 
@@ -59,6 +99,10 @@ def frozen():
         {"env": "Pendulum-v1", "wrappers": ["NormalizeReward"]},
         {"env": "Pendulum-v1", "wrappers": [Centred]},
         {"env": "Pendulum-v1", "wrappers": [Scaled]},
+        {"env": "Pendulum-v1", "wrappers": [Stretched]},
+        {"env": "Pendulum-v1", "wrappers": [Smoothed]},
+        {"env": lambda: wrappers.TransformReward(pendulum(), Scaled(pendulum()).reward)},
+        {"env": "CartPole-v1", "vectorized": True, "wrappers": [CentredBatch]},
         {"env": "Pendulum-v1", "eval_env": normalized},
         {"env": normalized()},
         {"env": "CartPole-v1", "vectorized": True, "wrappers": ["NormalizeReward"]},
@@ -76,6 +120,25 @@ def test_a_new_run_is_refused(options):
 )
 def test_statistics_that_are_fixed_or_last_one_episode_are_fine(env):
     assert EnvData(env).spaces()[0].shape == (3,)
+
+
+@pytest.mark.parametrize("wrapper", [Watched, Noisy])
+def test_noise_and_statistics_that_change_no_output_are_fine(wrapper):
+    assert EnvData("Pendulum-v1", wrappers=[wrapper]).spaces()[0].shape == (3,)
+
+
+def test_the_wrapper_of_a_team_is_refused_too():
+    class TeamScaler(pytest.importorskip("pettingzoo.utils").BaseParallelWrapper):
+        size = 1.0
+
+        def step(self, actions):
+            obs, rewards, *rest = self.env.step(actions)
+            self.size += 0.1 * (sum(map(abs, rewards.values())) - self.size)
+            return obs, {agent: reward / self.size for agent, reward in rewards.items()}, *rest
+
+    pytest.importorskip("mpe2")
+    with pytest.raises(InputError, match="TeamScaler keeps running statistics"):
+        MultiAgentData("mpe2.simple_spread_v4:parallel_env", wrappers=[TeamScaler]).spaces()
 
 
 def test_a_new_policy_is_not_tested_through_one():

@@ -66,7 +66,7 @@ def main(arguments: list[str]) -> None:
     agent = Agent.from_checkpoint(checkpoint)
     agent.policy()  # refuses a model that has none
     found = assess(agent, data, seed=config.seed_everything, learned_from=_learned_from(path, checkpoint))
-    announce_checkpoint(path)
+    announce_checkpoint(path, untrained=agent.is_untrained)
     names = (data.columns or {}).get("actions", [])
     write_assessment(found, out, hidden(str(path)), str(data.dataset), [names] if isinstance(names, str) else names)
     print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")

@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> None:
     as_onnx = require_destination(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))
     inputs, outputs = export_policy(agent, options.out, checkpoint=options.ckpt_path)
-    announce_checkpoint(options.ckpt_path)
+    announce_checkpoint(options.ckpt_path, untrained=agent.is_untrained)
     print(f"wrote {options.out}" + (f" (ONNX opset {OPSET})" if as_onnx else ""))
     for side, ports in (("input", inputs), ("output", outputs)):
         for name, dtype, shape in ports:

@@ -14,7 +14,7 @@ from typing import Any
 import lightning_rl
 from lightning_rl.cli.local_options import require_local_paths
 from lightning_rl.utils.credentials import scrubbed
-from lightning_rl.utils.errors import InputError, LightningRLError, scrub, suggest
+from lightning_rl.utils.errors import InputError, LightningRLError, failing_on_quit, scrub, suggest
 from lightning_rl.utils.given_again import taking_credentials
 from lightning_rl.utils.trusting import TRUST, trusting
 
@@ -48,7 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            _dispatch(arguments)
+            failing_on_quit(_dispatch, arguments)
             sys.stdout.flush()
     except LightningRLError as error:
         if os.environ.get("LIGHTNING_RL_TRACEBACK"):

@@ -97,7 +97,7 @@ class PlayingCommand(EnvCommand):
 
     def announce_env(self) -> None:
         """Once the command's own options are checked, so that a refusal is its only line."""
-        announce_checkpoint(self.agent.loaded_from)
+        announce_checkpoint(self.agent.loaded_from, untrained=self.agent.is_untrained)
         log.info(f"Playing in {self.datamodule.describe_evaluation()}.")
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:

@@ -20,7 +20,7 @@ class Record(PlayingCommand):
         if not self.config.out:
             raise InputError("Say where to write with --out: a new folder, or a Minari id such as plant/random-v0.")
         self.announce_env()
-        folder, episodes, steps = record(
+        folder, episodes, steps, is_cut = record(
             self.agent,
             self.datamodule,
             self.config.out,
@@ -30,6 +30,8 @@ class Record(PlayingCommand):
             explore=self.config.explore,
         )
         print(f"wrote {folder} ({steps} steps in {episodes} episodes)")
+        if is_cut:
+            print("The last episode is unfinished, as --steps cut it short. It is marked as truncated.")
 
 
 def main(arguments: list[str]) -> None:

@@ -26,13 +26,13 @@ from lightning_rl.core.own_checkpoints import own_checkpoint
 from lightning_rl.core.rebuilding import fitted_weights, rebuild, without_targets
 from lightning_rl.core.renumbered_policy import numbers_of
 from lightning_rl.core.run import Run
-from lightning_rl.core.starting import announcement, start_alike, take_over, take_up
+from lightning_rl.core.starting import announcement, obeying_masks, start_alike, take_over, take_up
 from lightning_rl.core.trainer_setup import TrainerSetup, give_writers
 from lightning_rl.core.updater import Loss, Updater
 from lightning_rl.core.variants import warn_of_unused_overrides
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
-from lightning_rl.data.collection.recorders import Recorder, RunningReturn
+from lightning_rl.data.collection.recorders import ClippedRewards, Recorder, RunningReturn
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.origin import Origin
 from lightning_rl.data.replay.samplers import Sampler
@@ -46,6 +46,7 @@ from lightning_rl.runs.checkpoint import (
     SafeCheckpointIO,
     announce_checkpoint,
     find_checkpoint,
+    is_untrained,
     read_checkpoint,
     write_checkpoint,
 )
@@ -81,6 +82,7 @@ class Agent(Model):
         self.ranks, self.updater = Ranks(), Updater(self)
         self._progress = Progress()
         self._is_trained = False
+        self._began_untrained = True  # also where it began with a checkpoint that was
         self.loaded_from: Path | None = None  # the checkpoint
         self._initial_weights: Path | None = None
         self._run_owner: object = None
@@ -129,6 +131,11 @@ class Agent(Model):
     def progress(self) -> Progress:
         """Steps, updates, episodes and evaluations so far."""
         return self._progress
+
+    @property
+    def is_untrained(self) -> bool:
+        """Whether no run has updated its policy yet."""
+        return self._began_untrained and self.progress.updates <= self.progress.pretraining_updates
 
     @property
     def metrics(self) -> Metrics:
@@ -184,7 +191,10 @@ class Agent(Model):
     # From envs to batches.
 
     def make_collector(self, data: EnvData) -> Collector:
-        features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": self.make_recorders(data)}
+        if data.clips_rewards and getattr(self, "recurrent_reward", False):
+            raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
+        recorders = ([ClippedRewards()] if data.clips_rewards else []) + self.make_recorders(data)
+        features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": recorders}
         features["noted"] = self.noted_columns(data)
         envs = data.training_envs.providing(self.extra_columns())
         collector = Collector(envs, self.observations, self.actions, gamma=self.gamma, **features)
@@ -219,7 +229,7 @@ class Agent(Model):
             settings.pop(lightning_option, None)
         agent = cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings)
         agent.loaded_from = find_checkpoint(checkpoint_path)
-        announce_checkpoint(agent.loaded_from)
+        announce_checkpoint(agent.loaded_from, untrained=agent.is_untrained)
         recall_episodes(agent.loaded_from, agent.progress)
         return agent.to(map_location or "cpu")
 
@@ -266,12 +276,15 @@ class Agent(Model):
             data.log_like(learned)
         spaces = data.spaces()
         if initial is not None:
-            self._start_from(initial, data)
-            self._is_trained = True
+            self._start_from(obeying_masks(initial, spaces[0]), data)
+            self._is_trained, self._began_untrained = True, is_untrained(initial)
+        elif not self.is_built:
+            self.build_for(*spaces)
+        if spaces != (self.observations.space, self.actions.space):  # with other bounds, or with masks
+            own = {SECTION: self.describe(), "state_dict": self.state_dict()}
+            start_alike(self, obeying_masks(own, spaces[0]), spaces)
         else:
             self.fit_to_spaces(*spaces)
-        if spaces != (self.observations.space, self.actions.space):  # the same shapes, with other bounds
-            start_alike(self, {SECTION: self.describe(), "state_dict": self.state_dict()}, spaces)
         if (logged := data.log_like(self.input_form.columns)) is not None:
             self.read_inputs_as(replace(self.input_form, columns=self.input_form.columns | logged.column_names))
             if not self.progress.steps:
@@ -336,7 +349,7 @@ class Agent(Model):
         continues = self._run_owner is self.trainer.fit_loop
         earlier = self._section(tables=True) | {"run": self._run_state()} if continues else None
         if not continues:
-            self._weights_left_run = False
+            self._weights_left_run, self._began_untrained = False, self.is_untrained
             self._progress = Progress(seed=self.ranks.gather(choose_seed())[0])
             seed_globals(self.progress.seed)
             self.optimizer_set.start_afresh()
@@ -349,7 +362,7 @@ class Agent(Model):
         stream.is_trial = bool(self.trainer.fast_dev_run)
         self.run = Run(data, stream, self.ranks, untrained=not self._is_trained)
         self.updater.start(self.ranks)
-        announce_checkpoint(None if self.ranks.rank else self._initial_weights)
+        announce_checkpoint(None if self.ranks.rank else self._initial_weights, untrained=self.is_untrained)
         self._initial_weights = None
         self.progress.budget = data.steps
         if earlier:
@@ -503,7 +516,8 @@ class Agent(Model):
                 self.build_for(*self._data.spaces())
             if self._run_owner is None:  # else keep the history of the run that this agent made
                 self._progress = Progress.from_state(section["progress"])
-        self._weights_left_run = self.trainer.state.fn != "fit"
+            announce_checkpoint(None if self.ranks.rank else self.trainer.ckpt_path, untrained=is_untrained(checkpoint))
+        self._weights_left_run, self._began_untrained = self.trainer.state.fn != "fit", is_untrained(checkpoint)
         checkpoint["state_dict"] = fitted_weights(self, checkpoint["state_dict"])
 
     def _resume(self, section: dict[str, Any]) -> None:
@@ -538,12 +552,13 @@ class Agent(Model):
             **self.describe(),
             "original_settings": dict(self.setting_changes.originals),
             "data": data,
+            "untrained": self.is_untrained,
             "progress": self.progress.state(tables=tables),
         }
 
     def _take_weights(self, checkpoint: dict[str, Any]) -> None:
         self.load_state_dict(fitted_weights(self, checkpoint["state_dict"]))
-        self._is_trained = True
+        self._is_trained, self._began_untrained = True, is_untrained(checkpoint)
 
     def _say(self, line: str) -> None:
         if self.ranks.rank == 0:

@@ -5,11 +5,13 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from lightning_rl.core.model import Model
 from lightning_rl.core.playing import Playing
+from lightning_rl.core.rebuilding import without_targets
 from lightning_rl.core.rules import RulePolicy
 from lightning_rl.core.team_playing import TeamPlaying
 from lightning_rl.data.run_data import PlayPlan, RunData
@@ -47,11 +49,21 @@ class Evaluator:
         """While fitting, the result also goes into the run's table."""
         progress = self.progress
         if fitting and not progress.steps:  # pretraining, so there is no policy yet
+            progress.evaluation_returns = []
             return {}
         results = self._results(data, PlayPlan(data.evaluation_count), "evaluation", "eval")
         if results and fitting:
             progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
         return results
+
+    def evaluate_weights(self, weights: dict[str, Any], data: RunData) -> dict[str, float]:
+        """Earlier ones of this run, in the task that it has now reached."""
+        own = without_targets(self.model)
+        try:
+            self.model.load_state_dict(weights, strict=False)
+            return self.evaluate(data, fitting=False)
+        finally:
+            self.model.load_state_dict(own, strict=False)
 
     def test(self, data: RunData) -> dict[str, float]:
         episodes = data.episodes_to_play(None, data.eval_episodes or 10)

@@ -18,6 +18,8 @@ from lightning.pytorch.trainer.connectors.checkpoint_connector import _Checkpoin
 from lightning.pytorch.trainer.connectors.logger_connector import _LoggerConnector
 from lightning.pytorch.utilities import rank_zero_only
 
+from lightning_rl.utils.errors import failing_on_quit
+
 HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
 MONITOR_CHECKS = ("_run_early_stopping_check", "_save_topk_checkpoint")
 
@@ -83,6 +85,17 @@ def adapt_trainer(trainer: Trainer, find_checkpoint: CheckpointFinder) -> None:
     trainer._checkpoint_connector.find = find_checkpoint  # type: ignore[attr-defined]
     if trainer.max_epochs is None:  # it would become 1000, and could end a run before its budget
         trainer.fit_loop.max_epochs = -1
+    _fail_on_quit(trainer)
+
+
+def _fail_on_quit(trainer: Trainer) -> None:
+    """Each of Lightning's loops takes any StopIteration from within for its own end."""
+    fit, epoch = trainer.fit_loop, trainer.fit_loop.epoch_loop
+    methods = [(trainer, "_run"), (fit, "on_advance_start"), (fit, "advance"), (fit, "on_advance_end")]
+    methods += [(epoch, "advance"), (epoch, "on_advance_end"), (epoch.manual_optimization, "advance")]
+    methods += [(loop, "_evaluation_step") for loop in (epoch.val_loop, trainer.validate_loop, trainer.test_loop)]
+    for owner, name in methods:
+        vars(owner)[name] = partial(failing_on_quit, getattr(type(owner), name), owner)
 
 
 def guard_monitor(monitor: Callback, may_check: Callable[[Trainer, Any], bool] | None) -> None:

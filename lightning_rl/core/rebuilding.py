@@ -14,6 +14,8 @@ from lightning_rl.core.encoder_choice import require_imported
 from lightning_rl.core.inheritance import Inheritance
 from lightning_rl.core.input_form import InputForm
 from lightning_rl.envs.spaces.description import rebuild_space
+from lightning_rl.networks.masking import MaskedValues
+from lightning_rl.networks.recurrent import Recurrent
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import holds_object, left_out
@@ -106,9 +108,26 @@ def without_targets(agent: nn.Module) -> dict[str, Tensor]:
     }
 
 
+def _with_masks(agent: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Weights that never met masks act as before, among the allowed actions: the mask's inputs weigh nothing."""
+    weights, own, size = dict(weights), agent.state_dict(), agent.observations.mask_size
+    for name in (f"{name}." for name, module in agent.named_modules() if isinstance(module, MaskedValues)):
+        for key in [key for key in weights if key.startswith(name) and not key.startswith(f"{name}network.")]:
+            weights[key.replace(name, f"{name}network.", 1)] = weights.pop(key)
+    # The mask ends an encoder's features, after which only a recurrent cell reads more.
+    places = {
+        f"{name}.cell.": each.encoder.size - size for name, each in agent.named_modules() if isinstance(each, Recurrent)
+    }
+    for key, value in weights.items() if size else ():
+        if key in own and getattr(value, "ndim", 0) > 1 and own[key].shape[-1] == value.shape[-1] + size:
+            place = next((place for name, place in places.items() if key.startswith(name)), value.shape[-1])
+            weights[key] = torch.cat([nn.functional.pad(value[..., :place], (0, size)), value[..., place:]], dim=-1)
+    return weights
+
+
 def fitted_weights(agent: nn.Module, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Saved weights, with absent targets equal to their sources. Refuses weights of other networks."""
-    weights = dict(weights)
+    weights = _with_masks(agent, weights)
     for target, source in _target_prefixes(agent).items():
         for key in [key for key in weights if key.startswith(source)]:
             weights.setdefault(target + key.removeprefix(source), weights[key])

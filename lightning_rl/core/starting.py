@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from gymnasium import Space
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 from lightning_rl.core.compatibility import require_matching_spaces
 from lightning_rl.core.inheritance import Inheritance, bounds_of, have_same_bounds, with_range_of
@@ -14,7 +14,8 @@ from lightning_rl.core.input_form import InputForm
 from lightning_rl.core.model import Model
 from lightning_rl.core.rebuilding import find_class, fitted_weights, warn_of_other_activation
 from lightning_rl.data.offline_data import OfflineData
-from lightning_rl.envs.spaces.description import rebuild_space
+from lightning_rl.envs.spaces.description import describe_space, rebuild_space
+from lightning_rl.envs.spaces.masked import MASK, Masked
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.errors import InputError
@@ -61,6 +62,15 @@ def take_up(agent: Model, section: dict[str, Any]) -> bool:
     if differs:
         take_over(agent, saved.settings if saved else {})
     return differs
+
+
+def obeying_masks(checkpoint: dict[str, Any], observed: Space[Any]) -> dict[str, Any]:
+    """As if it had met the masks of this space, unless it has read them as an ordinary part of its observations."""
+    own = rebuild_space(checkpoint[SECTION]["observation_space"])
+    if not isinstance(observed, Masked) or (isinstance(own, Dict) and MASK in own.spaces):
+        return checkpoint
+    masked = describe_space(Masked(own, observed.size))
+    return checkpoint | {SECTION: checkpoint[SECTION] | {"observation_space": masked}}
 
 
 def start_alike(agent: Model, checkpoint: dict[str, Any], spaces: Spaces) -> None:

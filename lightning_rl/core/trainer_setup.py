@@ -1,5 +1,6 @@
 """What an agent changes about its Trainer for the length of one `fit`, `validate` or `test`."""
 
+import signal
 import sys
 import warnings
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger, WandbLogger
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from lightning_rl.callbacks.checkpoint import RunCheckpoint
 from lightning_rl.callbacks.monitors import AwaitedCurves, monitors
@@ -95,6 +97,8 @@ class TrainerSetup(Callback):
         self._filters = []
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        if isinstance(exception, SIGTERMException):  # without checkpointing; its own status is 0
+            exception.code = 128 + signal.SIGTERM
         self.teardown(trainer, pl_module, "fit")
 
     def _silence(self, message: str, module: str = r"lightning\.") -> None:

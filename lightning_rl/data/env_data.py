@@ -16,9 +16,10 @@ from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import OnlineStream, ReplayStream
 from lightning_rl.envs.batched.group import EnvGroup
-from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched
+from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched, clipping_argument
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.coexisting import require_separate_envs
+from lightning_rl.envs.layers import follows_run
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.envs.spaces.actions import Actions
@@ -155,8 +156,16 @@ class EnvData(RunData):
         super().teardown(stage)
 
     def recipe_for(self, env: EnvChoice, kwargs: dict[str, Any] | None, *, batched: bool = False) -> EnvRecipe:
+        if kwargs and not self.backend_defaults:  # the collector clips, once the game's score is counted
+            kwargs = {name: value for name, value in kwargs.items() if name != clipping_argument(env)}
         recipe = super().recipe_for(env, kwargs, batched=batched)
         return replace(recipe, backend_defaults=self.backend_defaults) if isinstance(recipe, BatchRecipe) else recipe
+
+    @property
+    def clips_rewards(self) -> bool:
+        """Whether the agent is to learn from clipped rewards, where the env pays whole ones."""
+        name = clipping_argument(self.env)
+        return bool(name and not self.backend_defaults and (self.env_kwargs or {}).get(name))
 
     @property
     def recipe(self) -> EnvRecipe:
@@ -196,10 +205,13 @@ class EnvData(RunData):
                 "No env was given. Name one with --data.env, or learn from the dataset alone with an offline "
                 "algorithm, such as ReBRAC or BC."
             )
-        found = self.recipe.spaces()
-        if self._evaluates_elsewhere and (other := self.evaluation_recipe.spaces()) != found:
+        found = self.recipe.spaces(self._look_at)
+        if self._evaluates_elsewhere and (other := self.evaluation_recipe.spaces(self._look_at)) != found:
             raise InputError(f"The evaluation env has the spaces {other}, but the training env has {found}.")
         return found
+
+    def _look_at(self, env: Any) -> None:
+        self.task_may_change |= follows_run(env)
 
     def find_masks(self) -> bool:
         are_offered = super().find_masks()

@@ -8,7 +8,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from lightning_rl.envs.spaces.description import rebuild_space
-from lightning_rl.envs.spaces.masked import own_space
+from lightning_rl.envs.spaces.masked import Masked, own_space
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Origin:
     allows_statistics: bool = False  # in wrappers, which runs of format 2 and earlier could have
     starts_run: bool = False
     columns: Mapping[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
+
+    @property
+    def may_gain_masks(self) -> bool:
+        """A new run obeys the masks that it is offered, also from weights that never met any."""
+        return self.observations is None or (self.starts_run and not isinstance(self.observations, Masked))
 
     @classmethod
     def of(cls, section: Mapping[str, Any]) -> "Origin":

@@ -111,6 +111,7 @@ class RunData(Configurable, LightningDataModule):
         self._given: dict[int, GivenEnv] = {}
         self._spaces: tuple[Space[Any], Space[Any]] | None = None
         self._origin = Origin()
+        self.task_may_change = False  # as a run goes on; known once `spaces` is
         self._has_masks: bool | None = None  # the env or the log; None until someone has looked
         self._expects_no_masks = False  # of an env that could have had them
 
@@ -133,8 +134,7 @@ class RunData(Configurable, LightningDataModule):
         """None while only the env or the log can tell, which `spaces` asks."""
         if self.action_masks != "auto":
             return bool(self.action_masks)
-        trained_on = self._origin.observations
-        return self._has_masks if trained_on is None else isinstance(trained_on, Masked)
+        return self._has_masks if self._origin.may_gain_masks else isinstance(self._origin.observations, Masked)
 
     def describe(self) -> dict[str, Any]:
         """For a checkpoint. `env` is also there when a dataset named it, and the settings therefore lack it."""
@@ -162,7 +162,7 @@ class RunData(Configurable, LightningDataModule):
                 )
             env = self._given.setdefault(id(env), GivenEnv(env))
         kind = BatchRecipe if batched or is_always_batched(env) else EnvRecipe
-        masks = None if self._expects_no_masks and self._origin.observations is None else bool(self.uses_masks)
+        masks = None if self._expects_no_masks and self._origin.may_gain_masks else bool(self.uses_masks)
         for_agent = self._origin.allows_statistics, self._origin.joined_columns
         return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, masks, *for_agent)
 
@@ -195,19 +195,8 @@ class RunData(Configurable, LightningDataModule):
             if self.uses_masks is None:
                 self._has_masks = self._envs_offer_masks(found[1])
                 found = self.find_spaces() if self._has_masks else found
-            elif self._drops_masks(found[1]):
-                warnings.warn(
-                    f"{self.recipe.name} offers action masks, but the starting weights were trained without them, so "
-                    "this run cannot obey them either.",
-                    stacklevel=1,
-                )
             self._spaces = found
         return self._spaces
-
-    def _drops_masks(self, actions: Space[Any]) -> bool:
-        has_weights = self._origin.starts_run and self._origin.observations is not None
-        is_bound = has_weights and self.action_masks == "auto" and not self.uses_masks
-        return is_bound and self.env is not None and self._envs_offer_masks(actions)
 
     def _envs_offer_masks(self, actions: Space[Any]) -> bool:
         if not actions_of(actions).choices:

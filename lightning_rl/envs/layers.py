@@ -39,6 +39,13 @@ def time_limits(env: Any) -> list[Any]:
     return [layer for layer in layers_of(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
+def follows_run(env: Any) -> bool:
+    """Whether it, or the single envs in one of Gymnasium's batches, may change task as a run goes on."""
+    *_, bare = layers = list(layers_of(env))
+    is_own = any(_defines(layer, "follow_run") for layer in layers)
+    return is_own or (isinstance(bare, SyncVectorEnv) and follows_run(bare.envs[0]))
+
+
 def has_state_hooks(layer: Any) -> bool:
     return _defines(layer, "state_dict") and _defines(layer, "load_state_dict")
 

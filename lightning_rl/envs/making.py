@@ -118,9 +118,10 @@ class EnvRecipe:
                 ) from error
             raise InputError(f"Cannot make {self.name}: {describe_exception(error)}") from error
 
-    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """It also refuses wrappers that would mislead."""
+    def spaces(self, look: Callable[[Any], Any] = id) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """It also refuses wrappers that would mislead. `look` is shown the env, which saves making another."""
         with closing(self.make()) as env:
+            look(env)
             check_wrappers(env, allows_statistics=self.allows_statistics)
             prefix = "single_" if isinstance(env, VectorEnv) else ""
             return self._declared(env, f"{prefix}observation_space"), self._declared(env, f"{prefix}action_space")

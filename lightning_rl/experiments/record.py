@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import groupby, islice
@@ -31,6 +32,7 @@ class Recording(NamedTuple):
     folder: Path
     episodes: int
     steps: int
+    is_cut: bool  # its last episode, by the count of steps
 
 
 def record(
@@ -53,11 +55,12 @@ def record(
         plan = PlayPlan(episodes, seed, explore, wants_observations=True, renews_envs=False)
         with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as played:
             counted = tqdm(islice(played, steps), total=steps, unit="step", disable=None, leave=False)
+            ends: deque[bool] = deque(maxlen=1)
             storage.update_episodes(
                 minari.data_collector.EpisodeBuffer(**columns)
-                for columns in _episodes(counted, *spaces, None if data.is_batched else seed)
+                for columns in _episodes(_noting_ends(counted, ends), *spaces, None if data.is_batched else seed)
             )
-        recording = Recording(folder, storage.total_episodes, storage.total_steps)
+        recording = Recording(folder, storage.total_episodes, storage.total_steps, not all(ends))
         try:
             draft.rename(folder)  # which fails, and replaces nothing, if the folder has been filled meanwhile
         except OSError as error:
@@ -101,6 +104,12 @@ def _storable_spec(recipe: EnvRecipe) -> Any:
             return spec and spec.from_json(json.dumps(with_text_changed(plain(json.loads(spec.to_json())), scrubbed)))
         except (TypeError, ValueError):
             return None
+
+
+def _noting_ends(steps: Iterable[Step], ends: deque[bool]) -> Iterator[Step]:
+    for step in steps:
+        ends.append(step.terminated or step.truncated)
+        yield step
 
 
 def _episodes(

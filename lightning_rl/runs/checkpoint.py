@@ -31,9 +31,15 @@ def find_checkpoint(path: str | Path) -> Path:
     return found
 
 
-def announce_checkpoint(path: str | Path | None) -> None:
+def is_untrained(checkpoint: dict[str, Any]) -> bool:
+    return bool(checkpoint[SECTION].get("untrained"))
+
+
+def announce_checkpoint(path: str | Path | None, *, untrained: bool) -> None:
     """Say which file a run folder stands for. Whatever takes a policy does, once it has checked its other inputs."""
-    if path is not None:
+    if path is not None and untrained:
+        log.warning(f"Using the policy in {find_checkpoint(path)}. It is untrained: its run had not updated it.")
+    elif path is not None:
         log.info(f"Using the policy in {find_checkpoint(path)}.")
 
 

@@ -68,6 +68,9 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
     for settings in (section["settings"], data):
         respell(settings)
     section["input_form"] = {"origin": [], "columns": _listed_columns(section, data.get("columns") or {})}
+    began_untrained = section["run"]["untrained"] if "run" in section else "inheritance" not in section
+    progress = section["progress"]
+    section["untrained"] = began_untrained and progress["updates"] <= progress["pretraining_updates"]
     for state in checkpoint.get("callbacks", {}).values():
         if best := isinstance(state, dict) and state.get("snapshot"):  # it will be written again
             migrate(best)

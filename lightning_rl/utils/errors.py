@@ -3,13 +3,15 @@
 import difflib
 import importlib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from lightning_rl.utils.credentials import scrubbed
 
 FAULTS = (Exception, SystemExit)  # of the user's code, whose sys.exit(0) must not pass for a command's success
+MAY_QUIT = ("lightning", "argparse", "jsonargparse")  # to end an epoch, or after --help
 
 
 class LightningRLError(Exception):
@@ -33,6 +35,20 @@ class EvaluationError(RunError):
 
 class Interrupted(SystemExit):
     """The run was saved and stopped on a signal. The exit status is the shell's usual 128 + signal."""
+
+
+def failing_on_quit(function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """Call it. A StopIteration or a sys.exit(0) in the user's code would pass for the work's end, so it is an error."""
+    try:
+        return function(*arguments, **options)
+    except (StopIteration, SystemExit) as stop:
+        *_, (frame, _) = traceback.walk_tb(stop.__traceback__)
+        if getattr(stop, "code", None) or frame.f_globals.get("__name__", "").partition(".")[0] in MAY_QUIT:
+            raise
+        raise RunError(
+            f"Your code raised {describe_exception(stop)} before the work was done. "
+            "To end a run early, set trainer.should_stop = True."
+        ) from stop
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -91,7 +91,8 @@ def test_an_online_run_needs_a_log_but_not_its_env():
     log = arrays(random.integers(2, size=300), random.normal(size=(300, 4)))
     np.savez("log.npz", **log | {"terminals": np.arange(300) % 3 == 2, "timeouts": np.zeros(300)})
     numbers, page, outcome = assessed("--ckpt_path", "run", "--data.dataset", "log.npz")
-    assert (numbers["verdict"], numbers["logged_return"], outcome.err) == ("cannot tell", 3, "")
+    assert (numbers["verdict"], numbers["logged_return"]) == ("cannot tell", 3)
+    assert outcome.err.count("\n") == 1 and "It is untrained" in outcome.err
     assert numbers["policy_return"]["value"] == pytest.approx(3)
     assert page.count("<img") == 5
 

@@ -13,6 +13,7 @@ from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.experiments.assess.assessment import Assessment
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.experiments.assess.evidence import Study
 from lightning_rl.experiments.assess.members import resample
@@ -65,11 +66,13 @@ def test_a_chain_of_three_steps_ends_at_its_terminal():
     assert totals[:, 0, 0].numpy() == pytest.approx(2.9701, abs=0.02)
 
 
-def test_a_time_limit_that_is_marked_terminal_and_episodes_that_are_cut_short_keep_their_returns():
+def test_a_time_limit_that_is_marked_terminal_keeps_the_return_and_cut_episodes_do_not_lower_it():
     assert own_curve(log_of([10] * 20))[-1] == pytest.approx(10)
-    assert own_curve(log_of([10, 2] * 500, terminal=False))[-1] == pytest.approx(6, abs=0.15)
-    [note] = notes(log_of([10] * 20 + [2], terminal=False), is_training_log=False)
-    assert note.startswith("1 of the 21 episodes were cut") and "whole ones average 10" in note
+    assert own_curve(log_of([10, 2] * 500, terminal=False))[-1] == pytest.approx(10, abs=0.25)
+    log = log_of([10] * 20 + [2], terminal=False)
+    [note] = notes(log, is_training_log=False)
+    assert note.startswith("1 of the 21 episodes were cut off before step 10")
+    assert Assessment(log, log.actions, None, judge([], None), []).numbers()["logged_return"] == 10
 
 
 def test_one_step_values_are_the_mean_rewards():

@@ -41,7 +41,9 @@ def test_a_lost_life_ends_the_episode_and_not_the_game():
     [
         ("ALE/SpaceInvaders-v5", {}, 5),
         (partial(AtariVectorEnv, "space_invaders"), {}, 5),
-        ("ALE/SpaceInvaders-v5", {"env_kwargs": {"reward_clipping": True}}, 1),
+        (lambda num_envs: AtariVectorEnv("space_invaders", num_envs), {}, 5),
+        (lambda num_envs: gym.make_vec("ALE/SpaceInvaders-v5", num_envs), {}, 5),
+        (lambda num_envs: AtariVectorEnv("space_invaders", num_envs, reward_clipping=True), {}, 1),
         ("ALE/SpaceInvaders-v5", {"backend_defaults": True}, 1),
     ],
 )
@@ -51,10 +53,21 @@ def test_ale_clips_rewards_only_on_request(env, options, reward):
         assert next(paid for _ in range(500) if (paid := game.step(np.array([1]))[1][0])) == reward
 
 
-def test_a_function_that_leaves_ale_clipping_is_refused(monkeypatch):
+def test_an_ale_object_that_may_clip_is_refused(monkeypatch):
     monkeypatch.setattr(VectorEnv, "metadata", {})
-    with pytest.raises(InputError, match="Give make_vec reward_clipping=False"):
-        EnvData(lambda num_envs: gym.make_vec("ALE/Pong-v5", num_envs), vectorized=True).spaces()
+    with pytest.raises(InputError, match=r"clips rewards unless.*a function of num_envs"):
+        EnvData(AtariVectorEnv("pong", 1)).spaces()
+
+
+@pytest.mark.parametrize(
+    ("env", "kwargs"),
+    [("ALE/Asterix-v5", {"reward_clipping": True}), ("envpool:Asterix-v5", {"reward_clip": True})],
+)
+def test_clipping_changes_what_is_learned_from_and_not_the_games_score(env, kwargs):
+    agent = collected(env, 400, env_kwargs=kwargs | {"img_height": 8, "img_width": 8})
+    first = agent.progress.episodes[0]
+    rewards = sampled(agent, *range(first.length)).reward
+    assert rewards.max() == 1 and first.total_reward == 50 * rewards.sum()
 
 
 def test_envpools_unbounded_observations_draw_no_warning():

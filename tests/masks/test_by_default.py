@@ -10,10 +10,13 @@ from gymnasium import spaces
 
 from lightning_rl import (
     BC,
+    BTR,
     CQL,
+    DAC,
     DQN,
     MAPPO,
     PPO,
+    PQN,
     VAE,
     EnvData,
     InputError,
@@ -97,8 +100,28 @@ def test_a_run_without_masks_goes_on_without():
     assert read_checkpoint(LAST)[SECTION]["data"]["settings"]["action_masks"] is False
     assert has_masks(fit(tiny(DQN), data))
     for agent in (load("run"), tiny(DQN).init_from("run")):
-        with pytest.warns(UserWarning, match="starting weights were trained without"):
-            assert not has_masks(fit(agent, taxi()))
+        assert has_masks(fit(agent, taxi()))
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "settings"),
+    [
+        *((kind, kind, {}) for kind in (PPO, PQN, BTR, DAC)),
+        (DQN, DQN, {"recurrent": 4, "warmup_steps": 0}),
+        (BC, DQN, {}),
+        (CQL, DQN, {}),
+    ],
+)
+def test_a_start_from_weights_that_never_met_masks_obeys_them_and_keeps_its_preferences(source, kind, settings):
+    unmasked = taxi(action_masks=False)
+    if source is not kind:
+        log = {"observations": np.arange(6), "actions": np.arange(6), "rewards": np.ones(6), "terminals": np.ones(6)}
+        unmasked = OfflineData(log | {"timeouts": np.zeros(6)}, 10, env="Taxi-v4", action_masks=False, eval_episodes=0)
+    earlier, agent = fit(tiny(source, **settings), unmasked, "run"), tiny(kind, **settings).init_from(LAST)
+    agent.prepare(taxi())
+    states = np.arange(50)
+    assert (agent.policy(seed=0)(states, action_mask=np.ones((50, 6))) == earlier.policy(seed=0)(states)).all()
+    assert agent.policy()(np.zeros(6, int), action_mask=np.eye(6)).tolist() == list(range(6))
 
 
 def test_runs_with_and_without_masks_are_compared_as_they_were_trained():
@@ -141,7 +164,6 @@ def test_a_vae_learns_from_a_log_with_masks():
     assert_same_weights(plain.posterior.state_dict(), masked.posterior.state_dict())
 
 
-@pytest.mark.filterwarnings("error:.*starting weights")
 def test_a_log_without_the_masks_of_its_env_is_refused():
     succeed("record", "--random", "--data.env", "Taxi-v4", "--data.action_masks=false", "--steps", 9, "--out", "log")
     for kind, source in ((DQN, EnvData), (CQL, OfflineData)):

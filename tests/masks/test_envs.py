@@ -14,7 +14,7 @@ from lightning_rl.envs.merged import share_of
 from lightning_rl.envs.spaces.actions import Actions
 from lightning_rl.envs.spaces.mask_reading import BadMask, MaskReader
 from lightning_rl.envs.spaces.nested_actions import actions_of
-from tests.helpers import assert_same_run, assert_same_weights, fit, tiny
+from tests.helpers import assert_same_run, assert_same_weights, fit, tiny, trainer_for
 from tests.masks.envs import ACTIONS, Gated, TorchGated, gated_batch
 from tests.test_contract import break_move_and_resume
 
@@ -160,7 +160,7 @@ def test_masks_can_be_turned_off():
     with pytest.raises(InputError, match="trained without action_masks"):
         agent.policy()(0, action_mask=np.ones(6))
     with pytest.raises(InputError, match="trained without action masks"):
-        fit(agent, data_for("Taxi-v4"))
+        trainer_for().test(agent, data_for("Taxi-v4"))
 
 
 def test_a_policy_demands_a_usable_mask():

@@ -29,6 +29,17 @@ class Recorder:
         pass
 
 
+class ClippedRewards(Recorder):
+    """Limits each reward to ±1 in place, so it comes before the recorders that read rewards."""
+
+    def __init__(self) -> None:
+        self.columns = {}
+
+    def record(self, steps: Rows) -> dict[str, Tensor]:
+        steps.reward.clamp_(-1, 1)
+        return {}
+
+
 class RunningReturn(Recorder):
     """R ← γR + r within each episode. Rewards are scaled by its deviation."""
 

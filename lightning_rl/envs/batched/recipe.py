@@ -1,6 +1,7 @@
 """From a batched env's id or factory, its arguments and its wrappers, to a `VectorEnv`."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,6 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium import wrappers
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
 from lightning_rl.envs.batched.autoreset import declare_mode, require_usable_mode
@@ -19,13 +19,19 @@ from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_ren
 from lightning_rl.envs.masks import BatchActionMasks
 from lightning_rl.utils.errors import InputError
 
-CLIPPING = "reward_clipping"  # ALE's batched env has it on by default, unlike its single one
+ALE, CLIPPING = "ale_py.vector_env", "reward_clipping"  # which is on by default there, unlike in ALE's single env
 
 
 def is_always_batched(env: Any) -> bool:
     return (isinstance(env, str) and env.startswith(PREFIX)) or (
         isinstance(env, GivenEnv) and isinstance(env.env, VectorEnv)
     )
+
+
+def clipping_argument(env: Any) -> str | None:
+    """The argument that asks an Atari game of this id for clipped rewards."""
+    name = env if isinstance(env, str) else ""
+    return "reward_clip" if name.startswith(PREFIX) else CLIPPING if "ALE/" in name or "NoFrameskip-" in name else None
 
 
 def is_vector_class(env: Any) -> bool:
@@ -66,19 +72,17 @@ class BatchRecipe(EnvRecipe):
             kwargs["max_episode_steps"] = self.max_episode_steps
         if render and _takes(make, "render_mode"):
             kwargs["render_mode"] = "rgb_array"
-        if not self.backend_defaults and self._clips_unasked():
-            kwargs.setdefault(CLIPPING, False)
-        shared = dict(VectorEnv.metadata)
-        env = make(num_envs=count, **kwargs)
+        shared, make = dict(VectorEnv.metadata), partial(make, num_envs=count, **kwargs)
+        env = make() if self.backend_defaults else _with_whole_rewards(make)
         if not isinstance(env, VectorEnv):
             raise InputError(f"vectorized is on, but {self.name} returned a {type(env).__name__}, not a VectorEnv.")
         if (bare := env.unwrapped).metadata is VectorEnv.metadata:  # what it wrote there is true of no other env
             bare.metadata, VectorEnv.metadata = bare.metadata, shared
         declare_mode(env, AutoresetMode.NEXT_STEP if self.backend_defaults else None)
-        if not self.backend_defaults and bare.spec and _is_ale(bare.spec) and CLIPPING not in bare.spec.kwargs:
+        if isinstance(self.env, GivenEnv) and not self.backend_defaults and _may_clip_unasked(bare):
             raise InputError(
-                f"{self.name} makes ALE's batched env, which clips rewards unless told otherwise. "
-                f"Give make_vec {CLIPPING}=False for the game's own score, or {CLIPPING}=True."
+                f"The {self.name} object clips rewards unless it was made with {CLIPPING}=False, and does not show "
+                "which. Give EnvData a function of num_envs that makes it, or backend_defaults=True to accept it."
             )
         env = ShieldedWorkers(env) if isinstance(bare, AsyncVectorEnv) else env
         if render and env.render_mode != "rgb_array":
@@ -89,15 +93,6 @@ class BatchRecipe(EnvRecipe):
         # That wrapper only regroups `info` by env, which would have to be undone at every step.
         env = env.env if isinstance(env, wrappers.vector.DictInfoToList) else env
         return BatchActionMasks(env) if self.action_masks else env
-
-    def _clips_unasked(self) -> bool:
-        if is_always_batched(self.env):
-            return False
-        source = find_env(self.env) if isinstance(self.env, str) else self.env
-        if isinstance(source, str):
-            return _is_ale(spec := find_spec(source)) and CLIPPING not in spec.kwargs
-        maker = getattr(source, "func", source)  # of a `partial`
-        return maker.__module__.startswith("ale_py.") and CLIPPING not in getattr(source, "keywords", ())
 
     def _factory(self) -> Callable[..., Any]:
         if isinstance(self.env, str) and self.env.startswith(PREFIX):
@@ -113,10 +108,24 @@ class BatchRecipe(EnvRecipe):
         return source
 
 
-def _is_ale(spec: EnvSpec) -> bool:
-    """Not for ALE's single envs in one of Gymnasium's batches."""
-    is_batch = spec.kwargs.get("vectorization_mode", "vector_entry_point") == "vector_entry_point"
-    return is_batch and str(spec.vector_entry_point).startswith("ale_py.")
+def _with_whole_rewards(make: Callable[[], Any]) -> Any:
+    """A function may build ALE's env in any way, and the env never tells if it clips. So its default is changed."""
+    if ALE not in sys.modules:
+        env = make()
+        if ALE not in sys.modules:
+            return env
+        env.close()  # the function imported it only now
+    defaults = sys.modules[ALE].AtariVectorEnv.__init__.__kwdefaults__
+    before, defaults[CLIPPING] = defaults[CLIPPING], False
+    try:
+        return make()
+    finally:
+        defaults[CLIPPING] = before
+
+
+def _may_clip_unasked(bare: VectorEnv) -> bool:
+    is_ale = ALE in sys.modules and isinstance(bare, sys.modules[ALE].AtariVectorEnv)
+    return is_ale and not (bare.spec and CLIPPING in bare.spec.kwargs)
 
 
 def _takes(function: Callable[..., Any], argument: str) -> bool:

@@ -1,7 +1,7 @@
 """From the function that makes a PettingZoo parallel env, its arguments and its wrappers, to a `Team`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -29,9 +29,10 @@ class TeamRecipe(EnvRecipe):
     most_joined: float = math.inf  # agents whose observations are joined as the state; more are summarised
     state_origin: Sequence[float] = ()  # subtracted before the state becomes float32
 
-    def spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    def spaces(self, look: Callable[[Any], Any] = id) -> tuple[gym.Space[Any], gym.Space[Any]]:
         """One agent's. The state is measured, because few envs declare a space for it."""
         with closing(self.make()) as env:
+            look(env)
             check_wrappers(env, allows_statistics=self.allows_statistics)
             team = next(layer for layer in layers_of(env) if isinstance(layer, Team))
             with suppress(*FAULTS):  # a fault shows again, with its step, in whatever needs that part of the env

@@ -32,7 +32,7 @@ class Assessment:
 
     @property
     def logged_return(self) -> float:
-        return float(self.log.returns.mean())
+        return float(self.log.returns[self.log.is_whole].mean())
 
     def numbers(self) -> dict[str, Any]:
         log, difference = self.log, self.judgement.difference
@@ -71,7 +71,7 @@ def write_assessment(assessment: Assessment, out: Path, policy: str, dataset: st
     evidence, judgement, log = assessment.evidence, assessment.judgement, assessment.log
     with np.errstate(all="ignore"):  # a fit that ran away is drawn too
         figures = {
-            "returns": plots.plot_returns(log.returns.numpy(), judgement.difference),
+            "returns": plots.plot_returns(log.returns[log.is_whole].numpy(), judgement.difference),
             "actions": plots.plot_actions(log, assessment.actions, action_names),
         }
         if evidence:

@@ -23,7 +23,8 @@ class LoggedEpisodes:
 
     Attributes:
         horizon: The length of the longest episode.
-        spans: The steps over which each episode's return counts: its own if it was cut off, else the horizon.
+        is_whole: The episodes that terminated or reached the horizon. The others were cut off, and have no return.
+        spans: The steps over which each episode's rewards are known: its own if it was cut off, else the horizon.
         is_informative: The rows that show what follows an action. One at the horizon does not: logs often mark a time
             limit as terminal.
     """
@@ -50,6 +51,7 @@ class LoggedEpisodes:
         self.following = torch.arange(len(rows)) + ~ends
         self.horizon = int(self.lengths.max())
         self.spans = torch.where(self.discounts[ends] == 0, self.horizon, self.lengths)
+        self.is_whole = self.spans == self.horizon
         self.is_informative = (~ends | (self.discounts == 0)) & (self.time < self.horizon - 1)
         self.returns = torch.zeros(len(self.starts)).double().index_add(0, self.episode, self.rewards.double())
 

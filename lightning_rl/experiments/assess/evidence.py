@@ -16,7 +16,7 @@ from lightning_rl.experiments.assess.values import FittedQ
 class Evidence:
     """Returns are sums of rewards, without a discount. A curve is the mean return so far, after each step."""
 
-    logged_curve: np.ndarray  # [step], as it happened
+    logged_curve: np.ndarray  # [step], as it happened in the whole episodes
     refitted_curves: np.ndarray  # [member, step]: the log's own behaviour, as the fit predicts it
     policy_curves: np.ndarray  # [member, step]
     returns: np.ndarray  # [episode]
@@ -47,9 +47,11 @@ class Study:
         kinds = [log.rewards, support < 0, self.fringe, torch.ones_like(log.rewards)]
         curves, _ = self.values.evaluate(actions, torch.stack(kinds, dim=1))
         shares = (curves[:, -1, 1:3] / curves[:, -1, 3:]).nan_to_num(1).median(dim=0).values.clamp(0, 1)
-        by_step = torch.zeros(log.horizon).double().index_add(0, log.time, log.rewards.double())
+        by_step = (
+            torch.zeros(log.horizon).double().index_add(0, log.time, log.rewards.double() * log.is_whole[log.episode])
+        )
         return Evidence(
-            logged_curve=(by_step.cumsum(0) / len(log.starts)).numpy(),
+            logged_curve=(by_step.cumsum(0) / log.is_whole.sum()).numpy(),
             refitted_curves=self.refitted_curves.numpy(),
             policy_curves=curves[..., 0].numpy(),
             returns=log.returns.numpy(),

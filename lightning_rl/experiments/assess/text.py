@@ -25,7 +25,7 @@ def finding(judgement: Judgement, logged_return: float) -> str:
 
 
 def notes(log: LoggedEpisodes, *, is_training_log: bool) -> list[str]:
-    found, cut = [], log.spans < log.horizon
+    found, cut = [], ~log.is_whole
     if is_training_log:
         found.append(
             "The policy was trained on this log, and may have learned some of its noise, which flatters it. "
@@ -33,9 +33,8 @@ def notes(log: LoggedEpisodes, *, is_training_log: bool) -> list[str]:
         )
     if cut.any():
         found.append(
-            f"{int(cut.sum()):,} of the {len(cut):,} episodes were cut off early. For those, the log's return and the "
-            f"policy's count only as many steps as each had. "
-            f"The whole ones average {number(float(log.returns[~cut].mean()))}."
+            f"{int(cut.sum()):,} of the {len(cut):,} episodes were cut off before step {log.horizon:,}. The fit learns "
+            "from them, but the log's return is that of the others."
         )
     if len(log.rows) < len(log.rows.dataset):
         found.append(f"Of the log's {len(log.rows.dataset):,} rows, {len(log.rows):,} were used, in whole episodes.")

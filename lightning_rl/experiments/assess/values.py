@@ -35,7 +35,7 @@ class FittedQ:
         """What is earned by taking `actions`, one for each row's state, for several kinds of reward: [row, kind].
 
         Returns the mean over each member's resample after each step, [member, step, kind], and each episode's own
-        total, [member, episode, kind].
+        total as far as it was logged, [member, episode, kind].
         """
         log, rewards, curves, totals = self.log, rewards.double(), [], []
         inputs = log.inputs(log.actions), log.inputs(actions)
@@ -49,9 +49,7 @@ class FittedQ:
                 for _ in range(log.horizon - 1):
                     gains.append(backup @ gains[-1])
             by_step, starts = torch.stack(gains), chosen[log.starts]
-            ending = starts.new_zeros(by_step.shape[:2]).index_add(0, log.spans - 1, counts[:, None] * starts)
-            going = ending.flip(0).cumsum(0).flip(0) / counts.sum()
-            curves.append(torch.einsum("sf,sfk->sk", going, by_step).cumsum(0))
+            curves.append(torch.einsum("f,sfk->sk", counts @ starts / counts.sum(), by_step).cumsum(0))
             totals.append(torch.einsum("ef,efk->ek", starts, by_step.cumsum(0)[log.spans - 1]))
         return torch.stack(curves), torch.stack(totals)
 

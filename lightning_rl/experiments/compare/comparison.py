@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import PlayPlan, RunData
-from lightning_rl.envs.layers import Hooks
+from lightning_rl.envs.layers import follows_run
 from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
 from lightning_rl.experiments.compare.files import make_files
 from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
@@ -79,7 +79,7 @@ def compare_entrants(
     notes += _follow_one_run(entrants, data)
     agents = [(entrant.name, agent) for entrant in entrants for agent in entrant.agents]
     for _, agent in agents:
-        announce_checkpoint(agent.loaded_from)
+        announce_checkpoint(agent.loaded_from, untrained=agent.is_untrained)
     played = [
         (name, _play(name, agent, data, count, first_seed))
         for name, agent in tqdm(agents, unit="policy", disable=None, leave=False)
@@ -157,7 +157,7 @@ def _follow_one_run(entrants: list[Entrant], data: RunData) -> list[str]:
     if len(set(tasks)) < 2:
         return []
     with closing(data.evaluation_recipe.make()) as env:
-        follows = bool(Hooks(env).followers)
+        follows = follows_run(env)
     return follows * [
         "The env changes with a run's seed and progress (it has follow_run). Each run is played in the task that it "
         "had reached, and other policies in the first run's, so their episodes may not be the same."
