@@ -10,7 +10,6 @@ model:
     gamma: 0.95
     entropy_weight: 0.01
     # As when its results were measured. The defaults are fairer to rare events.
-    scaled_reward_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
 data:

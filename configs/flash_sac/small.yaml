@@ -9,7 +9,6 @@ model:
     tau: 0.02
     warmup_steps: 2000
     # As when its results were measured. The defaults are fairer to rare events.
-    scaled_reward_clip: 10.0
     return_bound: signed
 data:
   env: HalfCheetah-v5

@@ -8,7 +8,6 @@ model:
     gamma: 0.9
     # As when its results were measured. The defaults are fairer to rare events.
     obs_clip: 10.0
-    scaled_reward_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 10.0
 data:

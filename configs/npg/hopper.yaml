@@ -10,7 +10,6 @@ model:
     initial_log_std: -0.5
     # As when its results were measured. The defaults are fairer to rare events.
     obs_clip: 10.0
-    scaled_reward_clip: 10.0
     advantage_memory: 0.0
 data:
   env: Hopper-v5

@@ -11,8 +11,6 @@ model:
     lr: {start: 2.0e-3, end: 0.0}
     entropy_weight: 0.0
     # As when its results were measured. The defaults are fairer to rare events.
-    obs_clip: 10.0
-    scaled_reward_clip: 10.0
     max_grad_norm: 5.0
 data:
   env: CartPole-v1

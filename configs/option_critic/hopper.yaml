@@ -9,7 +9,6 @@ model:
     max_grad_norm: 0.5
     # As when its results were measured. The defaults are fairer to rare events.
     obs_clip: 10.0
-    scaled_reward_clip: 10.0
 data:
   env: Hopper-v5
   steps: 1_000_000

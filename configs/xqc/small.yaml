@@ -13,7 +13,6 @@ model:
     target_entropy: 0.0
     warmup_steps: 2000
     # As when its results were measured. The defaults are fairer to rare events.
-    scaled_reward_clip: 10.0
     return_bound: null
 data:
   env: HalfCheetah-v5
