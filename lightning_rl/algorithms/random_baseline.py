@@ -3,6 +3,7 @@
 from torch import Tensor
 
 from lightning_rl.core.agent import Agent
+from lightning_rl.core.policy import Policy
 from lightning_rl.networks.distributions import MultiCategorical
 from lightning_rl.networks.masking import masked_logits
 
@@ -18,6 +19,9 @@ class RandomBaseline(Agent):
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.warm_up(obs)
+
+    def playing_policy(self, *, explore: bool, seed: int | None = None) -> Policy:
+        return super().playing_policy(explore=True, seed=seed)
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         found = {}

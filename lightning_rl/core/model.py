@@ -390,8 +390,9 @@ class Model(Configurable, LightningModule):
             raise InputError(f"A {type(self).__name__} is a model for an agent to use, and has no policy.")
         return self._policy(explore=explore, seed=seed)
 
-    def playing_policy(self, **options: Any) -> Policy:
-        policy = self.policy(**options)
+    def playing_policy(self, *, explore: bool, seed: int | None = None) -> Policy:
+        """`seed` is the env's. Exploring takes another, or its noise would be the env's own random numbers."""
+        policy = self.policy(explore=explore, seed=seed + 2**32 if explore and seed is not None else seed)
         return policy if self.env_choices is None else RenumberedPolicy(policy, *self.env_choices)
 
     def _policy(self, *, explore: bool, seed: int | None) -> Policy:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -155,3 +156,20 @@ def test_testing_a_run_changes_only_what_is_named():
             assert f"Playing in {SHOP} with env_kwargs {{'days': [90, 91], 'price': 10}}." in changed.err
     assert "return 2700.00" in succeed(*rule, "--ckpt_path", "run", "--data.eval_env_kwargs", "{price: 10}").out
     assert f"Playing in {SHOP}." in succeed(*rule, "--ckpt_path", "run", "--data.env_kwargs", "null").err
+
+
+class Coin(gym.Env):
+    """Pays 1 for guessing a hidden toss."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float((action[0] > 0) == self.np_random.integers(2)), True, False, {}
+
+
+def test_random_actions_are_not_the_envs_own_random_numbers():
+    assert 30 < sum(episode.total_reward for episode in play_episodes("random", EnvData(Coin), 100)) < 70
