@@ -25,11 +25,11 @@ from benchmarks.assess_parts.tasks import LONG, TASKS, Task
 from lightning_rl.configs import find_config
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.streams.dataset import LoggedRows
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.experiments.assess.evidence import Study
 from lightning_rl.experiments.assess.verdict import BETTER, WORSE, Judgement, check_log, judge
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.config_files import read_yaml
 
 # A policy's actions in the log's states, its true gain over the behaviour, and that gain's standard error.

@@ -10,9 +10,9 @@ from contextlib import closing
 import numpy as np
 
 from lightning_rl import EnvData
+from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.spaces.checking import ObservationCheck
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.spaces.observations import Observations
 
 TURNS, SIDE = 5, 32
 

@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from lightning_rl.acting.step import Acting
 from lightning_rl.cli.fit import main as fit
 from lightning_rl.compiler import graphs
-from lightning_rl.core.acting import Acting
 
 USUAL = ["--config", "sac/pendulum", "--data.steps", "26000"]  # about the shortest run that compiles by itself
 CHECKS = {

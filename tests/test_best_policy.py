@@ -12,8 +12,8 @@ from gymnasium.vector import SyncVectorEnv
 from lightning import Callback
 
 from lightning_rl import DQN, PPO, TSRL, EnvData, MultiAgentData, OfflineData, compare, load
+from lightning_rl.acting import playing
 from lightning_rl.callbacks import RunCheckpoint, StopOnReward
-from lightning_rl.core import playing
 from lightning_rl.experiments.trials.ranking import write_ranking
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.errors import InputError

@@ -11,8 +11,8 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from lightning import Callback
 
 from lightning_rl import PPO, EnvData, InputError, MultiAgentData, RunError, compare
+from lightning_rl.envs.batched.journaled_env import Start
 from lightning_rl.envs.batched.pool import ProcessPool
-from lightning_rl.envs.batched.simulator import Start
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.runs.summary import read_summary
 from tests.agents.envs import Scripted

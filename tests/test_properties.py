@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_rl.data.replay.samplers import NStep
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.description import describe_space, rebuild_space
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.functional.returns import bootstrapped_returns, generalized_advantages
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.description import describe_space, rebuild_space
+from lightning_rl.spaces.observations import Observations
 from tests.helpers import buffer_for, rows_of
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from lightning_rl import PPO, TD3, EnvData, RunError
+from lightning_rl.envs.batched.journaled_env import Start
 from lightning_rl.envs.batched.pool import ProcessPool
-from lightning_rl.envs.batched.simulator import Start
 from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.making import EnvRecipe
 from tests.experiments.helpers import have_ended, wait_for

@@ -12,8 +12,9 @@ import numpy as np
 from lightning.pytorch import Trainer
 from PIL import Image
 
+from lightning_rl.acting.plan import PlayPlan
 from lightning_rl.callbacks.curves import tensorboard_writers
-from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version
 from lightning_rl.runs.steps import EndlessEpisode, Step

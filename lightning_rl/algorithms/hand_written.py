@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from lightning_rl.acting.rules import Rule, RulePolicy
 from lightning_rl.algorithms.random_baseline import RandomBaseline
-from lightning_rl.core.rules import Rule, RulePolicy
 
 
 class HandWritten(RandomBaseline):

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from lightning_rl.core.agent import Agent
-from lightning_rl.core.policy import Policy
+from lightning_rl.acting.policy import Policy
+from lightning_rl.agent.agent import Agent
 from lightning_rl.networks.distributions import MultiCategorical
 from lightning_rl.networks.masking import masked_logits
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser
 
+from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.parsing import Command, as_config, option_value
-from lightning_rl.core.agent import Agent
 from lightning_rl.data.datasets.reading import is_table
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData

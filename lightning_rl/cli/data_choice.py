@@ -4,8 +4,8 @@ from itertools import pairwise
 
 from lightning_rl.cli.config_option import class_in
 from lightning_rl.cli.parsing import CONFIG_OPTIONS, _split_assignments, option_value, prepared
-from lightning_rl.core.starting import learns_offline
 from lightning_rl.envs.making import allow_local_imports
+from lightning_rl.training.starting import learns_offline
 from lightning_rl.utils.config_files import parse_yaml
 
 MODEL_OPTIONS = ("--model", "--model.class_path")

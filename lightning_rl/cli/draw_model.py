@@ -2,9 +2,9 @@
 
 from lightning.pytorch.cli import LightningArgumentParser
 
+from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.play_command import EnvCommand
-from lightning_rl.core.agent import Agent
 from lightning_rl.experiments.saved_runs import open_checkpoint, require_trusted_data
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.config_option import config_of_run
 from lightning_rl.cli.parsing import as_config, option_value, prepared
-from lightning_rl.core.agent import Agent
-from lightning_rl.core.rebuilding import rebuild
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint
+from lightning_rl.model.rebuilding import rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import ended_before_saving, read_summary

@@ -18,11 +18,11 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
 
     # Only now, so that --help need not wait for torch.
-    from lightning_rl.core.agent import Agent
-    from lightning_rl.envs.spaces.labelled import exported_meaning, labels_of
+    from lightning_rl.agent.agent import Agent
     from lightning_rl.experiments.export import OPSET, export_policy, require_destination, text_labels
     from lightning_rl.experiments.saved_runs import open_checkpoint
     from lightning_rl.runs.checkpoint import announce_checkpoint
+    from lightning_rl.spaces.labelled import exported_meaning, labels_of
 
     as_onnx = require_destination(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))

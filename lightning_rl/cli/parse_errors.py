@@ -11,7 +11,7 @@ from typing import Any
 
 import lightning_rl
 from lightning_rl import callbacks, exports
-from lightning_rl.core.agent import Agent
+from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.config_files import parse_yaml, read_yaml, reading
 from lightning_rl.utils.errors import InputError, LightningRLError, suggest

@@ -15,11 +15,11 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
+from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.config_option import read_config
 from lightning_rl.cli.left_out import require_whole
 from lightning_rl.cli.option_help import document_settings
 from lightning_rl.cli.parse_errors import STRUCTURE_MARKS, explain, takes_classes, with_classes_imported
-from lightning_rl.core.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.config import settings_in

@@ -8,9 +8,9 @@ from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser
 
+from lightning_rl.acting.plan import PlayPlan
 from lightning_rl.cli.draw_model import draw_model
 from lightning_rl.cli.play_command import PlayingCommand
-from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.envs.display import Film, Window
 from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.steps import Step

@@ -14,7 +14,7 @@ FREE_KEYS = "free_keys"  # under it, a dict lists those of its entries that reac
 LONGEST_SEARCHED = 1000  # a longer container holds data, and no settings
 
 
-class Backstage:
+class HiddenFromTracer:
     """Marks an object that runs a model. What it holds changes during a call, and is no part of the model."""
 
 
@@ -35,7 +35,7 @@ def items_of(container: Any) -> Iterable[Any]:
 
 def within(value: Any, *, is_attribute: bool = True) -> Iterator[Any]:
     """The value and what its containers hold. An object such as an optimiser is opened, but not those inside it."""
-    if isinstance(value, (*PLAIN_VALUES, nn.Module, Backstage, type)):
+    if isinstance(value, (*PLAIN_VALUES, nn.Module, HiddenFromTracer, type)):
         return
     yield value
     if isinstance(value, (*CONTAINERS, tuple)):

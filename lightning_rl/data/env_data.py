@@ -22,8 +22,8 @@ from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.layers import follows_run
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.masks import TURN_OFF
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Share
 

@@ -2,8 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
@@ -12,6 +11,7 @@ from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
 from pydantic import BeforeValidator, Field
 
+from lightning_rl.acting.plan import PlayPlan
 from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.origin import Origin
 from lightning_rl.data.streams.base import Stream
@@ -20,17 +20,15 @@ from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.layers import is_from_pettingzoo
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
-from lightning_rl.envs.spaces.masked import Masked
-from lightning_rl.envs.spaces.nested_actions import actions_of
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
+from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.nested_actions import actions_of
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
 from lightning_rl.utils.settings import Configurable, Count, CountOrZero, checked, class_path
-
-FEW_ENVS = 16
 
 
 def _no_pettingzoo_object(env: Any) -> Any:
@@ -40,31 +38,6 @@ def _no_pettingzoo_object(env: Any) -> Any:
 
 
 EnvChoice = Annotated[str | Env | VectorEnv | Callable[..., Any], BeforeValidator(_no_pettingzoo_object)]
-
-
-@dataclass(frozen=True)
-class PlayPlan:
-    """Which episodes to play, and who watches."""
-
-    episodes: int | None  # None goes on until `watch` stops
-    seed: int | None = None
-    explore: bool = False
-    wants_frame: Callable[[int, int], bool] | None = None  # of the episode's number and the step's
-    watch: Callable[[Iterator[Any]], Iterator[Any]] = iter
-    wants_observations: bool = False  # in its steps; a batched env's are otherwise left out
-    renews_envs: bool = True  # for each episode
-    wants_details: bool = False  # in its steps: observations, all of `info`, and what the policy thinks
-    wants_steps: bool = True  # else it is played only for `finished_episodes`, which is quicker
-    only: int | None = None  # one of the episodes, as it goes when all are played
-
-    @property
-    def is_watched(self) -> bool:
-        return self.watch is not iter or self.wants_frame is not None or self.wants_observations
-
-    @property
-    def envs_wanted(self) -> int:
-        """Episodes wait in memory for those before them, so few are played at once where that could be many."""
-        return min(self.episodes or FEW_ENVS, FEW_ENVS) if self.wants_observations else self.episodes or FEW_ENVS
 
 
 class RunSoFar(Protocol):

@@ -16,7 +16,7 @@ from lightning_rl.envs.batched.base import EnvBatch
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.failures import EnvFailure, env_code
-from lightning_rl.envs.spaces.goals import GoalColumns
+from lightning_rl.spaces.goals import GoalColumns
 from lightning_rl.utils.arrays import to_host, to_place
 from lightning_rl.utils.errors import InputError, RunError
 

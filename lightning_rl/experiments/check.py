@@ -11,16 +11,16 @@ import numpy as np
 import torch
 from gymnasium.utils.env_checker import check_env
 
+from lightning_rl.agent.agent import Agent
 from lightning_rl.algorithms.random_baseline import RandomBaseline
-from lightning_rl.core.agent import Agent
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.multi_agent_data import MultiAgentData
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception
 
 CYCLE_STEPS, FEWEST_STEPS, MOST_STEPS, REPEATED_STEPS = 50, 200, 10_000, 200
@@ -79,7 +79,7 @@ class EnvCheck:
             started, seconds, wants_more = time.perf_counter(), 0.0, True
             while wants_more or steps < FEWEST_STEPS or seconds < self.seconds:
                 rows = collector.collect(CYCLE_STEPS)
-                collector.settle()
+                collector.finish_cycle()
                 steps += CYCLE_STEPS
                 ends = (
                     rows[name][rows.end & (rows.episode_length > 0)].tolist()

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import lightning_rl
-from lightning_rl.core.model import Model
-from lightning_rl.envs.spaces.description import describe_space
-from lightning_rl.envs.spaces.masked import own_space
+from lightning_rl.model.model import Model
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.spaces.description import describe_space
+from lightning_rl.spaces.masked import own_space
 from lightning_rl.utils.plain_values import plain
 
 

@@ -16,9 +16,10 @@ from gymnasium import Space
 from gymnasium.vector.utils import concatenate, create_empty_array
 from tqdm import tqdm
 
-from lightning_rl.core.agent import Agent
+from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.agent.agent import Agent
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID
-from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.specs import faithful_spec
 from lightning_rl.runs.steps import Step, lives

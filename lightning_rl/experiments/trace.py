@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.experiments.report.escaping import spreadsheet_cell
 from lightning_rl.runs.steps import Step
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.arrays import to_host
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError

@@ -67,7 +67,7 @@ class Metrics:
     def add(self, names: tuple[str, ...], values: Tensor) -> None:
         self._pending[names].append(values)
 
-    def settle(self, step: int) -> None:
+    def finish_cycle(self, step: int) -> None:
         """Read the cycle's values back from the device, and stop at a loss that is not finite."""
         pending, self._pending = self._pending, defaultdict(list)
         sums: dict[str, tuple[float, int]] = {}

@@ -96,7 +96,7 @@ def steps_of(optimizer):
 
 
 def logged(agent):
-    agent.metrics.settle(0)
+    agent.metrics.finish_cycle(0)
     return agent.metrics.take()
 
 

@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from lightning_rl import ALH, ALHDDPG, EnvData
-from lightning_rl.algorithms.off_policy.alh import local_weights, mean_of, unit
+from lightning_rl.algorithms.alh import local_weights, mean_of, unit
 from tests.algorithms.parts import (
     assert_near,
     box,

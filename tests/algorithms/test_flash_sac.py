@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from lightning_rl import XQC, EnvData, FlashSAC, InputError
-from lightning_rl.core.schedules import value_at
 from lightning_rl.functional.categorical_values import onto_atoms
+from lightning_rl.model.schedules import value_at
 from lightning_rl.networks.held_noise import HeldNoise
 from lightning_rl.networks.normalizers import BoundedRewardScaler
 from lightning_rl.networks.unit_layers import BatchNorm, Linear, RMSNorm, project, running_statistics

@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 from lightning_rl.compiler.rewrites import unfused_adam
 from lightning_rl.compiler.torch_internals import clip_norm
-from lightning_rl.core.optimizers import Adam, RMSprop
+from lightning_rl.model.optimizers import Adam, RMSprop
 
 
 @pytest.mark.parametrize("max_grad_norm", [None, 0.5])

@@ -4,9 +4,9 @@ from gymnasium.spaces import Discrete
 from torch import nn
 
 from lightning_rl import PQN, EnvData, Rollout
-from lightning_rl.algorithms.on_policy.pqn import Samples
-from lightning_rl.core.optimizers import RAdam
+from lightning_rl.algorithms.pqn import Samples
 from lightning_rl.functional.returns import bootstrapped_returns
+from lightning_rl.model.optimizers import RAdam
 from tests.algorithms.parts import assert_near, built, fix_output, floats, measured, rollout_of
 from tests.helpers import fit, tiny
 from tests.test_learning import miss

@@ -11,8 +11,6 @@ from benchmarks.assess import simulated
 from benchmarks.assess_parts import tasks
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.streams.dataset import LoggedRows
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.experiments.assess.assessment import Assessment
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.experiments.assess.evidence import Study
@@ -20,6 +18,8 @@ from lightning_rl.experiments.assess.members import resample
 from lightning_rl.experiments.assess.text import notes
 from lightning_rl.experiments.assess.values import FittedQ
 from lightning_rl.experiments.assess.verdict import check_log, judge
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
 
 
 def log_of(lengths, states=0, actions=0, rewards=1, *, terminal=True, gamma=1.0):

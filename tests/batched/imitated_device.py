@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 import lightning_rl
-from lightning_rl.algorithms.off_policy import base as off_policy
+from lightning_rl.agent import off_policy as off_policy
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.devices import WITH_FLOAT64
 from tests.batched.envs import MODES, SavedCounters

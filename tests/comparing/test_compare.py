@@ -11,8 +11,8 @@ import pytest
 
 import lightning_rl
 from lightning_rl import PPO, EnvData, InputError
+from lightning_rl.acting.plan import PlayPlan
 from lightning_rl.callbacks import RunCheckpoint
-from lightning_rl.data.run_data import PlayPlan
 from lightning_rl.experiments.policies import find_policy, play_episodes
 from lightning_rl.runs.steps import finished_episodes
 from tests.comparing.envs import SHOP, Rising, Shop, one, shops

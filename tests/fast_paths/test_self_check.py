@@ -132,7 +132,7 @@ def test_columns_of_another_shape_or_type_do_not_reach_the_graph():
     agent.updater.compile(True)
     for reward in (torch.ones(4), torch.ones(4, 3), torch.ones(4, dtype=torch.long), torch.ones(8)[::2]):
         agent.optimize(Transitions(obs, obs, reward, obs, obs))
-        agent.metrics.settle(0)
+        agent.metrics.finish_cycle(0)
         assert agent.metrics.take() == {"sum": 1}
     assert agent.updater.graphs.failure is None
 

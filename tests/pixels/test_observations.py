@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 from tests.pixels.envs import image
 

@@ -72,7 +72,7 @@ def test_a_half_written_or_stale_summary_means_running(tmp_path, summary):
 
 def test_seeds_pool_across_folders_and_spellings(tmp_path):
     write_run(tmp_path / "a", model={"clip": 1}, other={"out": "a", "trainer": {"default_root_dir": "a"}})
-    write_run(tmp_path / "b", seed=1, model={"clip": 1.0}, algorithm="lightning_rl.algorithms.on_policy.ppo.PPO")
+    write_run(tmp_path / "b", seed=1, model={"clip": 1.0}, algorithm="lightning_rl.algorithms.ppo.PPO")
     (tmp_path / "summary.json").write_text("{}")
     (tmp_path / "trials.csv").touch()
     assert methods(tmp_path) == ({("CartPole-v1", "PPO"): 2}, "")

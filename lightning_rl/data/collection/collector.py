@@ -10,18 +10,18 @@ import numpy as np
 import torch
 
 from lightning_rl.data.batches import Rows, places_of
+from lightning_rl.data.collection.episode_counter import EpisodeCounter
 from lightning_rl.data.collection.late_rewards import LateRewards
-from lightning_rl.data.collection.ledger import Ledger
 from lightning_rl.data.collection.recorders import Recorder
 from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.requests import Request
+from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.checking import ObservationCheck
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, Column, to_place
 
 
@@ -136,13 +136,13 @@ class Collector:
         self.ledger.add(rows)
         return rows
 
-    def settle(self) -> None:
+    def finish_cycle(self) -> None:
         """Check what was collected since the last call, and enter its episodes in the run's progress."""
         assert self.envs is not None
         if self.ledger.unsettled:
             with self._explained():
                 self.envs.check()
-            self.ledger.settle()
+            self.ledger.finish_cycle()
 
     def state(self) -> dict[str, Any] | None:
         with self._explained():
@@ -159,7 +159,10 @@ class Collector:
         if self.envs is None:
             check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
             check.on_first = self.on_first_observation
-            self.progress, self.ledger = progress, Ledger(check, progress, ranks, self.group.count, self.group.slots)
+            self.progress, self.ledger = (
+                progress,
+                EpisodeCounter(check, progress, ranks, self.group.count, self.group.slots),
+            )
             self.envs, self._is_sound, self._is_open = self.group.open(check), False, False
             self._seed = progress.seed_for("envs", ranks.rank) + progress.steps
             with self._explained():

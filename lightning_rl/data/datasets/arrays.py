@@ -102,7 +102,9 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
             values = marker_values(_load(source, keys[name]))
             markers[name] = values if len(values) >= rows else spread(name, values, rows)
     markers = {name: values for name, values in markers.items() if len(values) == rows}
-    return Table(roles, arrays, categories.settle(arrays, widths, unreadable), action_space, clock, unreadable, markers)
+    return Table(
+        roles, arrays, categories.finish_cycle(arrays, widths, unreadable), action_space, clock, unreadable, markers
+    )
 
 
 def with_categoricals(

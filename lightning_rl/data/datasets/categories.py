@@ -16,8 +16,8 @@ from lightning_rl.data.datasets.labels import (
     numbers_of,
 )
 from lightning_rl.data.datasets.unreadable import Unreadable
-from lightning_rl.envs.spaces.actions import Choices
-from lightning_rl.envs.spaces.labelled import as_number
+from lightning_rl.spaces.actions import Choices
+from lightning_rl.spaces.labelled import as_number
 from lightning_rl.utils.errors import InputError
 
 OBSERVED = ("observations", "next_observations")
@@ -48,7 +48,9 @@ class Categories:
         """The places as they are stored, which is as an agent packs them: numbers first."""
         return sorted(range(count), key=lambda place: place in self.vocabularies)
 
-    def settle(self, arrays: Mapping[str, np.ndarray], widths: Sequence[int], unreadable: Unreadable) -> Dict | None:
+    def finish_cycle(
+        self, arrays: Mapping[str, np.ndarray], widths: Sequence[int], unreadable: Unreadable
+    ) -> Dict | None:
         """Turn codes into positions among each column's labels. Returns a space with a part for each column."""
         if not self.vocabularies:
             return None

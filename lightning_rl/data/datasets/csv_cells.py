@@ -18,7 +18,7 @@ from lightning_rl.data.datasets.rounding import able_to_hold, number_type
 from lightning_rl.data.datasets.summaries import ends_in_sums, without_summaries
 from lightning_rl.data.datasets.timestamps import Clock, import_pandas
 from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero, shown
-from lightning_rl.envs.spaces.labelled import TRUTH
+from lightning_rl.spaces.labelled import TRUTH
 from lightning_rl.utils.errors import InputError
 
 _TYPES = {"episode": np.int32, **dict.fromkeys(TRUTHS, bool)}
@@ -106,7 +106,7 @@ class Cells:
         action_space = None
         if self.actions.cells:
             arrays["actions"], action_space = number_codes(arrays["actions"], self.actions, self.choices, unreadable)
-        observation_space = self.categories.settle(arrays, [1] * len(self.columns["observations"]), unreadable)
+        observation_space = self.categories.finish_cycle(arrays, [1] * len(self.columns["observations"]), unreadable)
         markers = {name: values[: self.length] for name, values in self.markers.items()}
         return Table(self.roles, arrays, observation_space, action_space, self.clock, unreadable, markers)
 

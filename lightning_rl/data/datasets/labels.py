@@ -11,7 +11,7 @@ import numpy as np
 
 from lightning_rl.data.datasets.blocks import blocks
 from lightning_rl.data.datasets.unreadable import Unreadable, shown
-from lightning_rl.envs.spaces.labelled import TRUTH
+from lightning_rl.spaces.labelled import TRUTH
 from lightning_rl.utils.errors import InputError
 
 FEW = 5  # so many labels are plausible even in the shortest log

@@ -11,7 +11,7 @@ import numpy as np
 
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.timestamps import import_pandas
-from lightning_rl.envs.spaces.labelled import TRUTH
+from lightning_rl.spaces.labelled import TRUTH
 from lightning_rl.utils.errors import InputError
 
 _EPISODE, _ID = "(episode|ep|trajectory|traj|rollout)", "(id|idx|index|number|num|no|nr)"

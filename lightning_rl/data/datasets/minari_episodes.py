@@ -17,8 +17,8 @@ from lightning_rl.data.datasets.labels import Vocabulary
 from lightning_rl.data.datasets.nested import is_nested, stored
 from lightning_rl.data.datasets.rounding import able_to_hold
 from lightning_rl.data.datasets.transitions import build_dataset
-from lightning_rl.envs.spaces.actions import Choices
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.spaces.actions import Choices
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError, import_extra
 
 MINARI_ID = re.compile(r"[-\w][-\w/]*-v\d+")

@@ -56,7 +56,7 @@ class Stream(IterableDataset[Cycle]):
         """Those that a trial needs after its first."""
         return iter(())
 
-    def settle(self) -> None:
+    def finish_cycle(self) -> None:
         """Bring the run's progress up to date with the rounds so far."""
 
     def next_cycle(self) -> Cycle:
@@ -64,7 +64,7 @@ class Stream(IterableDataset[Cycle]):
         done = self._epoch_rounds_done(self.context.progress, self.context.ranks)
         rounds = min(self.cycle_rounds - done % self.cycle_rounds, self.epoch_rounds - done)
         first = self.next_round()
-        self.settle()
+        self.finish_cycle()
         return Cycle(first, self.trial_rounds() if self.is_trial else self._later_rounds(rounds - 1))
 
     def position(self, progress: Progress, ranks: Ranks) -> int:
@@ -106,4 +106,4 @@ class Stream(IterableDataset[Cycle]):
         for _ in range(count):
             if progress.steps < progress.budget:
                 yield self.next_round()
-        self.settle()
+        self.finish_cycle()

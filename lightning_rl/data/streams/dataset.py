@@ -14,8 +14,8 @@ from lightning_rl.data.datasets.nested import packed
 from lightning_rl.data.replay.return_weights import Episodes
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.streams.base import Stream
-from lightning_rl.envs.spaces.actions import Actions
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 
 CYCLE_UPDATES = 100

@@ -34,8 +34,8 @@ class OnlineStream(Stream):
         if self.infos is not None:
             self.infos = self.collector.take_infos()  # none yet; the first call starts the keeping
 
-    def settle(self) -> None:
-        self.collector.settle()
+    def finish_cycle(self) -> None:
+        self.collector.finish_cycle()
         if self.infos is not None:
             self.infos += self.collector.take_infos()
 
@@ -110,7 +110,7 @@ class ReplayStream(OnlineStream):
         for _ in range(math.ceil(TRIAL_STEPS / self.round_steps)):
             if progress.updates < wanted:
                 yield self.next_round()
-        self.settle()
+        self.finish_cycle()
 
     def store(self, rows: Rows) -> int:
         """Put a round's rows in the buffer. Returns the number of updates that they earn."""

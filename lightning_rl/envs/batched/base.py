@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lightning_rl.envs.batched.requests import Request
-from lightning_rl.envs.spaces.observations import Observations
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, Column, Place
 
 INFO = "info/"  # before the name of a column that holds a number from `info`

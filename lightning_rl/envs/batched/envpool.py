@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from lightning_rl.envs.spaces.observations import leaves_of
+from lightning_rl.spaces.observations import leaves_of
 from lightning_rl.utils.errors import InputError, import_extra, suggest
 
 PREFIX = "envpool:"

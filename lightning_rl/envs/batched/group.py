@@ -12,8 +12,8 @@ from lightning_rl.envs.batched.pool import ProcessPool, SimulatorPool
 from lightning_rl.envs.batched.python_envs import PythonEnvs
 from lightning_rl.envs.batched.recipe import BatchRecipe
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
+from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
 

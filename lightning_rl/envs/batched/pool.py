@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv
 from gymnasium.vector.async_vector_env import _async_worker
 
-from lightning_rl.envs.batched.simulator import Simulator, Start
+from lightning_rl.envs.batched.journaled_env import JournaledEnv, Start
 from lightning_rl.envs.batched.workers import SignalShield, killer, requeueing_held_back
 from lightning_rl.envs.failures import EnvFailure, as_failure
 from lightning_rl.envs.making import EnvRecipe
@@ -26,16 +26,16 @@ SECONDS_TO_CLOSE = 2  # for a worker whose trainer was killed
 class SimulatorPool:
     def __init__(self, recipe: EnvRecipe, count: int, info_keys: tuple[str, ...] = (), *, render: bool = False) -> None:
         self.count = count
-        self.simulators: list[Simulator] = []
+        self.simulators: list[JournaledEnv] = []
         try:
             for _ in range(count):
-                self.simulators.append(Simulator(partial(recipe.make, render=render), info_keys))
+                self.simulators.append(JournaledEnv(partial(recipe.make, render=render), info_keys))
         except BaseException:
             self.close()
             raise
 
     def call(self, method: str, arguments: Mapping[int, Any]) -> list[Any]:
-        """Call a `Simulator` method on the envs with these indexes, each with its own argument."""
+        """Call a `JournaledEnv` method on the envs with these indexes, each with its own argument."""
         try:
             return [getattr(self.simulators[index], method)(argument) for index, argument in arguments.items()]
         except FAULTS as error:
@@ -54,7 +54,7 @@ class SimulatorPool:
             simulator.close()
 
 
-class RemoteSimulator(Simulator):
+class RemoteSimulator(JournaledEnv):
     def _reset(self, start: Start) -> Any:
         if start.seed is not None:  # or envs that use the global generators would all draw the same numbers
             random.seed(start.seed)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
+from lightning_rl.envs.batched.journaled_env import Start
 from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.requests import Request
-from lightning_rl.envs.batched.simulator import Start
+from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure
-from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.utils.arrays import Array
 
 

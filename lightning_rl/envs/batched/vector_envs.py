@@ -17,11 +17,11 @@ from lightning_rl.envs.batched.base import INFO, EnvBatch
 from lightning_rl.envs.batched.info_totals import BatchTotals, totals_among
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
+from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.layers import time_limits
-from lightning_rl.envs.spaces.checking import ObservationCheck
-from lightning_rl.envs.spaces.masked import MASK
-from lightning_rl.envs.spaces.nested_actions import actions_of
+from lightning_rl.spaces.masked import MASK
+from lightning_rl.spaces.nested_actions import actions_of
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
 from lightning_rl.utils.errors import FAULTS
 from lightning_rl.utils.storable import storable

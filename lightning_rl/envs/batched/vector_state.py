@@ -8,8 +8,8 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
+from lightning_rl.envs.batched.journaled_env import Journaled
 from lightning_rl.envs.batched.requests import History, Request
-from lightning_rl.envs.batched.simulator import Journaled
 from lightning_rl.envs.layers import Hooks
 from lightning_rl.utils.storable import revived, storable
 

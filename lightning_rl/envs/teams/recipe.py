@@ -12,10 +12,10 @@ from gymnasium.wrappers import TimeLimit
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.making import Env, EnvRecipe, find_env, prepare_rendering, resolve_wrapper
 from lightning_rl.envs.masks import offered_mask
-from lightning_rl.envs.spaces.slot import Slot, slot_in
 from lightning_rl.envs.teams.masks import TeamMasks
 from lightning_rl.envs.teams.team import Team
 from lightning_rl.envs.wrapper_notes import check_wrappers
+from lightning_rl.spaces.slot import Slot, slot_in
 from lightning_rl.utils.errors import FAULTS, InputError
 
 EXAMPLE = "mpe2.simple_spread_v4:parallel_env"

@@ -11,8 +11,8 @@ from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.python_envs import PythonEnvs
 from lightning_rl.envs.batched.requests import Request
+from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure
-from lightning_rl.envs.spaces.checking import ObservationCheck
 from lightning_rl.envs.teams.recipe import TeamRecipe
 from lightning_rl.envs.teams.team import OTHER_STATE, Moment
 from lightning_rl.utils.arrays import Array, Column

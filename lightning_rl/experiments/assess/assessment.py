@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_rl.core.agent import Agent
+from lightning_rl.agent.agent import Agent
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.experiments.assess import plots, text
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes

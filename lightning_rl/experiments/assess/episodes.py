@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, one_hot
 
-from lightning_rl.core.agent import Agent
+from lightning_rl.agent.agent import Agent
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.networks.normalizers import Preprocessor

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from gymnasium.spaces import Box
 
-from lightning_rl.core.agent import Agent
+from lightning_rl.agent.agent import Agent
 from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.datasets.choices import number_choices
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.streams.dataset import LoggedRows
-from lightning_rl.envs.spaces.actions import Actions
+from lightning_rl.spaces.actions import Actions
 from lightning_rl.utils.errors import InputError
 
 MOST_ROWS = 100_000

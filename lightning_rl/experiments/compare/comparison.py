@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from lightning_rl.core.agent import Agent
-from lightning_rl.data.run_data import PlayPlan, RunData
+from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.agent.agent import Agent
+from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.layers import follows_run
 from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
 from lightning_rl.experiments.compare.files import make_files

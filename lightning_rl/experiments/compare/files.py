@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lightning_rl.envs.spaces.observations import Observations
 from lightning_rl.experiments.compare import plots, text
 from lightning_rl.experiments.compare.results import RETURN, Comparison
 from lightning_rl.experiments.report.templates import render
 from lightning_rl.experiments.trace import csv_text
 from lightning_rl.runs.steps import Step
+from lightning_rl.spaces.observations import Observations
 
 PAGE = "compare.html"
 DIFFERENCE_COLUMNS = ("measure", "policy", "against", "verdict", "difference", "low", "high", "episodes")

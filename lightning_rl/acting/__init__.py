@@ -1,0 +1,1 @@
+"""Policies, and playing episodes with them."""

@@ -1,0 +1,132 @@
+"""The one way to act: in collection, evaluation, `test`, `record` and the user's own loop."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from lightning_rl.acting.step import Acting, Manner
+from lightning_rl.envs.mask_reading import MaskedPacking
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.observations import Observations
+from lightning_rl.utils.arrays import Array
+from lightning_rl.utils.errors import InputError
+
+
+class Policy:
+    """Raw observations in, actions in the env's own space out. Get one from `Agent.policy()`.
+
+    Attributes:
+        memory: What acting carries from step to step, such as the current option; [batch, size], all zero at an
+            episode's start. Most algorithms need none, and its size is then 0.
+    """
+
+    def __init__(
+        self,
+        acting: Acting,
+        observations: Observations,
+        actions: Actions,
+        memory_size: int,
+        *,
+        explore: bool,
+        seed: int | None,
+    ) -> None:
+        self._acting, self.observations, self.actions = acting, observations, actions
+        self.mode: Manner = "explore" if explore else "greedy"
+        self._masking = MaskedPacking(observations, actions) if observations.mask_size else None
+        self.warming_up = False
+        self.notes: list[Array] = []
+        self.random = np.random.default_rng(seed)
+        self.memory = np.zeros((1, memory_size), np.float32)
+        self.catch_up()
+
+    def reset(self, mask: ArrayLike | None = None) -> None:
+        """Call at the start of each episode. With a batch, `mask` marks the rows whose episodes start."""
+        if mask is None or not self.memory.any():
+            self.memory = np.zeros_like(self.memory)
+            return
+        starts, rows = np.asarray(mask, bool), len(self.memory)
+        if starts.shape not in ((), (rows,)):
+            raise InputError(
+                f"The mask of reset has the shape {starts.shape}, but needs one value for each of the latest batch's "
+                f"{rows} rows. Without a mask, reset() starts them all."
+            )
+        self.memory[starts] = 0
+
+    def __call__(self, obs: Any, reward: ArrayLike | None = None, *, action_mask: Any = None) -> Any:
+        """The action for one observation, or an array of actions for a batch.
+
+        `reward` is the previous step's. Only ALH and `recurrent_reward` use it, and take a missing one as 0.
+        A policy that was trained with masks needs `action_mask`, unless the observation holds it. True means allowed.
+        """
+        vector, pixels, batched = self._packed(obs, action_mask)
+        self.memory = self._memory_for(len(vector))
+        self._acting.catch_up()
+        rewards = np.full(len(vector), 0 if reward is None else reward, np.float32)
+        if self.memory.size and not np.isfinite(rewards).all():  # it would spoil the memory
+            raise InputError(f"A reward must be finite in float32, but the policy was given {reward!s}.")
+        _, actions = self.step(vector, pixels, rewards)
+        return self.actions.for_caller(actions, batched=batched)
+
+    def inspect(self, obs: Any, *, action_mask: Any = None) -> dict[str, np.ndarray]:
+        """What the agent thinks of one raw observation or a batch, as named arrays. It changes no state.
+
+        Values are in the units of the env's rewards, and actions in those of its action space. The memory is read as
+        it stands, so call this after `policy(obs)` to see the option or the hypothesis behind that action.
+        """
+        vector, pixels, batched = self._packed(obs, action_mask)
+        memory = self.memory.repeat(len(vector), axis=0) if len(self.memory) == 1 else self._memory_for(len(vector))
+        agent: Any = self._acting.agent
+        with self._acting.inference(seed=0) as device:
+            found = agent.appraise_packed(*(torch.tensor(array, device=device) for array in (vector, pixels, memory)))
+            arrays = {name: values.detach().cpu().numpy().copy() for name, values in found.items()}
+        return arrays if batched else {name: values[0, ...] for name, values in arrays.items()}
+
+    def catch_up(self) -> None:
+        """`step` must be told when other code may have changed the agent."""
+        self._acting.catch_up(after_updates=True)
+
+    def start_noting(self) -> None:
+        self.mode = "note"
+
+    def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
+        """For packed observations: the actions as the algorithm sees them, and the envs' own.
+
+        Given tensors, and a `memory` on their device, it returns tensors on that device.
+        """
+        inputs = vector, pixels, self.memory, reward
+        program = self._acting.program("warmup" if self.warming_up else self.mode, inputs)
+        action, mapped, memory, *self.notes = program(*inputs, self.random)
+        if not isinstance(mapped, np.ndarray):
+            self.memory = memory
+            return action, mapped
+        if memory.size:
+            self.memory = memory.copy()  # `reset` writes to it
+        return action, self.actions.cast(mapped)
+
+    def _packed(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        if self._masking is not None:
+            vector, pixels, batched = self._masking.pack(obs, action_mask)
+        elif action_mask is not None:
+            raise InputError("This policy was trained without action_masks, so it cannot obey an action_mask.")
+        else:
+            vector, pixels, batched = self.observations.pack(obs)
+        is_sound, observations = np.isfinite(vector), self.observations
+        if observations.choices:
+            chosen, (start, stop) = vector[:, observations.choice_columns], observations.choice_bounds
+            is_sound[:, observations.choice_columns] = np.rint(chosen).clip(start, stop - 1) == chosen
+        if not is_sound.all():
+            row, column = np.argwhere(~is_sound)[0]
+            leaf, place = observations.describe_column(column)
+            place += f" in row {row} of the batch" if batched else ""
+            demand = f"lie in {leaf.space}" if leaf.choices else "be finite in float32"
+            raise InputError(f"An observation must {demand}, but {place} is {vector[row, column]}.")
+        return vector, pixels, batched
+
+    def _memory_for(self, rows: int) -> np.ndarray:
+        if len(self.memory) == rows:
+            return self.memory
+        if self.memory.any():
+            raise InputError(f"The batch size changed from {len(self.memory)} to {rows}. Call reset() first.")
+        return np.zeros((rows, self.memory.shape[1]), np.float32)

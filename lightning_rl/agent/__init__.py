@@ -1,0 +1,1 @@
+"""The base of every algorithm, and its three families."""

@@ -1,0 +1,122 @@
+"""What off-policy algorithms share: a replay buffer, and a rhythm of steps and updates."""
+
+import math
+from typing import Annotated, Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from lightning_rl.acting.step import Mode
+from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS, WithHindsight
+from lightning_rl.agent.priorities import PRIORITY_SETTINGS, WithPriorities
+from lightning_rl.data.batches import TRANSITION_COLUMNS
+from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.mixed_log import MixedLog
+from lightning_rl.data.replay.mixing import Mixed
+from lightning_rl.data.replay.samplers import NStep, Sampler
+from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.online import ReplayStream
+from lightning_rl.model.variants import has_own
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.settings import Count, CountOrZero
+from lightning_rl.utils.system_memory import require_memory
+
+CYCLE_UPDATES = 50
+
+
+class OffPolicyAgent(WithPriorities, WithHindsight):
+    """Define `build`, `act` and `update`, which is given `Transitions` drawn uniformly from replay."""
+
+    _updates_per_step: ClassVar[int] = 1
+
+    batch_size: Count = 256
+    """Transitions in each update, on each device."""
+    buffer_size: Count = 1_000_000
+    """Transitions that replay holds, on each device."""
+    warmup_steps: CountOrZero = 1000
+    """Env steps before the first update."""
+    warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
+    """How to act until then. `zero` is the middle of a Box, or the first allowed choice."""
+    update_every: Count = 50
+    """Env steps between rounds of updates, on each device, rounded up to a whole step of every env."""
+    updates: Count | None = None
+    """Updates in each round. By default, one for each env step."""
+    n_step: Annotated[Count, Field(le=100)] = 1
+    """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # A user's algorithm can be older than these settings, and have an attribute of its own under such a name.
+        if own := [name for name in (*HINDSIGHT_SETTINGS, *PRIORITY_SETTINGS) if has_own(cls, name)]:
+            cls.dropped_settings = (*vars(cls).get("dropped_settings", ()), *own)
+        super().__init_subclass__(**kwargs)
+
+    def warm_up(self, obs: Tensor) -> Tensor:
+        if self.warmup_action == "policy":
+            return self.act(obs, explore=True)
+        if self.warmup_action == "zero" and (allowed := self.observations.allowed(obs)) is not None:
+            return self.actions.first_allowed(allowed)
+        action = super().warm_up(obs)
+        return torch.zeros_like(action) if self.warmup_action == "zero" else action
+
+    def explores_in(self, mode: Mode) -> bool:
+        """Whether the policy itself acts, with its noise."""
+        return mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
+
+    def make_sampler(self) -> Sampler:
+        return NStep(self.n_step) if self.n_step > 1 else super().make_sampler()
+
+    def rounds_per_cycle(self, stream: Stream) -> int:
+        """Tiny rounds share a cycle, whose hooks and reads from a GPU would cost as much as their learning."""
+        assert isinstance(stream, ReplayStream)
+        stays_on_device = stream.collector.group.is_batched and self.trainer.strategy.root_device.type != "cpu"
+        return max(1, CYCLE_UPDATES // stream.updates) if self.update_every == 1 or stays_on_device else 1
+
+    def make_stream(self, data: EnvData) -> Stream:
+        return self.replay_stream(data)
+
+    def replay_stream(self, data: EnvData, kind: type[ReplayStream] = ReplayStream, **options: Any) -> Stream:
+        length, collector = math.ceil(self.update_every / data.num_envs), self.make_collector(data)
+        sampler = self._with_hindsight(self._with_priorities(self.make_sampler(), self.batch_size), collector)
+        steps = length * data.num_envs
+        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *sampler.stored_columns)
+        if self.buffer_size < data.num_envs:
+            raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
+        buffer = ReplayBuffer(
+            self.buffer_size,
+            {name: collector.columns[name] for name in names},
+            self.observations.images,
+            envs=data.num_envs,
+            linked=sampler.follows_episodes,
+            linked_back=sampler.follows_episodes_back,
+            expected=data.steps + steps,
+            mask_size=self.observations.mask_size,
+        )
+        require_memory(
+            buffer.bytes_needed(), f"A replay buffer of {buffer.reserved:,} transitions", "Lower buffer_size."
+        )
+        require_memory(steps * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every.")
+        self.require_batch_fits(self.batch_size, "batch_size")
+        options |= {"batch_size": self.batch_size, "warmup_steps": self.warmup_steps}
+        stream = kind(collector, length, self.updates or self._updates_per_step * steps, buffer, sampler, **options)
+        if (log := data.mixed_log(self.observations, self.actions, self.gamma)) is not None:
+            self._mix_in(log, data.dataset_share, stream)
+        return stream
+
+    def _mix_in(self, log: MixedLog, share: float, stream: ReplayStream) -> None:
+        if columns := [name for name in self.extra_columns() if name not in stream.sampler.stand_ins]:
+            raise InputError(f"{type(self).__name__} needs the columns {columns}, which a dataset lacks.")
+        # Not `make_sampler`: a variant's own may keep state for each row of replay.
+        log_sampler = NStep(self.n_step) if self.n_step > 1 else Sampler()
+        stream.sampler = mixed = Mixed(stream.sampler, log, log_sampler, share=share, batch_size=self.batch_size)
+        if self._prioritizer is not None:
+            self._prioritizer.strata = self.batch_size - mixed.logged
+        stream.log_fingerprint = log.dataset.fingerprint()
+        normalizer = self.preprocessor.normalizer
+        if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:
+            for block in log.blocks():  # or its rows would be scaled, and clipped, by the first few steps' statistics
+                self.preprocessor.observe(block.vector)
+        scaler, is_fixed = self.reward_scaler, self.inheritance and self.inheritance.fixes_rewards
+        if share and scaler is not None and not scaler.moments.any() and not is_fixed:
+            scaler.update(log.running_returns())

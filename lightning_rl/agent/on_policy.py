@@ -1,0 +1,123 @@
+"""What on-policy algorithms share: rollouts, and shuffled passes over them."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import BeforeValidator
+from torch import Tensor
+
+from lightning_rl.agent.agent import Agent
+from lightning_rl.compiler.rewrites import MANY_ROWS
+from lightning_rl.data.batches import (
+    TRANSITION_COLUMNS,
+    Batch,
+    Rollout,
+    Round,
+    merge_time,
+    places_of,
+    rows_at,
+    select,
+    split,
+)
+from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.online import RolloutStream
+from lightning_rl.functional.returns import generalized_advantages
+from lightning_rl.networks.mlp import Activation
+from lightning_rl.networks.modes import evaluating
+from lightning_rl.runs.checkpoint import SECTION
+from lightning_rl.utils.arrays import Column
+from lightning_rl.utils.settings import Count, Share, Widths
+
+
+class OnPolicyAgent(Agent):
+    """Define `build`, `act`, `update` and `learn`, which is given each `Rollout` and calls `optimize`."""
+
+    unchosen_activation: ClassVar[Activation | None] = "tanh"
+    former_defaults: ClassVar[dict[str, Any]] = {"advantage_memory": 0.0}
+    _advantage_peak: ClassVar[Tensor]  # in the env's units. A buffer; any other annotation would declare a setting
+
+    hidden: Widths = (64, 64)
+    normalize_reward: bool = True
+    activation: Annotated[Activation, BeforeValidator(lambda name: "tanh" if name is None else name)] = "tanh"
+    rollout_steps: Count = 2048
+    """Steps from each env in a cycle."""
+    batch_size: Count = 64
+    """Steps in each minibatch, on each device."""
+    passes: Count = 10
+    """Passes over each rollout."""
+    gae_lambda: Share = 0.95
+    """λ of generalised advantage estimation: 0 is one-step TD, and 1 is Monte Carlo."""
+    advantage_memory: Share = 0.95
+    """Advantages are scaled by their largest recent size, which fades by this factor with each rollout."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.register_buffer("_advantage_peak", torch.zeros(()), persistent=False)
+
+    def learn(self, rollout: Rollout) -> None:
+        raise NotImplementedError
+
+    def minibatches(self, samples: Batch) -> Iterator[Batch]:
+        """`passes` passes over a named tuple of [time, env, ...] tensors, each in a new order."""
+        rows = merge_time(samples)
+        for _ in range(self.passes):
+            for batch in split(select(rows, torch.randperm(len(rows[0]), device=rows[0].device)), self.batch_size):
+                # A row that is left over has no statistics of its own for BatchNorm.
+                with evaluating(self) if batch[0].shape[0] == 1 else nullcontext():
+                    yield batch
+
+    def advantages(self, rollout: Rollout, value: Tensor, value_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """GAE from each step's `value`, [time, env].
+
+        Within an episode the successor's value is the next step's. `value_of(next_obs, next_memory)` gives the others.
+        """
+        stops = rollout.end.clone()
+        stops[-1] = True
+        places = places_of(stops.flatten())
+        successors = (rows_at(column.flatten(0, 1), places) for column in (rollout.next_obs, rollout.next_memory))
+        with evaluating(self):
+            at_stops = value_of(*successors).to(value.dtype)
+        next_value = value.roll(-1, dims=0).flatten().index_put((places,), at_stops).view_as(value)
+        return generalized_advantages(rollout.reward, rollout.discount, rollout.end, value, next_value, self.gae_lambda)
+
+    def share_of_peak(self, size: Tensor) -> Tensor:
+        """How a rollout's advantages compare with recent ones. Standardising alone would magnify a quiet rollout."""
+        size = self.average(size if self.reward_scaler is None else size / self.reward_scaler.scale[0])
+        self._advantage_peak.copy_(size.maximum(self.advantage_memory * self._advantage_peak))
+        return (size / self._advantage_peak).nan_to_num(1)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[SECTION]["advantage_peak"] = self._advantage_peak.item()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self._advantage_peak.fill_(checkpoint[SECTION].get("advantage_peak", 0))
+
+    def updates_per_rollout(self, rows: int) -> int:
+        return self.passes * math.ceil(rows / self.batch_size)
+
+    def noted_columns(self, data: EnvData) -> dict[str, Column]:
+        """A large batch keeps its log-probabilities, to save a pass. Not in a subclass, which may act otherwise."""
+        notes = "act_with_columns" in vars(type(self)) and data.is_batched and data.num_envs >= MANY_ROWS
+        return {"log_prob": Column()} if notes else {}
+
+    def make_stream(self, data: EnvData) -> Stream:
+        rows = self.rollout_steps * data.training_envs.rows
+        self.require_batch_fits(rows, "rollout_steps or num_envs")
+        self.require_batch_fits(min(rows, self.batch_size), "batch_size")
+        collector = self.make_collector(data)
+        names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns(), *collector.noted)
+        return RolloutStream(collector, self.rollout_steps, self.updates_per_rollout(rows), names)
+
+    def learn_round(self, round: Round) -> None:
+        [rows] = round.blocks
+        assert isinstance(self.run.stream, RolloutStream)
+        extras = (rows[name].to(self.device) for name in ("end", "memory", "next_memory"))
+        self.learn(
+            self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows, self.run.stream.collector.noted)
+        )

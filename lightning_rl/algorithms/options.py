@@ -1,0 +1,114 @@
+"""What Option-Critic and DAC share: the heads, and acting with an option that lasts."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar
+
+import torch
+from lightning.pytorch import Callback
+from pydantic import Field
+from torch import Tensor, nn
+
+from lightning_rl.acting.step import Mode
+from lightning_rl.agent.on_policy import OnPolicyAgent
+from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage
+from lightning_rl.networks.distributions import pick
+from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.option_policies import OptionPolicies, option_head
+from lightning_rl.utils.settings import Count, Positive
+
+
+class OptionHeads(nn.Module):
+    """One encoder's features, the option values Q(s, ·) and the logits of the terminations β(s)."""
+
+    def __init__(self, encoder: Encoder, values: nn.Module, terminations: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.values, self.terminations = encoder, values, terminations
+
+    def forward(self, obs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.encoder(obs)
+        return features, self.values(features).float(), self.terminations(features).float()
+
+
+def option_in(memory: Tensor) -> tuple[Tensor, Tensor]:
+    """The option that a memory holds, and where it holds none because the episode is just starting."""
+    return (memory[..., 0] - 1).clamp(min=0).long(), memory[..., 0] == 0
+
+
+class OptionAgent(OnPolicyAgent):
+    """The policy's memory is (the option + 1, whether the previous option terminated on this step)."""
+
+    needs_action_bounds = takes_masks = True
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
+
+    options: Annotated[Count, Field(le=256)] = 4
+    """K, the number of options."""
+    max_grad_norm: Positive | None = None
+    """Limit on the gradient's norm. Rare large rewards then count for less."""
+
+    def build(self) -> None:
+        encoder = self.make_encoder()
+        self.heads = OptionHeads(encoder, self.make_critic(encoder.size), self.make_terminations(encoder.size))
+        self.policies = self.make_actor(encoder.size)
+        self.memory_size = 2
+
+    def make_head(self, inputs: int, hidden: Sequence[int] | None = None) -> nn.Module:
+        """A network with one output for each option."""
+        hidden = self.hidden if hidden is None else hidden
+        return option_head(inputs, hidden, self.options, self.activation, layer_norm=self.wants_layer_norm)
+
+    def make_critic(self, inputs: int) -> nn.Module:
+        return self.make_head(inputs, **self.critic_shape)
+
+    def make_terminations(self, inputs: int) -> nn.Module:
+        return self.make_head(inputs)
+
+    def make_actor(self, inputs: int) -> nn.Module:
+        choices = self.actions.choices
+        size = choices[0] if choices else self.actions.size
+        return OptionPolicies(
+            inputs,
+            self.hidden,
+            self.activation,
+            self.options,
+            size,
+            discrete=bool(choices),
+            layer_norm=self.wants_layer_norm,
+            mask_size=self.observations.mask_size,
+        )
+
+    def option_preferences(self, features: Tensor) -> Tensor:
+        """[batch, options], highest for the option that the policy over options prefers."""
+        raise NotImplementedError
+
+    def choose_option(self, features: Tensor, *, explore: bool) -> Tensor:
+        raise NotImplementedError
+
+    def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
+        features = self.heads.encoder(obs)
+        previous, first = option_in(memory)
+        termination = pick(self.heads.terminations(features), previous).sigmoid()
+        ends = torch.rand_like(termination) < termination
+        option = torch.where(first | ends, self.choose_option(features, explore=mode != "greedy"), previous)
+        distribution = self.policies(features, option)
+        action = distribution.mode() if mode == "greedy" else distribution.sample()
+        return action, torch.stack([option.float() + 1, (ends & ~first).float()], dim=-1)
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        """Before an episode's first action no option runs yet, so this shows the one that is preferred."""
+        features, values, logits = self.heads(obs)
+        running, first = option_in(memory)
+        option = torch.where(first, self.option_preferences(features).argmax(dim=-1), running)
+        return {
+            "value": pick(values, option),
+            "option": option,
+            "option_values": values,
+            "termination_probabilities": logits.sigmoid(),
+            **self.policies(features, option).summary(),
+        }
+
+    def track_termination(self, termination: Tensor, first: Tensor) -> None:
+        """Log the mean β of the previous option, which an episode's first step lacks."""
+        self.track("options/termination_probability", (termination * ~first).sum() / (~first).sum().clamp(min=1))
+
+    def default_callbacks(self) -> list[Callback]:
+        return [OptionUsage()]

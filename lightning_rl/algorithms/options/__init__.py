@@ -1,1 +1,0 @@
-"""Hierarchical algorithms, which learn options: policies that last several steps."""

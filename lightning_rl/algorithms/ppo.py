@@ -1,0 +1,164 @@
+"""Proximal Policy Optimisation (Schulman et al., 2017)."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rl.agent.rollout_memory import RecurrentRollouts
+from lightning_rl.data.batches import Rollout, merge_time
+from lightning_rl.functional.objectives import (
+    approximate_kl,
+    clipped_surrogate,
+    explained_variance,
+    squared_error,
+    standardize,
+)
+from lightning_rl.networks.distributions import ActionHead, Distribution
+from lightning_rl.networks.encoders import Apart, reading
+from lightning_rl.networks.modes import evaluating
+from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
+
+
+class Samples(NamedTuple):
+    obs: Tensor
+    action: Tensor
+    log_prob: Tensor  # under the policy that acted
+    advantage: Tensor
+    value_target: Tensor
+
+
+class PPO(RecurrentRollouts):
+    """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
+
+    action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+    takes_masks = True
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
+    _advantage_terms: ClassVar[Tensor]  # a buffer of the rollout's mean, deviation and share of the peak
+
+    clip: Schedule = 0.2
+    """How far the probability ratio may leave 1 and still be rewarded."""
+    entropy_weight: Schedule = 0.0
+    """Weight of the entropy bonus."""
+    value_weight: NonNegative = 0.5
+    """Weight of the critic's squared error."""
+    max_grad_norm: Positive | None = None
+    """Limit on the gradient's norm. Rare large rewards then count for less."""
+    target_kl: Positive | None = None
+    """The actor's updates on a rollout end once its KL from the acting policy passes 1.5 times this."""
+    initial_log_std: Real = 0.0
+    """log σ of a Box policy at the start, with the action range as [-1, 1]."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.register_buffer("_advantage_terms", torch.zeros(3), persistent=False)
+        self._has_advantage_terms = False
+
+    def build(self) -> None:
+        self.features = self.make_features()
+        self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
+        self.actor = reading(self.features, "actor", self.make_actor)
+        self.critic = reading(self.features, "critic", self.make_critic)
+        self.optimizer = self.adam(
+            self.features, self.head, self.actor, self.critic, eps=1e-5, max_grad_norm=self.max_grad_norm
+        )
+
+    def make_features(self) -> nn.Module:
+        """The only part that actor and critic share. Vectors pass through it. Memory is not shared."""
+        encoder = self.make_encoder()
+        return Apart(encoder, self.make_encoder()) if self.remembers else encoder
+
+    def make_actor(self, inputs: int) -> nn.Module:
+        return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)
+
+    def make_critic(self, inputs: int) -> nn.Module:
+        return self.make_mlp(inputs, 1, self.activation, **self.critic_shape).orthogonal(1.0)
+
+    def distribution(self, features: Tensor) -> Distribution:
+        outputs, allowed = self.actor(features), self.observations.allowed(features)
+        return self.head(outputs) if allowed is None else self.head(outputs, allowed)  # a variant's may take no mask
+
+    def value(self, features: Tensor) -> Tensor:
+        return self.critic(features).squeeze(-1).float()
+
+    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
+        distribution = self.distribution(self.features(obs))
+        return distribution.sample() if explore else distribution.mode()
+
+    def act_with_columns(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        distribution = self.distribution(self.features(obs))
+        action = distribution.sample()
+        return action, distribution.log_prob(action)
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        features = self.features(obs)
+        return {"value": self.value(features), **self.distribution(features).summary()}
+
+    def judged(self, obs: Tensor, *action: Tensor) -> list[Tensor]:
+        """The value, and the log-probability of an action if one is given."""
+        features = self.features(obs)
+        return [self.value(features), *(self.distribution(features).log_prob(each) for each in action)]
+
+    @torch.no_grad()
+    def samples(self, rollout: Rollout) -> Samples:
+        steps, noted = merge_time(rollout), getattr(rollout, "log_prob", None)
+        judged = self.updater.in_pieces(self.judged, [steps.obs, steps.action] if noted is None else [steps.obs])
+        value = judged[0].view_as(rollout.reward)
+        log_prob = judged[1].view_as(value) if noted is None else noted
+        advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
+        self.track("ppo/explained_variance", explained_variance(value, advantage + value))
+        return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)
+
+    def learn(self, rollout: Rollout) -> None:
+        with evaluating(self):  # as the policy was when it acted
+            samples = self.samples(rollout)
+        if self.advantage_memory and samples.advantage.numel() > 1:
+            self._has_advantage_terms = True
+            share = self.share_of_peak(samples.advantage.std(correction=0))
+            self._advantage_terms.copy_(torch.stack([samples.advantage.mean(), samples.advantage.std() + 1e-8, share]))
+        actor_due = True
+        for batch in self.minibatches(samples):
+            if actor_due and self.target_kl and self.moved_too_far(batch, self.target_kl):
+                if any(parameter.requires_grad for parameter in self.features.parameters()):
+                    break  # the critic's steps would go on moving the actor through their encoder
+                actor_due = False
+            self.optimize(batch, actor_due=actor_due)
+        if self.actions.continuous:
+            self.track("ppo/std", self.head.log_std.exp().mean())
+
+    @torch.no_grad()
+    def moved_too_far(self, batch: Samples, target_kl: float) -> bool:
+        with evaluating(self):
+            features = self.features(self.with_history(batch).obs)
+            log_ratio = self.distribution(features).log_prob(batch.action) - batch.log_prob
+        return bool(self.average(approximate_kl(log_ratio)) > 1.5 * target_kl)
+
+    def standardized(self, advantage: Tensor) -> Tensor:
+        """By the whole rollout, if `learn` has measured that; otherwise within the minibatch."""
+        if not (self.advantage_memory and self._has_advantage_terms):
+            return standardize(advantage)
+        mean, deviation, share = self._advantage_terms.unbind()
+        return share * ((advantage - mean) / deviation)
+
+    def actor_loss(self, batch: Samples, features: Tensor) -> Tensor:
+        distribution, clip = self.distribution(features), self.current("clip")
+        log_ratio = distribution.log_prob(batch.action) - batch.log_prob
+        ratio, entropy = log_ratio.exp(), distribution.entropy().mean()
+        surrogate = clipped_surrogate(ratio, self.standardized(batch.advantage), clip).mean()
+        self.track("loss/actor", -surrogate)
+        self.track("ppo/entropy", entropy)
+        self.track("ppo/approximate_kl", approximate_kl(log_ratio.detach()))
+        self.track("ppo/clip_fraction", ((ratio.detach() - 1).abs() > clip).float().mean())
+        return -surrogate - self.current("entropy_weight") * entropy
+
+    def critic_loss(self, batch: Samples, features: Tensor) -> Tensor:
+        return squared_error(self.value(features), batch.value_target)
+
+    def update(self, batch: Samples, *, actor_due: bool = True) -> None:
+        features = self.features(batch.obs)
+        value_error = self.critic_loss(batch, features)
+        self.track("loss/critic", value_error)
+        loss = self.value_weight * value_error
+        if actor_due:
+            loss = loss + self.actor_loss(batch, features)
+        self.minimize(loss, self.optimizer, name="total")

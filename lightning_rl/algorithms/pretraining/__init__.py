@@ -1,1 +1,0 @@
-"""Models that are trained on logged data for an agent to use."""

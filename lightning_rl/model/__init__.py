@@ -1,0 +1,1 @@
+"""What settings and spaces decide: networks, optimisers and schedules."""

@@ -1,0 +1,487 @@
+"""What an agent's settings and spaces decide: networks, optimisers and the acting step."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from gymnasium import Space
+from gymnasium.spaces import Discrete
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from lightning_rl.acting.env_units import in_env_units
+from lightning_rl.acting.policy import Policy
+from lightning_rl.acting.renumbered_policy import RenumberedPolicy
+from lightning_rl.acting.shared_policy import SharedPolicy
+from lightning_rl.acting.step import Acting, Manner, Mode
+from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
+from lightning_rl.envs.masks import TURN_OFF
+from lightning_rl.model.encoder_choice import EncoderChoice, describe_choice, make_encoder, name_of, resolved
+from lightning_rl.model.extractor import make_extractor, make_preprocessor
+from lightning_rl.model.input_form import InputForm
+from lightning_rl.model.matching import require_matching_spaces
+from lightning_rl.model.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
+from lightning_rl.model.optimizer_set import OptimizerSet, Part, as_groups
+from lightning_rl.model.optimizers import Adam, Optimizer, RAdam, RMSprop
+from lightning_rl.model.rebuilding import fitted_weights, rebuild
+from lightning_rl.model.schedules import Schedules
+from lightning_rl.model.setting_changes import SettingChanges
+from lightning_rl.model.variants import declares_and_uses
+from lightning_rl.model.warm_start_record import WarmStartRecord
+from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.mlp import MLP, Activation, Critics
+from lightning_rl.networks.modes import needs_several_rows
+from lightning_rl.networks.normalizers import LIMIT, RewardScaler
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.description import describe_space, rebuild_space
+from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.observations import Observations
+from lightning_rl.spaces.slot import has_slots
+from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.settings import (
+    Configurable,
+    NonNegative,
+    Positive,
+    Schedule,
+    Share,
+    Widths,
+    checked,
+    class_path,
+    plain,
+)
+from lightning_rl.utils.system_memory import require_memory
+
+HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
+
+
+class Model(Configurable, LightningModule):
+    action_spaces: ClassVar[tuple[str, ...]] = ("Box", "Discrete")
+    needs_action_bounds: ClassVar[bool] = False
+    takes_images: ClassVar[bool] = True
+    takes_masks: ClassVar[bool] = False  # whether it acts and learns by `observations.allowed`
+    has_policy: ClassVar[bool] = True
+    _untraceable: ClassVar[dict[str, str]] = {
+        "_trainer": "it uses the Trainer, as `log` does; use `track`",
+        "_progress": "it reads `progress`; use `due` or a schedule",
+        "run": "it reads `run`",
+    }
+    unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
+    auto_encoders: ClassVar[dict[str, Any]] = {}  # what `encoder: auto` means for "images" and for "planes"
+    former_defaults: ClassVar[dict[str, Any]] = {"obs_clip": 10.0, "scaled_reward_clip": 10.0}
+
+    hidden: Widths = (256, 256)
+    """Widths of the hidden layers of each network."""
+    critic_hidden: Widths | None = watched(None)
+    """Widths of the critics' hidden layers, where they differ from `hidden`."""
+    activation: Activation | None = watched(None)
+    """Between hidden layers: `relu`, `tanh`, `sigmoid`, `gelu`, `elu`, `silu`, `leaky_relu` or `mish`."""
+    layer_norm: bool = watched(False)
+    """Put a LayerNorm before each of those activations."""
+    lr: Schedule = 3e-4
+    """Learning rate: a number, or a schedule such as `{start: 1e-3, end: 0}`."""
+    gamma: Share = 0.99
+    """Discount factor."""
+    normalize_obs: bool = True
+    """Standardise continuous observations by their running mean and deviation."""
+    obs_clip: Positive | None = LIMIT
+    """Limit on the size of an observation that `normalize_obs` has standardised."""
+    normalize_reward: bool = False
+    """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
+    scaled_reward_clip: Positive | None = None
+    """Limit on the size of a reward that `normalize_reward` has scaled. Rare large rewards then count for less."""
+    encoder: EncoderChoice = "auto"
+    """`auto`, `mlp`, `cnn`, `impala`, `grid`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, `module:Class`."""
+    extractor: EncoderChoice | None = watched(None)
+    """In the encoder's place, your own `module:Class` that is built from the observation space and reads all of it."""
+    compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
+    """Run each update as one compiled graph. `auto` does when the run is long enough to repay it."""
+
+    def _finish_construction(self) -> None:
+        self.setting_changes = SettingChanges()
+        with self.setting_changes.building(self):
+            super()._finish_construction()
+
+    def __post_init__(self) -> None:
+        self.automatic_optimization = False
+        given = {name: vars(self)[name] for name in self.scheduled_settings()}
+        self.schedules = Schedules(
+            {name: value for name, value in given.items() if value is not None}, self.pretraining_schedules()
+        )
+        self.acting = Acting(self, self.decide)
+        self.part_descriptions: dict[str, dict[str, Any]] = {}
+        self.inheritance: WarmStartRecord | None = None
+        self.input_form = InputForm()
+        self.env_choices: tuple[Discrete, list[int]] | None = None  # the env's action for each label, in playing
+        self.is_built = False
+        self.memory_size = 0
+        self.optimizer_set = OptimizerSet(self)
+        self._parts: dict[str, Model] = {}
+        self.hparams.update(self.settings)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Assigning to a setting takes effect, or is refused."""
+        if name == HOOK_NAME:  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
+            vars(self)[name] = value
+            return
+        if keeps_as_own(self, name, value):
+            return
+        if name not in self.setting_types:
+            super().__setattr__(name, value)
+            return
+        value = checked(name, value, self.setting_types[name])
+        is_scheduled = name in self.scheduled_settings() and value is not None
+        if self.is_built and value != vars(self)[name]:
+            self.setting_changes.require_free(name, had_tensor=name in self.schedules.values, has_tensor=is_scheduled)
+            self.setting_changes.originals.setdefault(name, self.stored(name))
+        if is_scheduled:
+            self.schedules.set(name, value)
+        vars(self)[name] = value
+        self.hparams.update(self.settings)
+
+    # What an algorithm defines.
+
+    def build(self) -> None:
+        """Make the networks and optimisers. `self.observations` and `self.actions` are known by now."""
+        raise NotImplementedError
+
+    def act(self, obs: Tensor, *, explore: bool) -> Tensor:
+        """A batch of actions, in [-1, 1] or counting from 0."""
+        raise NotImplementedError
+
+    def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
+        """For a policy with state: the action and the next memory, [batch, `memory_size`], which starts as zeros."""
+        return self.warm_up(obs) if mode == "warmup" else self.act(obs, explore=mode == "explore"), memory
+
+    def act_with_columns(self, obs: Tensor) -> tuple[Tensor, ...]:
+        """An exploring action, then a tensor for each of the agent's `noted_columns`."""
+        raise NotImplementedError
+
+    def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        """What `Policy.inspect` shows: tensors with a row for each observation, in the algorithm's own units."""
+        return {"greedy_action": self.act_with_memory(obs, memory, memory.new_zeros(len(obs)), "greedy")[0]}
+
+    def warm_up(self, obs: Tensor) -> Tensor:
+        return self.actions.uniform(len(obs), self.observations.allowed(obs))
+
+    def update(self, batch: Any, *_: Any, **flags: Any) -> None:
+        """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
+        raise NotImplementedError
+
+    def pretraining_schedules(self) -> dict[str, int]:
+        """The settings whose schedules run over a first stage and not the budget, with that stage's updates."""
+        return {}
+
+    # What it builds with.
+
+    def make_encoder(self) -> Encoder:
+        """A new encoder, as the `encoder` or `extractor` setting asks. By default it passes vectors through."""
+        # An algorithm that cannot take images reconstructs its inputs, and needs every feature.
+        indexes = self.preprocessor.keep_indexes() if self.takes_images else {}
+        if (extractor := asked(self, "extractor")) is not None:
+            if self.encoder != "auto":
+                raise InputError("Give either encoder or extractor: an extractor reads the whole observation itself.")
+            encoder = make_extractor(extractor, self.observations, indexes)
+        else:
+            choice, observations = self._encoder_choice(), self.observations
+            size, load_vae = self.preprocessor.size, partial(self.pretrained, "VAE")
+            encoder = make_encoder(choice, size, observations.images, load_vae, observations.grid)
+            encoder.indexes = indexes
+        encoder.pass_on(self.observations.mask_size)
+        return encoder
+
+    def _encoder_choice(self) -> EncoderChoice:
+        own = self.auto_encoders if asked(self, "extractor") is None else {}
+        return resolved(self.encoder, own, self.observations)
+
+    def make_mlp(
+        self,
+        inputs: int,
+        outputs: int,
+        activation: Activation = "relu",
+        dropout: float = 0.0,
+        *,
+        hidden: Sequence[int] | None = None,
+    ) -> MLP:
+        """An MLP as the settings shape it. `activation` is the algorithm's own, which that setting replaces."""
+        hidden, activation = self.hidden if hidden is None else hidden, self.activation_or(activation)
+        return MLP(inputs, hidden, outputs, activation, dropout, layer_norm=self.wants_layer_norm)
+
+    def make_network(
+        self,
+        outputs: int,
+        activation: Activation = "relu",
+        dropout: float = 0.0,
+        output_gain: float | None = None,
+        *,
+        hidden: Sequence[int] | None = None,
+    ) -> nn.Sequential:
+        """`make_encoder`, then `make_mlp`. With `output_gain` its weights start orthogonal."""
+        encoder = self.make_encoder()
+        mlp = self.make_mlp(encoder.size, outputs, activation, dropout, hidden=hidden)
+        return nn.Sequential(encoder, mlp if output_gain is None else mlp.orthogonal(output_gain))
+
+    def make_q_networks(self, count: int, encoder: Encoder | None = None) -> Critics:
+        """So many critics Q(s, a), as the settings shape them, behind one encoder."""
+        encoder = self.make_encoder() if encoder is None else encoder
+        hidden, activation = self.critic_shape.get("hidden", self.hidden), self.activation_or("relu")
+        return Critics(encoder, self.actions.size, hidden, count, activation, layer_norm=self.wants_layer_norm)
+
+    def activation_or(self, own: Activation) -> Activation:
+        activation = asked(self, "activation")
+        return own if activation in (None, self.unchosen_activation) else activation
+
+    @property
+    def wants_layer_norm(self) -> bool:
+        return bool(asked(self, "layer_norm"))
+
+    @property
+    def critic_shape(self) -> dict[str, Any]:
+        """Keywords for making a critic. By default there are none, as a subclass's `make_network` may take none."""
+        return {} if (hidden := asked(self, "critic_hidden")) is None else {"hidden": hidden}
+
+    def adam(
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+    ) -> Optimizer:
+        """An optimiser for these modules, parameters and groups. `lr` is a number, or the name of a setting."""
+        return self._add_optimizer(Adam, parts, lr, max_grad_norm, options)
+
+    def radam(
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+    ) -> Optimizer:
+        return self._add_optimizer(RAdam, parts, lr, max_grad_norm, options)
+
+    def rmsprop(
+        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+    ) -> Optimizer:
+        return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, options)
+
+    def pretrained(self, kind: str, path: str | Path) -> Any:
+        """A trained TDM or VAE. Our checkpoints describe it, so that they load without its file."""
+        if kind not in self._parts:
+            if kind in self.part_descriptions:
+                self._parts[kind] = rebuild(self.part_descriptions[kind], Model)
+            else:
+                checkpoint = read_checkpoint(path)
+                part = rebuild(checkpoint[SECTION], Model)
+                if kind not in [parent.__name__ for parent in type(part).__mro__]:
+                    raise InputError(f"{path} holds a {type(part).__name__}, not a {kind}.")
+                part.load_state_dict(fitted_weights(part, checkpoint["state_dict"]))
+                self._parts[kind], self.part_descriptions[kind] = part, part.describe()
+        return self._parts[kind]
+
+    def current(self, name: str) -> Tensor:
+        """The present value of a setting that can follow a schedule."""
+        return self.schedules[name]
+
+    # How the backbone drives it.
+
+    def config_entry(self) -> dict[str, Any]:
+        """With the settings that the run began with, since that is what repeats it."""
+        return super().config_entry() | {"init_args": self.settings | self.setting_changes.originals}
+
+    def stored(self, name: str) -> Any:
+        return (
+            plain(describe_choice(self.as_written(name))) if name in ("encoder", "extractor") else super().stored(name)
+        )
+
+    @classmethod
+    def require_usable_spaces(cls, observations: Observations, actions: Actions) -> None:
+        name, action_space = cls.__name__, actions.space
+        if actions.kind not in cls.action_spaces:
+            raise InputError(f"{name} cannot act in {action_space}: it needs {' or '.join(cls.action_spaces)} actions.")
+        if cls.needs_action_bounds and not actions.bounded:
+            raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
+        if observations.mask_size and not cls.takes_masks:
+            raise InputError(
+                f"{name} cannot obey action masks. Let it act by observations.allowed, and set takes_masks = True. "
+                f"{TURN_OFF}."
+            )
+        if observations.images and not cls.takes_images:
+            raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
+
+    def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        """Make new networks for these spaces. `fit` calls this."""
+        with self.setting_changes.building(self):
+            self._build_for(observation_space, action_space)
+
+    def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        observations, actions, name = Observations(observation_space), actions_of(action_space), type(self).__name__
+        self.require_usable_spaces(observations, actions)
+        inputs = observations.vector_size + sum(map(len, observations.choices))
+        for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():
+            weights = sum(before * after for before, after in pairwise([inputs, *widths]))
+            require_memory(48 * weights, f"{name} with {setting}={list(widths)}", "Use narrower layers.")
+        if self.inheritance and self.inheritance.action_range:
+            actions.keep_range(rebuild_space(self.inheritance.action_range))
+        self.input_form.apply_to(observations)
+        self.observations, self.actions, self.env_choices = observations, actions, None
+        # A convolution needs the same scale in every cell.
+        normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
+        self.preprocessor = make_preprocessor(
+            observations, normalize=normalize, for_extractor=asked(self, "extractor") is not None
+        )
+        if self.preprocessor.normalizer is not None:
+            self.preprocessor.normalizer.clip = None if declares_and_uses(type(self), "obs_clip") else self.obs_clip
+        self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
+        self.optimizer_set = OptimizerSet(self)
+        with refusing_unread_settings(self):
+            self.build()
+        self.optimizer_set.add_held()
+        self._parts.clear()
+        self.prepare_optimizers()
+        self.acting.forget()
+        self.is_built = True
+
+    def fit_to_spaces(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
+        """Get ready to play in an env with these spaces."""
+        if self.is_built:
+            require_matching_spaces(self.describe(), observation_space, action_space)
+        else:
+            self.build_for(observation_space, action_space)
+
+    def read_inputs_as(self, form: InputForm) -> None:
+        self.input_form = form
+        if hasattr(self, "observations"):
+            form.apply_to(self.observations)
+
+    def centre_on(self, origin: np.ndarray) -> None:
+        """At a run's start. Trained weights can take a new origin only if a normaliser's statistics move along."""
+        normalizer, before = self.preprocessor.normalizer, self.observations.origin[: len(origin)]
+        has_statistics = normalizer is not None and normalizer.moments.any()
+        if self.input_form.origin is None or has_statistics:
+            self.read_inputs_as(self.input_form.centred_on(origin, self.observations))
+        shift = torch.tensor(self.observations.origin[: len(origin)] - before)
+        if normalizer is None or not shift.any():
+            return
+        if has_statistics:
+            normalizer.moments[1] -= shift.to(normalizer.moments)
+            normalizer.center.copy_((normalizer.center.cpu() - shift).float())
+        else:  # its first guess comes from the bounds
+            guess: Any = make_preprocessor(self.observations, normalize=True, for_extractor=False).normalizer
+            normalizer.load_state_dict(guess.state_dict())
+
+    def act_on_host(self, wanted: bool) -> None:
+        self.acting.on_host = wanted
+
+    def describe(self) -> dict[str, Any]:
+        """All that `rebuild` needs, as plain values."""
+        return {
+            "algorithm": class_path(type(self)),
+            "settings": self.settings,
+            "observation_space": describe_space(self.observations.space),
+            "action_space": describe_space(self.actions.space),
+            "parts": self.part_descriptions,
+            "input_form": self.input_form.describe(),
+            **({"inheritance": self.inheritance.describe()} if self.inheritance else {}),
+        }
+
+    def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:
+        """A policy that follows this agent's weights.
+
+        Args:
+            explore: Act as in training, with its noise. By default there is no noise on actions.
+            seed: For that noise. Also for options, which end at random, and which DAC also chooses at random.
+        """
+        if not self.has_policy:
+            raise InputError(f"A {type(self).__name__} is a model for an agent to use, and has no policy.")
+        return self._policy(explore=explore, seed=seed)
+
+    def playing_policy(self, *, explore: bool, seed: int | None = None) -> Policy:
+        """`seed` is the env's. Exploring takes another, or its noise would be the env's own random numbers."""
+        policy = self.policy(explore=explore, seed=seed + 2**32 if explore and seed is not None else seed)
+        return policy if self.env_choices is None else RenumberedPolicy(policy, *self.env_choices)
+
+    def _policy(self, *, explore: bool, seed: int | None) -> Policy:
+        if not self.is_built:
+            raise InputError(
+                f"This {type(self).__name__} has no networks yet, because they depend on the env's spaces. "
+                "Fit it, or get a trained one from lightning_rl.load."
+            )
+        kind = SharedPolicy if has_slots(self.observations.space) else Policy
+        return kind(self.acting, self.observations, self.actions, self.memory_size, explore=explore, seed=seed)
+
+    def decide(
+        self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Manner
+    ) -> tuple[Tensor, ...]:
+        """The whole acting step: from packed observations to the action, the env's action and the next memory."""
+        return self._decide(self.preprocessor(vector, pixels), memory, reward, mode)
+
+    def _decide(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Manner) -> tuple[Tensor, ...]:
+        if mode == "note":
+            action, *notes = self.act_with_columns(obs)
+            return action, self.actions(action), memory, *notes
+        action, memory = self.act_with_memory(obs, memory, reward, mode)
+        return action, self.actions(action), memory
+
+    def appraise_packed(self, vector: Tensor, pixels: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        return self._appraise(self.preprocessor(vector, pixels), memory)
+
+    def _appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
+        return in_env_units(self.appraise(obs, memory), self.actions, self.reward_scaler)
+
+    def with_history(self, batch: Any) -> Any:
+        """A batch of plain tensors, as `update` is to get it."""
+        return batch
+
+    def transitions(self, rows: Rows) -> Transitions:
+        """Raw rows on the agent's device, normalised by the present statistics."""
+        device, preprocessor = self.device, self.preprocessor
+        vector, pixels, action, reward, discount, *successor = (rows[name].to(device) for name in TRANSITION_COLUMNS)
+        reward = reward if self.reward_scaler is None else self.reward_scaler(reward)
+        return Transitions(preprocessor(vector, pixels), action, reward, discount, preprocessor(*successor))
+
+    @property
+    def row_bytes(self) -> int:
+        """Of one transition's two observations, as `update` gets them."""
+        return 2 * (4 * self.preprocessor.width + self.observations.pixel_size)
+
+    def require_batch_fits(self, rows: int, setting: str) -> None:
+        if rows == 1 and needs_several_rows(self):
+            raise InputError(f"BatchNorm cannot learn from batches of one row. Raise {setting}.")
+        units = max(sum(self.hidden), sum(asked(self, "critic_hidden") or ()))
+        needed = rows * (4 * self.row_bytes + 32 * units)  # inputs as floats, and activations
+        require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
+
+    def prepare_optimizers(self) -> None:
+        self.optimizer_set.prepare(self.schedules.values)
+
+    def configure_optimizers(self) -> Sequence[torch.optim.Optimizer]:
+        return self.optimizer_set.members
+
+    def unoptimized_parameters(self) -> dict[str, Tensor]:
+        return self.optimizer_set.left_out()
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        self.acting.forget()
+        return super().load_state_dict(*args, **kwargs)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        self.acting.forget()  # a move to another device replaces the tensors that acting reads
+        return super()._apply(fn, recurse)
+
+    def _add_optimizer(
+        self,
+        kind: type[Optimizer],
+        parts: Sequence[Part],
+        lr: str | float,
+        max_grad_norm: float | None,
+        options: dict[str, Any],
+    ) -> Optimizer:
+        if isinstance(lr, str) and lr not in self.schedules.values:
+            if lr not in self.setting_types:
+                raise InputError(
+                    f"lr={lr!r} names no setting of {type(self).__name__}.{suggest(lr, self.setting_types)}"
+                )
+            lr = "lr" if getattr(self, lr) is None else getattr(self, lr)
+        setting, rate = (
+            (lr, self.schedules.values[lr]) if isinstance(lr, str) else (None, checked("lr", lr, NonNegative))
+        )
+        optimizer = kind(as_groups(parts), setting, max_grad_norm, lr=rate, **options)
+        optimizer.prepare(self.schedules.values)
+        self.optimizer_set.add([optimizer])
+        return optimizer

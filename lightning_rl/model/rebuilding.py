@@ -1,0 +1,145 @@
+"""From a checkpoint's description of an agent back to the agent, without importing anything that it names."""
+
+import copy
+import warnings
+from collections.abc import Iterator
+from typing import Any, Protocol, TypeVar
+
+import torch
+from gymnasium import Space
+from torch import Tensor, nn
+
+import lightning_rl
+from lightning_rl.model.encoder_choice import require_imported
+from lightning_rl.model.input_form import InputForm
+from lightning_rl.model.warm_start_record import WarmStartRecord
+from lightning_rl.networks.masking import MaskedValues
+from lightning_rl.networks.recurrent import Recurrent
+from lightning_rl.networks.target import Target
+from lightning_rl.spaces.description import rebuild_space
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.plain_values import holds_object, left_out
+from lightning_rl.utils.settings import class_path, with_former_defaults
+
+
+class Buildable(Protocol):
+    part_descriptions: dict[str, dict[str, Any]]
+    inheritance: WarmStartRecord | None
+    input_form: InputForm
+
+    def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None: ...
+
+
+Kind = TypeVar("Kind", bound=Buildable)
+
+
+def _descendants(kind: type[Kind]) -> Iterator[type[Kind]]:
+    yield kind
+    for child in kind.__subclasses__():
+        yield from _descendants(child)
+
+
+def find_class(path: str, base: type[Kind]) -> type[Kind]:
+    module, _, name = path.rpartition(".")
+    if module == "lightning_rl" and name in lightning_rl.ALGORITHMS:
+        kind = getattr(lightning_rl, name)
+        if not issubclass(kind, base):
+            raise InputError(f"The checkpoint holds a {name}, not a {base.__name__}.")
+        return kind
+    # By name, since a class that was trained from a script lived in __main__. The newest wins, as in a notebook.
+    named = [
+        kind
+        for kind in _descendants(base)
+        if kind.__name__ == name and not class_path(kind).startswith("lightning_rl.")
+    ]
+    if not named:
+        raise InputError(
+            f"The checkpoint holds a {path}, which is not an algorithm that has been imported. "
+            "If it is yours, import it first."
+        )
+    return ([kind for kind in named if kind.__module__ == module] or named)[-1]
+
+
+def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> Kind:
+    """An agent with the described settings and networks, and untrained weights."""
+    kind = find_class(description["algorithm"], base)
+    for name, value in description["settings"].items():
+        if name not in overrides and left_out(value):
+            raise InputError(
+                f"The agent's {name} was {value}, which was not stored. Pass it again: load(path, {name}=...)"
+                + ("." if holds_object(value) else f", or --model.{name} in a command.")
+            )
+    for name in ("encoder", "extractor"):
+        if name not in overrides:
+            require_imported(name, description["settings"].get(name))
+    agent = kind(**with_former_defaults(kind, description["settings"]) | overrides)
+    agent.part_descriptions, agent.inheritance = dict(description["parts"]), WarmStartRecord.of(description)
+    agent.input_form = InputForm.of(description)
+    with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
+        agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))
+    return agent
+
+
+def warn_of_other_activation(description: dict[str, Any], activation: str | None) -> None:
+    """An activation has no weights, so `fitted_weights` cannot notice this difference."""
+    saved, given = (each or "relu" for each in (description["settings"].get("activation"), activation))
+    if saved != given:
+        warnings.warn(
+            f"The initial weights were trained with activation={saved}, but this agent has {given}, so they will "
+            "act differently.",
+            stacklevel=2,
+        )
+
+
+def _target_prefixes(agent: nn.Module) -> dict[str, str]:
+    names = {module: name for name, module in agent.named_modules()}
+    return {
+        f"{name}.network.": f"{names[module.source]}." for module, name in names.items() if isinstance(module, Target)
+    }
+
+
+def without_targets(agent: nn.Module) -> dict[str, Tensor]:
+    """A copy of the weights on the CPU. Target networks are left out, as only resuming needs them."""
+    prefixes = tuple(_target_prefixes(agent))
+    return {
+        key: value.to("cpu", copy=True) if isinstance(value, Tensor) else copy.deepcopy(value)
+        for key, value in agent.state_dict().items()
+        if not key.startswith(prefixes)
+    }
+
+
+def _with_masks(agent: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Weights that never met masks act as before, among the allowed actions: the mask's inputs weigh nothing."""
+    weights, own, size = dict(weights), agent.state_dict(), agent.observations.mask_size
+    for name in (f"{name}." for name, module in agent.named_modules() if isinstance(module, MaskedValues)):
+        for key in [key for key in weights if key.startswith(name) and not key.startswith(f"{name}network.")]:
+            weights[key.replace(name, f"{name}network.", 1)] = weights.pop(key)
+    # The mask ends an encoder's features, after which only a recurrent cell reads more.
+    places = {
+        f"{name}.cell.": each.encoder.size - size for name, each in agent.named_modules() if isinstance(each, Recurrent)
+    }
+    for key, value in weights.items() if size else ():
+        if key in own and getattr(value, "ndim", 0) > 1 and own[key].shape[-1] == value.shape[-1] + size:
+            place = next((place for name, place in places.items() if key.startswith(name)), value.shape[-1])
+            weights[key] = torch.cat([nn.functional.pad(value[..., :place], (0, size)), value[..., place:]], dim=-1)
+    return weights
+
+
+def fitted_weights(agent: nn.Module, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Saved weights, with absent targets equal to their sources. Refuses weights of other networks."""
+    weights = _with_masks(agent, weights)
+    for target, source in _target_prefixes(agent).items():
+        for key in [key for key in weights if key.startswith(source)]:
+            weights.setdefault(target + key.removeprefix(source), weights[key])
+    saved, wanted = (
+        {key: "extra state" if key.endswith("_extra_state") else list(value.shape) for key, value in each.items()}
+        for each in (weights, agent.state_dict())
+    )
+    for key in wanted | saved:
+        if saved.get(key) != wanted.get(key):
+            raise InputError(
+                f"The checkpoint's networks differ from this agent's: {key} is {saved.get(key, 'absent')} there and "
+                f"{wanted.get(key, 'absent')} here. Use the same algorithm, `hidden`, `critic_hidden`, `layer_norm`, "
+                "`encoder`, `extractor`, `recurrent` and normalisers."
+            )
+    return weights

@@ -1,0 +1,1 @@
+"""A run under Lightning: starting, updating, evaluating and resuming."""

@@ -1,0 +1,107 @@
+"""Judging an agent's policy by whole episodes, for Lightning's validation and test steps."""
+
+import warnings
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.playing import Playing
+from lightning_rl.acting.rules import RulePolicy
+from lightning_rl.acting.team_playing import TeamPlaying
+from lightning_rl.data.run_data import RunData
+from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.checking import ObservationCheck
+from lightning_rl.envs.teams.slots import TeamGroup
+from lightning_rl.model.model import Model
+from lightning_rl.model.rebuilding import without_targets
+from lightning_rl.runs.episodes import Episode, Episodes
+from lightning_rl.runs.progress import Evaluation, Progress, Purpose
+from lightning_rl.runs.random_state import isolated
+from lightning_rl.runs.ranks import Ranks
+from lightning_rl.runs.steps import EndlessEpisode, Step, finished_episodes
+from lightning_rl.utils.errors import EvaluationError, LightningRLError, describe_exception
+
+
+@dataclass
+class Evaluator:
+    model: Model
+    progress: Progress
+    ranks: Ranks
+
+    def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]:
+        """The steps of whole episodes, in envs that it opens and closes. Training is not affected."""
+        model, seed = self.model, self._first_seed(envs, plan, "evaluation")
+        if envs.scenarios:
+            plan = replace(plan, episodes=min(plan.episodes or len(envs.scenarios), len(envs.scenarios)))
+        check = ObservationCheck(model.observations, envs.recipe.name)
+        make_policy = partial(model.playing_policy, explore=plan.explore)
+        singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
+        group = envs.for_plan(singly, render=plan.wants_frame is not None)
+        playing = TeamPlaying if isinstance(group, TeamGroup) else Playing
+        with isolated(seed % 2**32, model.device):
+            yield from playing(make_policy, group, check, self.progress, plan, seed).steps()
+
+    def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]:
+        """While fitting, the result also goes into the run's table."""
+        progress = self.progress
+        if fitting and not progress.steps:  # pretraining, so there is no policy yet
+            progress.evaluation_returns = []
+            return {}
+        results = self._results(data, PlayPlan(data.evaluation_count), "evaluation", "eval")
+        if results and fitting:
+            progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
+        return results
+
+    def evaluate_weights(self, weights: dict[str, Any], data: RunData) -> dict[str, float]:
+        """Earlier ones of this run, in the task that it has now reached."""
+        own = without_targets(self.model)
+        try:
+            self.model.load_state_dict(weights, strict=False)
+            return self.evaluate(data, fitting=False)
+        finally:
+            self.model.load_state_dict(own, strict=False)
+
+    def test(self, data: RunData) -> dict[str, float]:
+        episodes = data.episodes_to_play(None, data.eval_episodes or 10)
+        return self._results(data, data.test_plan or PlayPlan(episodes), "test", "test")
+
+    def _first_seed(self, envs: EnvGroup, plan: PlayPlan, purpose: Purpose) -> int:
+        return next(seed for seed in (plan.seed, envs.seed, self.progress.seed_for(purpose)) if seed is not None)
+
+    def _results(self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str) -> dict[str, float]:
+        """The episodes' means, as TensorBoard tags. The first rank plays, and every rank gets the outcome."""
+        outcome: list[Episode] | float | str = []
+        cause = None
+        if self.model.has_policy and data.env is not None and plan.episodes != 0 and self.ranks.rank == 0:
+            try:
+                envs = data.evaluation_envs(plan.envs_wanted)
+                plan = replace(plan, seed=self._first_seed(envs, plan, purpose), wants_steps=plan.is_watched)
+                with closing(self.play(envs, plan)) as steps:
+                    outcome = finished_episodes(plan.watch(steps))
+            except Exception as error:
+                if isinstance(error, EndlessEpisode) and purpose == "evaluation":  # a later policy may end it
+                    warnings.warn(f"An evaluation has no score. {error}", stacklevel=1)
+                    outcome = float(error.earned)
+                elif self.ranks.count == 1:
+                    raise
+                else:
+                    cause = error
+                    outcome = str(error) if isinstance(error, LightningRLError) else describe_exception(error)
+        episodes = self.ranks.gather(outcome)[0]
+        if isinstance(episodes, str):
+            raise EvaluationError(episodes) from cause
+        if isinstance(episodes, float):
+            self.progress.evaluation_returns = [episodes]
+            return {}
+        returns = self.progress.evaluation_returns = [float(episode.total_reward) for episode in episodes]
+        if not episodes:
+            return {}
+        results = Episodes.of(episodes, like=self.progress.episodes).means(prefix)
+        results[f"{prefix}/return_std"] = float(np.std(returns))
+        score = data.score(results[f"{prefix}/return"])
+        return results if score is None else results | {f"{prefix}/normalized_score": score}
