@@ -15,7 +15,7 @@ from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
 from lightning_rl.utils.growing_files import GrowingFile
-from lightning_rl.utils.plain_text import spreadsheet_text
+from lightning_rl.utils.messages import spreadsheet_text
 
 
 class InfoTables(GrowingTables):

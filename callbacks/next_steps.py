@@ -5,7 +5,7 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from lightning_rl.callbacks.protocol import AgentView, has_learned
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.utils.commands import quoted_path
+from lightning_rl.utils.messages import quoted_path
 from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.plain_values import holds_object
 

@@ -21,8 +21,7 @@ from lightning_rl.runs.slurm import Job
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.runs.trust import note_as_own
 from lightning_rl.utils.errors import InputError, RunError
-from lightning_rl.utils.files import latest, set_aside, write_text
-from lightning_rl.utils.locks import Lock, lock_folder
+from lightning_rl.utils.files import Lock, latest, lock_folder, set_aside, write_text
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path, is_remote
 

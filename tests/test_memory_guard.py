@@ -4,8 +4,8 @@ import psutil
 import pytest
 
 from lightning_rl import DQN, EnvData, InputError
-from lightning_rl.utils import system_memory
-from lightning_rl.utils.system_memory import require_memory
+from lightning_rl.utils import devices
+from lightning_rl.utils.devices import require_memory
 from tests.helpers import tiny
 
 pytestmark = pytest.mark.skipif(not psutil.LINUX, reason="only Linux enforces these limits")
@@ -35,8 +35,8 @@ def test_the_limit_of_a_container_or_job_counts(line, files, tmp_path, monkeypat
     for name, text in (files | {"own": f"1:cpu:/\n{line}\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(system_memory, "GROUPS", tmp_path)
-    monkeypatch.setattr(system_memory, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(devices, "GROUPS", tmp_path)
+    monkeypatch.setattr(devices, "OWN_GROUPS", tmp_path / "own")
     require_memory(2 * 10**8, "This", "")
     with pytest.raises(InputError, match=r"0\.3 GB, but this container or job has 0\.2 GB"):
         require_memory(3 * 10**8, "This", "")

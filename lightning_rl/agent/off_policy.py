@@ -19,9 +19,9 @@ from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import ReplayStream
 from lightning_rl.model.variants import has_own
+from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero
-from lightning_rl.utils.system_memory import require_memory
 
 CYCLE_UPDATES = 50
 

@@ -17,9 +17,9 @@ from lightning_rl.networks.encoders import Apart
 from lightning_rl.networks.global_state import AfterState
 from lightning_rl.networks.normalizers import RunningMoments
 from lightning_rl.spaces.slot import slot_in
+from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Schedule
-from lightning_rl.utils.system_memory import require_memory
 
 
 class MAPPO(PPO):

@@ -11,8 +11,8 @@ from lightning_rl.cli.main import main
 from lightning_rl.experiments.runners.processes import LocalRunner, start_server
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.utils.errors import InputError, import_extra
-from lightning_rl.utils.locks import lock_folder
-from lightning_rl.utils.trusting import TRUST, is_trusting
+from lightning_rl.utils.files import lock_folder
+from lightning_rl.utils.opening import TRUST, is_trusting
 
 if TYPE_CHECKING:
     from lightning_rl.experiments.trials.scheduling import Runner

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from lightning_rl.utils.trusting import TRUST_HELP
+from lightning_rl.utils.opening import TRUST_HELP
 
 
 def main(arguments: list[str]) -> None:

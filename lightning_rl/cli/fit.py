@@ -30,7 +30,7 @@ from lightning_rl.training.starting import restore_warm_start
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.locks import lock_folder
+from lightning_rl.utils.files import lock_folder
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.plain_values import with_text_changed

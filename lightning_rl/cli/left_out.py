@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from lightning_rl.utils.commands import quoted
 from lightning_rl.utils.credentials import SECRET
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import quoted
 from lightning_rl.utils.plain_values import holds_object, left_out
 
 

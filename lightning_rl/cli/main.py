@@ -15,8 +15,7 @@ import lightning_rl
 from lightning_rl.cli.local_options import require_local_paths
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, LightningRLError, failing_on_quit, scrub, suggest
-from lightning_rl.utils.given_again import taking_credentials
-from lightning_rl.utils.trusting import TRUST, trusting
+from lightning_rl.utils.opening import TRUST, taking_credentials, trusting
 
 COMMANDS = {
     "check": "Try an env with random actions, and report its faults.",

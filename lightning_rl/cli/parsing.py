@@ -33,9 +33,9 @@ from lightning_rl.utils.config_files import (
 )
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.opening import TRUST_HELP
 from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.plain_values import expanded, plain, refilled
-from lightning_rl.utils.trusting import TRUST_HELP
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 KEY_OPTION = re.compile(r"--(model|data)\.(?:init_args\.)?(?!init_args\.|help\.)(\w+)\.([\w-]+)")

@@ -7,8 +7,8 @@ from lightning_rl.cli.experiment import checked_method, make_parser, open_runner
 from lightning_rl.configs import find_config, shipped_configs
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.trials.variations import Combination, combinations
-from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.errors import InputError, RunError
+from lightning_rl.utils.messages import quoted_path
 from lightning_rl.utils.plain_values import left_out, plain
 
 

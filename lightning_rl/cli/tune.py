@@ -7,8 +7,8 @@ from typing import Any
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse, positive
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.tuning.search_space import as_arguments, read_space
-from lightning_rl.utils.commands import quoted, quoted_path
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import quoted, quoted_path
 
 
 def main(arguments: list[str]) -> None:

@@ -13,7 +13,7 @@ from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoi
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.trust import Code, named_code, require_trusted
 from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
-from lightning_rl.utils.given_again import with_credentials
+from lightning_rl.utils.opening import with_credentials
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
 OWN_CLASSES = ("model", "model.encoder", "model.extractor")

@@ -42,6 +42,7 @@ from lightning_rl.spaces.description import describe_space, rebuild_space
 from lightning_rl.spaces.nested_actions import actions_of
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.spaces.slot import has_slots
+from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.settings import (
     Configurable,
@@ -54,7 +55,6 @@ from lightning_rl.utils.settings import (
     class_path,
     plain,
 )
-from lightning_rl.utils.system_memory import require_memory
 
 HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
 

@@ -5,8 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from lightning_rl.utils.commands import quoted_path
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import quoted_path
 from lightning_rl.utils.paths import as_path
 
 EPISODE_COLUMNS = ("step", "return", "length")

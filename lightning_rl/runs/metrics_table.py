@@ -11,8 +11,8 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.utils.config_files import dump_yaml
 from lightning_rl.utils.files import latest, set_aside, write_text
 from lightning_rl.utils.growing_files import GrowingFile
+from lightning_rl.utils.messages import spreadsheet_text
 from lightning_rl.utils.paths import as_path
-from lightning_rl.utils.plain_text import spreadsheet_text
 from lightning_rl.utils.settings import plain
 
 Row = dict[str, Any]

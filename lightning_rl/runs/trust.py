@@ -19,8 +19,8 @@ from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.credentials import REFERENCE
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.opening import is_trusting
 from lightning_rl.utils.plain_values import plain
-from lightning_rl.utils.trusting import is_trusting
 
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(

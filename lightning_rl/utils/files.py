@@ -1,4 +1,4 @@
-"""Writing a file so that the old one is not lost: not to a crash, a full disk or a name that is used twice."""
+"""Writing a file so that the old one is not lost: not to a crash, a full disk, another run or a name used twice."""
 
 import glob
 import os
@@ -10,6 +10,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO, cast
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.messages import log
@@ -162,3 +164,30 @@ def _spare_name(path: Path) -> Path:
     """Its ending keeps the file out of reports."""
     names = (path.with_name(f"{path.name}.{number}.old") for number in count(1))
     return next(name for name in names if not name.exists())
+
+
+class NoLock:
+    """A remote store has no lock that ends with its process."""
+
+    def release(self) -> None:
+        pass
+
+
+Lock = BaseFileLock | NoLock
+
+
+def lock_folder(folder: Path) -> Lock:
+    """The system frees the lock when its process ends, however that happens."""
+    folder = as_path(folder)
+    try:
+        make_folder(folder)
+        if is_remote(folder):
+            (folder / ".lock").write_bytes(b"")  # a mistyped bucket, or a missing right, shows before the run starts
+            return NoLock()
+        lock = FileLock(folder / ".lock", blocking=False, is_singleton=True)
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"Another run is writing to {folder} right now.") from error
+    except Exception as error:  # each store's client has errors of its own
+        raise InputError(f"Cannot write to {folder}: {reason_of(error)}.") from error
+    return lock

@@ -11,8 +11,8 @@ from lightning_rl import RunError
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary
-from lightning_rl.utils.commands import quoted
 from lightning_rl.utils.files import replacing
+from lightning_rl.utils.messages import quoted
 from tests.helpers import assert_same_run, fit
 from tests.lightning_tools.runs import At, agent, copied_at, data, steps_of
 

@@ -11,8 +11,8 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.networks.normalizers import Preprocessor
+from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.system_memory import require_memory
 
 IMAGE_SIDE = 12
 BLOCK = 512  # rows of images take much memory inside a policy

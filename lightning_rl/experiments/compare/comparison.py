@@ -25,9 +25,9 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import EndlessEpisode, Step
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.opening import trusting
 from lightning_rl.utils.plain_values import left_out, plain
 from lightning_rl.utils.settings import CountOrZero, checked
-from lightning_rl.utils.trusting import trusting
 
 EPISODES = 30
 MANIFEST = ".compare_checksums"

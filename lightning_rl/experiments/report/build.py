@@ -20,7 +20,7 @@ from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.experiments.report.sheets import make_sheets
 from lightning_rl.experiments.report.text import terminal_text
 from lightning_rl.utils.errors import InputError, suggest
-from lightning_rl.utils.plain_text import printable
+from lightning_rl.utils.messages import printable
 
 PAGE = "index.html"
 

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from lightning_rl.utils.plain_text import printable, spreadsheet_text
+from lightning_rl.utils.messages import printable, spreadsheet_text
 
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lightning_rl.experiments.report.grouping import MethodRuns, Task
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.plain_text import printable
+from lightning_rl.utils.messages import printable
 
 
 def relabel(tasks: list[Task], labels: Sequence[Sequence[str]], policies: Sequence[str]) -> list[Task]:

@@ -19,7 +19,7 @@ from matplotlib.transforms import Bbox
 from lightning_rl.experiments.report.curves import MethodCurves
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.text import INTERVAL
-from lightning_rl.utils.plain_text import printable
+from lightning_rl.utils.messages import printable
 
 STYLE: dict[Any, Any] = {
     # Names stay text: a pair of dollar signs is not a formula.

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from lightning_rl.utils.plain_text import printable
+from lightning_rl.utils.messages import printable
 
 
 def render(template: str, **values: Any) -> bytes:

@@ -4,7 +4,7 @@ import math
 
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.statistics import CONFIDENCE, MINIMUM_SEEDS, Estimate
-from lightning_rl.utils.plain_text import printable
+from lightning_rl.utils.messages import printable
 
 INTERVAL = f"{CONFIDENCE:.0%} interval"
 TOO_FEW_SEEDS = f"Too few seeds for an interval: it takes at least {MINIMUM_SEEDS} runs of a method."

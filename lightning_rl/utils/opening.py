@@ -1,4 +1,4 @@
-"""The credentials among a saved model's settings, as a command is given them again with `--model.NAME VALUE`."""
+"""What a command is told about the saved runs that it opens: to trust them, and the credentials that they left out."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,23 @@ from lightning_rl.utils.config_files import parse_yaml, reading
 from lightning_rl.utils.credentials import REFERENCE
 from lightning_rl.utils.plain_values import left_out, plain, refilled
 
+TRUST = "--trust"
+TRUST_HELP = f"With {TRUST}, a run that was trained elsewhere may import the code that it names."
+
+_is_trusting = ContextVar("is_trusting", default=False)
+is_trusting = _is_trusting.get
+
 _OPTION = re.compile(r"--model\.(?:init_args\.)?([\w.-]+)(?:=(.*))?", re.DOTALL)
 _given = ContextVar[Sequence[tuple[str, str]]]("given_again", default=())
+
+
+@contextmanager
+def trusting(wanted: bool) -> Iterator[None]:
+    token = _is_trusting.set(wanted or is_trusting())
+    try:
+        yield
+    finally:
+        _is_trusting.reset(token)
 
 
 @contextmanager
