@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.offline import cell
 from lightning_rl import EnvData, load
 from lightning_rl.cli.main import main as command_line
-from lightning_rl.envs.bundled.d4rl_scores import normalized_score
+from lightning_rl.envs.d4rl_scores import normalized_score
 from lightning_rl.utils.config_files import dump_yaml
 
 ENV = "lightning_rl/HopperD4RL-v0"

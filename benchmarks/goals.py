@@ -23,7 +23,7 @@ from benchmarks.score_parts.commands import make_parser, train
 from benchmarks.speed_parts import ours, peers
 from benchmarks.speed_parts.cases import SMALL, Case
 from lightning_rl import EnvData, load
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.utils.config_files import read_yaml
 
 FETCH = "examples.fetch:FetchReach-v4"

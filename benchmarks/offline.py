@@ -20,7 +20,7 @@ from benchmarks.score_parts.commands import make_parser, train
 from lightning_rl import OfflineData, load
 from lightning_rl.configs import find_config
 from lightning_rl.data.datasets import read_dataset
-from lightning_rl.envs.bundled.d4rl_scores import normalized_score
+from lightning_rl.envs.d4rl_scores import normalized_score
 from lightning_rl.utils.config_files import read_yaml
 
 SHORTEST_TIMED_OUT = 998  # D4RL's export drops a step or two of a 1000-step episode

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 import torch
 from torch import Tensor
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup

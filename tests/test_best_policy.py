@@ -12,7 +12,7 @@ from gymnasium.vector import SyncVectorEnv
 from lightning import Callback
 
 from lightning_rl import DQN, PPO, TSRL, EnvData, MultiAgentData, OfflineData, compare, load
-from lightning_rl.acting import playing
+from lightning_rl.acting import player
 from lightning_rl.callbacks import RunCheckpoint, StopOnReward
 from lightning_rl.experiments.trials.ranking import write_ranking
 from lightning_rl.runs.checkpoint import read_checkpoint
@@ -224,7 +224,7 @@ def test_a_recording_says_when_its_last_episode_is_cut(script, monkeypatch):
     record, Scripted.length = partial(run_cli, "record", "--random", "--data.env", "Scripted-v0"), 3
     assert "unfinished" in record("--steps", 7, "--out", "cut").out
     assert "unfinished" not in record("--steps", 6, "--out", "whole").out
-    monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
+    monkeypatch.setattr(player, "LONGEST_EPISODE", 8)
     Scripted.length = None
     outcome = record("--out", "endless")
     assert outcome.status == 2 and "had not ended after 8 steps" in outcome.err and not Path("endless").exists()
@@ -258,7 +258,7 @@ def test_an_episode_is_played_until_it_ends_by_itself(script):
 def test_an_episode_that_never_ends_has_no_return(script, monkeypatch, kind):
     if kind.func is MultiAgentData:
         pytest.importorskip("mpe2")
-    monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
+    monkeypatch.setattr(player, "LONGEST_EPISODE", 8)
     Scripted.length = None
     with pytest.warns(UserWarning, match="no score.*max_episode_steps"):
         assert fit(tiny(PPO), kind(steps=20), "run").progress.evaluations == []
@@ -273,7 +273,7 @@ def test_an_episode_that_never_ends_has_no_return(script, monkeypatch, kind):
 
 @pytest.mark.parametrize(("pay", "winner"), [(1.0, (20, None)), (-1.0, (10, -1))])
 def test_a_policy_that_never_ends_its_episode_competes_with_what_it_earned(script, monkeypatch, pay, winner):
-    monkeypatch.setattr(playing, "LONGEST_EPISODE", 8)
+    monkeypatch.setattr(player, "LONGEST_EPISODE", 8)
     Scripted.pay = pay
     with pytest.warns(UserWarning, match="no score"):
         fit(tiny(PPO), data(20), "run", callbacks=[script({20: {"length": None}})])

@@ -16,7 +16,7 @@ import torch
 from gymnasium import spaces, wrappers
 
 from lightning_rl import PPO, TD3, EnvData, InputError, RunError, load
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.runs.steps import finished_episodes
 from tests.helpers import assert_same_run, assert_same_weights, curves, fit, run_cli, tiny
 from tests.toy_envs import Counter, Sampled

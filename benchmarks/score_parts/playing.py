@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 from lightning_rl import EnvData, MultiAgentData, load
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.mixed_log import READING_SETTINGS
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.summary import read_summary

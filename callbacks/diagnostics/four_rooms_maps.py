@@ -12,7 +12,7 @@ from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colou
 from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.run_data import RunData
-from lightning_rl.envs.bundled.four_rooms import CELLS, MOVES, WALLS, FourRooms
+from lightning_rl.envs.four_rooms import CELLS, MOVES, WALLS, FourRooms
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,7 +13,7 @@ from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees
 from lightning_rl.callbacks.diagnostics.multi_norm_pictures import PICTURES
 from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.data.run_data import RunData
-from lightning_rl.envs.bundled.multi_norm import MultiNorm
+from lightning_rl.envs.multi_norm import MultiNorm
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.runs.steps import Step
 from lightning_rl.utils.errors import InputError

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lightning_rl.callbacks.diagnostics.pictures import new_figure
-from lightning_rl.envs.bundled.multi_norm import HARD_STARTS, HIGH, LOW, reward
+from lightning_rl.envs.multi_norm import HARD_STARTS, HIGH, LOW, reward
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

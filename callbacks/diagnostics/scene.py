@@ -12,7 +12,7 @@ import numpy as np
 from lightning.pytorch import Trainer
 from PIL import Image
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.callbacks.curves import tensorboard_writers
 from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint

@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from lightning_rl.acting.step import Acting, Manner
 from lightning_rl.envs.mask_reading import MaskedPacking
+from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
-from lightning_rl.utils.arrays import Array
+from lightning_rl.utils.arrays import Array, place_of, to_place
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
 
 
 class Policy:
@@ -130,3 +134,48 @@ class Policy:
         if self.memory.any():
             raise InputError(f"The batch size changed from {len(self.memory)} to {rows}. Call reset() first.")
         return np.zeros((rows, self.memory.shape[1]), np.float32)
+
+
+def in_env_units(found: dict[str, Tensor], actions: Actions, scaler: RewardScaler | None) -> dict[str, Tensor]:
+    """A name says what kind of quantity it holds. Other names pass as they are."""
+
+    def converted(name: str, values: Tensor) -> Tensor:
+        if name in ("value", "q_values", "option_values") and scaler is not None:
+            return values / scaler.scale
+        if name == "greedy_action":
+            return actions(values)
+        if name == "action_mean":
+            return actions.continuous_in_env_units(values)
+        if name == "action_std":
+            return actions.spread(values)
+        return values
+
+    return {name: converted(name, values) for name, values in found.items()}
+
+
+class RenumberedPolicy(Policy):
+    """`numbers` holds the action of `space` for each of the policy's labels."""
+
+    def __init__(self, policy: Policy, space: Discrete, numbers: list[int]) -> None:
+        vars(self).update(vars(policy))
+        self.actions, self.numbers = Actions(space), np.array(numbers, space.dtype)
+
+    def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
+        action, position = super().step(vector, pixels, reward)
+        return action, to_place(self.numbers, place_of(position))[position]
+
+
+def numbers_of(policy: Policy, space: Discrete, listed: Any, listed_in_run: Any) -> list[int]:
+    """Each list is an `action_choices`: the one that was given for the env, and the one of the policy's own run."""
+    labels, actions = policy.actions.labels, list(range(space.start, space.start + space.n))
+    order: Any = listed if isinstance(listed, list) else actions if set(labels) <= set(actions) else listed_in_run
+    if not isinstance(order, list) or len(order) != space.n or not set(labels) <= set(order):
+        raise InputError(
+            f"The policy's actions are the labels {list(labels)}, but the env's are {space}. List a label for each "
+            "of the env's actions in action_choices (--data.action_choices), in the env's order."
+        )
+    numbers = [actions[order.index(label)] for label in labels]
+    if policy.observations.mask_size and numbers != actions:
+        raise InputError(f"The policy reads masks in the order {list(labels)}, but the env's are in the order {order}.")
+    log.info(f"In the env, {', '.join(map('{!r} is {}'.format, labels, numbers))}.")
+    return numbers

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from typing import Any
 
-from lightning_rl.acting.playing import Playing
+from lightning_rl.acting.player import Playing
 from lightning_rl.acting.policy import Policy
 from lightning_rl.acting.rules import RulePolicy
 from lightning_rl.envs.teams.slots import TeamGroup

@@ -13,8 +13,8 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 
-from lightning_rl.acting.plan import PlayPlan
-from lightning_rl.acting.renumbered_policy import numbers_of
+from lightning_rl.acting.player import PlayPlan
+from lightning_rl.acting.policy import numbers_of
 from lightning_rl.callbacks.defaults import missing_callbacks
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split

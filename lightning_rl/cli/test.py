@@ -8,7 +8,7 @@ from typing import Any
 
 from lightning.pytorch.cli import LightningArgumentParser
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.cli.draw_model import draw_model
 from lightning_rl.cli.play_command import PlayingCommand
 from lightning_rl.envs.display import Film, Window

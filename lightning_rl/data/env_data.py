@@ -15,10 +15,9 @@ from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv, MixedLog
 from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import OnlineStream, ReplayStream
-from lightning_rl.envs.batched.group import EnvGroup
+from lightning_rl.envs.batched.group import EnvGroup, require_separate_envs
 from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched, clipping_argument
 from lightning_rl.envs.batched.requests import Request
-from lightning_rl.envs.coexisting import require_separate_envs
 from lightning_rl.envs.layers import follows_run
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.masks import TURN_OFF

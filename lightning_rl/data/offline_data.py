@@ -16,7 +16,7 @@ from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_en
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.envs.batched.recipe import is_vector_class
-from lightning_rl.envs.bundled.d4rl_scores import normalized_score
+from lightning_rl.envs.d4rl_scores import normalized_score
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.spaces.actions import Actions, Choices
 from lightning_rl.spaces.masked import Masked

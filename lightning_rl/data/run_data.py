@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
 from pydantic import BeforeValidator, Field
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.origin import Origin
 from lightning_rl.data.streams.base import Stream

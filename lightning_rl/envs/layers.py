@@ -2,13 +2,16 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import wrappers
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
+from gymnasium.wrappers import TimeLimit
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from lightning_rl.utils.errors import InputError, describe_exception
@@ -112,3 +115,17 @@ def _known_state(layer: Any) -> dict[str, Any]:
 
 def _warn_of_unsaved(layer: Any, reason: str) -> None:
     warnings.warn(f"The state of {type(layer).__name__} is not saved with the run: {reason}.", stacklevel=1)
+
+
+def faithful_spec(env: Any) -> EnvSpec | None:
+    """`env.spec` keeps one time limit and puts it inside every wrapper, where it would also count skipped frames."""
+    if env.spec is None:
+        return None
+    wrappers, innermost = list(env.spec.additional_wrappers), []
+    for limit in time_limits(env):  # from the outside in, so that the places stay right
+        steps, place = limit._max_episode_steps, len(limit.env.spec.additional_wrappers)
+        if place:
+            wrappers.insert(place, TimeLimit.wrapper_spec(max_episode_steps=steps))
+        else:
+            innermost.append(steps)
+    return replace(env.spec, max_episode_steps=min(innermost, default=None), additional_wrappers=tuple(wrappers))

@@ -17,13 +17,12 @@ from gymnasium import wrappers as stock_wrappers
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 
-from lightning_rl.envs.as_columns import as_columns
 from lightning_rl.envs.control.loading import NAMESPACE, register_suite
 from lightning_rl.envs.failures import CONVERSION, closing_alone
 from lightning_rl.envs.hiding import HideEntries
 from lightning_rl.envs.layers import Hooks, is_from_pettingzoo, layers_of, time_limits
 from lightning_rl.envs.masks import ActionMasks, offers_masks, refuse_late_masks
-from lightning_rl.envs.rendering import RenderedObservation, SelectObservation
+from lightning_rl.envs.rendering import RenderedObservation, SelectObservation, as_columns
 from lightning_rl.envs.wrapper_notes import check_wrappers
 from lightning_rl.utils.errors import (
     FAULTS,

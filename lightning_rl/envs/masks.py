@@ -15,7 +15,6 @@ from gymnasium.vector.utils import batch_space
 from lightning_rl.envs.failures import EnvFailure, brief, first_observation, require_five_values
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.mask_reading import EMPTY, BadMask, MaskReader
-from lightning_rl.envs.merged import share_of
 from lightning_rl.spaces.masked import MASK, Masked
 from lightning_rl.spaces.nested_actions import actions_of
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
@@ -220,3 +219,22 @@ class BatchActionMasks(VectorWrapper):
         ):
             self._faults = 0
             raise EnvFailure(f"gave {EMPTY}", NOTHING_ALLOWED) if faults & 1 else forbidden("an action")
+
+
+def share_of(merged: Mapping[str, Any], env: int, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """One env's values, less the keys that start with one of `without`. `_key` marks the envs that gave `key`."""
+    return {
+        key: share_of(values, env, without=without) if isinstance(values, Mapping) else _row_of(values, env)
+        for key, values in merged.items()
+        if not (str(key).startswith(without) or _is_mark(key, merged))
+        and (f"_{key}" not in merged or merged[f"_{key}"][env])
+    }
+
+
+def _is_mark(key: Any, merged: Mapping[str, Any]) -> bool:
+    return isinstance(key, str) and key.startswith("_") and key[1:] in merged
+
+
+def _row_of(values: Any, env: int) -> Any:
+    has_rows = isinstance(values, list | tuple) or getattr(values, "ndim", 0) > 0
+    return values[env] if has_rows and env < len(values) else values

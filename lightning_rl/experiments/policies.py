@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.acting.rules import Rule
 from lightning_rl.agent.agent import Agent
 from lightning_rl.algorithms.hand_written import HandWritten

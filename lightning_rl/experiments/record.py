@@ -16,12 +16,12 @@ from gymnasium import Space
 from gymnasium.vector.utils import concatenate, create_empty_array
 from tqdm import tqdm
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID
 from lightning_rl.data.run_data import RunData
+from lightning_rl.envs.layers import faithful_spec
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.envs.specs import faithful_spec
 from lightning_rl.runs.steps import Step, lives
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, RunError, import_extra

@@ -13,9 +13,7 @@ from gymnasium.spaces import Discrete
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from lightning_rl.acting.env_units import in_env_units
-from lightning_rl.acting.policy import Policy
-from lightning_rl.acting.renumbered_policy import RenumberedPolicy
+from lightning_rl.acting.policy import Policy, RenumberedPolicy, in_env_units
 from lightning_rl.acting.shared_policy import SharedPolicy
 from lightning_rl.acting.step import Acting, Manner, Mode
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions

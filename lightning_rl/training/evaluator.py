@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_rl.acting.plan import PlayPlan
-from lightning_rl.acting.playing import Playing
+from lightning_rl.acting.player import Playing, PlayPlan
 from lightning_rl.acting.rules import RulePolicy
 from lightning_rl.acting.team_playing import TeamPlaying
 from lightning_rl.data.run_data import RunData

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from lightning_rl import MAPPO, PPO, MultiAgentData
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.runs.steps import lives
 from tests.agents.envs import Crowd, Scripted
 from tests.agents.test_slots import RAW, one_round

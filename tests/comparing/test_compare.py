@@ -11,7 +11,7 @@ import pytest
 
 import lightning_rl
 from lightning_rl import PPO, EnvData, InputError
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.experiments.policies import find_policy, play_episodes
 from lightning_rl.runs.steps import finished_episodes

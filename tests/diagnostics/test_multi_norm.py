@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from lightning_rl import ALH, DDPG, TD3, EnvData
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.callbacks import MultiNormDiagnostics
 from lightning_rl.callbacks.diagnostics.multi_norm_diagnostics import hypothesis_after, value_sweep
 from lightning_rl.callbacks.diagnostics.multi_norm_pictures import last_states
 from lightning_rl.configs import shipped_configs
-from lightning_rl.envs.bundled.multi_norm import MultiNorm
+from lightning_rl.envs.multi_norm import MultiNorm
 from lightning_rl.utils.config_files import read_yaml
 from tests.algorithms.parts import assert_near, built, fix_output, linear_critics
 from tests.diagnostics.looking import pictures_of, without_drawing

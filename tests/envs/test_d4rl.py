@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from lightning_rl.envs.bundled.d4rl_scores import normalized_score
+from lightning_rl.envs.d4rl_scores import normalized_score
 
 LOGS = Path(__file__).parents[3] / "shared" / "data"
 

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from lightning_rl.envs.bundled.four_rooms import CELLS, DOORWAYS, OUTCOMES, FourRooms
+from lightning_rl.envs.four_rooms import CELLS, DOORWAYS, OUTCOMES, FourRooms
 from lightning_rl.utils.errors import InputError
 
 EAST = 62

@@ -2,7 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from lightning_rl.envs.bundled.multi_norm import MultiNorm, reward
+from lightning_rl.envs.multi_norm import MultiNorm, reward
 from lightning_rl.utils.errors import InputError
 
 

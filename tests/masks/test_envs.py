@@ -10,8 +10,7 @@ from torch import nn
 
 from lightning_rl import DAC, DQN, PPO, SAC, TRPO, EnvData, InputError, OptionCritic, RunError, load
 from lightning_rl.envs.mask_reading import BadMask, MaskReader
-from lightning_rl.envs.masks import BatchActionMasks
-from lightning_rl.envs.merged import share_of
+from lightning_rl.envs.masks import BatchActionMasks, share_of
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.nested_actions import actions_of
 from tests.helpers import assert_same_run, assert_same_weights, fit, tiny, trainer_for

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from torch import Tensor
 
-from lightning_rl.envs.batched.workers import ShieldedWorkers
+from lightning_rl.envs.batched.pool import ShieldedWorkers
 from lightning_rl.envs.given import BorrowedBatch
 from lightning_rl.envs.masks import BatchActionMasks
 from lightning_rl.utils.arrays import Array

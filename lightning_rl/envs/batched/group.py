@@ -1,10 +1,12 @@
-"""Which envs to open, how many and where. This is where the kind of batch is chosen."""
+"""Which envs to open, how many and where, and whether they can be open at the same time."""
 
 from collections.abc import Collection, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
+
+from gymnasium.vector import SyncVectorEnv
 
 from lightning_rl.envs.batched.base import EnvBatch
 from lightning_rl.envs.batched.envpool import PREFIX
@@ -13,9 +15,10 @@ from lightning_rl.envs.batched.python_envs import PythonEnvs
 from lightning_rl.envs.batched.recipe import BatchRecipe
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.checking import ObservationCheck
+from lightning_rl.envs.given import FACTORY
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.utils.arrays import Column
-from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
+from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,45 @@ class EnvGroup:
     def _vector_env(self) -> Any:
         assert isinstance(self.recipe, BatchRecipe)
         return self.recipe.make(self.count, render=self.render)
+
+
+def require_separate_envs(training: EnvGroup, evaluation: EnvGroup | None) -> None:
+    """Opens two training envs if the run has several, and an evaluation env beside them."""
+    if training.count == 1 and evaluation is None:
+        return
+    name = training.recipe.name
+    with ExitStack() as stack:
+        try:
+            bare = _bare_envs(stack.enter_context(replace(training, count=min(2, training.count)).held_open()))
+        except LightningRLError as error:
+            if training.count == 1 or training.is_batched:
+                raise
+            raise InputError(
+                f"{name} can be made once, but not twice at the same time. Use num_envs=1. {error}"
+            ) from error
+        if len(set(map(id, bare))) < len(bare):
+            raise InputError(
+                f"{name} returns the same env object each time, so the {training.count} envs would be one. {FACTORY}."
+            )
+        if evaluation is None:
+            return
+        try:
+            others = _bare_envs(stack.enter_context(evaluation.held_open()))
+        except LightningRLError as error:
+            raise InputError(
+                f"Evaluation needs an env of its own, and that cannot be made while {name} is open for training. "
+                f"Set eval_episodes=0 and use `test` afterwards, or give another eval_env. {error}"
+            ) from error
+        if set(map(id, bare)) & set(map(id, others)):
+            raise InputError(
+                f"{name} returns the same env object each time, so evaluation would reset the training env in "
+                f"mid-episode. {FACTORY}; or pass the object itself, EnvData(env); or set eval_episodes=0."
+            )
+
+
+def _bare_envs(opened: Any) -> list[Any]:
+    """Those in this process. Each worker has a copy of its own."""
+    if isinstance(opened, SimulatorPool):
+        return [] if isinstance(opened, ProcessPool) else [simulator.unwrapped for simulator in opened.simulators]
+    bare = opened.unwrapped
+    return [env.unwrapped for env in bare.envs] if isinstance(bare, SyncVectorEnv) else [bare]

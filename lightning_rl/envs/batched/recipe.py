@@ -13,7 +13,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
 from lightning_rl.envs.batched.autoreset import declare_mode, require_usable_mode
 from lightning_rl.envs.batched.envpool import PREFIX, EnvPoolEnvs
-from lightning_rl.envs.batched.workers import ShieldedWorkers
+from lightning_rl.envs.batched.pool import ShieldedWorkers
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
 from lightning_rl.envs.masks import BatchActionMasks

@@ -26,7 +26,7 @@ def make_task(**arguments: Any) -> Any:
 
 def make_pair(**arguments: Any) -> Any:
     _import_packages()
-    return importlib.import_module(f"{__package__}.transfer").TaskPair(**arguments)
+    return importlib.import_module(f"{__package__}.suite").TaskPair(**arguments)
 
 
 def register_suite() -> None:

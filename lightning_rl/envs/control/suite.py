@@ -1,17 +1,54 @@
-"""A task of the DeepMind Control Suite (Tassa et al., 2018) as a Gymnasium env."""
+"""The tasks of the DeepMind Control Suite (Tassa et al., 2018) as Gymnasium envs, and those that DAC adds."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from dm_control import mujoco, suite
+from dm_control.utils.rewards import tolerance
 from gymnasium.utils import EzPickle
 from shimmy.dm_control_compatibility import DmControlCompatibilityV0
 
-from lightning_rl.envs.control.custom_tasks import CUSTOM_TASKS
+from lightning_rl.utils.errors import InputError
 
 CAMERA_ARGUMENTS = ("height", "width", "camera_id", "scene_callback")
 DRIVER = "Without a display, drawing needs EGL (on Debian, libegl1 and libgl1-mesa-dri)."
 NO_EFFECTS = {"shadow": False, "reflection": False, "skybox": False}
+
+
+def _reaches(value: float, goal: float, **falling_off: Any) -> float:
+    return float(tolerance(value, bounds=(goal, math.inf), **falling_off))
+
+
+def _posture(physics: Any, height: float) -> float:
+    return 0.75 * _reaches(physics.torso_height(), height, margin=height / 2) + 0.125 * (1 + physics.torso_upright())
+
+
+def cheetah_backward(physics: Any) -> float:
+    return min(max(-physics.speed() / 10, 0.0), 1.0)
+
+
+def fish_downleft(physics: Any) -> float:
+    return _reaches(-physics.upright(), 1, margin=1)
+
+
+def walker_squat(physics: Any) -> float:
+    return _posture(physics, height=0.6)
+
+
+def walker_backward(physics: Any) -> float:
+    pace = min(max(-physics.horizontal_velocity(), 0.0), 1.0)
+    return _posture(physics, height=1.2) * (1 + 5 * pace) / 6
+
+
+# (domain, task): the suite's task that it changes, and its reward
+CUSTOM_TASKS: dict[tuple[str, str], tuple[str, Callable[[Any], float]]] = {
+    ("cheetah", "backward"): ("run", cheetah_backward),
+    ("fish", "downleft"): ("upright", fish_downleft),
+    ("walker", "squat"): ("stand", walker_squat),
+    ("walker", "backward"): ("walk", walker_backward),
+}
 
 
 class ControlSuite(DmControlCompatibilityV0):
@@ -74,3 +111,39 @@ class ControlSuite(DmControlCompatibilityV0):
             quality.offsamples = quality.shadowsize = 0
             quality.numslices, quality.numstacks, quality.numquads = 8, 4, 1
         return env
+
+
+class TaskPair(ControlSuite):
+    """The agent is not told of the switch: the observation does not show which task pays the reward.
+
+    Args:
+        switch_after: Episodes of the first task. In a run, those of all its envs count together.
+    """
+
+    def __init__(self, domain_name: str, first: str, second: str, switch_after: int = 1000, **options: Any) -> None:
+        if type(switch_after) is not int or switch_after < 0:
+            raise InputError(f"switch_after must be a whole number of episodes, at least 0; got {switch_after!r}.")
+        super().__init__(domain_name, first, **options)
+        EzPickle.__init__(self, domain_name, first, second, switch_after, **options)
+        self.first, self.second, self.switch_after = first, second, switch_after
+        self._episodes = 0
+        self._follows_run = self._has_stepped = False
+
+    def follow_run(self, seed: int, episodes: int) -> None:
+        """From the next reset on, choose the task by a run's episode count, so that all its envs agree."""
+        self._episodes, self._follows_run = episodes, True
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        self._episodes += self._has_stepped and not self._follows_run
+        self._has_stepped = False
+        task_name = self.first if self._episodes < self.switch_after else self.second
+        if task_name != self.task_name:
+            generator = self.np_random
+            self._env.physics.free()
+            self._env = self._load(task_name)
+            self.np_random = generator
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        self._has_stepped = True
+        return super().step(action)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from lightning_rl.acting.plan import PlayPlan
+from lightning_rl.acting.player import PlayPlan
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.layers import follows_run

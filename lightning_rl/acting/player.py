@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_rl.acting.plan import PlayPlan
 from lightning_rl.acting.policy import Policy
 from lightning_rl.acting.rules import RulePolicy
 from lightning_rl.envs.batched.base import INFO
@@ -26,7 +25,7 @@ from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, env_code, require_five_values
-from lightning_rl.envs.merged import share_of
+from lightning_rl.envs.masks import share_of
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import EndlessEpisode, Step
 from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
@@ -34,6 +33,32 @@ from lightning_rl.utils.errors import FAULTS, RunError
 
 LONGEST_EPISODE = 200_000  # in an env with no time limit, where a deterministic policy can loop for ever
 FLOAT32, NO_PIXELS = np.dtype(np.float32), np.empty((1, 0), np.uint8)
+FEW_ENVS = 16
+
+
+@dataclass(frozen=True)
+class PlayPlan:
+    """Which episodes to play, and who watches."""
+
+    episodes: int | None  # None goes on until `watch` stops
+    seed: int | None = None
+    explore: bool = False
+    wants_frame: Callable[[int, int], bool] | None = None  # of the episode's number and the step's
+    watch: Callable[[Iterator[Any]], Iterator[Any]] = iter
+    wants_observations: bool = False  # in its steps; a batched env's are otherwise left out
+    renews_envs: bool = True  # for each episode
+    wants_details: bool = False  # in its steps: observations, all of `info`, and what the policy thinks
+    wants_steps: bool = True  # else it is played only for `finished_episodes`, which is quicker
+    only: int | None = None  # one of the episodes, as it goes when all are played
+
+    @property
+    def is_watched(self) -> bool:
+        return self.watch is not iter or self.wants_frame is not None or self.wants_observations
+
+    @property
+    def envs_wanted(self) -> int:
+        """Episodes wait in memory for those before them, so few are played at once where that could be many."""
+        return min(self.episodes or FEW_ENVS, FEW_ENVS) if self.wants_observations else self.episodes or FEW_ENVS
 
 
 @dataclass
