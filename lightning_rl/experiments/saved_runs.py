@@ -6,8 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.envs.batched.envpool import PREFIX
-from lightning_rl.envs.batched.recipe import can_be_batched
+from lightning_rl.envs.batched.recipe import backend_of, can_be_batched
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
@@ -73,7 +72,7 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
     chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name) not in (None, [], {})}
     if (masks := settings.get("action_masks", False)) != "auto":  # for a rule that plays in the run's place
         chosen["action_masks"] = masks
-    if settings.get("vectorized") or str(settings.get("env")).startswith(PREFIX):
+    if settings.get("vectorized") or backend_of(settings.get("env")):
         # The size of a batch decides its episodes, so an evaluation is repeated only with the same.
         chosen |= {name: settings[name] for name in ("vectorized", "num_envs") if name in settings}
         if settings.get("vectorized") and settings.get("backend_defaults", True) and given_env is None:

@@ -14,6 +14,7 @@ import platformdirs
 import yaml
 
 import lightning_rl
+from lightning_rl.envs.batched.recipe import BACKENDS
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.config_files import parse_yaml
@@ -25,7 +26,7 @@ from lightning_rl.utils.plain_values import plain
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(
     r"lightning\.pytorch\.(callbacks\.[A-Z]\w+|loggers\.(TensorBoard|CSV)Logger)|gymnasium\.wrappers(\.vector)?[.:][A-Z]\w+"
-    r"|envpool:[^:]+"
+    f"|({'|'.join(BACKENDS)}):[^:]+"
 )
 _NAMES_CLASS = {"class_path", "model", "data", "trainer", "config", "callbacks", "logger", "plugins"}
 

@@ -13,8 +13,6 @@ from gymnasium.vector.utils import batch_space
 from lightning_rl.spaces.observations import leaves_of
 from lightning_rl.utils.errors import InputError, import_extra, suggest
 
-PREFIX = "envpool:"
-
 
 @contextmanager
 def _quiet_about_bounds() -> Iterator[None]:
@@ -27,7 +25,7 @@ class EnvPoolEnvs(VectorEnv):
     """EnvPool takes its seed only when it is made, and returns only the envs that it was asked to reset."""
 
     def __init__(self, task: str, num_envs: int, *, wrapped: bool = False, **options: Any) -> None:
-        self.envpool = import_extra("envpool", "envpool", PREFIX + task)
+        self.envpool = import_extra("envpool", "envpool", f"envpool:{task}")
         if task not in self.envpool.list_all_envs():
             raise InputError(f"EnvPool has no env {task!r}.{suggest(task, self.envpool.list_all_envs())}")
         for name in options.keys() & {"seed", "env_seed", "batch_size"}:

@@ -9,10 +9,9 @@ from typing import Any
 from gymnasium.vector import SyncVectorEnv
 
 from lightning_rl.envs.batched.base import EnvBatch
-from lightning_rl.envs.batched.envpool import PREFIX
 from lightning_rl.envs.batched.pool import ProcessPool, SimulatorPool
 from lightning_rl.envs.batched.python_envs import PythonEnvs
-from lightning_rl.envs.batched.recipe import BatchRecipe
+from lightning_rl.envs.batched.recipe import BatchRecipe, backend_of
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.given import FACTORY
@@ -51,8 +50,10 @@ class EnvGroup:
 
     def on(self, seed: int | None, scenarios: Sequence[dict[str, Any]] | None) -> "EnvGroup":
         """A batched env takes one set of options for all its envs, so it plays each scenario as a batch of one."""
-        if scenarios and self.recipe.name.startswith(PREFIX):
-            raise InputError(f"{self.recipe.name} cannot play eval_scenarios: EnvPool's reset takes no options.")
+        if scenarios and (backend := backend_of(self.recipe.env)) and not backend.takes_options:
+            raise InputError(
+                f"{self.recipe.name} cannot play eval_scenarios: {backend.title}'s reset takes no options."
+            )
         count = 1 if scenarios and self.is_batched else self.count
         return replace(self, count=count, seed=seed, scenarios=scenarios or ())
 

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
 from lightning_rl.envs.batched.autoreset import declare_mode, require_usable_mode
-from lightning_rl.envs.batched.envpool import PREFIX, EnvPoolEnvs
+from lightning_rl.envs.batched.envpool import EnvPoolEnvs
 from lightning_rl.envs.batched.pool import ShieldedWorkers
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
@@ -22,20 +22,36 @@ from lightning_rl.utils.errors import InputError
 ALE, CLIPPING = "ale_py.vector_env", "reward_clipping"  # which is on by default there, unlike in ALE's single env
 
 
+class Backend(NamedTuple):
+    """A simulator that makes batches of its own tasks, and what must be known of it before one is made."""
+
+    title: str
+    make: Callable[..., VectorEnv]  # of the task, `num_envs`, the env_kwargs and whether it will be `wrapped`
+    takes_options: bool = True  # in `reset`
+    clipping_argument: str | None = None
+
+
+# By the prefix of an env id, as in `envpool:Pong-v5`.
+BACKENDS = {"envpool": Backend("EnvPool", EnvPoolEnvs, takes_options=False, clipping_argument="reward_clip")}
+
+
+def backend_of(env: Any) -> Backend | None:
+    return BACKENDS.get(env.partition(":")[0]) if isinstance(env, str) and ":" in env else None
+
+
 def is_always_batched(env: Any) -> bool:
-    return (isinstance(env, str) and env.startswith(PREFIX)) or (
-        isinstance(env, GivenEnv) and isinstance(env.env, VectorEnv)
-    )
+    return backend_of(env) is not None or (isinstance(env, GivenEnv) and isinstance(env.env, VectorEnv))
 
 
 def clipping_argument(env: Any) -> str | None:
     """The argument that asks an Atari game of this id for clipped rewards."""
-    name = env if isinstance(env, str) else ""
-    return "reward_clip" if name.startswith(PREFIX) else CLIPPING if "ALE/" in name or "NoFrameskip-" in name else None
+    if backend := backend_of(env):
+        return backend.clipping_argument
+    return CLIPPING if isinstance(env, str) and ("ALE/" in env or "NoFrameskip-" in env) else None
 
 
 def is_vector_class(env: Any) -> bool:
-    source = find_env(env) if isinstance(env, str) and ":" in env and not env.startswith(PREFIX) else env
+    source = find_env(env) if isinstance(env, str) and ":" in env and not backend_of(env) else env
     return isinstance(source, type) and issubclass(source, VectorEnv)
 
 
@@ -95,8 +111,8 @@ class BatchRecipe(EnvRecipe):
         return BatchActionMasks(env) if self.action_masks else env
 
     def _factory(self) -> Callable[..., Any]:
-        if isinstance(self.env, str) and self.env.startswith(PREFIX):
-            return partial(EnvPoolEnvs, self.env.removeprefix(PREFIX), wrapped=bool(self.wrappers))
+        if backend := backend_of(self.env):
+            return partial(backend.make, self.name.partition(":")[2], wrapped=bool(self.wrappers))
         source = find_env(self.env) if isinstance(self.env, str) else self.env
         if not can_be_batched(source):
             lack = "has no vector_entry_point" if isinstance(source, str) else "takes no argument num_envs"
