@@ -105,6 +105,9 @@ class Agent(Model):
 
     def optimize(self, batch: Any, **flags: bool) -> None:
         """Run `update` on a named tuple of tensors, compiled if that is on."""
+        self.through_parts("wrap_optimize", self._optimize)(batch, **flags)
+
+    def _optimize(self, batch: Any, **flags: bool) -> None:
         self._progress.updates += 1
         self.updater.run(batch, self.due(self._progress.updates) | flags)
 
@@ -217,6 +220,9 @@ class Agent(Model):
         return extended(batch, {name: rows[name].to(self.device) for name in (*self.extra_columns(), *noted)})
 
     def batches(self, round: Round) -> Iterator[Transitions]:
+        return self.through_parts("wrap_batches", self._batches)(round)
+
+    def _batches(self, round: Round) -> Iterator[Transitions]:
         for block in round.blocks:
             yield from split(self.with_extra_columns(self.transitions(block), block), round.batch_size)
 

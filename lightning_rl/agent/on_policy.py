@@ -63,6 +63,9 @@ class OnPolicyAgent(Agent):
 
     def minibatches(self, samples: Batch) -> Iterator[Batch]:
         """`passes` passes over a named tuple of [time, env, ...] tensors, each in a new order."""
+        return self.through_parts("wrap_minibatches", self._minibatches)(samples)
+
+    def _minibatches(self, samples: Batch) -> Iterator[Batch]:
         rows = merge_time(samples)
         for _ in range(self.passes):
             for batch in split(select(rows, torch.randperm(len(rows[0]), device=rows[0].device)), self.batch_size):

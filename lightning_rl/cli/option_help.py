@@ -6,6 +6,7 @@ import textwrap
 from itertools import pairwise
 
 from lightning_rl import exports
+from lightning_rl.agent.parts.part import Part
 from lightning_rl.utils.settings import Configurable
 
 
@@ -22,8 +23,8 @@ def _own_descriptions(kind: type) -> dict[str, str]:
 def describe_settings(kind: type[Configurable]) -> dict[str, str]:
     """A subclass that only changes a default inherits its parent's text."""
     texts: dict[str, str] = {}
-    for parent in reversed(kind.__mro__):
-        if issubclass(parent, Configurable):
+    for parent in (parent for each in (*kind.parts, kind) for parent in reversed(each.__mro__)):
+        if issubclass(parent, Configurable | Part):
             texts |= _own_descriptions(parent)
     return {name: texts[name] for name in kind.setting_types}
 

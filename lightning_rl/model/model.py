@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -55,6 +55,7 @@ from lightning_rl.utils.settings import (
 )
 
 HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
+Kind = TypeVar("Kind")
 
 
 class Model(Configurable, LightningModule):
@@ -118,7 +119,8 @@ class Model(Configurable, LightningModule):
         self.is_built = False
         self.memory_size = 0
         self.optimizer_set = OptimizerSet(self)
-        self._parts: dict[str, Model] = {}
+        self._pretrained: dict[str, Model] = {}
+        self.active_parts: list[Any] = []
         self.hparams.update(self.settings)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -178,6 +180,12 @@ class Model(Configurable, LightningModule):
 
     def make_encoder(self) -> Encoder:
         """A new encoder, as the `encoder` or `extractor` setting asks. By default it passes vectors through."""
+        encoder = self._plain_encoder()
+        for part in self.active_parts:
+            encoder = part.wrap_network(encoder, "encoder")
+        return encoder
+
+    def _plain_encoder(self) -> Encoder:
         # An algorithm that cannot take images reconstructs its inputs, and needs every feature.
         indexes = self.preprocessor.keep_indexes() if self.takes_images else {}
         if (extractor := asked(self, "extractor")) is not None:
@@ -260,23 +268,36 @@ class Model(Configurable, LightningModule):
 
     def pretrained(self, kind: str, path: str | Path) -> Any:
         """A trained TDM or VAE. Our checkpoints describe it, so that they load without its file."""
-        if kind not in self._parts:
+        if kind not in self._pretrained:
             if kind in self.part_descriptions:
-                self._parts[kind] = rebuild(self.part_descriptions[kind], Model)
+                self._pretrained[kind] = rebuild(self.part_descriptions[kind], Model)
             else:
                 checkpoint = read_checkpoint(path)
                 part = rebuild(checkpoint[SECTION], Model)
                 if kind not in [parent.__name__ for parent in type(part).__mro__]:
                     raise InputError(f"{path} holds a {type(part).__name__}, not a {kind}.")
                 part.load_state_dict(fitted_weights(part, checkpoint["state_dict"]))
-                self._parts[kind], self.part_descriptions[kind] = part, part.describe()
-        return self._parts[kind]
+                self._pretrained[kind], self.part_descriptions[kind] = part, part.describe()
+        return self._pretrained[kind]
 
     def current(self, name: str) -> Tensor:
         """The present value of a setting that can follow a schedule."""
         return self.schedules[name]
 
+    def part(self, kind: type[Kind]) -> Kind | None:
+        """The part of this class, if it is on."""
+        for part in self.active_parts:
+            if isinstance(part, kind):
+                return part
+        return None
+
     # How the backbone drives it.
+
+    def through_parts(self, hook: str, step: Kind) -> Kind:
+        """What the parts that are on make of `step`, each with its method `hook`."""
+        for part in self.active_parts:
+            step = getattr(part, hook)(step)
+        return step
 
     def config_entry(self) -> dict[str, Any]:
         """With the settings that the run began with, since that is what repeats it."""
@@ -327,10 +348,13 @@ class Model(Configurable, LightningModule):
             self.preprocessor.normalizer.clip = None if declares_and_uses(type(self), "obs_clip") else self.obs_clip
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
+        self.active_parts = [kind(self) for kind in self.parts if kind.is_on(self)]
         with refusing_unread_settings(self):
             self.build()
+        for part in self.active_parts:
+            part.finish_build()
         self.optimizer_set.add_held()
-        self._parts.clear()
+        self._pretrained.clear()
         self.prepare_optimizers()
         self.acting.forget()
         self.is_built = True
@@ -407,7 +431,7 @@ class Model(Configurable, LightningModule):
         self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Manner
     ) -> tuple[Tensor, ...]:
         """The whole acting step: from packed observations to the action, the env's action and the next memory."""
-        return self._decide(self.preprocessor(vector, pixels), memory, reward, mode)
+        return self.through_parts("wrap_act", self._decide)(self.preprocessor(vector, pixels), memory, reward, mode)
 
     def _decide(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Manner) -> tuple[Tensor, ...]:
         if mode == "note":
@@ -417,17 +441,20 @@ class Model(Configurable, LightningModule):
         return action, self.actions(action), memory
 
     def appraise_packed(self, vector: Tensor, pixels: Tensor, memory: Tensor) -> dict[str, Tensor]:
-        return self._appraise(self.preprocessor(vector, pixels), memory)
+        return self.through_parts("wrap_appraise", self._appraise)(self.preprocessor(vector, pixels), memory)
 
     def _appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         return in_env_units(self.appraise(obs, memory), self.actions, self.reward_scaler)
 
     def with_history(self, batch: Any) -> Any:
         """A batch of plain tensors, as `update` is to get it."""
-        return batch
+        return self.through_parts("prepare", batch)
 
     def transitions(self, rows: Rows) -> Transitions:
         """Raw rows on the agent's device, normalised by the present statistics."""
+        return self.through_parts("wrap_transitions", self._transitions)(rows)
+
+    def _transitions(self, rows: Rows) -> Transitions:
         device, preprocessor = self.device, self.preprocessor
         vector, pixels, action, reward, discount, *successor = (rows[name].to(device) for name in TRANSITION_COLUMNS)
         reward = reward if self.reward_scaler is None else self.reward_scaler(reward)

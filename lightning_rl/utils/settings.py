@@ -3,7 +3,8 @@
 import inspect
 import sys
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, NotRequired, dataclass_transform
 
@@ -77,6 +78,26 @@ def class_path(kind: type) -> str:
     return f"{'lightning_rl' if is_ours else kind.__module__}.{kind.__name__}"
 
 
+class Setting:
+    """Holds a setting's default. An instance's own value shadows it, so it runs only while reads are being noted."""
+
+    def __init__(self, name: str, default: Any) -> None:
+        self.name, self.default = name, default
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is not None and self.name in (unread := vars(instance).get("_unread", ())):
+            return vars(instance).setdefault(self.name, unread.pop(self.name))
+        if self.default is inspect.Parameter.empty:
+            raise AttributeError(self.name)
+        return self.default
+
+
+def _declared(kinds: Iterable[type]) -> dict[str, Any]:
+    """The types of the settings of these parts."""
+    hints = (typing.get_type_hints(kind, include_extras=True) for kind in kinds)
+    return {name: hint for each in hints for name, hint in each.items() if typing.get_origin(hint) is not ClassVar}
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Configurable:
     """Gives each subclass a constructor that takes its annotated attributes, and those of its parents.
@@ -86,6 +107,7 @@ class Configurable:
 
     setting_types: ClassVar[dict[str, Any]] = {}
     dropped_settings: ClassVar[tuple[str, ...]] = ()
+    parts: ClassVar[tuple[Any, ...]] = ()  # further classes, whose annotated attributes are settings of this one
     positional_settings: ClassVar[tuple[str, ...]] = ()
     former_defaults: ClassVar[dict[str, Any]] = {}  # what earlier releases did, which the runs that they stored keep
 
@@ -93,7 +115,8 @@ class Configurable:
         super().__init_subclass__(**kwargs)
         if "__init__" in vars(cls):
             raise TypeError(f"{cls.__name__} must declare its settings as annotated class attributes, not in __init__.")
-        hints: dict[str, Any] = {}
+        hints = _declared(cls.parts)
+        unlisted = _declared(part for parent in cls.__mro__ for part in vars(parent).get("parts", ())).keys() - hints
         dropped: dict[str, type] = {}  # by whom; a descendant that declares one again takes it back
         for parent in reversed(cls.__mro__):
             if issubclass(parent, Configurable):
@@ -103,8 +126,12 @@ class Configurable:
         cls.setting_types = {
             name: hint
             for name, hint in hints.items()
-            if typing.get_origin(hint) is not ClassVar and name not in dropped
+            if typing.get_origin(hint) is not ClassVar and name not in dropped and name not in unlisted
         }
+        for name in cls.setting_types:
+            of_part = next((getattr(part, name) for part in cls.parts if hasattr(part, name)), inspect.Parameter.empty)
+            if not isinstance(default := inspect.getattr_static(cls, name, of_part), Setting):
+                setattr(cls, name, Setting(name, default))
         signature = inspect.Signature(cls._constructor_parameters())
 
         def construct(self: Configurable, *args: Any, **given: Any) -> None:
@@ -113,7 +140,7 @@ class Configurable:
             bound = signature.bind(self, *args, **given)
             bound.apply_defaults()
             super().__init__()
-            vars(self)["_written"] = {}
+            vars(self).update(_written={}, _unread={})
             for name, hint in cls.setting_types.items():
                 argument = bound.arguments[name]
                 is_setting = hint is not Any or isinstance(argument, str)  # else it may be a whole dataset
@@ -154,6 +181,23 @@ class Configurable:
     def __post_init__(self) -> None:
         """Check settings against each other, and make state that needs no spaces."""
 
+    @contextmanager
+    def noting_reads(self) -> Iterator[set[str]]:
+        """Afterwards, the set holds the settings that were read inside."""
+        own, read = vars(self), set[str]()
+        names = [name for name in self.setting_types if isinstance(inspect.getattr_static(type(self), name), Setting)]
+        hidden = {name: own.pop(name) for name in names if name in own}  # the others are, by an outer call
+        own["_unread"] |= hidden
+        try:
+            yield read
+        finally:
+            read.update(self.setting_types.keys() - own["_unread"].keys())
+            own |= {name: own["_unread"].pop(name) for name in hidden if name not in read}
+
+    def holder_of(self, name: str) -> dict[str, Any]:
+        """The dict with this setting's value, for a use that is not to be noted."""
+        return vars(self) if name in vars(self) else vars(self)["_unread"]
+
     @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments, as plain values."""
@@ -165,7 +209,7 @@ class Configurable:
     def as_written(self, name: str) -> Any:
         """The setting's value, with its references to environment variables left as they were given."""
         written, value = vars(self)["_written"].get(name, (None, None))
-        return written if value is vars(self)[name] else vars(self)[name]
+        return written if value is (present := self.holder_of(name)[name]) else present
 
     def config_entry(self) -> dict[str, Any]:
         """As a config file's `model` or `data`."""
@@ -180,7 +224,10 @@ class Configurable:
         """These stand in for settings that are newer than a stored run."""
         settings: dict[str, Any] = {}
         for parent in reversed(cls.__mro__):  # a subclass that sets its own default has always had it
-            settings |= {name: plain(getattr(parent, name)) for name in vars(parent) if name in cls.setting_types}
+            own = {name for name in vars(parent) if name in cls.setting_types and hasattr(parent, name)}
+            settings |= {name: plain(getattr(parent, name)) for name in own}
+            for part in vars(parent).get("parts", ()):
+                settings |= {name: value for name, value in part.former_defaults.items() if name in own}
             settings |= vars(parent).get("former_defaults", {})
         return {name: settings[name] for name in cls.setting_types if name in settings}
 
