@@ -19,7 +19,8 @@ from lightning_rl.callbacks.defaults import missing_callbacks
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
-from lightning_rl.data.collection.recorders import ClippedRewards, Recorder, RunningReturn
+from lightning_rl.data.collection.recorders import ClippedRewards, RunningReturn
+from lightning_rl.data.columns import ColumnSpec, batched
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.origin import Origin
 from lightning_rl.data.replay.samplers import Sampler
@@ -70,7 +71,7 @@ from lightning_rl.training.starting import (
 )
 from lightning_rl.training.trainer_setup import TrainerSetup, give_writers
 from lightning_rl.training.updater import Loss, Updater
-from lightning_rl.utils.arrays import Array, Column
+from lightning_rl.utils.arrays import Array
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path
@@ -89,6 +90,7 @@ class Agent(Model):
         self.ranks, self.updater = Ranks(), Updater(self)
         self._progress = Progress()
         self._is_trained = False
+        self._batch_columns: list[str] = []
         self._began_untrained = True  # also where it began with a checkpoint that was
         self.loaded_from: Path | None = None  # the checkpoint
         self._initial_weights: Path | None = None
@@ -172,12 +174,14 @@ class Agent(Model):
     def make_sampler(self) -> Sampler:
         return Sampler()
 
-    def make_recorders(self, data: EnvData) -> list[Recorder]:
-        return [RunningReturn(data.training_envs.rows, self.gamma)] if self.normalize_reward else []
+    def make_columns(self, data: EnvData) -> list[ColumnSpec]:
+        """The columns that it adds to the usual ones. Extend `super()`'s list: recorders run in its order."""
+        clipped = ColumnSpec("reward", ClippedRewards(), reach="round")
+        running = ColumnSpec("running_return", self.make_running_return(data.training_envs.rows), reach="round")
+        return [clipped] * data.clips_rewards + [running] * self.normalize_reward
 
-    def noted_columns(self, data: EnvData) -> dict[str, Column]:
-        """What `act_with_columns` adds to each row."""
-        return {}
+    def make_running_return(self, envs: int) -> RunningReturn:
+        return RunningReturn(envs, self.gamma)
 
     def extra_columns(self) -> tuple[str, ...]:
         """Collected columns that batches hold too, as fields after their usual ones."""
@@ -203,11 +207,11 @@ class Agent(Model):
     def make_collector(self, data: EnvData) -> Collector:
         if data.clips_rewards and getattr(self, "recurrent_reward", False):
             raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
-        recorders = ([ClippedRewards()] if data.clips_rewards else []) + self.make_recorders(data)
-        features: dict[str, Any] = {"memory_size": self.memory_size, "recorders": recorders}
-        features["noted"] = self.noted_columns(data)
-        envs = data.training_envs.providing(self.extra_columns())
-        collector = Collector(envs, self.observations, self.actions, gamma=self.gamma, **features)
+        envs, specs = data.training_envs.providing(self.extra_columns()), self.make_columns(data)
+        self._batch_columns = batched(specs)
+        collector = Collector(
+            envs, self.observations, self.actions, gamma=self.gamma, memory_size=self.memory_size, specs=specs
+        )
         collector.on_first_observation = self._centre_on_first
         return collector
 
@@ -217,7 +221,8 @@ class Agent(Model):
             self.centre_on(self.ranks.gather(origin)[0])
 
     def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
-        return extended(batch, {name: rows[name].to(self.device) for name in (*self.extra_columns(), *noted)})
+        names = (*self.extra_columns(), *self._batch_columns, *noted)
+        return extended(batch, {name: rows[name].to(self.device) for name in names})
 
     def batches(self, round: Round) -> Iterator[Transitions]:
         return self.through_parts("wrap_batches", self._batches)(round)

@@ -16,6 +16,7 @@ from lightning_rl.data.replay.windows import WindowSampler
 from lightning_rl.envs.goals import GoalRules
 from lightning_rl.model.network_settings import asked, watched
 from lightning_rl.spaces.goals import GoalColumns
+from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import CountOrZero, Real
 
@@ -51,7 +52,8 @@ class WithHindsight(Agent):
         env_name = collector.group.recipe.name
         self._goal_columns = GoalColumns.of(self.observations, env_name)
         rules = GoalRules(self._goal_columns, lambda: collector.envs, env_name, ending)
-        collector.add_recorder(GoalRecorder(rules, self.gamma, keep_other_rewards=bool(keeps)))
+        collector.recorders["GoalRecorder"] = GoalRecorder(rules, self.gamma, keep_other_rewards=bool(keeps))
+        collector.columns |= dict.fromkeys(("other_reward", "other_discount"), Column())
         return Hindsight(sampler, rules, ratio)
 
     def _vectors_to_observe(self, fresh: Rows) -> Tensor:

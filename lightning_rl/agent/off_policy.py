@@ -11,6 +11,7 @@ from lightning_rl.acting.step import Mode
 from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS, WithHindsight
 from lightning_rl.agent.priorities import PRIORITY_SETTINGS, WithPriorities
 from lightning_rl.data.batches import TRANSITION_COLUMNS
+from lightning_rl.data.columns import stored
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.mixed_log import MixedLog
 from lightning_rl.data.replay.mixing import Mixed
@@ -80,7 +81,7 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         length, collector = math.ceil(self.update_every / data.num_envs), self.make_collector(data)
         sampler = self._with_hindsight(self._with_priorities(self.make_sampler(), self.batch_size), collector)
         steps = length * data.num_envs
-        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *sampler.stored_columns)
+        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *stored(collector.specs), *sampler.stored_columns)
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
         buffer = ReplayBuffer(

@@ -10,7 +10,6 @@ from pydantic import BeforeValidator
 from torch import Tensor
 
 from lightning_rl.agent.agent import Agent
-from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import (
     TRANSITION_COLUMNS,
     Batch,
@@ -22,6 +21,7 @@ from lightning_rl.data.batches import (
     select,
     split,
 )
+from lightning_rl.data.columns import stored
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import RolloutStream
@@ -29,7 +29,6 @@ from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.runs.checkpoint import SECTION
-from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import Count, Share, Widths
 
 
@@ -104,23 +103,15 @@ class OnPolicyAgent(Agent):
     def updates_per_rollout(self, rows: int) -> int:
         return self.passes * math.ceil(rows / self.batch_size)
 
-    def noted_columns(self, data: EnvData) -> dict[str, Column]:
-        """A large batch keeps its log-probabilities, to save a pass. Not in a subclass, which may act otherwise."""
-        notes = "act_with_columns" in vars(type(self)) and data.is_batched and data.num_envs >= MANY_ROWS
-        return {"log_prob": Column()} if notes else {}
-
     def make_stream(self, data: EnvData) -> Stream:
         rows = self.rollout_steps * data.training_envs.rows
         self.require_batch_fits(rows, "rollout_steps or num_envs")
         self.require_batch_fits(min(rows, self.batch_size), "batch_size")
         collector = self.make_collector(data)
-        names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns(), *collector.noted)
+        names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns(), *stored(collector.specs))
         return RolloutStream(collector, self.rollout_steps, self.updates_per_rollout(rows), names)
 
     def learn_round(self, round: Round) -> None:
         [rows] = round.blocks
-        assert isinstance(self.run.stream, RolloutStream)
         extras = (rows[name].to(self.device) for name in ("end", "memory", "next_memory"))
-        self.learn(
-            self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows, self.run.stream.collector.noted)
-        )
+        self.learn(self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows))

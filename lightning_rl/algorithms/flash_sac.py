@@ -11,8 +11,7 @@ from torch import Tensor
 from lightning_rl.acting.step import Mode
 from lightning_rl.algorithms.sac import SAC
 from lightning_rl.data.batches import Round, Rows, Transitions
-from lightning_rl.data.collection.recorders import Recorder, RunningReturn
-from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.collection.recorders import RunningReturn
 from lightning_rl.functional.categorical_values import onto_atoms
 from lightning_rl.networks.distributions import squashed_sample
 from lightning_rl.networks.held_noise import HeldNoise
@@ -78,9 +77,8 @@ class FlashSAC(SAC):
         self.held_noise = HeldNoise(self.noise_hold)
         self.memory_size = self.actions.size + 1 if self.noise_hold > 1 else 0
 
-    def make_recorders(self, data: EnvData) -> list[Recorder]:
-        kind = RunningSize if self.return_bound == "absolute" else RunningReturn
-        return [kind(data.training_envs.rows, self.gamma)]
+    def make_running_return(self, envs: int) -> RunningReturn:
+        return (RunningSize if self.return_bound == "absolute" else RunningReturn)(envs, self.gamma)
 
     def make_trunk(self, stack: Stack, inputs: int, widths: Sequence[int]) -> Layers:
         if len(set(widths)) != 1:

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.agent.rollout_memory import RecurrentRollouts
+from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import Rollout, merge_time
+from lightning_rl.data.columns import ColumnSpec, FromPolicy
+from lightning_rl.data.env_data import EnvData
 from lightning_rl.functional.objectives import (
     approximate_kl,
     clipped_surrogate,
@@ -89,6 +92,11 @@ class PPO(RecurrentRollouts):
         distribution = self.distribution(self.features(obs))
         action = distribution.sample()
         return action, distribution.log_prob(action)
+
+    def make_columns(self, data: EnvData) -> list[ColumnSpec]:
+        """A large batch keeps its log-probabilities, to save a pass. Not in a subclass, which may act otherwise."""
+        notes = "act_with_columns" in vars(type(self)) and data.is_batched and data.num_envs >= MANY_ROWS
+        return super().make_columns(data) + [ColumnSpec("log_prob", FromPolicy())] * notes
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         features = self.features(obs)

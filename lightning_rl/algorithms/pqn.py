@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from lightning_rl.agent.rollout_memory import RecurrentRollouts
 from lightning_rl.data.batches import Rollout
+from lightning_rl.data.columns import ColumnSpec, FromPolicy
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.masking import MaskedValues
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
-from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.settings import Count, Positive, Schedule, Share, ShareSchedule, Widths
 
 
@@ -65,9 +65,9 @@ class PQN(RecurrentRollouts):
         values = self.q(obs)
         return epsilon_greedy(values, self.current("epsilon"), self.observations.allowed(obs)), values.amax(dim=-1)
 
-    def noted_columns(self, data: EnvData) -> dict[str, Column]:
+    def make_columns(self, data: EnvData) -> list[ColumnSpec]:
         """Keeping acting's values saves a pass. Not in a subclass, which may act otherwise."""
-        return {"value": Column()} if type(self) is PQN else {}
+        return super().make_columns(data) + [ColumnSpec("value", FromPolicy())] * (type(self) is PQN)
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         values = self.q(obs)

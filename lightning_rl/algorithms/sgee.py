@@ -9,23 +9,19 @@ from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS
 from lightning_rl.agent.memory import MEMORY_SETTINGS
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Rows, Transitions
-from lightning_rl.data.collection.recorders import Recorder
+from lightning_rl.data.columns import ColumnSpec, Recorder
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.episodes import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.modes import evaluating
-from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.devices import widest_float
 from lightning_rl.utils.settings import Count, CountOrZero, Share, Widths
 
 
 class UnitWeights(Recorder):
     """The weight of each step in the critics' loss, until the filter has seen it."""
-
-    def __init__(self) -> None:
-        self.columns = {"filter_weight": Column()}
 
     def record(self, steps: Rows) -> dict[str, Tensor]:
         return {"filter_weight": torch.ones_like(steps.discount)}
@@ -82,11 +78,9 @@ class SGEE(TD3):
     def make_stream(self, data: EnvData) -> Stream:
         return self.replay_stream(data, EpisodeReplayStream, admit=self.admit)
 
-    def make_recorders(self, data: EnvData) -> list[Recorder]:
-        return [*super().make_recorders(data), UnitWeights()]
-
-    def extra_columns(self) -> tuple[str, ...]:
-        return ("filter_weight",) if self.filter_correction else ()
+    def make_columns(self, data: EnvData) -> list[ColumnSpec]:
+        weight = ColumnSpec("filter_weight", UnitWeights(), fill=1.0)
+        return super().make_columns(data) + [weight] * self.filter_correction
 
     def make_sampler(self) -> Sampler:
         sampler = super().make_sampler()

@@ -158,7 +158,7 @@ class Model(Configurable, LightningModule):
         return self.warm_up(obs) if mode == "warmup" else self.act(obs, explore=mode == "explore"), memory
 
     def act_with_columns(self, obs: Tensor) -> tuple[Tensor, ...]:
-        """An exploring action, then a tensor for each of the agent's `noted_columns`."""
+        """An exploring action, then a tensor for each column whose source is `FromPolicy()`."""
         raise NotImplementedError
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:

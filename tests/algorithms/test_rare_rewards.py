@@ -90,9 +90,9 @@ def test_critics_are_the_mean(kind, settings):
 )
 def test_the_atoms_hold_the_highest_value(kind, rewards, discounts, highest_value):
     agent, discount = built(kind, gamma=0.5), floats(*discounts)[:, None]
-    [recorder] = agent.make_recorders(EnvData(Counter))
+    [spec] = agent.make_columns(EnvData(Counter))
     end = (discount == 0) | (0 not in discounts)
-    columns = recorder.record(Rows(reward=floats(*rewards)[:, None], discount=discount, end=end))
+    columns = spec.source.record(Rows(reward=floats(*rewards)[:, None], discount=discount, end=end))
     agent.reward_scaler.update(columns["running_return"])
     assert agent.reward_scaler(floats(highest_value)) < 1.001 * agent.value_limit
 

@@ -8,8 +8,7 @@ import torch
 from lightning import Callback
 
 from lightning_rl import DQN, PPO, SGEE, TD3, EnvData
-from lightning_rl.data.collection.recorders import Recorder
-from lightning_rl.utils.arrays import Column
+from lightning_rl.data.columns import ColumnSpec, Recorder
 from tests.batched.envs import FORMS, LIMITS, MODES, Counters, Numbered, limit_of, synced, terminates
 from tests.helpers import assert_same_weights, curves, fit, sampled, tiny
 
@@ -146,17 +145,16 @@ def test_the_largest_batch_trains(kind):
 @pytest.mark.parametrize("kind", [PPO, TD3])
 def test_a_declared_column_reaches_the_update_and_survives_a_resume(kind):
     class Doubled(Recorder):
-        columns = {"double": Column(), "next_double": Column()}  # noqa: RUF012
-
         def record(self, steps):
             return {"double": 2 * steps.vector[..., 1], "next_double": 2 * steps.next_vector[..., 1]}
 
     class Wanting(kind):
-        def make_recorders(self, data):
-            return [*super().make_recorders(data), Doubled()]
+        def make_columns(self, data):
+            own = ColumnSpec("double", recorder := Doubled()), ColumnSpec("next_double", recorder, reach="round")
+            return [*super().make_columns(data), *own]
 
         def extra_columns(self):
-            return "double", "next_double"
+            return ("next_double",)
 
         def check(self, batch):
             assert torch.equal(batch.double, 2 * batch.obs[..., 1])

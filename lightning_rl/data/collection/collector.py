@@ -11,8 +11,8 @@ import torch
 
 from lightning_rl.data.batches import Rows, places_of
 from lightning_rl.data.collection.episode_counter import EpisodeCounter
-from lightning_rl.data.collection.late_rewards import LateRewards
-from lightning_rl.data.collection.recorders import Recorder
+from lightning_rl.data.collection.recorders import LateRewards
+from lightning_rl.data.columns import ColumnSpec, FromPolicy, Recorder
 from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.requests import Request
@@ -51,12 +51,13 @@ class Collector:
         *,
         gamma: float,
         memory_size: int = 0,
-        recorders: Sequence[Recorder] = (),
-        noted: dict[str, Column] | None = None,
+        specs: Sequence[ColumnSpec] = (),
     ) -> None:
         self.group, self.count, self.observations, self.gamma = group, group.rows, observations, gamma
-        self.recorders: dict[str, Recorder] = {}
-        self.noted = noted or {}
+        self.specs, sources = specs, [spec.source for spec in specs]
+        recorders = [LateRewards(gamma)] * (group.slots > 1) + [each for each in sources if isinstance(each, Recorder)]
+        self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
+        self.noted = {spec.name: spec.layout for spec in specs if spec.source == FromPolicy()}
         self._stepped = {
             **self.noted,
             **observed_columns(observations),
@@ -67,8 +68,7 @@ class Collector:
         }
         self.columns = self._stepped | {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
         del self.columns["terminated"]  # `discount` says it
-        for recorder in (LateRewards(gamma), *recorders) if group.slots > 1 else recorders:
-            self.add_recorder(recorder)
+        self.columns = {spec.name: spec.layout for spec in specs if spec.is_collected} | self.columns
         self.envs: EnvBatch | None = None
         self.on_first_observation: Callable[[list[Array]], None] | None = None
         self._is_open = self._is_sound = False  # `open` has run; no step or reset has failed
@@ -76,10 +76,6 @@ class Collector:
         self.waiting: list[Request] = []  # for the envs to exist
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
-
-    def add_recorder(self, recorder: Recorder) -> None:
-        self.recorders[type(recorder).__name__] = recorder
-        self.columns |= recorder.columns
 
     def open(self, policy: Actor, progress: Progress, ranks: Ranks) -> torch.Tensor:
         """Make the envs and bring them to where the run stopped. Returns the mask of those that begin anew instead."""
@@ -259,7 +255,9 @@ class Collector:
         if self.recorders:
             steps = Rows(columns).map(torch.as_tensor)
             for recorder in self.recorders.values():
-                columns |= recorder.record(steps)
+                recorded = recorder.record(steps)
+                steps |= recorded
+                columns |= recorded
         columns["reward"] = to_place(columns["reward"], place, "float32")
         rows = length * self.count
         return Rows(

@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.collection.recorders import Recorder
+from lightning_rl.data.columns import Recorder
 from lightning_rl.envs.goals import GoalRules, agree
-from lightning_rl.utils.arrays import Column, to_host
+from lightning_rl.utils.arrays import to_host
 from lightning_rl.utils.errors import InputError
 
 ROUNDING = 1e-6  # of a goal's size: a few steps of float32
@@ -18,22 +18,21 @@ class GoalRecorder(Recorder):
 
     def __init__(self, rules: GoalRules, gamma: float, *, keep_other_rewards: bool) -> None:
         self.rules, self.gamma, self.keep_other_rewards = rules, gamma, keep_other_rewards
-        self.columns = {"other_reward": Column(), "other_discount": Column()}
 
     def record(self, steps: Rows) -> dict[str, Tensor]:
         goals = self.rules.columns
         before, after = steps[goals.column], steps[f"next_{goals.column}"]
         parts = after[..., goals.achieved], after[..., goals.desired], before[..., goals.desired]
         packed, reward, discount = np.stack(list(map(to_host, parts))), to_host(steps.reward), to_host(steps.discount)
-        # The ledger has a better message for numbers that are not finite.
+        # `check_rows` has a better message for numbers that are not finite.
         real = np.isfinite(packed).all(axis=(0, -1)) & np.isfinite(reward) & to_host(steps.get("real", True))
         other_reward, other_discount = np.zeros_like(discount), discount.copy()
         if real.any():
             terminated = discount[real] < np.float32(self.gamma)
             other_reward[real], by_goal = self._explain(packed[:, real], reward[real], terminated)
             other_discount[real] = np.where(by_goal, self.gamma, discount[real])
-        columns = zip(self.columns, (other_reward, other_discount), strict=True)
-        return {name: torch.from_numpy(column).to(steps.reward.device) for name, column in columns}
+        columns = {"other_reward": other_reward, "other_discount": other_discount}
+        return {name: torch.from_numpy(column).to(steps.reward.device) for name, column in columns.items()}
 
     def _explain(self, goals: np.ndarray, reward: np.ndarray, terminated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rest of the reward, and the mask of the steps that their goal ended."""
