@@ -211,7 +211,7 @@ class RunCheckpoint(Checkpoint):
             self._highest = earned, returns
         if self._wins(earned, returns):
             agent.run.best = self._best = Best(score, progress.steps, self._by)
-            self._snapshot = agent.snapshot()
+            self._snapshot = agent.provenance.snapshot()
 
     def _wins(self, earned: float, returns: list[float]) -> bool:
         """A lead that luck explains is a tie. That goes to the later policy, which has learned from more."""
@@ -268,7 +268,7 @@ class RunCheckpoint(Checkpoint):
         self._finite.require(agent.state_dict(), progress.steps)
         if self._highest is None and (has_learned(agent) or progress.steps >= progress.budget):
             agent.run.best = self._best = Best(None, progress.steps, self._by)
-            self._snapshot = agent.snapshot()
+            self._snapshot = agent.provenance.snapshot()
         if self._outdated and trainer.is_global_zero and self._paths.best.is_file():
             kept = set_aside(self._paths.best).name
             log.info(f"With other {self._outdated}, the best policy is chosen anew. The earlier one is kept as {kept}.")

@@ -94,7 +94,7 @@ class Curves(Callback):
         for key in set(progress.episodes.partly_absent(self._episodes)) - self._sparse_keys:
             self._sparse_keys.add(key)
             warnings.warn(f"Only some episodes end with {key!r} in `info`. Its curve is their mean.", stacklevel=2)
-        values |= {f"schedule/{name}": value for name, value in agent.moving_settings().items()}
+        values |= {f"schedule/{name}": value for name, value in agent.run.moving_settings().items()}
         if progress.steps and step > self._step:
             values["time/steps_per_second"] = (step - self._step) / (now - self._time)
         self._write(trainer, values, step)

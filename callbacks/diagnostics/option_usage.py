@@ -89,7 +89,7 @@ class OptionUsage(Diagnostic):
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Cycle, batch_idx: int) -> None:
         [rollout] = batch.first.blocks
         self._memories.append(torch.cat([rollout.memory[..., :1], rollout.next_memory], dim=-1).cpu())
-        if not (pl_module.multiples_passed(self.every) or pl_module.progress.steps >= pl_module.progress.budget):
+        if not (pl_module.run.multiples_passed(self.every) or pl_module.progress.steps >= pl_module.progress.budget):
             return
         previous, option, terminated = np.moveaxis(torch.cat(self._memories).long().numpy(), -1, 0)
         self._memories = []

@@ -93,9 +93,10 @@ class SafeCheckpointIO(TorchCheckpointIO):
     def __init__(self, trainer: Trainer) -> None:
         super().__init__()
         self._trainer = trainer
+        self.read_ahead: dict[str, dict[str, Any]] = {}  # by path, until Lightning asks for it
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         write_checkpoint(checkpoint, path, keep=self._trainer.state.finished)  # callbacks renew their own files
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
-        return read_checkpoint(path)
+        return self.read_ahead.pop(str(path), None) or read_checkpoint(path)

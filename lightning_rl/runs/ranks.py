@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
+from lightning_rl.utils.messages import log
+
 Item = TypeVar("Item")
 
 
@@ -14,6 +16,11 @@ Item = TypeVar("Item")
 class Ranks:
     rank: int = 0
     count: int = 1
+
+    def say(self, line: str) -> None:
+        """To the user, once."""
+        if self.rank == 0:
+            log.info(line)
 
     def gather(self, item: Item) -> list[Item]:
         """Every rank's item, in the order of the ranks."""

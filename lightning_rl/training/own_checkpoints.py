@@ -7,15 +7,22 @@ from typing import Any
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from lightning_rl.callbacks.defaults import is_stock_default
 from lightning_rl.callbacks.run_folder import RunFolder, versions_folder
 from lightning_rl.data.run_data import RunData
+from lightning_rl.runs.checkpoint import SECTION, SafeCheckpointIO
 from lightning_rl.runs.folder import RunPaths, numbered_folders
 from lightning_rl.runs.slurm import Job
 from lightning_rl.runs.summary import ended_before_saving, read_summary
-from lightning_rl.training.lightning_internals import choose_version, chosen_version, continue_tracked_run
+from lightning_rl.training.lightning_internals import (
+    checkpoint_to_load,
+    choose_version,
+    chosen_version,
+    continue_tracked_run,
+)
 from lightning_rl.utils.paths import as_path
 
 
@@ -28,6 +35,19 @@ def own_checkpoint(trainer: Trainer, asked: Any) -> Any:
     if trainer.state.fn == "fit" and found and trainer.is_global_zero:
         _continue_tracked_runs(trainer, as_path(found).resolve())
     return found
+
+
+def stored_section(trainer: Trainer) -> Any:
+    """Ours in the checkpoint that Lightning is about to load, or None. The file is read once for both."""
+    strategy, path = trainer.strategy, checkpoint_to_load(trainer)
+    if type(strategy.checkpoint_io) in (TorchCheckpointIO, SafeCheckpointIO):
+        strategy.checkpoint_io = SafeCheckpointIO(trainer)
+    if not path:
+        return None
+    checkpoint = strategy.checkpoint_io.load_checkpoint(path)
+    if isinstance(strategy.checkpoint_io, SafeCheckpointIO):
+        strategy.checkpoint_io.read_ahead[str(path)] = checkpoint
+    return checkpoint[SECTION]
 
 
 def _continue_tracked_runs(trainer: Trainer, checkpoint: Path) -> None:

@@ -1,26 +1,36 @@
-"""The state of one training run, apart from the weights and optimisers."""
+"""One `fit`: it starts or resumes, learns round by round, keeps the clock, and tells a checkpoint its state."""
 
+import time
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 
-from lightning_rl.acting.policy import Policy
+from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.compiler.choice import choose_compilation
+from lightning_rl.data.batches import Cycle, Round
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
+from lightning_rl.model.warm_start_record import WarmStartRecord
+from lightning_rl.runs.checkpoint import announce_checkpoint
 from lightning_rl.runs.progress import Best, Progress, Status
-from lightning_rl.runs.random_state import global_state, seed_globals, set_global_state
+from lightning_rl.runs.random_state import choose_seed, global_state, seed_globals, set_global_state
 from lightning_rl.runs.ranks import Ranks
+from lightning_rl.runs.resuming import changes_to_keep, require_resumable
+from lightning_rl.training import lightning_internals
+from lightning_rl.training.starting import announcement
+from lightning_rl.utils.errors import InputError
 
 
 @dataclass
 class Run:
+    agent: Any = field(repr=False)
     data: RunData
     stream: Stream
+    progress: Progress
     ranks: Ranks
     untrained: bool
     status: Status = "running"
@@ -31,30 +41,116 @@ class Run:
     keep_buffer: bool = True
     buffer_on_device: bool = True
     options: dict[str, Any] = field(default_factory=dict)  # callbacks' settings, as options of `fit`
-    saved_optimizers: dict[str, Any] | None = field(default=None, repr=False)
-    _saved: dict[str, Any] | None = field(default=None, repr=False)
+    _saved_optimizers: dict[str, Any] | None = field(default=None, repr=False)
+    _saved_random: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
+    _began: float = 0.0  # on the clock, as if there had been no break
 
-    def choose_compilation(
-        self, setting: bool | Literal["auto"], device: torch.device, steps: int, batch_size: int
-    ) -> str:
-        """Set `compiled`, and return the reason. Compiled arithmetic rounds differently, so a run keeps its choice."""
+    # Starting, in the order of Lightning's hooks.
+
+    @classmethod
+    def set_up(cls, agent: Any, data: RunData, stored: dict[str, Any] | None) -> "Run":
+        """From a checkpoint's section. Without one, the same Trainer goes on counting, and a new one starts anew."""
+        trainer, provenance = agent.trainer, agent.provenance
+        continues = provenance.fit_loop is trainer.fit_loop
+        if stored:
+            provenance.initial_weights = None
+        elif continues:
+            stored = provenance.section(tables=True) | {"run": agent.run.state()}
+        else:
+            provenance.origin = None
+        changes = require_resumable(stored, agent, data) if stored else []
+        if not continues:
+            provenance.weights_left_run, provenance.began_untrained = False, provenance.is_untrained
+            provenance.progress = Progress(seed=agent.ranks.gather(choose_seed())[0])
+            seed_globals(provenance.progress.seed)
+            agent.optimizer_set.start_afresh()
+            agent.setting_changes.originals.clear()
+        if stored:
+            provenance.progress = Progress.from_state(stored["progress"])
+        stream = agent.prepare(data)
+        agent.optimizer_set.note_start()
+        data.attach(stream, agent.ranks.count)
+        data.follow(agent)
+        stream.cycle_rounds = 1 if lightning_internals.counts_batches(trainer) else agent.rounds_per_cycle(stream)
+        stream.is_trial = bool(trainer.fast_dev_run)
+        agent.updater.start(agent.ranks)
+        announce_checkpoint(None if agent.ranks.rank else provenance.initial_weights, untrained=provenance.is_untrained)
+        provenance.initial_weights = None
+        run = cls(agent, data, stream, provenance.progress, agent.ranks, untrained=not provenance.is_trained)
+        if stored:
+            run._resume(stored, changes)
+        run.progress.budget = data.steps
+        return run
+
+    def _resume(self, section: dict[str, Any], changes: list[str]) -> None:
+        agent, progress = self.agent, self.progress
+        self._restore(section["run"])
+        for name, value in changes_to_keep(section, agent).items():
+            setattr(agent, name, value)
+        agent.setting_changes.originals = {
+            name: value
+            for name, value in section.get("original_settings", {}).items()
+            if agent.stored(name) == section["settings"][name]
+        }
+        changing = f", changing {', '.join(changes)}" if changes else ""
+        self.ranks.say(f"Resuming at step {progress.steps:,}{changing}.")
+        if self.data.steps != progress.budget and (stretched := agent.schedules.following_budget()):
+            self.ranks.say(f"The schedule of {' and '.join(stretched)} now stretches over the new budget.")
+
+    def take_optimizers(self) -> None:
+        """Once the weights are loaded, and on their device."""
+        agent = self.agent
+        if agent.provenance.weights_left_run:
+            raise InputError(
+                "Testing a checkpoint replaced this run's weights. Go on with fit(..., ckpt_path=<its last.ckpt>), "
+                "or start a new run from these weights with a new Trainer."
+            )
+        agent.optimizer_set.add(agent.trainer.optimizers)  # those of a subclass's own `configure_optimizers`
+        if self._saved_optimizers is not None:
+            agent.optimizer_set.restore(self._saved_optimizers)
+        log_settings(agent.trainer, agent)
+
+    def begin(self) -> None:
+        agent, progress = self.agent, self.progress
+        agent.provenance.fit_loop = agent.trainer.fit_loop
+        agent.schedules.move_to(progress)
+        agent.prepare_optimizers()
+        if progress.steps >= progress.budget:
+            self.ranks.say(f"The budget of {progress.budget:,} steps is already spent. Give a larger one to go on.")
+            agent.trainer.should_stop = True
+        else:
+            self._choose_compilation()
+        for line in () if progress.steps else announcement(agent):
+            self.ranks.say(line)
+        self._open()
+        self._began = time.perf_counter() - progress.seconds
+
+    def _choose_compilation(self) -> None:
+        """Compiled arithmetic rounds differently, so a run keeps its choice."""
+        agent, device, steps = self.agent, self.agent.device, self.progress.budget // self.ranks.count
+        if agent.trainer.max_steps > 0:
+            steps = min(steps, agent.trainer.max_steps * self.stream.round_steps)
         before = self.compiled if self.device_type == device.type else None
-        wanted = before if setting == "auto" and before is not None else setting
+        wanted = before if agent.compile == "auto" and before is not None else agent.compile
         self.device_type, updates = device.type, self.stream.planned_updates(steps)
         self.compiled, reason = choose_compilation(
-            wanted, device, updates=updates, batch_size=batch_size, ranks=self.ranks.count
+            wanted, device, updates=updates, batch_size=getattr(agent, "batch_size", 1), ranks=self.ranks.count
         )
         if before not in (None, self.compiled):
             warnings.warn(
                 f"The run changes between compiled and eager updates ({reason}), so it differs from an unbroken one.",
                 stacklevel=2,
             )
-        return "as before" if before == self.compiled else reason
+        reason = "as before" if before == self.compiled else reason
+        self.ranks.say(f"Updates are {'compiled' if self.compiled else 'eager'}: {reason}.")
+        agent.updater.compile(self.compiled)
+        agent.acting.compile(self.compiled and device.type == "cpu")
 
-    def open(self, policy: Policy, progress: Progress, device: torch.device, row_bytes: int) -> None:
+    def _open(self) -> None:
         """Start the envs, and set every random state: from the seed, or from where the run stopped."""
-        saved, rank = self._saved, self.ranks.rank
+        agent, progress, saved, rank = self.agent, self.progress, self._saved_random, self.ranks.rank
+        policy = agent._policy(explore=True, seed=None)
         sampling = np.random.default_rng([progress.seed_for("sampling", rank), progress.steps])
         policy.random = np.random.default_rng([progress.seed_for("acting", rank), progress.steps])
         policy.memory = np.zeros((getattr(self.data, "num_envs", 1), policy.memory.shape[1]), np.float32)
@@ -62,29 +158,101 @@ class Run:
         if saved:
             sampling.bit_generator.state, policy.random.bit_generator.state = saved["sampling"], saved["acting"]
             policy.memory = saved["memory"].numpy().copy()
-        storage = device if self.buffer_on_device else torch.device("cpu")
-        self._context = Context(policy, progress, self.ranks, sampling, storage, self.untrained, row_bytes)
+        storage = agent.device if self.buffer_on_device else torch.device("cpu")
+        self._context = Context(policy, progress, self.ranks, sampling, storage, self.untrained, agent.row_bytes)
         self.stream.open(self._context)
         if saved:
-            set_global_state(saved["globals"], device)
+            set_global_state(saved["globals"], agent.device)
 
-    def state(self, device: torch.device) -> dict[str, Any]:
+    # Learning.
+
+    def learn_cycle(self, cycle: Cycle) -> None:
+        torch.set_autocast_cache_enabled(False)  # or autocast would reuse its copies of the weights across updates
+        self._catch_up()
+        for round in cycle.rounds():
+            self.learn(round)
+        self.finish_cycle()
+
+    def learn(self, round: Round) -> None:
+        """It reads nothing from the agent's device, unless the algorithm does."""
+        agent = self.agent
+        # New statistics would change a trained policy, so they wait for its first update.
+        fresh = round.fresh if agent.inheritance is None or round.updates or self.progress.updates else None
+        kept = agent.inheritance or WarmStartRecord()
+        if fresh is not None and agent.reward_scaler is not None and not kept.fixes_rewards:
+            agent.reward_scaler.update(self.ranks.join(fresh.running_return[:, None]))
+        torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
+        try:
+            agent.learn_round(round)
+        finally:
+            torch.set_flush_denormal(False)
+        if fresh is not None and agent.normalize_obs and not kept.fixes_observations:
+            # Only now, so that an on-policy update sees each observation as the actor did.
+            agent.preprocessor.observe(self.ranks.join(agent._vectors_to_observe(fresh)))
+        agent.schedules.move_to(self.progress)
+        agent.optimizer_set.follow(agent.schedules.values)
+        agent.acting.catch_up(after_updates=True)
+
+    def finish_cycle(self) -> None:
+        """Read what the cycle's rounds have left on the device, and move the clocks on."""
+        progress, trainer = self.progress, self.agent.trainer
+        self.agent.metrics.finish_cycle(progress.position)
+        progress.cycles += 1
+        progress.seconds = time.perf_counter() - self._began
+        lightning_internals.advance_global_step(trainer)
+        if progress.steps >= progress.budget:
+            trainer.should_stop = True
+
+    def _catch_up(self, *, modes: bool = True) -> None:
+        """With whatever callbacks did to the agent."""
+        self.agent.optimizer_set.follow(self.agent.schedules.values)
+        self.agent.updater.graphs.drop_outdated(self.progress.updates, modes=modes)
+
+    def end(self) -> None:
+        self.agent.updater.compile(False)
+        self.agent.acting.compile(False)
+        self.agent.provenance.is_trained |= self.progress.updates > 0
+
+    # The clock.
+
+    def multiples_passed(self, steps: int) -> int:
+        """How many multiples of `steps` env steps the run reached in this round."""
+        now = self.progress.steps
+        return now // steps - (now - self.stream.round_steps * self.ranks.count) // steps
+
+    def moving_settings(self) -> dict[str, float]:
+        """The present values of the settings that follow a schedule in this stage of the run, or were changed."""
+        agent, schedules, pretraining = self.agent, self.agent.schedules, not self.progress.steps
+        names = [name for name in schedules.moving if (name in schedules.pretraining) == pretraining]
+        changed = agent.setting_changes.originals.keys() - schedules.moving.keys()
+        values = {name: schedules.values.get(name, vars(agent)[name]) for name in (*names, *sorted(changed))}
+        return {name: float(value) for name, value in values.items() if isinstance(value, int | float)}
+
+    # What a checkpoint holds for resuming.
+
+    def state(self) -> dict[str, Any]:
         """All ranks call this together."""
-        own = {"stream": self.stream.state(with_buffer=self.keep_buffer), "random": self._random_state(device)}
+        self._catch_up(modes=False)  # a checkpoint may be taken during evaluation
+        own = {"stream": self.stream.state(with_buffer=self.keep_buffer), "random": self._random_state()}
         return {
             "ranks": self.ranks.gather(own),
             "untrained": self.untrained,
             "compiled": self.compiled,
             "device_type": self.device_type,
+            "fast_paths": {"updates": self.agent.updater.graphs.state(), "acting": self.agent.acting.is_trusted},
+            "optimizers": self.agent.optimizer_set.state(),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self.untrained, self.compiled, self.device_type = state["untrained"], state["compiled"], state["device_type"]
-        self.saved_optimizers = state.get("optimizers")
+        self._saved_optimizers = state.get("optimizers")
+        if fast_paths := state.get("fast_paths"):
+            self.agent.updater.graphs.restore(fast_paths["updates"])
+            self.agent.acting.is_trusted = fast_paths["acting"]
         own = state["ranks"][self.ranks.rank % len(state["ranks"])]
         if len(state["ranks"]) == self.ranks.count:
             self.stream.restore(own["stream"])
-            self._saved = own["random"]
+            self._saved_random = own["random"]
             return
         warnings.warn(
             f"The run used {len(state['ranks'])} devices and now has {self.ranks.count}, so new episodes start. "
@@ -93,13 +261,13 @@ class Run:
         )
         self.stream.restore({key: value for key, value in own["stream"].items() if key != "collector"})
 
-    def _random_state(self, device: torch.device) -> dict[str, Any] | None:
+    def _random_state(self) -> dict[str, Any] | None:
         if self._context is None:
-            return self._saved
+            return self._saved_random
         policy = self._context.policy
         return {
             "sampling": self._context.random.bit_generator.state,
             "acting": policy.random.bit_generator.state,
             "memory": torch.as_tensor(policy.memory).to("cpu", copy=True),
-            "globals": global_state(device),
+            "globals": global_state(self.agent.device),
         }

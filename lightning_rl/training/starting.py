@@ -52,8 +52,8 @@ def adopt_settings(agent: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
     return taken
 
 
-def restore_warm_start(agent: Model, section: dict[str, Any]) -> bool:
-    """Give the agent the inheritance of a saved run. Returns whether it needs new networks for that."""
+def restore_warm_start(agent: Model, section: dict[str, Any]) -> None:
+    """Give the agent the record of a saved run. Where that differs from its own, it needs new networks."""
     saved, form = WarmStartRecord.of(section), InputForm.of(section)
     differs = saved != agent.inheritance or form.columns not in ({}, agent.input_form.columns)
     differs |= form.state_origin != agent.input_form.state_origin
@@ -61,7 +61,6 @@ def restore_warm_start(agent: Model, section: dict[str, Any]) -> bool:
     agent.read_inputs_as(form)
     if differs:
         adopt_settings(agent, saved.settings if saved else {})
-    return differs
 
 
 def obeying_masks(checkpoint: dict[str, Any], observed: Space[Any]) -> dict[str, Any]:
