@@ -18,6 +18,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from lightning_rl import DQN, TD3, EnvData
 from lightning_rl.cli.main import main
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows
+from lightning_rl.data.replay.pipeline import Chooser, Pipeline
 from lightning_rl.runs.checkpoint import read_checkpoint
 
 ROOT = Path(__file__).parent.parent
@@ -122,9 +123,21 @@ def buffer_for(capacity, observation_space, action_space, envs=1, n_step=1):
     return agent.make_stream(EnvData("CartPole-v1", num_envs=envs)).buffer
 
 
+class Given(Chooser):
+    def __init__(self, positions):
+        self.positions = np.array(positions)
+
+    def choose(self, source, batches, size, random):
+        return self.positions
+
+
+def assembled(buffer, positions, *stages):
+    return Pipeline(Given(positions), stages).sample(buffer, 1, len(positions), None)
+
+
 def sampled(agent, *positions):
-    """These rows of replay, as the agent's sampler puts them together."""
-    return agent.run.stream.sampler.assemble(agent.run.stream.buffer, np.array(positions))
+    """These rows of replay, as the agent's stages put them together."""
+    return assembled(agent.run.stream.buffer, positions, *agent.run.stream.pipeline.stages)
 
 
 def interpreted_code(traced, columns):

@@ -7,12 +7,12 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lightning_rl.data.replay.samplers import NStep
+from lightning_rl.data.replay.pipeline import NStep
 from lightning_rl.functional.returns import bootstrapped_returns, generalized_advantages
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.description import describe_space, rebuild_space
 from lightning_rl.spaces.observations import Observations
-from tests.helpers import buffer_for, rows_of
+from tests.helpers import assembled, buffer_for, rows_of
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 seeds = st.integers(0, 2**32 - 1)
@@ -39,7 +39,7 @@ def test_the_buffer_holds_the_newest_rows_and_sums_them_within_episodes(seed, ca
         saved, buffer = buffer.state(), new_buffer()
         buffer.restore(saved)
 
-    got = NStep(n_step).assemble(buffer, np.arange(len(buffer)))
+    got = assembled(buffer, np.arange(len(buffer)), NStep(n_step))
     firsts = got.vector.flatten().long().tolist()
     assert sorted(firsts) == list(range(total))[-capacity:]
     for position, first in enumerate(firsts):

@@ -15,7 +15,6 @@ from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import ClippedRewards, RunningReturn
 from lightning_rl.data.columns import ColumnSpec, batched
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
@@ -120,9 +119,6 @@ class Agent(Model):
 
     def make_stream(self, data: Any) -> Stream:
         raise NotImplementedError
-
-    def make_sampler(self) -> Sampler:
-        return Sampler()
 
     def make_columns(self, data: EnvData) -> list[ColumnSpec]:
         """The columns that it adds to the usual ones. Extend `super()`'s list: recorders run in its order."""

@@ -9,15 +9,12 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.goal_recorder import GoalRecorder
-from lightning_rl.data.replay.hindsight import Hindsight
-from lightning_rl.data.replay.priorities import PrioritizedWindows
-from lightning_rl.data.replay.samplers import Sampler
-from lightning_rl.data.replay.windows import WindowSampler
+from lightning_rl.data.replay.hindsight import Relabel
+from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.envs.goals import GoalRules
 from lightning_rl.model.network_settings import asked, watched
 from lightning_rl.spaces.goals import GoalColumns
 from lightning_rl.utils.arrays import Column
-from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import CountOrZero, Real
 
 HINDSIGHT_SETTINGS = ("hindsight", "ends_at_reward", "keep_other_rewards")
@@ -35,26 +32,20 @@ class WithHindsight(Agent):
         super().__post_init__()
         self._goal_columns: GoalColumns | None = None
 
-    def _with_hindsight(self, sampler: Sampler, collector: Collector) -> Sampler:
-        """If it is on, this also has the collector record what that sampler needs."""
+    def _add_hindsight(self, pipeline: Pipeline, collector: Collector) -> None:
+        """If it is on, this also has the collector record what relabelling needs."""
         ratio, ending, keeps = (
             asked(self, name) if name in self.setting_types else None for name in HINDSIGHT_SETTINGS
         )
         if not ratio:
-            return sampler
-        if isinstance(sampler, WindowSampler | PrioritizedWindows):
-            raise InputError("hindsight cannot be combined with recurrent: the memory would have read another goal.")
-        if type(sampler).sample is not Sampler.sample:
-            raise InputError(
-                f"hindsight cannot relabel the rows of {type(sampler).__name__}, which overrides `sample`. "
-                "Override `choose` or `assemble` instead."
-            )
+            return
         env_name = collector.group.recipe.name
         self._goal_columns = GoalColumns.of(self.observations, env_name)
         rules = GoalRules(self._goal_columns, lambda: collector.envs, env_name, ending)
         collector.recorders["GoalRecorder"] = GoalRecorder(rules, self.gamma, keep_other_rewards=bool(keeps))
         collector.columns |= dict.fromkeys(("other_reward", "other_discount"), Column())
-        return Hindsight(sampler, rules, ratio)
+        pipeline.add(Relabel(rules, ratio))
+        pipeline.stored_columns += ("env", "other_reward", "other_discount")
 
     def _vectors_to_observe(self, fresh: Rows) -> Tensor:
         """Or a real goal that hardly varies would set a scale that clips all the achieved ones in its place."""

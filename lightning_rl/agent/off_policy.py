@@ -13,11 +13,11 @@ from lightning_rl.agent.priorities import PRIORITY_SETTINGS, WithPriorities
 from lightning_rl.data.batches import TRANSITION_COLUMNS
 from lightning_rl.data.columns import stored
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.mixed_log import MixedLog
-from lightning_rl.data.replay.mixing import Mixed
-from lightning_rl.data.replay.samplers import NStep, Sampler
+from lightning_rl.data.mixed_log import Mixed
+from lightning_rl.data.replay.pipeline import NStep, Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.data.streams.online import ReplayStream
 from lightning_rl.model.variants import has_own
 from lightning_rl.utils.devices import require_memory
@@ -65,8 +65,8 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         """Whether the policy itself acts, with its noise."""
         return mode == "explore" or (mode == "warmup" and self.warmup_action == "policy")
 
-    def make_sampler(self) -> Sampler:
-        return NStep(self.n_step) if self.n_step > 1 else super().make_sampler()
+    def make_pipeline(self) -> Pipeline:
+        return Pipeline(stages=[NStep(self.n_step)] if self.n_step > 1 else [])
 
     def rounds_per_cycle(self, stream: Stream) -> int:
         """Tiny rounds share a cycle, whose hooks and reads from a GPU would cost as much as their learning."""
@@ -79,9 +79,11 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
 
     def replay_stream(self, data: EnvData, kind: type[ReplayStream] = ReplayStream, **options: Any) -> Stream:
         length, collector = math.ceil(self.update_every / data.num_envs), self.make_collector(data)
-        sampler = self._with_hindsight(self._with_priorities(self.make_sampler(), self.batch_size), collector)
+        pipeline = self.make_pipeline()
+        self._add_priorities(pipeline, self.batch_size)
+        self._add_hindsight(pipeline, collector)
         steps = length * data.num_envs
-        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *stored(collector.specs), *sampler.stored_columns)
+        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *stored(collector.specs), *pipeline.stored_columns)
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
         buffer = ReplayBuffer(
@@ -89,8 +91,8 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
             {name: collector.columns[name] for name in names},
             self.observations.images,
             envs=data.num_envs,
-            linked=sampler.follows_episodes,
-            linked_back=sampler.follows_episodes_back,
+            linked=any(member.follows_episodes for member in pipeline.members),
+            linked_back=any(member.follows_episodes_back for member in pipeline.members),
             expected=data.steps + steps,
             mask_size=self.observations.mask_size,
         )
@@ -100,19 +102,17 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         require_memory(steps * 4 * self.observations.transition_bytes, "One cycle", "Lower update_every.")
         self.require_batch_fits(self.batch_size, "batch_size")
         options |= {"batch_size": self.batch_size, "warmup_steps": self.warmup_steps}
-        stream = kind(collector, length, self.updates or self._updates_per_step * steps, buffer, sampler, **options)
+        stream = kind(collector, length, self.updates or self._updates_per_step * steps, buffer, pipeline, **options)
         if (log := data.mixed_log(self.observations, self.actions, self.gamma)) is not None:
             self._mix_in(log, data.dataset_share, stream)
         return stream
 
-    def _mix_in(self, log: MixedLog, share: float, stream: ReplayStream) -> None:
-        if columns := [name for name in self.extra_columns() if name not in stream.sampler.stand_ins]:
+    def _mix_in(self, log: LoggedRows, share: float, stream: ReplayStream) -> None:
+        if columns := [name for name in self.extra_columns() if name not in stream.pipeline.stand_ins]:
             raise InputError(f"{type(self).__name__} needs the columns {columns}, which a dataset lacks.")
-        # Not `make_sampler`: a variant's own may keep state for each row of replay.
-        log_sampler = NStep(self.n_step) if self.n_step > 1 else Sampler()
-        stream.sampler = mixed = Mixed(stream.sampler, log, log_sampler, share=share, batch_size=self.batch_size)
-        if self._prioritizer is not None:
-            self._prioritizer.strata = self.batch_size - mixed.logged
+        # Not `make_pipeline`: a variant's own may keep state for each row of replay.
+        log_pipeline = OffPolicyAgent.make_pipeline(self)
+        stream.pipeline = Mixed(stream.pipeline, log, log_pipeline, share=share, batch_size=self.batch_size)
         stream.log_fingerprint = log.dataset.fingerprint()
         normalizer = self.preprocessor.normalizer
         if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:

@@ -7,8 +7,8 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.agent.off_policy import OffPolicyAgent
 from lightning_rl.compiler.tracing import preserved
 from lightning_rl.data.offline_data import OfflineData
+from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.return_weights import ReturnWeighted
-from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
@@ -60,11 +60,11 @@ class OfflineAgent(Agent):
         if isinstance(data, OfflineData) and (not self.has_policy or (self.is_built and not self.actions.choices)):
             data.expect_amounts()
 
-    def make_sampler(self) -> Sampler:
-        return super().make_sampler() if self.return_temperature is None else ReturnWeighted(self.return_temperature)
+    def make_pipeline(self) -> Pipeline:
+        return Pipeline(None if self.return_temperature is None else ReturnWeighted(self.return_temperature))
 
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
-        return DatasetStream(rows, held_out, self.batch_size, self.make_sampler())
+        return DatasetStream(rows, held_out, self.batch_size, self.make_pipeline())
 
     def rounds_per_cycle(self, stream: Stream) -> int:
         return 1  # also where an off-policy algorithm is the second parent
@@ -94,8 +94,8 @@ class OfflineAgent(Agent):
     def on_train_start(self) -> None:
         super().on_train_start()
         stream = self.run.stream
-        if isinstance(stream, DatasetStream) and isinstance(stream.sampler, ReturnWeighted):
-            effective, rows = stream.sampler.effective_rows(stream.rows), len(stream.rows)
+        if isinstance(stream, DatasetStream) and isinstance(stream.pipeline.chooser, ReturnWeighted):
+            effective, rows = stream.pipeline.chooser.effective_rows(stream.rows), len(stream.rows)
             line = f"Weighted by return, the {rows:,} rows count as {effective:,.0f} effective rows."
             if effective < min(FEWEST_EFFECTIVE_ROWS, rows / 10):
                 warnings.warn(f"{line} That is too few to learn from: raise return_temperature.", stacklevel=2)

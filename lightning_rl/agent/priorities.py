@@ -1,4 +1,4 @@
-"""The settings of prioritised replay, and how errors get from an update back to the sampler."""
+"""The settings of prioritised replay, and how errors get from an update back to the chooser."""
 
 from collections.abc import Iterable
 from typing import Any, ClassVar
@@ -8,15 +8,15 @@ from torch import Tensor
 
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay.priorities import Prioritized, PrioritizedWindows
-from lightning_rl.data.replay.samplers import Sampler
-from lightning_rl.data.replay.windows import WindowSampler
+from lightning_rl.data.replay.pipeline import Pipeline, Uniform
+from lightning_rl.data.replay.priorities import NOT_IN_REPLAY, Prioritized
 from lightning_rl.model.network_settings import asked, watched
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Share, ShareSchedule
 
 PRIORITY_SETTINGS = ("prioritized", "priority_correction")
 UNWRITTEN = -1.0
+STAND_INS = {"replay_position": NOT_IN_REPLAY, "replay_odds": 1.0}
 
 
 class WithPriorities(Agent):
@@ -57,20 +57,17 @@ class WithPriorities(Agent):
         self._prioritizer.note(batch.replay_position, self._new_priorities.clone())
 
     def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
-        added = () if self._prioritizer is None else self._prioritizer.stand_ins
+        added = () if self._prioritizer is None else STAND_INS
         return super().with_extra_columns(batch, rows, (*noted, *added))
 
-    def _with_priorities(self, sampler: Sampler, batch_size: int) -> Sampler:
+    def _add_priorities(self, pipeline: Pipeline, batch_size: int) -> None:
         self._prioritizer = None
         if not ("prioritized" in self.setting_types and asked(self, "prioritized")):
-            return sampler
-        if type(sampler) is WindowSampler:
-            self._prioritizer = PrioritizedWindows(sampler, sampler.windows)
-        elif own := [name for name in ("sample", "choose") if getattr(type(sampler), name) is not vars(Sampler)[name]]:
-            raise InputError(f"prioritized cannot choose the rows of {type(sampler).__name__}, which has a `{own[0]}`.")
-        else:
-            self._prioritizer = Prioritized(sampler, batch_size)
+            return
+        if type(pipeline.chooser) is not Uniform:
+            raise InputError(f"prioritized cannot choose the rows of {type(pipeline.chooser).__name__}.")
+        pipeline.chooser = self._prioritizer = Prioritized()
+        pipeline.stand_ins |= STAND_INS
         # A compiled update can hand values out only through a tensor that stays in place.
         self.register_buffer("_new_priorities", torch.full((batch_size,), UNWRITTEN, device=self.device), False)
         self._awaits_priorities = True
-        return self._prioritizer

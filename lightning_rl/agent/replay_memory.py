@@ -11,8 +11,8 @@ from lightning_rl.agent.memory import Remembering
 from lightning_rl.agent.off_policy import OffPolicyAgent
 from lightning_rl.data.batches import Round, Transitions, extended, like
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.replay.samplers import Sampler
-from lightning_rl.data.replay.windows import WINDOW_COLUMNS, WindowSampler
+from lightning_rl.data.replay.pipeline import Pipeline
+from lightning_rl.data.replay.windows import WINDOW_COLUMNS, Windows
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.networks.recurrent import Window
 from lightning_rl.utils.errors import InputError
@@ -27,11 +27,11 @@ class RecurrentReplay(Remembering, OffPolicyAgent):
     recurrent_windows: Width = 16
     """Windows that each minibatch draws its `batch_size` rows from."""
 
-    def make_sampler(self) -> Sampler:
-        if not self.remembers:
-            return super().make_sampler()
-        windows = min(self.recurrent_windows, self.batch_size)
-        return WindowSampler(self.recurrent_burn_in, self.recurrent_steps, windows, self.batch_size, self.n_step)
+    def make_pipeline(self) -> Pipeline:
+        pipeline = super().make_pipeline()
+        if self.remembers:
+            pipeline.add(Windows(self.recurrent_burn_in, self.recurrent_steps, self.recurrent_windows, self.n_step))
+        return pipeline
 
     def make_stream(self, data: EnvData) -> Stream:
         if self.remembers and data.dataset is not None:

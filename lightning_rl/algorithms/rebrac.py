@@ -2,22 +2,34 @@
 
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.half_weighted import WEIGHTED, HalfWeighted
 from lightning_rl.algorithms.leeway import tethered
 from lightning_rl.algorithms.td3bc import TD3BC
 from lightning_rl.algorithms.weight_decay import decay
 from lightning_rl.data.batches import Transitions
-from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.replay.pipeline import Pipeline, Source
+from lightning_rl.data.replay.return_weights import ReturnWeighted
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import NEXT_ACTION_COLUMNS
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import NonNegative, Positive, Schedule, Share, Widths
+
+WEIGHTED, UNIFORM = slice(0, None, 2), slice(1, None, 2)
+
+
+class HalfWeighted(ReturnWeighted):
+    """Rows drawn by return, which the actor copies, alternate with uniform ones, which the critics must know too."""
+
+    def choose(self, source: Source, batches: int, size: int, random: np.random.Generator) -> np.ndarray:
+        positions = super().choose(source, batches, size, random)
+        positions[UNIFORM] = random.integers(len(source), size=len(positions) // 2)
+        return positions
 
 
 def initialize(weights: list[Tensor], biases: list[Tensor], output_bound: float) -> None:
@@ -60,10 +72,10 @@ class ReBRAC(TD3BC):
     def splits_batches(self) -> bool:
         return self.uniform_critic_rows and self.return_temperature is not None
 
-    def make_sampler(self) -> Sampler:
+    def make_pipeline(self) -> Pipeline:
         if self.uniform_critic_rows and self.return_temperature is not None:
-            return HalfWeighted(self.return_temperature)
-        return super().make_sampler()
+            return Pipeline(HalfWeighted(self.return_temperature))
+        return super().make_pipeline()
 
     def make_actor(self) -> nn.Module:
         actor = self.make_network(self.actions.size, dropout=self.dropout)

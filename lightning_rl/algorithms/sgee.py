@@ -11,7 +11,7 @@ from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.columns import ColumnSpec, Recorder
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.episodes import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
@@ -82,10 +82,10 @@ class SGEE(TD3):
         weight = ColumnSpec("filter_weight", UnitWeights(), fill=1.0)
         return super().make_columns(data) + [weight] * self.filter_correction
 
-    def make_sampler(self) -> Sampler:
-        sampler = super().make_sampler()
-        sampler.stand_ins = {"filter_weight": 1.0} if self.filter_correction else {}
-        return sampler
+    def make_pipeline(self) -> Pipeline:
+        pipeline = super().make_pipeline()
+        pipeline.stand_ins = {"filter_weight": 1.0} if self.filter_correction else {}
+        return pipeline
 
     def prioritized_mean(self, batch: Any, losses: Tensor, errors: Tensor) -> Tensor:
         return super().prioritized_mean(batch, losses * getattr(batch, "filter_weight", 1), errors)

@@ -181,6 +181,6 @@ class TSRL(TD3BC):
             rows.without_terminals() if self.drop_terminals else rows,
             held_out,
             self.batch_size,
-            self.make_sampler(),
+            self.make_pipeline(),
             first_stage,
         )

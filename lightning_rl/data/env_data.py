@@ -11,9 +11,10 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field, StrictBool
 
 from lightning_rl.data.datasets import Dataset
-from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv, MixedLog
+from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv
 from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
+from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.data.streams.online import OnlineStream, ReplayStream
 from lightning_rl.envs.batched.group import EnvGroup, require_separate_envs
 from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched, clipping_argument
@@ -84,13 +85,13 @@ class EnvData(RunData):
     def stored(self, name: str) -> Any:
         return self._log.stored(name) if name == "dataset" and self.dataset is not None else super().stored(name)
 
-    def mixed_log(self, observations: Observations, actions: Actions, gamma: float) -> MixedLog | None:
+    def mixed_log(self, observations: Observations, actions: Actions, gamma: float) -> LoggedRows | None:
         """The dataset's rows, in an agent's units."""
         if self.dataset is None:
             return None
         if not len(dataset := self._log.transitions):
             raise InputError("The dataset leaves no transitions to learn from.")
-        return MixedLog(dataset, np.arange(len(dataset)), observations, actions, gamma)
+        return LoggedRows(dataset, np.arange(len(dataset)), observations, actions, gamma)
 
     def log_like(self, learned: dict[str, list[str]]) -> Dataset | None:
         return None if self.dataset is None else self._log.log_like(learned)

@@ -5,13 +5,12 @@ from typing import Any, cast
 import numpy as np
 import torch
 from gymnasium import Space
-from torch import Tensor
 
-from lightning_rl.data.batches import Rows
-from lightning_rl.data.collection.recorders import RunningReturn
+from lightning_rl.data.batches import Rows, rows_at
 from lightning_rl.data.offline_data import OfflineData
+from lightning_rl.data.replay.pipeline import Pipeline, Source
 from lightning_rl.data.run_data import RunData
-from lightning_rl.data.streams.dataset import LoggedRows
+from lightning_rl.utils.errors import InputError
 
 READING_SETTINGS = ("dataset", "columns", "csv", "action_choices", "strict_reading")
 _OF_THE_ENV = ("env", "env_kwargs", "wrappers", "max_episode_steps", "action_masks")
@@ -36,28 +35,32 @@ class LogOfEnv(OfflineData):
         return self.online.spaces()
 
 
-class MixedLog(LoggedRows):
-    """All rows of a dataset, which a sampler can also follow through their episodes."""
+class Mixed(Pipeline):
+    """Each minibatch has the same number of logged rows, which `log_pipeline` draws. `replay` draws the others."""
 
-    device = torch.device("cpu")
+    def __init__(self, replay: Pipeline, log: Source, log_pipeline: Pipeline, *, share: float, batch_size: int) -> None:
+        super().__init__(replay.chooser, replay.stages)
+        self.stored_columns, self.stand_ins = replay.stored_columns, replay.stand_ins
+        self.log, self.log_pipeline, self.logged = log, log_pipeline, round(share * batch_size)
+        if 0 < share < 1 and self.logged in (0, batch_size):
+            raise InputError(
+                f"A dataset_share of {share:g} leaves no row for {'replay' if self.logged else 'the log'} in a "
+                f"minibatch of {batch_size}. Change it, or raise batch_size."
+            )
 
-    def take(self, name: str, positions: Tensor) -> Tensor:
-        """The column `reward` or `discount`."""
-        if name == "reward":
-            return torch.from_numpy(self.dataset.rewards[positions.numpy()])
-        return self.gamma * torch.from_numpy(~self.dataset.terminals[positions.numpy()])
-
-    def running_returns(self) -> Tensor:
-        """R ← γR + r within each episode, as an online run records it."""
-        steps = Rows(reward=torch.tensor(self.dataset.rewards)[:, None], end=torch.tensor(self.dataset.ends)[:, None])
-        return RunningReturn(1, self.gamma).record(steps)["running_return"]
-
-    def successors(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        going = torch.from_numpy(~self.dataset.ends[positions.numpy()])
-        return positions + going, going
-
-    def gather(self, positions: np.ndarray, last: Tensor | None = None) -> Rows:
-        rows = super().gather(positions)
-        if last is not None:
-            rows |= super().gather(last.numpy()).only(("next_vector", "next_pixels"))
-        return rows
+    def sample(self, source: Source, batches: int, size: int, random: np.random.Generator) -> Rows:
+        if not self.logged:
+            return super().sample(source, batches, size, random)
+        theirs = self.log_pipeline.sample(self.log, batches, self.logged, random)
+        theirs |= {name: torch.full((theirs.count,), value) for name, value in self.stand_ins.items()}
+        if self.logged == size:
+            return theirs
+        ours = super().sample(source, batches, size - self.logged, random)
+        ours = ours.only(name for name in ours if name not in self.stored_columns)
+        if lacking := sorted(ours.keys() - theirs.keys()):
+            raise InputError(f"Rows from replay have the columns {lacking}, which a dataset lacks.")
+        rows = Rows({name: torch.cat([theirs[name].to(column.device), column]) for name, column in ours.items()})
+        places = np.hstack([part.reshape(batches, -1) for part in np.split(np.arange(rows.count), [theirs.count])])
+        # Shuffled within each minibatch, because ALH takes neighbouring rows for a random subset.
+        order = torch.from_numpy(random.permuted(places, axis=1).ravel())
+        return rows.map(lambda column: rows_at(column, order.to(column.device)))

@@ -71,6 +71,9 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
     began_untrained = section["run"]["untrained"] if "run" in section else "inheritance" not in section
     progress = section["progress"]
     section["untrained"] = began_untrained and progress["updates"] <= progress["pretraining_updates"]
+    for rank in section.get("run", {}).get("ranks", ()):
+        if "buffer" in (stream := rank["stream"]):  # of its samplers, only the prioritised one had a state
+            stream["pipeline"] = {"Prioritized": stream.pop("sampler", None)}
     for state in checkpoint.get("callbacks", {}).values():
         if best := isinstance(state, dict) and state.get("snapshot"):  # it will be written again
             migrate(best)

@@ -10,13 +10,12 @@ from gymnasium.spaces import Discrete
 import lightning_rl
 from lightning_rl import DQN, TD3, EnvData, InputError, RunError
 from lightning_rl.data.batches import extended
-from lightning_rl.data.replay.priorities import Prioritized
-from lightning_rl.data.replay.samplers import Sampler
-from lightning_rl.data.replay.sum_tree import SumTree
+from lightning_rl.data.replay.pipeline import Pipeline, Stage
+from lightning_rl.data.replay.priorities import Prioritized, SumTree
 from tests.algorithms.parts import assert_near, box, fix_critics, floats, transitions
 from tests.fine_tuning.parts import AIM, log_of
 from tests.goals.parts import Numbered
-from tests.helpers import assert_same_run, buffer_for, fit, rows_of, tiny
+from tests.helpers import Given, assert_same_run, buffer_for, fit, rows_of, tiny
 from tests.test_contract import KINDS, break_move_and_resume
 
 PENDULUM = {"env": "Pendulum-v1"}
@@ -29,17 +28,17 @@ def add(buffer, count):
     buffer.add(rows_of(obs, pixels, zeros.long(), zeros, zeros, obs, pixels))
 
 
-def with_priorities(*priorities, capacity=100, strata=10):
-    buffer, sampler = buffer_for(capacity, box(1), Discrete(2)), Prioritized(Sampler(), strata)
+def with_priorities(*priorities, capacity=100):
+    buffer, chooser = buffer_for(capacity, box(1), Discrete(2)), Prioritized()
     add(buffer, len(priorities))
-    draw = partial(sampler.sample, buffer, random=np.random.default_rng(0))
-    draw(strata)
-    sampler.note(torch.arange(len(priorities)), floats(*priorities))
-    return buffer, sampler, draw
+    draw = partial(Pipeline(chooser).sample, buffer, size=10, random=np.random.default_rng(0))
+    draw(1)
+    chooser.note(torch.arange(len(priorities)), floats(*priorities))
+    return buffer, chooser, draw
 
 
 def test_every_minibatch_holds_the_written_rows_in_proportion():
-    rows = with_priorities(1, 2, 3, 4)[2](50)
+    rows = with_priorities(1, 2, 3, 4)[2](5)
     assert [each.bincount().tolist() for each in rows.replay_position.split(10)] == [[1, 2, 3, 4]] * 5
     assert_near(rows.replay_odds, (0.4 * (rows.replay_position + 1)).tolist())
 
@@ -51,23 +50,23 @@ def test_a_point_at_the_very_end_finds_no_empty_leaf():
 
 
 def test_new_rows_get_the_largest_priority_so_far_and_the_last_write_wins():
-    buffer, sampler, draw = with_priorities(1, 9, 3, capacity=4)
-    draw(10)
-    sampler.note(torch.tensor([1, 0, -1]), floats(5, 7, 99))
-    sampler.note(torch.tensor([1]), floats(2))
+    buffer, chooser, draw = with_priorities(1, 9, 3, capacity=4)
+    draw(1)
+    chooser.note(torch.tensor([1, 0, -1]), floats(5, 7, 99))
+    chooser.note(torch.tensor([1]), floats(2))
     add(buffer, 2)  # the second takes the place of row 0
-    draw(10)
-    assert sampler.state()["priorities"].tolist() == [9, 2, 3, 9]
-    sampler.note(torch.tensor([0, 3]), floats(1, 1))
-    sampler.forget_old_maximum()
+    draw(1)
+    assert chooser.state()["priorities"].tolist() == [9, 2, 3, 9]
+    chooser.note(torch.tensor([0, 3]), floats(1, 1))
+    chooser.forget_old_maximum()
     add(buffer, 1)
-    draw(10)
-    assert sampler.state()["priorities"].tolist() == [1, 3, 3, 1]
+    draw(1)
+    assert chooser.state()["priorities"].tolist() == [1, 3, 3, 1]
 
 
 def test_a_priority_that_is_not_finite_stops_the_run():
     with pytest.raises(RunError, match="diverged"):
-        with_priorities(1, torch.nan)[2](10)
+        with_priorities(1, torch.nan)[2](1)
 
 
 def test_the_loss_is_weighted_and_the_larger_error_becomes_the_priority():
@@ -86,7 +85,7 @@ def test_every_off_policy_algorithm_returns_priorities_compiled_as_eager(name, r
     env = "CartPole-v1" if KINDS[name].action_spaces == ("Discrete",) else "Pendulum-v1"
     data = partial(EnvData, env, steps=40, max_episode_steps=10, eval_episodes=0)
     compiled, eager = (
-        fit(tiny(KINDS[name], prioritized=0.6, compile=each), data()).run.stream.sampler.state()["priorities"]
+        fit(tiny(KINDS[name], prioritized=0.6, compile=each), data()).run.stream.pipeline.chooser.state()["priorities"]
         for each in (True, False)
     )
     assert [each for each in recwarn if "eagerly" in str(each.message)] == []
@@ -109,7 +108,33 @@ def test_it_combines_and_resumes_exactly(name, settings, data, tmp_path):
     make_agent = partial(tiny, KINDS[name], prioritized=0.6, buffer_size=37, **settings)
     make_data = partial(EnvData, steps=70, num_envs=2, eval_every=70, eval_episodes=1, max_episode_steps=9, **data)
     agent = fit(make_agent(), make_data(), tmp_path / "whole")
-    assert len(agent.run.stream.sampler.state()["priorities"].unique()) > 1
+    assert len(agent.run.stream.pipeline.chooser.state()["priorities"].unique()) > 1
+    assert_same_run(tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (5,)))
+
+
+def test_a_stage_keeps_its_state_beside_the_priorities(tmp_path):
+    class Fading(Stage):
+        draws = 0
+
+        def read(self, draw, rows):
+            self.draws += 1
+            rows["reward"] = rows.reward / self.draws
+            return rows
+
+        def state(self):
+            return self.draws
+
+        def restore(self, state):
+            self.draws = state
+
+    class Variant(DQN):
+        def make_pipeline(self):
+            return Pipeline(stages=[Fading()])
+
+    make_agent = partial(tiny, Variant, prioritized=0.6)
+    make_data = partial(EnvData, "CartPole-v1", steps=70, eval_every=70, eval_episodes=1)
+    state = fit(make_agent(), make_data(), tmp_path / "whole").run.stream.pipeline.state()
+    assert state.keys() == {"Prioritized", "Fading"}
     assert_same_run(tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (5,)))
 
 
@@ -118,19 +143,13 @@ def test_what_it_cannot_act_on_is_refused():
         def q_loss(self, batch):
             return self.q(batch.obs).square().mean()
 
-    class Newest(Sampler):
-        def choose(self, source, count, random):
-            return np.full(count, len(source) - 1)
-
     class OwnChoice(DQN):
-        def make_sampler(self):
-            return Newest()
+        def make_pipeline(self):
+            return Pipeline(Given([0]))
 
-    for kind, message in [(OwnLoss, "no effect on OwnLoss"), (OwnChoice, "cannot choose the rows of Newest")]:
+    for kind, message in [(OwnLoss, "no effect on OwnLoss"), (OwnChoice, "cannot choose the rows of Given")]:
         with pytest.raises(InputError, match=message):
             fit(tiny(kind, prioritized=0.6), EnvData("CartPole-v1", steps=30))
-    with pytest.raises(InputError, match="hindsight cannot be combined with recurrent"):
-        fit(tiny(TD3, prioritized=0.6, hindsight=4, **MEMORY), EnvData(**GOALS))
 
 
 def test_an_older_variant_keeps_its_own_setting_of_that_name():

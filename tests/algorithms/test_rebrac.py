@@ -80,7 +80,7 @@ def test_rewards_get_the_chosen_size_once():
 def test_every_second_row_is_drawn_uniformly_and_the_others_from_the_best_episode():
     agent = tiny(ReBRAC, return_temperature=0.01, uniform_critic_rows=True)
     stream = agent.prepare(short_log())
-    drawn = stream.sampler.sample(stream.rows, 14_000, np.random.default_rng(0)).vector[:, 0].long()
+    drawn = stream.pipeline.sample(stream.rows, 1, 14_000, np.random.default_rng(0)).vector[:, 0].long()
     assert drawn[::2].unique().tolist() == [0, 1, 2]
     assert_near(drawn[1::2].bincount() / 7000, np.full(7, 1 / 7), 0.02)
 

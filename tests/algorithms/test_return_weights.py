@@ -33,7 +33,7 @@ def rows_of(*episodes, terminate=False, held_out=0):
 
 
 def chances(rows, temperature):
-    drawn = ReturnWeighted(temperature).choose(rows, 200_000, np.random.default_rng(0))
+    drawn = ReturnWeighted(temperature).choose(rows, 1, 200_000, np.random.default_rng(0))
     return np.bincount(drawn, minlength=len(rows)) / len(drawn)
 
 
@@ -75,10 +75,10 @@ def test_rows_that_are_left_out_shift_no_weights():
     assert chances(rows, 1) == pytest.approx(np.array([1, 1, math.e]) / (2 + math.e), abs=0.004)
 
 
-def test_the_sampler_keeps_nothing_for_each_row():
-    rows, sampler = rows_of(*[(1000, total) for total in range(500)]), ReturnWeighted(0.1)
+def test_the_chooser_keeps_nothing_for_each_row():
+    rows, chooser = rows_of(*[(1000, total) for total in range(500)]), ReturnWeighted(0.1)
     tracemalloc.start()
-    sampler.choose(rows, 256, np.random.default_rng(0))
+    chooser.choose(rows, 1, 256, np.random.default_rng(0))
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < len(rows) / 10
@@ -109,7 +109,7 @@ def test_the_temperature_must_be_positive(temperature):
 def test_every_offline_algorithm_draws_by_return(kind):
     data = data_for(kind, "stack" if kind is KINDS["VAE"] else "vector", kind.action_spaces[0])
     stream = tiny(kind, return_temperature=0.01).prepare(data)
-    rewards = stream.sampler.sample(stream.rows, 100, np.random.default_rng(0)).reward
+    rewards = stream.pipeline.sample(stream.rows, 1, 100, np.random.default_rng(0)).reward
     assert rewards.min() > 39.5 / 59  # the last episode that is not held out
 
 

@@ -90,7 +90,7 @@ class Draw(Callback):
     def on_train_batch_end(self, trainer, agent, *_):
         stream = agent.run.stream
         stored = {name: column.numpy()[: len(stream.buffer)].copy() for name, column in stream.buffer.columns.items()}
-        self.blocks.append(stream.sampler.sample(stream.buffer, self.count, np.random.default_rng(0)))
+        self.blocks.append(stream.pipeline.sample(stream.buffer, 1, self.count, np.random.default_rng(0)))
         for name, column in stored.items():
             np.testing.assert_array_equal(stream.buffer.columns[name][: len(column)], column)
 

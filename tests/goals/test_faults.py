@@ -9,7 +9,6 @@ from gymnasium.wrappers import TransformReward
 from torch import nn
 
 from lightning_rl import ALH, ALHDDPG, DQN, PPO, SGEE, TD3BC, EnvData
-from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.utils.errors import InputError, RunError
 from tests.goals.parts import NUMBER, Line, collecting, drawn, line, outcomes
 from tests.helpers import fit, tiny
@@ -128,13 +127,6 @@ def test_rounding_and_a_goal_that_moves_on_are_not_disagreements():
 def test_algorithms_that_cannot_relabel_refuse_by_name(kind):
     with pytest.raises(InputError, match=f"{kind.__name__} has no option 'hindsight'"):
         kind(hindsight=4)
-
-
-def test_a_sampler_that_draws_in_its_own_way_is_refused():
-    agent = collecting(3)
-    agent.make_sampler = type("Own", (Sampler,), {"sample": lambda *_: None})
-    with pytest.raises(InputError, match="cannot relabel the rows of Own"):
-        fit(agent, EnvData(Line, 3))
 
 
 class WithSetting(DQN):

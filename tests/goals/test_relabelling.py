@@ -9,13 +9,12 @@ from gymnasium import spaces
 
 from lightning_rl import EnvData
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay.futures import Futures
-from lightning_rl.data.replay.hindsight import Relabelled
-from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.replay.hindsight import Futures, Relabelled
+from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.utils.arrays import Column
 from tests.goals.parts import Draw, GoalCounters, Line, Numbered, Told, batch_of, collecting, drawn, line, outcomes
-from tests.helpers import AtStep, fit
+from tests.helpers import AtStep, Given, fit
 
 MISSED, REACHED, ENDED = (-1, 0.9), (0, 0.9), (0, 0)
 ENDING = [(partial(Told, ends=True), {}), (partial(Line, ends=True), {"ends_at_reward": 0})]
@@ -44,7 +43,7 @@ def test_g2_a_reached_goal_bootstraps_unless_it_ends_episodes(env, settings, tar
 def test_a_real_success_goes_on_under_another_goal(env, settings):
     def relabel(agent):
         stream = agent.run.stream
-        view = Relabelled(stream.buffer, stream.sampler.rules, chosen=np.array([0]), later=np.array([0]))
+        view = Relabelled(stream.buffer, stream.pipeline.stages[0].rules, chosen=np.array([0]), later=np.array([0]))
         seen.update(outcomes(view.gather(np.array([2, 2]))))
 
     seen = {}
@@ -192,13 +191,9 @@ def test_the_rules_follow_a_change_to_the_training_env_and_stay_out_of_its_histo
     assert len(agent.run.stream.collector.state()["envs"]["journals"][0]["requests"]) == 1
 
 
-def test_a_variants_sampler_still_chooses_the_rows():
-    class First(Sampler):
-        def choose(self, source, count, random):
-            return np.zeros(count, np.int64)
-
+def test_a_variants_chooser_still_chooses_the_rows():
     agent = collecting(3)
-    agent.make_sampler = First
+    agent.make_pipeline = lambda: Pipeline(Given([0] * 300))
     fit(agent, EnvData(Line, 3, eval_episodes=0), callbacks=[draw := Draw(300)])
     assert outcomes(draw.blocks[0]).keys() == {(0, 1), (0, 2), (0, 3), (0, 9)}
 

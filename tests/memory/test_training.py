@@ -112,8 +112,6 @@ def test_what_cannot_remember_is_refused_by_name():
             kind(recurrent=8)
     with pytest.raises(InputError, match="recurrent_steps needs a memory"):
         fit(PPO(recurrent_steps=8), EnvData("CartPole-v1"))
-    with pytest.raises(InputError, match="hindsight cannot be combined with recurrent"):
-        fit(DQN(recurrent=8, hindsight=4), EnvData("lightning_rl/BitFlipping-v0"))
     with pytest.raises(InputError, match="recurrent cannot be combined with a dataset"):
         fit(DQN(recurrent=8), EnvData("CartPole-v1", dataset={}))
 

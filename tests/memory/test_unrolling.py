@@ -10,11 +10,12 @@ from torch import nn
 
 from lightning_rl import DQN, PPO, EnvData
 from lightning_rl.data.batches import Round, merge_time
-from lightning_rl.data.replay.windows import WindowSampler
+from lightning_rl.data.replay.pipeline import Pipeline
+from lightning_rl.data.replay.windows import Windows
 from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Columns, Encoder
 from lightning_rl.networks.recurrent import Recurrent, Window
-from tests.helpers import fit, tiny
+from tests.helpers import Given, fit, tiny
 from tests.masks.envs import Gated
 
 RAW = {"recurrent": 1, "normalize_obs": False, "normalize_reward": False, "lr": 0.0, "gamma": 0.5}
@@ -117,7 +118,7 @@ def test_the_fast_scan_equals_torchs_cell_with_its_gradients():
 
 def drawn(agent, batches):
     stream = agent.run.stream
-    block = stream.sampler.sample(stream.buffer, batches * agent.batch_size, np.random.default_rng(0))
+    block = stream.pipeline.sample(stream.buffer, batches, agent.batch_size, np.random.default_rng(0))
     return map(agent.with_history, agent.batches(Round(None, [block], batches, agent.batch_size)))
 
 
@@ -140,15 +141,14 @@ def test_windows_stay_within_an_episode_of_one_env_and_before_the_write_position
 def test_every_step_is_equally_likely_and_padding_never_counts():
     agent = fit(tiny(DQN, recurrent=2), EnvData("CartPole-v1", steps=90, eval_episodes=0))
     buffer, random = agent.run.stream.buffer, np.random.default_rng(0)
-    rows = WindowSampler(3, 16, windows=4, batch_size=8).sample(buffer, 90_000, random)
+    rows = Pipeline(stages=[Windows(3, 16, windows=4)]).sample(buffer, 90_000 // 8, 8, random)
     counts = Counter(rows.vector[:, 3].tolist())
     assert len(counts) == 90
     assert 850 < min(counts.values()) < max(counts.values()) < 1150
 
     short = fit(tiny(DQN, recurrent=2), EnvData(Script, steps=10, max_episode_steps=2, eval_episodes=0))
-    sampler = WindowSampler(0, 4, windows=1, batch_size=4)
-    sampler.choose = lambda *_: np.array([0])
+    pipeline = Pipeline(Given([0]), [Windows(0, 4, windows=1)])
     windows = {
-        tuple(sorted(sampler.sample(short.run.stream.buffer, 4, random).vector[:, 0].tolist())) for _ in range(30)
+        tuple(sorted(pipeline.sample(short.run.stream.buffer, 1, 4, random).vector[:, 0].tolist())) for _ in range(30)
     }
     assert windows == {(1, 1, 2, 2), (1, 1, 1, 1)}  # the second ends just after the episode's first step

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lightning_rl.data.replay import frames
-from lightning_rl.data.replay.samplers import NStep
-from tests.helpers import buffer_for, rows_of
+from lightning_rl.data.replay.pipeline import NStep
+from tests.helpers import assembled, buffer_for, rows_of
 from tests.pixels.envs import image
 
 PLANE = 64
@@ -75,7 +75,7 @@ def test_every_row_comes_back_whole(envs, spare, n_step, stack, kinds, chunk, cy
             last = kept.copy()
             for _ in range(n_step - 1):
                 last += [envs * (not history[row][2] and row + envs < len(history)) for row in last]
-            rows = NStep(n_step).assemble(buffer, kept % capacity)
+            rows = assembled(buffer, kept % capacity, NStep(n_step))
             assert np.array_equal(rows.pixels, [history[row][0] for row in kept])
             assert np.array_equal(rows.next_pixels, [history[row][1] for row in last])
 

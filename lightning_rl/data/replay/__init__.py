@@ -1,1 +1,1 @@
-"""Stored rows, and the samplers that make batches of them."""
+"""Stored rows, and the pipeline that makes batches of them."""

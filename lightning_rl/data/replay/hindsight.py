@@ -5,11 +5,57 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows, rows_at
-from lightning_rl.data.replay.futures import Futures
-from lightning_rl.data.replay.samplers import Around, Sampler, Source
+from lightning_rl.data.replay.pipeline import Draw, Source, Stage, spread
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.envs.goals import GoalRules
-from lightning_rl.utils.arrays import quickest, to_host
+from lightning_rl.utils.arrays import Array, quickest, to_host
+
+
+class Futures:
+    """Draws a later row of the same episode in constant time, however long episodes are.
+
+    It is an index of a buffer's columns `env` and `successor`. Its draws depend only on those, so it is never saved.
+    Each env's rows are counted along a lane of their own, in which an episode is an unbroken stretch.
+    """
+
+    def __init__(self, buffer: ReplayBuffer) -> None:
+        self.buffer, self.reserved, self.seen, envs = buffer, buffer.reserved, 0, len(buffer.newest)
+        # An env that spends steps on resetting takes at least every other one, so no env has over twice its share.
+        self.width = 2 * buffer.reserved // envs + 4
+        self.rows = np.empty((buffer.reserved, 3), np.int64)  # by position: the env, the count and the episode
+        self.positions = np.zeros((envs, self.width), np.int64)  # by env and count, as a ring
+        self.lasts = np.zeros((envs, self.width), np.int64)  # by env and episode, as a ring: its last row's count
+        self.counts, self.episodes = np.zeros((2, envs), np.int64)  # of each env so far
+
+    def draw(self, positions: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """For each row, one from itself to the last that its episode has so far, all equally likely."""
+        if self.seen < self.buffer.written:
+            self._catch_up()
+        env, count, episode = self.rows.take(positions, axis=0).T
+        ahead = random.integers(self.lasts[env, episode % self.width] - count + 1)
+        return self.positions[env, (count + ahead) % self.width]
+
+    def _catch_up(self) -> None:
+        buffer = self.buffer
+        positions = np.arange(max(self.seen, buffer.written - len(buffer)), buffer.written) % buffer.capacity
+        env = self._read("env", positions)
+        order = env.argsort(kind="stable")
+        env, positions = env[order], positions[order]
+        first = env.searchsorted(env)  # of the same env's new rows
+        count = self.counts[env] + np.arange(len(env)) - first
+        self.positions[env, count % self.width] = positions
+        # Where the row before is gone this reads another, which does no harm: so is the rest of its episode.
+        begins = self._read("successor", self.positions[env, (count - 1) % self.width]) == 0
+        begun = begins.cumsum()
+        episode = self.episodes[env] + begun - (begun - begins)[first]
+        self.rows[positions] = np.stack([env, count, episode], axis=1)
+        np.maximum.at(self.lasts, (env, episode % self.width), count)
+        np.maximum.at(self.counts, env, count + 1)
+        np.maximum.at(self.episodes, env, episode)
+        self.seen = buffer.written
+
+    def _read(self, name: str, positions: np.ndarray) -> np.ndarray:
+        return to_host(self.buffer.take(name, torch.from_numpy(positions).to(self.buffer.device)))
 
 
 class Relabelled:
@@ -28,16 +74,22 @@ class Relabelled:
         return len(self.buffer)
 
     def take(self, name: str, positions: Tensor) -> Tensor:
-        return self._outcome(positions)[name] if name in ("reward", "discount") else self.buffer.take(name, positions)
+        if name in ("reward", "discount"):
+            return self._outcome(positions)[name]
+        return self._aimed(name, self.buffer.take(name, positions))
 
-    def gather(self, positions: np.ndarray, last: Tensor | None = None) -> Rows:
+    def gather(self, positions: Array, last: Tensor | None = None) -> Rows:
         """With `last`, the caller has summed the rewards of several steps, and puts them in."""
-        rows, goals = self.buffer.gather(positions, last), self.rules.columns
-        for column in (rows[goals.column], rows[f"next_{goals.column}"]):
-            quickest(column)[quickest(self.chosen.to(column.device)), goals.desired] = quickest(self.goals)
+        rows = Rows({name: self._aimed(name, column) for name, column in self.buffer.gather(positions, last).items()})
         if last is None:
-            rows |= self._outcome(torch.from_numpy(positions).to(self.device))
+            rows |= self._outcome(torch.as_tensor(positions).to(self.device))
         return rows
+
+    def _aimed(self, name: str, column: Tensor) -> Tensor:
+        goals = self.rules.columns
+        if name.removeprefix("next_") == goals.column:
+            quickest(column)[quickest(self.chosen.to(column.device)), goals.desired] = quickest(self.goals)
+        return column
 
     def _outcome(self, positions: Tensor) -> Rows:
         if self._judged is None or self._judged[0] is not positions:
@@ -54,24 +106,28 @@ class Relabelled:
         return self.buffer.take(f"next_{goals.column}", positions)[:, goals.achieved]
 
 
-class Hindsight(Around):
-    """Gives `ratio` rows a goal that their episode achieved later, for each one that keeps its own.
+class Relabel(Stage):
+    """Gives `ratio` groups a goal that was achieved at or after their chosen row, for each one that keeps its own.
 
-    `sampler` still chooses and assembles the rows, so an n-step return follows one goal through all its steps.
+    It only changes the view, so a window and an n-step return follow one goal through all their steps.
     """
 
-    def __init__(self, sampler: Sampler, rules: GoalRules, ratio: float) -> None:
-        super().__init__(sampler)
-        self.follows_episodes, self.rules, self.share = True, rules, ratio / (ratio + 1)
-        self.stored_columns = (*sampler.stored_columns, "env", "other_reward", "other_discount")
+    order, follows_episodes = 1, True
+
+    def __init__(self, rules: GoalRules, ratio: float) -> None:
+        self.rules, self.share = rules, ratio / (ratio + 1)
         self._futures: Futures | None = None
 
-    def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
-        assert isinstance(source, ReplayBuffer)
-        if self._futures is None or self._futures.reserved != source.reserved:
-            self._futures = Futures(source)
-        positions = self.sampler.choose(source, count, random)
-        chosen = np.flatnonzero(random.random(count) < self.share)
-        later = self._futures.draw(positions[chosen], random)
-        seen: Source = Relabelled(source, self.rules, chosen, later) if len(chosen) else source
-        return self.sampler.assemble(seen, positions)
+    def plan(self, draw: Draw, random: np.random.Generator) -> None:
+        buffer = draw.source
+        assert isinstance(buffer, ReplayBuffer)
+        if self._futures is None or self._futures.reserved != buffer.reserved:
+            self._futures = Futures(buffer)
+        changes, later = random.random(len(draw.chosen)) < self.share, draw.chosen.copy()
+        later[changes] = self._futures.draw(draw.chosen[changes], random)
+
+        def view(groups: Tensor | None) -> Source:
+            chosen = np.flatnonzero(spread(changes, groups))
+            return Relabelled(buffer, self.rules, chosen, spread(later, groups)[chosen]) if len(chosen) else buffer
+
+        draw.source, draw.view = view(draw.groups), view

@@ -7,41 +7,75 @@ import torch
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows
-from lightning_rl.data.replay.samplers import Around, Sampler, Source
+from lightning_rl.data.replay.pipeline import Chooser, Draw, Source, spread
 from lightning_rl.data.replay.storage import ReplayBuffer
-from lightning_rl.data.replay.sum_tree import SumTree
-from lightning_rl.data.replay.windows import WindowSampler
 from lightning_rl.utils.errors import RunError
 
 NOT_IN_REPLAY = -1
 
 
-class Prioritized(Around):
-    """Chooses rows in proportion to their priorities, `strata` of them for each minibatch. `sampler` assembles them.
+class SumTree:
+    """Node 1 is the total, node n the sum of nodes 2n and 2n + 1, and the last half of the nodes are the weights."""
+
+    def __init__(self, size: int) -> None:
+        self.depth = (size - 1).bit_length()
+        self.nodes = np.zeros(2 << self.depth)
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.nodes[1 << self.depth :]
+
+    @property
+    def total(self) -> float:
+        return float(self.nodes[1])
+
+    def write(self, positions: np.ndarray, weights: np.ndarray | float) -> None:
+        """Sums are worked out anew, since adding differences would pile up rounding errors."""
+        nodes = positions + (1 << self.depth)
+        self.nodes[nodes] = weights
+        nodes = np.unique(nodes)
+        for _ in range(self.depth):
+            nodes = nodes >> 1
+            self.nodes[nodes] = self.nodes[2 * nodes] + self.nodes[2 * nodes + 1]
+
+    def find(self, points: np.ndarray) -> np.ndarray:
+        """With the weights laid end to end, the position under each point. Never one whose weight is 0."""
+        nodes = np.ones(points.shape, np.int64)
+        for _ in range(self.depth):
+            nodes = 2 * nodes
+            left = self.nodes[nodes]
+            goes_right = (points >= left) & (self.nodes[nodes + 1] > 0)
+            points, nodes = points - left * goes_right, nodes + goes_right
+        return nodes - (1 << self.depth)
+
+
+class Prioritized(Chooser):
+    """Chooses rows in proportion to their priorities: for each minibatch, one from each equal share of the total.
 
     It adds the columns `replay_position`, and `replay_odds`: a row's chance over its chance in a uniform draw.
+    All rows of a group have the odds of the chosen one.
     """
 
-    def __init__(self, sampler: Sampler, strata: int) -> None:
-        super().__init__(sampler)
-        self.most_batches = 16  # a block's priorities come back only after its last update
-        self.stand_ins = {**sampler.stand_ins, "replay_position": NOT_IN_REPLAY, "replay_odds": 1.0}
-        self.strata, self.tree = strata, SumTree(1)
+    most_batches = 16  # a block's priorities come back only after its last update
+
+    def __init__(self) -> None:
+        self.tree = SumTree(1)
         self.of_new_rows = 1.0  # the largest priority so far
         self.written = self.held = 0  # rows, when it last looked at replay
         self._noted: list[tuple[Tensor, Tensor]] = []
 
-    def choose(self, source: Source, count: int, random: np.random.Generator) -> np.ndarray:
+    def choose(self, source: Source, batches: int, size: int, random: np.random.Generator) -> np.ndarray:
         assert isinstance(source, ReplayBuffer)
         self._settle()
         self._admit(source)
-        shares = (np.arange(self.strata) + random.random((count // self.strata, self.strata))) / self.strata
+        shares = (np.arange(size) + random.random((batches, size))) / size
         # Shuffled within each minibatch, because ALH takes neighbouring rows for a random subset.
         return random.permuted(self.tree.find(shares * self.tree.total), axis=1).ravel()
 
-    def assemble(self, source: Source, positions: np.ndarray) -> Rows:
-        rows = self.sampler.assemble(source, positions)
-        return Rows(rows, **self._columns(torch.from_numpy(positions), positions, rows.reward.device))
+    def read(self, draw: Draw, rows: Rows) -> Rows:
+        odds = self.tree.weights[spread(draw.chosen, draw.groups)] * (self.held / self.tree.total)
+        added = Rows(replay_position=torch.as_tensor(draw.positions), replay_odds=torch.from_numpy(odds).float())
+        return Rows(rows | added.map(lambda column: column.to(rows.reward.device)))
 
     def note(self, positions: Tensor, priorities: Tensor) -> None:
         """They stay on their device until the next draw."""
@@ -60,10 +94,6 @@ class Prioritized(Around):
     def restore(self, state: dict[str, Any]) -> None:
         self.of_new_rows, self.written, self.held = state["of_new_rows"], state["written"], len(state["priorities"])
         self._plant(self.held, state["priorities"].numpy())
-
-    def _columns(self, positions: Tensor, drawn: np.ndarray, device: torch.device) -> dict[str, Tensor]:
-        odds = torch.from_numpy(self.tree.weights[drawn] * (self.held / self.tree.total)).float()
-        return {"replay_position": positions.to(device), "replay_odds": odds.to(device)}
 
     def _settle(self) -> None:
         if not self._noted:
@@ -88,14 +118,3 @@ class Prioritized(Around):
     def _plant(self, size: int, priorities: np.ndarray) -> None:
         self.tree = SumTree(max(1, size))
         self.tree.write(np.arange(len(priorities)), priorities)
-
-
-class PrioritizedWindows(Prioritized):
-    """Priorities choose the row that each window lies around, and all of the window's rows share its odds."""
-
-    sampler: WindowSampler
-
-    def sample(self, source: Source, count: int, random: np.random.Generator) -> Rows:
-        anchors = self.choose(source, self.sampler.windows_for(count), random)
-        rows, positions, window = self.sampler.around(source, anchors, count, random)
-        return Rows(rows, **self._columns(positions, anchors[window.cpu().numpy()], rows.reward.device))

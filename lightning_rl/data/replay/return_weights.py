@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
-from lightning_rl.data.replay.samplers import Sampler, Source
+from lightning_rl.data.replay.pipeline import Chooser, Source
 
 STRAY_SHARE = 0.01  # of the usual length
 
@@ -35,16 +35,16 @@ def standings(episodes: Episodes) -> np.ndarray:
     return ((returns - worst) / (best - worst)).clip(0, 1) if best > worst else np.zeros(len(returns))
 
 
-class ReturnWeighted(Sampler):
+class ReturnWeighted(Chooser):
     """Draws a row in proportion to exp(its episode's standing / `temperature`). It keeps no number for each row."""
 
     def __init__(self, temperature: float) -> None:
         self.temperature = temperature
         self._tables: dict[Source, tuple[np.ndarray, np.ndarray]] = {}
 
-    def choose(self, source: Source, count: int, random: np.random.Generator) -> np.ndarray:
+    def choose(self, source: Source, batches: int, size: int, random: np.random.Generator) -> np.ndarray:
         bounds, cumulative = self._table(source)
-        episode = cumulative.searchsorted(random.random(count), side="right")
+        episode = cumulative.searchsorted(random.random(batches * size), side="right")
         return random.integers(bounds[episode], bounds[episode + 1])
 
     def effective_rows(self, source: Source) -> float:

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from lightning_rl.data.batches import Rows, sort_by_env
-from lightning_rl.data.replay.bits import pack_bits, unpack_bits
 from lightning_rl.data.replay.frames import Frames
 from lightning_rl.networks.encoders import ImageShape
 from lightning_rl.utils.arrays import Array, Column, without_copy
@@ -185,3 +185,18 @@ class ReplayBuffer:
         newest = torch.cat([self.newest, self.newest[:1]])
         newest[torch.where(is_first.roll(-1), env, envs)] = offered
         self.newest = newest[:envs]
+
+
+def pack_bits(values: Tensor) -> Tensor:
+    """Rows of zeros and ones, eight to a byte. NumPy's functions for this would have to read from a GPU."""
+    bits = pad(values.byte(), (0, -values.shape[1] % 8)).unflatten(1, (-1, 8))
+    return (bits << _places(values)).sum(dim=-1, dtype=torch.uint8)
+
+
+def unpack_bits(packed: Tensor) -> Tensor:
+    """With the zeros that filled the last byte."""
+    return (packed[..., None] >> _places(packed) & 1).flatten(1)
+
+
+def _places(like: Tensor) -> Tensor:
+    return torch.arange(8, dtype=torch.uint8, device=like.device)

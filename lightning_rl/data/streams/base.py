@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset
 
 from lightning_rl.data.batches import Cycle, Round, Rows
 from lightning_rl.data.collection.collector import Actor
-from lightning_rl.data.replay.samplers import Sampler, Source
+from lightning_rl.data.replay.pipeline import Pipeline, Source
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 
@@ -90,13 +90,14 @@ class Stream(IterableDataset[Cycle]):
         self.require_same_source(state)
 
     def drawn(
-        self, sampler: Sampler, source: Source, updates: int, batch_size: int, fresh: Rows | None = None
+        self, pipeline: Pipeline, source: Source, updates: int, batch_size: int, fresh: Rows | None = None
     ) -> Round:
         """A round of minibatches, with as many to a block as fit in a few megabytes."""
         fitting = max(1, BLOCK_BYTES // (batch_size * self.context.row_bytes))
-        per_block = min(fitting, sampler.most_batches or fitting)
-        sizes = (min(per_block, updates - done) * batch_size for done in range(0, updates, per_block))
-        return Round(fresh, (sampler.sample(source, size, self.context.random) for size in sizes), updates, batch_size)
+        per_block = min(fitting, pipeline.chooser.most_batches or fitting)
+        counts = (min(per_block, updates - done) for done in range(0, updates, per_block))
+        blocks = (pipeline.sample(source, count, batch_size, self.context.random) for count in counts)
+        return Round(fresh, blocks, updates, batch_size)
 
     def _epoch_rounds_done(self, progress: Progress, ranks: Ranks) -> int:
         return progress.steps // (self.round_steps * ranks.count) % self.epoch_rounds

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Round, Rows
+from lightning_rl.data.collection.recorders import RunningReturn
 from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.datasets.blocks import blocks, index_type, true_rows
 from lightning_rl.data.datasets.nested import packed
+from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.return_weights import Episodes
-from lightning_rl.data.replay.samplers import Sampler
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
+from lightning_rl.utils.arrays import Array, to_host
 from lightning_rl.utils.errors import InputError
 
 CYCLE_UPDATES = 100
@@ -24,6 +27,8 @@ NEXT_ACTION_COLUMNS = ("next_action", "has_next_action")  # an episode's last ro
 
 class LoggedRows:
     """Some transitions of a dataset, which stays in its own arrays and is converted as it is read."""
+
+    device = torch.device("cpu")
 
     def __init__(
         self, dataset: Dataset, chosen: np.ndarray | range, observations: Observations, actions: Actions, gamma: float
@@ -46,10 +51,12 @@ class LoggedRows:
     def _index(self, positions: np.ndarray) -> np.ndarray:
         return positions + self._chosen.start if isinstance(self._chosen, range) else self._chosen[positions]
 
-    def gather(self, positions: np.ndarray) -> Rows:
-        dataset, index = self.dataset, self._index(positions)
+    def gather(self, positions: Array, last: Tensor | None = None) -> Rows:
+        """With `last`, the next observations come from those positions."""
+        dataset, index = self.dataset, self._index(to_host(positions))
+        last_index = index if last is None else self._index(last.numpy())
         vector, pixels = self._packed(dataset.observations, dataset.rows[index])
-        next_vector, next_pixels = self._packed(dataset.successors, dataset.successor_rows_of(index))
+        next_vector, next_pixels = self._packed(dataset.successors, dataset.successor_rows_of(last_index))
         action = self.actions.from_env(torch.from_numpy(dataset.actions[index]))
         reward, going = torch.from_numpy(dataset.rewards[index]), torch.from_numpy(~dataset.terminals[index])
         columns = vector, pixels, action, reward, self.gamma * going, next_vector, next_pixels
@@ -59,6 +66,23 @@ class LoggedRows:
             rows["next_action"] = self.actions.from_env(torch.from_numpy(dataset.actions[index + follows]))
             rows["has_next_action"] = torch.from_numpy(follows)
         return rows
+
+    def take(self, name: str, positions: Tensor) -> Tensor:
+        """The column `reward` or `discount`."""
+        index = self._index(positions.numpy())
+        if name == "reward":
+            return torch.from_numpy(self.dataset.rewards[index])
+        return self.gamma * torch.from_numpy(~self.dataset.terminals[index])
+
+    def successors(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Only for rows that make whole episodes."""
+        going = torch.from_numpy(~self.dataset.ends[self._index(positions.numpy())])
+        return positions + going, going
+
+    def running_returns(self) -> Tensor:
+        """R ← γR + r within each episode of the dataset, as an online run records it."""
+        steps = Rows(reward=torch.tensor(self.dataset.rewards)[:, None], end=torch.tensor(self.dataset.ends)[:, None])
+        return RunningReturn(1, self.gamma).record(steps)["running_return"]
 
     def offer(self, columns: Collection[str]) -> None:
         """Gather these further columns too, as far as a log has them."""
@@ -88,7 +112,7 @@ class LoggedRows:
         fewer._chosen = true_rows(going)
         return fewer
 
-    def _packed(self, values: np.ndarray, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    def _packed(self, values: np.ndarray, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         vector, pixels = packed(values.take(rows, axis=0), self.observations)
         return torch.from_numpy(self.observations.centred(vector)), torch.from_numpy(pixels)
 
@@ -106,11 +130,11 @@ class DatasetStream(Stream):
         rows: LoggedRows,
         held_out: LoggedRows,
         batch_size: int,
-        sampler: Sampler,
+        pipeline: Pipeline,
         pretraining: tuple[LoggedRows, int, int] | None = None,
     ) -> None:
         self.rows, self.held_out, self.batch_size, self.pretraining = rows, held_out, batch_size, pretraining
-        self.sampler = sampler
+        self.pipeline = pipeline
         if not len(rows) or (pretraining and not len(pretraining[0])):
             raise InputError("The dataset leaves no transitions to learn from.")
         self.fingerprint = rows.dataset.fingerprint()
@@ -123,17 +147,17 @@ class DatasetStream(Stream):
             # Empty cycles fill the epoch, so that evaluations later fall on multiples of `eval_every`.
             if updates or progress.cycles % len(self):
                 progress.pretraining_updates += updates
-                return self.drawn(self.sampler, rows, updates, batch_size)
+                return self.drawn(self.pipeline, rows, updates, batch_size)
         updates = min(CYCLE_UPDATES, max(1, progress.budget - progress.steps))
         progress.steps += updates
-        return self.drawn(self.sampler, self.rows, updates, self.batch_size)
+        return self.drawn(self.pipeline, self.rows, updates, self.batch_size)
 
     def trial_rounds(self) -> Iterator[Round]:
         if self.pretraining:
             progress = self.context.progress
             progress.updates = progress.pretraining_updates = self.pretraining[1]
             progress.steps += CYCLE_UPDATES
-            yield self.drawn(self.sampler, self.rows, CYCLE_UPDATES, self.batch_size)
+            yield self.drawn(self.pipeline, self.rows, CYCLE_UPDATES, self.batch_size)
 
     def planned_updates(self, budget: int) -> int:
         return budget + (self.pretraining[1] if self.pretraining else 0)

@@ -9,7 +9,7 @@ from torch import Tensor
 from lightning_rl.data.batches import Round, Rows, places_of
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.rollouts import as_rollout, filled_up
-from lightning_rl.data.replay.samplers import Sampler
+from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Context, Stream
 from lightning_rl.utils.errors import InputError
@@ -79,7 +79,7 @@ class RolloutStream(OnlineStream):
 class ReplayStream(OnlineStream):
     """Each round adds its steps to a buffer and, once that holds `warmup_steps`, draws `updates` minibatches."""
 
-    log_fingerprint: str | None = None  # of a dataset that the sampler mixes in
+    log_fingerprint: str | None = None  # of a dataset that the pipeline mixes in
 
     def __init__(
         self,
@@ -87,13 +87,13 @@ class ReplayStream(OnlineStream):
         length: int,
         updates: int,
         buffer: ReplayBuffer,
-        sampler: Sampler,
+        pipeline: Pipeline,
         *,
         batch_size: int,
         warmup_steps: int,
     ) -> None:
         super().__init__(collector, length, updates)
-        self.buffer, self.sampler, self.batch_size, self.warmup_steps = buffer, sampler, batch_size, warmup_steps
+        self.buffer, self.pipeline, self.batch_size, self.warmup_steps = buffer, pipeline, batch_size, warmup_steps
 
     def next_round(self) -> Round:
         context = self.context
@@ -102,7 +102,7 @@ class ReplayStream(OnlineStream):
         updates = self.store(fresh)
         if not len(self.buffer) or self.buffer.written * context.ranks.count < self.warmup_steps:
             return Round(fresh)
-        return self.drawn(self.sampler, self.buffer, updates, self.batch_size, fresh)
+        return self.drawn(self.pipeline, self.buffer, updates, self.batch_size, fresh)
 
     def trial_rounds(self) -> Iterator[Round]:
         progress, wanted = self.context.progress, self.context.progress.updates + TRIAL_UPDATES
@@ -129,7 +129,7 @@ class ReplayStream(OnlineStream):
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
         state = super().state(with_buffer=with_buffer) | {"fingerprint": self.log_fingerprint}
-        return state | ({"buffer": self.buffer.state(), "sampler": self.sampler.state()} if with_buffer else {})
+        return state | ({"buffer": self.buffer.state(), "pipeline": self.pipeline.state()} if with_buffer else {})
 
     def require_same_source(self, state: dict[str, Any]) -> None:
         if (saved := state.get("fingerprint")) != self.log_fingerprint:
@@ -146,5 +146,4 @@ class ReplayStream(OnlineStream):
         super().restore(state)
         if "buffer" in state:
             self.buffer.restore(state["buffer"])
-        if state.get("sampler") is not None:
-            self.sampler.restore(state["sampler"])
+            self.pipeline.restore(state["pipeline"])
