@@ -1,5 +1,6 @@
 """The one way to act: in collection, evaluation, `test`, `record` and the user's own loop."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,9 @@ class Policy:
     def catch_up(self) -> None:
         """`step` must be told when other code may have changed the agent."""
         self._acting.catch_up(after_updates=True)
+
+    def compute(self, function: Callable[..., torch.Tensor], *steps: torch.Tensor) -> torch.Tensor:
+        return self._acting.compute(function, *steps)
 
     def start_noting(self) -> None:
         self.mode = "note"

@@ -2,10 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -73,6 +73,14 @@ class Acting(HiddenFromTracer):
             prepared = self._prepare(mode, inputs, prepared)
         return prepared.run
 
+    def compute(self, function: Callable[..., Tensor], *steps: Tensor) -> Tensor:
+        """`function(obs, action)` for the columns `vector`, `pixels` and `action`, as [time, env, ...]."""
+        agent: Any = self.agent
+        with self.inference(seed=None) as device:
+            vector, pixels, action = (column.flatten(0, 1).to(device) for column in steps)
+            result = function(agent.preprocessor(vector, pixels), action)
+        return result.unflatten(0, steps[0].shape[:2]).to(steps[0].device)
+
     def _prepare(self, mode: Manner, inputs: tuple[Array, ...], known: _Prepared | None) -> _Prepared:
         prepared = _Prepared(partial(self._run_in_torch, mode))
         if not (self.on_host and self.is_trusted) or (known is None and len(self.prepared) >= MOST_PROGRAMS):
@@ -132,21 +140,23 @@ class Acting(HiddenFromTracer):
     def _run_in_torch(self, mode: Manner, *inputs: Array) -> tuple[Array, ...]:
         *arrays, random = inputs
         assert isinstance(random, np.random.Generator)
-        with self.inference(seed=int(random.integers(2**63))) as device:
+        # Steps that stay on a device draw from its own generator, which runs save and evaluations fork.
+        stays = isinstance(arrays[0], Tensor) and not arrays[0].is_cpu
+        with self.inference(seed=None if stays else int(random.integers(2**63))) as device:
             results = self.decide(*(torch.as_tensor(array, device=device) for array in arrays), mode=mode)
             widened = (each.float() if each.dtype in (torch.bfloat16, torch.float16) else each for each in results)
             return tuple(to_place(result, place_of(arrays[0])) for result in widened)
 
     @contextmanager
-    def inference(self, seed: int) -> Iterator[torch.device]:
-        """No gradients, no dropout, full precision, and noise from the policy's seed instead of the run's generator."""
+    def inference(self, seed: int | None) -> Iterator[torch.device]:
+        """No gradients, no dropout, full precision, and with a seed, noise that leaves the run's generator alone."""
         device = self.agent.get_buffer("actions.center").device
         training = [module for module in self.agent.modules() if module.training]
         try:
             for module in training:
                 vars(module)["training"] = False
             with (
-                forked_generators(device, seed),
+                nullcontext() if seed is None else forked_generators(device, seed),
                 torch.inference_mode(False),
                 torch.no_grad(),
                 torch.autocast(device.type, enabled=False),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -139,5 +140,6 @@ def sort_by_env(env: Tensor) -> tuple[Tensor, Tensor]:
     """The column `env`, sorted, and the order that does it. Each env's rows stay in time order."""
     if not env.is_cpu:
         return env.sort(stable=True)
-    order = torch.from_numpy(env.numpy().astype("uint16").argsort(kind="stable"))  # which counts, for so few bits
+    narrow = env.numpy().astype(np.min_scalar_type(env.numpy().max(initial=0)))
+    order = torch.from_numpy(narrow.argsort(kind="stable"))  # which counts, for up to 16 bits
     return rows_at(env, order), order

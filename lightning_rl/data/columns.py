@@ -23,12 +23,17 @@ class FromInfo:
     key: str
     missing: float = math.nan
 
+    @property
+    def request(self) -> str:
+        """Among a group's `info_keys`."""
+        return f"step({self.key})"
+
 
 @dataclass(frozen=True)
 class FromPolicy:
     """`compute(obs, action)` gives it, from normalised observations and with the weights that acted.
 
-    Without `compute`, the agent's `act_with_columns` returns it, which saves a pass through the networks.
+    Without `compute`, the agent's `act_with_columns` returns it, which saves an on-policy algorithm a pass.
     """
 
     compute: Callable[[Tensor, Tensor], Tensor] | None = None

@@ -4,16 +4,17 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from lightning_rl.data.batches import Rows, places_of
-from lightning_rl.data.collection.episode_counter import EpisodeCounter
+from lightning_rl.data.collection.episode_counter import EpisodeCounter, are_usable
 from lightning_rl.data.collection.recorders import LateRewards
-from lightning_rl.data.columns import ColumnSpec, FromPolicy, Recorder
-from lightning_rl.envs.batched.base import EnvBatch, observed_columns, step_columns
+from lightning_rl.data.columns import ColumnSpec, FromInfo, FromPolicy, Recorder
+from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.checking import ObservationCheck
@@ -22,7 +23,8 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
-from lightning_rl.utils.arrays import Array, Column, to_place
+from lightning_rl.utils.arrays import Array, Column, library_of, to_place
+from lightning_rl.utils.errors import InputError
 
 
 class Actor(Protocol):
@@ -37,7 +39,15 @@ class Actor(Protocol):
 
     def catch_up(self) -> None: ...
     def start_noting(self) -> None: ...
+    def compute(self, function: Callable[..., torch.Tensor], *steps: torch.Tensor) -> torch.Tensor: ...
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]: ...
+
+
+class Carry(NamedTuple):
+    """What passes from one step to the next, beside the envs' own state, in arrays that never move."""
+
+    reward: Array
+    memory: Array
 
 
 class Collector:
@@ -53,22 +63,30 @@ class Collector:
         memory_size: int = 0,
         specs: Sequence[ColumnSpec] = (),
     ) -> None:
-        self.group, self.count, self.observations, self.gamma = group, group.rows, observations, gamma
+        self.infos = {spec.name: spec.source for spec in specs if isinstance(spec.source, FromInfo)}
+        if self.infos and group.slots > 1:
+            raise InputError(f"The columns {list(self.infos)} come from `info`, which is not kept for each agent.")
+        requests = dict.fromkeys(source.request for source in self.infos.values())
+        self.group = replace(group, info_keys=(*group.info_keys, *requests))
+        self.count, self.observations, self.gamma = group.rows, observations, gamma
         self.specs, sources = specs, [spec.source for spec in specs]
         recorders = [LateRewards(gamma)] * (group.slots > 1) + [each for each in sources if isinstance(each, Recorder)]
         self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
-        self.noted = {spec.name: spec.layout for spec in specs if spec.source == FromPolicy()}
+        of_policy = {spec.name: spec.source.compute for spec in specs if isinstance(spec.source, FromPolicy)}
+        self.columns = {spec.name: spec.layout for spec in specs if spec.is_collected}
+        self.noted = {name: self.columns[name] for name, compute in of_policy.items() if compute is None}
+        self._computed = {name: compute for name, compute in of_policy.items() if compute}
         self._stepped = {
             **self.noted,
             **observed_columns(observations),
             "action": Column(actions.shape, "float32" if actions.continuous else "int64"),
             **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
-            **step_columns(observations, group.info_keys),
+            **step_columns(observations, self.group.info_keys),
             **group.columns,
         }
-        self.columns = self._stepped | {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
-        del self.columns["terminated"]  # `discount` says it
-        self.columns = {spec.name: spec.layout for spec in specs if spec.is_collected} | self.columns
+        self._passing = ["terminated", *(INFO + request for request in requests)]  # other columns are made from these
+        self.columns |= {name: column for name, column in self._stepped.items() if name not in self._passing}
+        self.columns |= {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
         self.envs: EnvBatch | None = None
         self.on_first_observation: Callable[[list[Array]], None] | None = None
         self._is_open = self._is_sound = False  # `open` has run; no step or reset has failed
@@ -90,11 +108,11 @@ class Collector:
                 envs.state()  # so that state which cannot be saved shows now, and not at the first checkpoint
         self._is_open = self._is_sound = True
         device, lost = envs.place or "cpu", self._lost
-        self._reward = to_place(
-            np.zeros(self.count, np.float32) if saved is None else saved["reward"].clone(), envs.place
-        )
+        reward = np.zeros(self.count, np.float32) if saved is None else saved["reward"].clone()
+        self.carry = Carry(to_place(reward, envs.place), to_place(policy.memory * ~lost[:, None], envs.place))
+        policy.memory, self._has_memory = self.carry.memory, bool(policy.memory.shape[1])
+        self._shown = [name for name in envs.observed if self._stepped[name].row_bytes]
         self._spare = Rows(saved["spare"]).map(lambda column: column.to(device)) if saved and saved["spare"] else None
-        policy.memory = to_place(policy.memory * ~lost[:, None], envs.place)
         if saved is not None and lost.any():
             self._give_up(torch.from_numpy(lost))
         return torch.from_numpy(lost)
@@ -129,16 +147,40 @@ class Collector:
         """
         assert self.envs is not None
         rows = self._real_steps(length * self.count) if self.envs.skips_steps else self._steps(length)
-        self.ledger.add(rows)
+        self.counter.add(rows)
         return rows
+
+    def step(self, carry: Carry, out: dict[str, Array], time: int) -> None:
+        """One step of every env, written to `out` at this time. It reads nothing back from a device."""
+        envs, policy = self.envs, self.policy
+        assert envs is not None
+        observed = envs.observed
+        for name in self._shown:
+            out[name][time] = observed[name]
+        if self._has_memory:
+            out["memory"][time] = carry.memory
+        out["action"][time], env_action = policy.step(observed["vector"], observed["pixels"], carry.reward)
+        for name, values in zip(self.noted, policy.notes, strict=True) if self.noted else ():
+            out[name][time] = values
+        outcome = envs.step(env_action)
+        for name in outcome:
+            out[name][time] = outcome[name]
+        carry.reward[:] = outcome["reward"]
+        if self._has_memory:
+            out["next_memory"][time] = policy.memory
+            going = ~out["end"][time] & outcome.get("real", True)
+            carry.memory[:] = policy.memory * going[:, None]
+            policy.memory = carry.memory
+        if "end" in outcome:
+            envs.reset(out["end"][time])
 
     def finish_cycle(self) -> None:
         """Check what was collected since the last call, and enter its episodes in the run's progress."""
         assert self.envs is not None
-        if self.ledger.unsettled:
+        if self.counter.unsettled:
             with self._explained():
                 self.envs.check()
-            self.ledger.finish_cycle()
+            self.counter.finish_cycle()
 
     def state(self) -> dict[str, Any] | None:
         with self._explained():
@@ -155,10 +197,8 @@ class Collector:
         if self.envs is None:
             check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
             check.on_first = self.on_first_observation
-            self.progress, self.ledger = (
-                progress,
-                EpisodeCounter(check, progress, ranks, self.group.count, self.group.slots),
-            )
+            self.progress = progress
+            self.counter = EpisodeCounter(check, progress, ranks, self.group.count, self.group.slots, self.infos)
             self.envs, self._is_sound, self._is_open = self.group.open(check), False, False
             self._seed = progress.seed_for("envs", ranks.rank) + progress.steps
             with self._explained():
@@ -175,16 +215,16 @@ class Collector:
         try:
             yield
         except EnvFailure as failure:
-            raise self.ledger.failure(failure) from failure
+            raise self.counter.failure(failure) from failure
 
     def _state(self) -> dict[str, Any] | None:
         """None if the next rows are spoilt already. This run then stops at them, and a resumed one starts afresh."""
         assert self.envs is not None
-        if not self.ledger.are_usable(self.envs.observed, self._spare or {}):
+        if not are_usable(self.counter.check, self.envs.observed, self._spare or {}):
             return None
         return {
             "envs": self.envs.state(),
-            "reward": torch.as_tensor(self._reward).to("cpu", copy=True),
+            "reward": torch.as_tensor(self.carry.reward).to("cpu", copy=True),
             "spare": self._spare and dict(self._spare.map(lambda column: column.to("cpu", copy=True))),
             "recorders": {name: recorder.state() for name, recorder in self.recorders.items()},
         }
@@ -210,38 +250,19 @@ class Collector:
         return rows.map(lambda column: column[:wanted])
 
     def _steps(self, length: int) -> Rows:
-        envs, policy = self.envs, self.policy
+        envs, carry = self.envs, self.carry
         assert envs is not None
         layout = self._stepped | ({"real": Column(dtype="bool")} if envs.skips_steps else {})
         columns = {name: column.allocate(envs.place, length, self.count) for name, column in layout.items()}
-        action, has_memory = columns["action"], bool(policy.memory.shape[1])
-        shown = [(name, columns[name]) for name in envs.observed if layout[name].row_bytes]
         self._is_sound, time = False, 0
         try:
-            if not self.ledger.unsettled:  # else the run's count is behind the envs' own
+            if not self.counter.unsettled:  # else the run's count is behind the envs' own
                 envs.follow_run(self.progress.seed, self.progress.episode_count)
             for time in range(length):
-                observed = envs.observed
-                for name, column in shown:
-                    column[time] = observed[name]
-                if has_memory:
-                    columns["memory"][time] = policy.memory
-                action[time], env_action = policy.step(observed["vector"], observed["pixels"], self._reward)
-                for name, values in zip(self.noted, policy.notes, strict=True) if self.noted else ():
-                    columns[name][time] = values
-                outcome = envs.step(env_action)
-                for name, values in outcome.items():
-                    columns[name][time] = values
-                self._reward[:] = outcome["reward"]
-                if has_memory:
-                    columns["next_memory"][time] = policy.memory
-                    going = ~columns["end"][time] & outcome.get("real", True)
-                    policy.memory = policy.memory * going[:, None]
-                if "end" in outcome:
-                    envs.reset(columns["end"][time])
+                self.step(carry, columns, time)
         except EnvFailure as failure:
             partial = Rows(columns).map(torch.as_tensor).map(lambda column: column.flatten(0, 1))
-            raise self.ledger.failure(failure, partial, time * self.count) from failure
+            raise self.counter.failure(failure, partial, time * self.count) from failure
         self._is_sound = True
         return self._finished(columns, length)
 
@@ -249,11 +270,20 @@ class Collector:
         """Add the columns that follow from the others, and merge time and env."""
         assert self.envs is not None
         place = self.envs.place
-        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns.pop("terminated")
+        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns["terminated"]
         columns["env"] = Column(dtype="int64").allocate(place, length, self.count)
         columns["env"][:] = np.arange(self.count) if place is None else torch.arange(self.count, device=place)
-        if self.recorders:
+        for name, source in self.infos.items():
+            given, library = columns[INFO + source.request], library_of(columns["end"])
+            columns[name] = to_place(
+                library.where(library.isnan(given), source.missing, given), place, self.columns[name].dtype
+            )
+        for name in self._passing:
+            del columns[name]
+        if self._computed or self.recorders:
             steps = Rows(columns).map(torch.as_tensor)
+            for name, function in self._computed.items():
+                steps[name] = columns[name] = self.policy.compute(function, steps.vector, steps.pixels, steps.action)
             for recorder in self.recorders.values():
                 recorded = recorder.record(steps)
                 steps |= recorded

@@ -1,11 +1,14 @@
 """Checking collected rows and entering their episodes in the run's progress, once a cycle."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lightning_rl.data.batches import Rows, places_of
+from lightning_rl.data.columns import FromInfo
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure
@@ -15,76 +18,89 @@ from lightning_rl.utils.arrays import Array, quickest, to_host
 from lightning_rl.utils.errors import RunError
 
 CHECKED = ("vector", "action", "reward", "next_vector")
+StepOf = Callable[[int], Any]
 
 
+def check_rows(rows: Rows, check: ObservationCheck, infos: Mapping[str, FromInfo], step_of: StepOf) -> None:
+    """Stop the run at the first row that cannot be learned from. `step_of` gives a row's step, for the message."""
+    _require_finite(rows, check.env_name, step_of)
+    faults = filter(None, (check.wrong_choice(quickest(rows[name])) for name in ("next_vector", "vector")))
+    for row, failure in sorted(faults, key=lambda fault: fault[0]):
+        raise RunError(failure.describe(check.env_name, f"at step {step_of(row)}"))
+    for name, source in infos.items():
+        for row in places_of(~rows[name].isfinite())[:1].tolist():
+            raise RunError(f"The env {check.env_name} gave no finite info[{source.key!r}] at step {step_of(row)}.")
+    for name in ("vector", "next_vector"):
+        check.warn_of_bounds(quickest(rows[name]))
+
+
+def are_usable(check: ObservationCheck, *waiting: Mapping[str, Array]) -> bool:
+    """For columns that `check_rows` has yet to see."""
+    columns = [(name, to_host(rows[name])) for rows in waiting for name in CHECKED if name in rows]
+    return all(
+        np.isfinite(values).all() and not ("vector" in name and check.wrong_choice(values)) for name, values in columns
+    )
+
+
+def _require_finite(rows: Rows, env_name: str, step_of: StepOf) -> None:
+    with np.errstate(all="ignore"):
+        if math.isfinite(sum(quickest(rows[name]).sum() for name in CHECKED)):
+            return
+    faults = [
+        ~np.isfinite(to_host(rows[name]).reshape(rows.count, rows[name][0].numel())).all(axis=1) for name in CHECKED
+    ]
+    for row, column in np.argwhere(np.stack(faults, axis=1))[:1].tolist():  # none, if only the sum overflowed
+        env = f"The env {env_name} returned"
+        source = (f"{env} an observation", "The policy chose an action", f"{env} a reward", f"{env} an observation")
+        raise RunError(f"{source[column]} that is NaN or infinite at step {step_of(row)}.")
+
+
+@dataclass
 class EpisodeCounter:
     """This is all that collection reads back from a GPU. Each step of an env has a row for each of its `slots`."""
 
-    def __init__(self, check: ObservationCheck, progress: Progress, ranks: Ranks, envs: int, slots: int = 1) -> None:
-        self.check, self.progress, self.ranks, self.envs, self.slots = check, progress, ranks, envs, slots
+    check: ObservationCheck
+    progress: Progress
+    ranks: Ranks
+    envs: int
+    slots: int
+    infos: Mapping[str, FromInfo]
+
+    def __post_init__(self) -> None:
         self.unsettled: list[Rows] = []
-        self._settled_steps = progress.steps
-        progress.episodes.come_from(envs * ranks.count)
+        self._settled_steps = self.progress.steps
+        self.progress.episodes.come_from(self.envs * self.ranks.count)
 
     def add(self, rows: Rows) -> None:
         self.unsettled.append(rows)
         self.progress.steps += rows.count // self.slots * self.ranks.count
 
     def finish_cycle(self) -> None:
-        if not self.unsettled:
-            return
         rows = self._unsettled_rows()
-        self._require_usable(rows)
-        for name in ("vector", "next_vector"):
-            self.check.warn_of_bounds(quickest(rows[name]))
+        check_rows(rows, self.check, self.infos, self._step_of)
         self._enter_episodes(rows)
         self.unsettled, self._settled_steps = [], self.progress.steps
-
-    def are_usable(self, *waiting: Mapping[str, Array]) -> bool:
-        """For columns that `settle` has yet to see."""
-        columns = [(name, to_host(rows[name])) for rows in waiting for name in CHECKED if name in rows]
-        return all(
-            np.isfinite(values).all() and not ("vector" in name and self.check.wrong_choice(values))
-            for name, values in columns
-        )
 
     def failure(self, failure: EnvFailure, partial: Rows | None = None, done: int = 0) -> RunError:
         """For an env that failed after `done` rows of `partial`. Often the cause is a NaN that came earlier."""
         before = sum(rows.count for rows in self.unsettled)
         if partial is not None:
             self.unsettled.append(partial)
-            self._require_finite(self._unsettled_rows())
+            _require_finite(self._unsettled_rows(), self.check.env_name, self._step_of)
         step = self.progress.steps if partial is None else self._step_of(before + done + failure.env * self.slots)
         return RunError(failure.describe(self.check.env_name, f"at step {step}"))
 
     def _unsettled_rows(self) -> Rows:
         if len(self.unsettled) == 1:
             return self.unsettled[0]
-        names = [name for name in self.unsettled[0] if name in (*CHECKED, "end") or name.startswith(("episode_", INFO))]
+        read = (*CHECKED, "end", *self.infos.keys() & self.unsettled[-1].keys())  # a failed stretch lacks those
+        names = [name for name in self.unsettled[0] if name in read or name.startswith(("episode_", INFO))]
         return Rows.joined([rows.only(names) for rows in self.unsettled])
 
     def _step_of(self, row: int | np.ndarray) -> int | np.ndarray:
         """Each env step of each rank has a step number of its own, from 1."""
         time, index = divmod(row // self.slots, self.envs)
         return self._settled_steps + (time * self.ranks.count + self.ranks.rank) * self.envs + index + 1
-
-    def _require_usable(self, rows: Rows) -> None:
-        self._require_finite(rows)
-        faults = filter(None, (self.check.wrong_choice(quickest(rows[name])) for name in ("next_vector", "vector")))
-        for row, failure in sorted(faults, key=lambda fault: fault[0]):
-            raise RunError(failure.describe(self.check.env_name, f"at step {self._step_of(row)}"))
-
-    def _require_finite(self, rows: Rows) -> None:
-        with np.errstate(all="ignore"):
-            if math.isfinite(sum(quickest(rows[name]).sum() for name in CHECKED)):
-                return
-        faults = [
-            ~np.isfinite(to_host(rows[name]).reshape(rows.count, rows[name][0].numel())).all(axis=1) for name in CHECKED
-        ]
-        for row, column in np.argwhere(np.stack(faults, axis=1))[:1].tolist():  # none, if only the sum overflowed
-            env = f"The env {self.check.env_name} returned"
-            source = (f"{env} an observation", "The policy chose an action", f"{env} a reward", f"{env} an observation")
-            raise RunError(f"{source[column]} that is NaN or infinite at step {self._step_of(row)}.")
 
     def _enter_episodes(self, rows: Rows) -> None:
         keys = [name.removeprefix(INFO) for name in rows if name.startswith(INFO)]

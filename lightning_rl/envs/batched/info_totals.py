@@ -19,6 +19,11 @@ def totals_among(keys: Iterable[str]) -> dict[str, tuple[str, str]]:
     return {match[0]: (match[1], match[2]) for match in found if match}
 
 
+def stepwise_among(keys: Iterable[str]) -> dict[str, str]:
+    """For each step(key), which asks for the value of every step, the key in `info`."""
+    return {key: key[5:-1] for key in keys if re.fullmatch(r"step\(.+\)", key)}
+
+
 class InfoTotals(gym.Wrapper[Any, Any, Any, Any]):
     """Keeps them for the open episode. Steps that lack the key do not count."""
 

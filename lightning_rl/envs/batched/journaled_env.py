@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from lightning_rl.envs.batched.info_totals import InfoTotals, totals_among
+from lightning_rl.envs.batched.info_totals import InfoTotals, stepwise_among, totals_among
 from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.failures import first_observation, logged_number, one_flag, one_number, require_five_values
 from lightning_rl.envs.layers import Hooks, time_limits
@@ -149,6 +149,7 @@ class JournaledEnv(Journaled):
     def __init__(self, make: Callable[[], Env], info_keys: tuple[str, ...]) -> None:
         totals = totals_among(info_keys)
         self.make, self.info_keys = (lambda: InfoTotals(make(), totals)) if totals else make, info_keys
+        self.stepwise = stepwise_among(info_keys)
         super().__init__(self.make())
         self.infos: list[Any] | None = None
 
@@ -165,7 +166,7 @@ class JournaledEnv(Journaled):
         return self.outcome_of(self.step(action))
 
     def outcome_of(self, result: tuple[Any, ...]) -> Outcome:
-        """The last item is None until the episode ends, and then holds the chosen numbers from `info`."""
+        """The last item holds the chosen numbers from `info`. Unless some are stepwise, it is None until the end."""
         obs, reward, terminated, truncated, info = result
         if self.infos is not None:
             self.infos.append(copy.deepcopy(info))  # some envs write each one over the last
@@ -174,9 +175,12 @@ class JournaledEnv(Journaled):
             # None has always counted as false.
             terminated = terminated is not None and one_flag("terminated", terminated)
             truncated = truncated is not None and one_flag("truncated", truncated)
+        facts = None
+        if self.stepwise:
+            facts = {key: logged_number(own, (info or {}).get(own, np.nan)) for key, own in self.stepwise.items()}
         if not (terminated or truncated):
-            return obs, number, False, False, None
-        facts = {key: logged_number(key, info[key]) for key in self.info_keys if key in (info or ())}
+            return obs, number, False, False, facts
+        facts = (facts or {}) | {key: logged_number(key, info[key]) for key in self.info_keys if key in (info or ())}
         if isinstance(self.env, InfoTotals):
             facts |= self.env.totals()
         return obs, number, bool(terminated), bool(truncated), facts

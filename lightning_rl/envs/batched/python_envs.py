@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
+from lightning_rl.envs.batched.info_totals import stepwise_among
 from lightning_rl.envs.batched.journaled_env import Start
 from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.requests import Request
@@ -27,7 +28,7 @@ class PythonEnvs(EnvBatch):
             name: each.allocate(None, pool.count) for name, each in step_columns(observations, info_keys).items()
         }
         self._columns |= {f"next_{name}": values for name, values in self.observed.items()}
-        always = "next_vector", "next_pixels", "reward"
+        always = "next_vector", "next_pixels", "reward", *(INFO + key for key in stepwise_among(info_keys))
         self._without_ends = {name: self._columns[name] for name in always if self._columns[name].size}
         self._info_keys, self._run_seed, self._episodes = info_keys, 0, 0
         self._returns, self._lengths = [0.0] * self.count, [0] * self.count
@@ -42,16 +43,19 @@ class PythonEnvs(EnvBatch):
     def step(self, actions: Array) -> dict[str, Array]:
         columns, rewards = self._without_ends, self._columns["reward"]
         outcomes = self.pool.advance(actions.tolist() if actions.ndim == 1 and actions.dtype.kind != "f" else actions)
-        for index, (obs, reward, terminated, _, facts) in enumerate(outcomes):
+        for index, (obs, reward, terminated, truncated, facts) in enumerate(outcomes):
             self._observe(index, obs)
             rewards[index] = reward
             self._returns[index] += reward
             self._lengths[index] += 1
-            if facts is not None:
+            if terminated or truncated:
                 if columns is self._without_ends:
                     columns = self._columns
                     columns["end"][:] = columns["terminated"][:] = False
                 self._finish(index, terminated, facts)
+            elif facts:
+                for key, value in facts.items():
+                    columns[INFO + key][index] = value
         return columns
 
     def reset(self, mask: Array) -> None:

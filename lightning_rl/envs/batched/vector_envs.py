@@ -5,7 +5,7 @@ Nothing here reads a tensor's value unless it is on the CPU, so a GPU is never w
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from lightning_rl.envs.batched.autoreset import mode_to_step_in, share_memory
 from lightning_rl.envs.batched.base import INFO, EnvBatch
-from lightning_rl.envs.batched.info_totals import BatchTotals, totals_among
+from lightning_rl.envs.batched.info_totals import BatchTotals, stepwise_among, totals_among
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.checking import ObservationCheck
@@ -39,6 +39,7 @@ class VectorEnvs(EnvBatch):
         self.env, self.count, self.observation_check, self.info_keys = env, env.num_envs, check, info_keys
         self.mode = mode_to_step_in(env)
         self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
+        self._stepwise = stepwise_among(info_keys)
         self.saving = VectorState(env)
         self.parts: list[Array] = []  # of the latest observation, as the env gave them
         self._infos: list[Any] | None = None
@@ -97,7 +98,10 @@ class VectorEnvs(EnvBatch):
         episodes["length"] = episodes["length"] + columns.get("real", 1)
         episodes["over"] = end
         if self._totals.wanted:
-            self._add_to_totals(info, end, columns.get("real", end | ~end))
+            self._totals.add(self._step_facts(info, end, self._totals.sums), columns.get("real", end | ~end))
+        if self._stepwise:
+            given = self._step_facts(info, end, self._stepwise.values())
+            columns |= {INFO + key: given[own] for key, own in self._stepwise.items() if own in given}
         self.truncated, before = truncated, self.observed
         self._show(self.observation_check.batch(obs, self.count))
         self.successor_parts, successors = self.parts, self.observed
@@ -219,12 +223,12 @@ class VectorEnvs(EnvBatch):
         leaves = (leaf for leaf in self.observation_check.observations.leaves if leaf.path != (MASK,))
         return last is not None and all(share_memory(leaf.take(last), leaf.take(obs)) for leaf in leaves)
 
-    def _add_to_totals(self, info: Mapping[str, Any], end: Array, real: Array) -> None:
-        sources = self._totals.sums
-        if self.mode is AutoresetMode.SAME_STEP and "final_info" in info:  # the rest then tells of the reset
-            self._totals.add(self._facts(info["final_info"], sources), end)
-            real = ~end
-        self._totals.add(self._facts(info, sources), real)
+    def _step_facts(self, info: Mapping[str, Any], end: Array, keys: Collection[str]) -> dict[str, Array]:
+        facts = self._facts(info, keys)
+        if self.mode is not AutoresetMode.SAME_STEP or "final_info" not in info:
+            return facts
+        final, where = self._facts(info["final_info"], keys), library_of(end).where  # the rest then tells of the reset
+        return {key: where(end, final.get(key, math.nan), facts.get(key, math.nan)) for key in facts | final}
 
     def _facts(self, info: Any, keys: Iterable[str]) -> dict[str, Array]:
         """The numbers to log, with NaN for an env that gave none."""
