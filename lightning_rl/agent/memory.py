@@ -111,4 +111,4 @@ class Remembering(Agent):
 
     @property
     def _observation_width(self) -> int:
-        return self.preprocessor.width + self.observations.pixel_size + self.observations.mask_size
+        return self.preprocessor.layout.width

@@ -52,7 +52,7 @@ class BTR(DQN):
             self.actions.choices[0],
             count=self.quantiles,
             activation=self.activation_or("relu"),
-            mask_size=self.observations.mask_size,
+            layout=self.observations.layout,
         )
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:

@@ -11,7 +11,7 @@ from lightning_rl.agent.warm_start import ValuesFirst
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.distributions import epsilon_greedy, pick
-from lightning_rl.networks.masking import MaskedValues
+from lightning_rl.networks.masking import obeying_masks
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
 
@@ -52,7 +52,7 @@ class QLearning(Agent):
         return network.append(Duelling()) if self.duelling else network
 
     def _obeying_masks(self, network: nn.Module) -> nn.Module:
-        return MaskedValues(network) if self.observations.mask_size else network
+        return obeying_masks(network, self.observations.layout)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         return self.q(obs).argmax(dim=-1)

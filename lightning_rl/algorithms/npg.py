@@ -54,8 +54,9 @@ class NPG(OnPolicyAgent):
 
     def build(self) -> None:
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
-        chain = MaskedActor if self.observations.mask_size else nn.Sequential
-        self.actor, self.critic = chain(self.make_actor(), self.head), self.make_critic()
+        layers, layout = (self.make_actor(), self.head), self.observations.layout
+        self.actor = MaskedActor(*layers, layout) if layout.mask else nn.Sequential(*layers)
+        self.critic = self.make_critic()
         self.critic_optimizer = self.adam(self.critic, eps=1e-5)
 
     def make_actor(self) -> nn.Module:

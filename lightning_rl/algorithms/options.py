@@ -73,7 +73,7 @@ class OptionAgent(OnPolicyAgent):
             size,
             discrete=bool(choices),
             layer_norm=self.wants_layer_norm,
-            mask_size=self.observations.mask_size,
+            layout=self.observations.layout,
         )
 
     def option_preferences(self, features: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from lightning_rl.data.columns import ColumnSpec, FromPolicy
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.distributions import epsilon_greedy, pick
-from lightning_rl.networks.masking import MaskedValues
+from lightning_rl.networks.masking import obeying_masks
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import Count, Positive, Schedule, Share, ShareSchedule, Widths
@@ -49,7 +49,7 @@ class PQN(RecurrentRollouts):
 
     def build(self) -> None:
         network = self.make_q_network()
-        self.q = MaskedValues(network) if self.observations.mask_size else network
+        self.q = obeying_masks(network, self.observations.layout)
         self.optimizer = self.radam(self.q, max_grad_norm=self.max_grad_norm)
 
     def make_q_network(self) -> nn.Module:

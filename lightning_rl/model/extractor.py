@@ -67,21 +67,17 @@ class SparesBinary(Preprocessor):
 
     is_binary: Tensor
 
-    def forward(self, vector: Tensor, pixels: Tensor) -> Tensor:
-        obs, count = super().forward(vector, pixels), self.continuous
-        return torch.cat([torch.where(self.is_binary, vector[..., :count], obs[..., :count]), obs[..., count:]], dim=-1)
+    def standardized(self, continuous: Tensor) -> Tensor:
+        return torch.where(self.is_binary, continuous, super().standardized(continuous))
 
 
 def make_preprocessor(observations: Observations, *, normalize: bool, for_extractor: bool) -> Preprocessor:
-    origin = observations.origin[: len(observations.low)]
-    low, high = (torch.tensor(bound - origin).float() for bound in (observations.low, observations.high))
-    continuous = [leaf for leaf in observations.leaves if not leaf.choices and not leaf.image_shape]
+    continuous = [observations.leaves[index] for index, _ in observations.continuous_columns]
     is_binary = [isinstance(leaf.space, spaces.MultiBinary) for leaf in continuous for _ in range(leaf.size)]
-    del is_binary[len(low) :]  # an action mask
-    kind = SparesBinary if for_extractor and any(is_binary) else Preprocessor
-    preprocessor = kind(low, high, observations.choices, normalize=normalize, mask_size=observations.mask_size)
-    if kind is SparesBinary:
-        preprocessor.register_buffer("is_binary", torch.tensor(is_binary), persistent=False)
+    if not (for_extractor and any(is_binary)):
+        return Preprocessor(observations, normalize=normalize)
+    preprocessor = SparesBinary(observations, normalize=normalize)
+    preprocessor.register_buffer("is_binary", torch.tensor(is_binary), persistent=False)
     return preprocessor
 
 

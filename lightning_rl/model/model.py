@@ -30,10 +30,10 @@ from lightning_rl.model.schedules import Schedules
 from lightning_rl.model.setting_changes import SettingChanges
 from lightning_rl.model.variants import declares_and_uses
 from lightning_rl.model.warm_start_record import WarmStartRecord
-from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.encoders import Encoder, Privileged
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
-from lightning_rl.networks.normalizers import LIMIT, RewardScaler
+from lightning_rl.networks.normalizers import LIMIT, RewardScaler, RunningMoments
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.description import describe_space, rebuild_space
@@ -172,14 +172,24 @@ class Model(Configurable, LightningModule):
         """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
         raise NotImplementedError
 
+    def privileged_size(self) -> int:
+        """The width of the privileged span. Rows fill it from their columns `privileged` and `next_privileged`."""
+        return 0
+
     def pretraining_schedules(self) -> dict[str, int]:
         """The settings whose schedules run over a first stage and not the budget, with that stage's updates."""
         return {}
 
     # What it builds with.
 
-    def make_encoder(self) -> Encoder:
-        """A new encoder, as the `encoder` or `extractor` setting asks. By default it passes vectors through."""
+    def make_encoder(self, *, privileged: bool = False) -> Any:
+        """A new encoder, as the `encoder` or `extractor` setting asks. By default it passes vectors through.
+
+        Args:
+            privileged: Let its features start with the privileged span, for a network that acting does not need.
+        """
+        if privileged:
+            return Privileged(self.make_encoder(), self.preprocessor.layout)
         encoder = self._plain_encoder()
         for part in self.active_parts:
             encoder = part.wrap_network(encoder, "encoder")
@@ -197,7 +207,7 @@ class Model(Configurable, LightningModule):
             size, load_vae = self.preprocessor.size, partial(self.pretrained, "VAE")
             encoder = make_encoder(choice, size, observations.images, load_vae, observations.grid)
             encoder.indexes = indexes
-        encoder.pass_on(self.observations.mask_size)
+        encoder.read_by(self.preprocessor.layout)
         return encoder
 
     def _encoder_choice(self) -> EncoderChoice:
@@ -315,7 +325,7 @@ class Model(Configurable, LightningModule):
             raise InputError(f"{name} cannot act in {action_space}: it needs {' or '.join(cls.action_spaces)} actions.")
         if cls.needs_action_bounds and not actions.bounded:
             raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
-        if observations.mask_size and not cls.takes_masks:
+        if observations.layout.mask and not cls.takes_masks:
             raise InputError(
                 f"{name} cannot obey action masks. Let it act by observations.allowed, and set takes_masks = True. "
                 f"{TURN_OFF}."
@@ -346,6 +356,10 @@ class Model(Configurable, LightningModule):
         )
         if self.preprocessor.normalizer is not None:
             self.preprocessor.normalizer.clip = None if declares_and_uses(type(self), "obs_clip") else self.obs_clip
+        if size := self.privileged_size():
+            self.preprocessor.add_privileged(
+                size, RunningMoments(size, self.obs_clip) if self.normalize_obs else nn.Identity()
+            )
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
         self.active_parts = [kind(self) for kind in self.parts if kind.is_on(self)]
@@ -458,7 +472,11 @@ class Model(Configurable, LightningModule):
         device, preprocessor = self.device, self.preprocessor
         vector, pixels, action, reward, discount, *successor = (rows[name].to(device) for name in TRANSITION_COLUMNS)
         reward = reward if self.reward_scaler is None else self.reward_scaler(reward)
-        return Transitions(preprocessor(vector, pixels), action, reward, discount, preprocessor(*successor))
+        seen = [vector, pixels]
+        if preprocessor.layout.privileged:
+            seen.append(rows["privileged"].to(device))
+            successor.append(rows["next_privileged"].to(device))
+        return Transitions(preprocessor(*seen), action, reward, discount, preprocessor(*successor))
 
     @property
     def row_bytes(self) -> int:

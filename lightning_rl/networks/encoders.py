@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.networks.one_hot import OneHot
+from lightning_rl.spaces.layout import Layout
 from lightning_rl.utils.errors import InputError
 
 ImageShape = tuple[int, int, int]  # channels, height, width
@@ -75,7 +76,7 @@ class Encoder(nn.Module):
         self.image_networks = nn.ModuleList(image_networks)
         self.vector_network = vector_network
         self.indexes: dict[int, int] = {}  # the columns of its input that stand for one-hot features, and how many
-        self.passed = 0  # the last columns of its input, which go around its networks
+        self.layout = Layout()
         self._always_evaluating = [module for module in self.modules() if not module.training]
         with torch.no_grad():
             self.size = int(self.eval()(torch.zeros(1, sum(self.part_sizes))).shape[-1])
@@ -87,14 +88,16 @@ class Encoder(nn.Module):
             module.training = False
         return self
 
-    def pass_on(self, columns: int) -> None:
-        self.passed += columns
-        self.size += columns
+    def read_by(self, layout: Layout) -> None:
+        """Encode only the `own` span, and pass the mask on."""
+        self.layout = layout
+        self.size += layout.mask
 
     def forward(self, obs: Tensor) -> Tensor:
-        if self.passed and (self.images or self.vector_network is not None):
-            return torch.cat([self._encoded(obs[:, : -self.passed]), obs[:, -self.passed :]], dim=-1)
-        return self._encoded(obs)
+        layout = self.layout
+        if layout.mask and (self.images or self.vector_network is not None):
+            return torch.cat([self._encoded(layout.take(obs, "own")), layout.take(obs, "mask")], dim=-1)
+        return self._encoded(layout.take(obs, "shown") if layout.privileged else obs)
 
     def _encoded(self, obs: Tensor) -> Tensor:
         if self.indexes:
@@ -111,6 +114,20 @@ class Encoder(nn.Module):
             layout = torch.channels_last if isinstance(network, CNN) else torch.contiguous_format
             parts.append(network(unit_images(image, shape, layout)).flatten(1))
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+
+
+class Privileged(nn.Module):
+    """The privileged span, and then an encoder's features. The span goes around that encoder and any memory in it."""
+
+    def __init__(self, encoder: Any, layout: Layout) -> None:
+        super().__init__()
+        self.encoder, self.layout, self.size = encoder, layout, layout.privileged + encoder.size
+
+    def forward(self, obs: Any) -> Tensor:
+        layout = self.layout
+        has_memory = not isinstance(obs, Tensor) or obs.shape[-1] > layout.width
+        features = self.encoder(obs if has_memory else layout.take(obs, "shown"))
+        return torch.cat([layout.take(obs, "privileged"), features], dim=-1)
 
 
 class Apart(nn.Module):

@@ -5,38 +5,41 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.networks.one_hot import OneHot
-from lightning_rl.networks.recurrent import Window
+from lightning_rl.spaces.layout import Layout
 
 FORBIDDEN_LOGIT = -1e8  # with −∞, entropies and divergences would be NaN
-
-
-def allowed_in(inputs: Any, size: int) -> Tensor | None:
-    """[batch, size], true where an action is allowed; None for a size of 0."""
-    if not size:
-        return None
-    return (inputs.packed if isinstance(inputs, OneHot | Window) else inputs)[..., -size:] > 0.5
 
 
 def masked_logits(logits: Tensor, allowed: Tensor | None) -> Tensor:
     return logits if allowed is None else torch.where(allowed, logits.float(), FORBIDDEN_LOGIT)
 
 
+def masked_values(values: Tensor, allowed: Tensor | None) -> Tensor:
+    return values if allowed is None else torch.where(allowed, values, -torch.inf)
+
+
 class MaskedValues(nn.Module):
     """A Q-network whose forbidden actions are worth −∞, so that no maximum over its values can take one."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, layout: Layout) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.layout = network, layout
 
     def forward(self, obs: Any) -> Tensor:
-        values = self.network(obs)
-        return torch.where(allowed_in(obs, values.shape[-1]), values, -torch.inf)  # type: ignore[arg-type]
+        return masked_values(self.network(obs), self.layout.allowed(obs))
+
+
+def obeying_masks(q_network: nn.Module, layout: Layout) -> nn.Module:
+    return MaskedValues(q_network, layout) if layout.mask else q_network
 
 
 class MaskedActor(nn.Sequential):
     """A network and then an `ActionHead`, which is also given the observation's mask."""
 
+    def __init__(self, network: nn.Module, head: nn.Module, layout: Layout) -> None:
+        super().__init__(network, head)
+        self.layout = layout
+
     def forward(self, obs: Tensor) -> Any:
         network, head = self
-        return head(network(obs), allowed_in(obs, sum(head.choices)))  # type: ignore[arg-type]
+        return head(network(obs), self.layout.allowed(obs))

@@ -1,11 +1,13 @@
 """Running statistics for observations and rewards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.devices import widest_float
 
 LIMIT = 100.0  # deviations. Only a value that comes less than once in 10,000 rows can lie further out.
@@ -86,29 +88,33 @@ class BoundedRewardScaler(RewardScaler):
 class Preprocessor(nn.Module):
     """Turns a packed observation into the one tensor that algorithms see.
 
-    That is [continuous features, one-hot choices, pixel values, action mask]. Pixels alone stay uint8 until they reach
-    an encoder. Apart from pixels and the mask, `width` numbers come out and stand for `size` features.
-    The two differ after `keep_indexes`.
+    Its `own` span is [continuous features, one-hot choices, pixel values]. Pixels alone stay uint8 until they reach an
+    encoder. Before the pixels, `width` numbers come out and stand for `size` features. The two differ after
+    `keep_indexes`.
     """
 
     columns: Tensor
     values: Tensor
     is_index: Tensor
+    privileged_normalizer: nn.Module
 
-    def __init__(
-        self, low: Tensor, high: Tensor, choices: Sequence[range], *, normalize: bool, mask_size: int = 0
-    ) -> None:
+    def __init__(self, observations: Observations, *, normalize: bool) -> None:
         super().__init__()
-        self.continuous, self.mask_size = len(low), mask_size
-        self.size = self.continuous + sum(map(len, choices))
+        origin = observations.origin[: len(observations.low)]
+        low, high = (torch.tensor(bound - origin).float() for bound in (observations.low, observations.high))
+        self.continuous, self.choices, self.pixel_size = len(low), observations.choices, observations.pixel_size
+        self.size = self.continuous + sum(map(len, self.choices))
         self.normalizer = RunningMoments(self.continuous) if normalize and self.continuous else None
         if self.normalizer is not None:
             # Until there are statistics, finite bounds are the best guess at offset and scale.
             bounded = (high > low) & (high - low < 1e6)
             self.normalizer.center.copy_(torch.where(bounded, (high + low) / 2, 0))
             self.normalizer.scale.copy_(torch.where(bounded, 2 / (high - low), 1))
-        self.choices = choices
-        self._lay_out([False] * len(choices))
+        self.layout = observations.layout
+        self._lay_out([False] * len(self.choices))
+
+    def add_privileged(self, size: int, normalizer: nn.Module) -> None:
+        self.layout, self.privileged_normalizer = replace(self.layout, privileged=size), normalizer
 
     def keep_indexes(self) -> dict[int, int]:
         """Leave each large choice as one index, for an encoder that reads those. Returns their columns and counts."""
@@ -126,6 +132,7 @@ class Preprocessor(nn.Module):
             values += choice[:1] if is_kept else choice
             columns += [column] * (len(values) - len(columns))
         self.width = self.continuous + len(values)
+        self.layout = replace(self.layout, own=self.width + self.pixel_size)
         is_index = [place in self.indexes for place in range(self.continuous, self.width)]
         self.register_buffer("columns", torch.tensor(columns, dtype=torch.long), persistent=False)
         self.register_buffer("values", torch.tensor(values, dtype=torch.float32), persistent=False)
@@ -135,20 +142,21 @@ class Preprocessor(nn.Module):
         if self.normalizer is not None:
             self.normalizer.update(vectors[:, : self.continuous])
 
-    def forward(self, vector: Tensor, pixels: Tensor) -> Tensor:
-        if not (self.size or self.mask_size):
+    def forward(self, vector: Tensor, pixels: Tensor, privileged: Tensor | None = None) -> Tensor:
+        layout, parts = self.layout, []
+        if layout.width == self.pixel_size:
             return pixels
-        has_choices = self.size > self.continuous
-        parts = []
         if self.continuous:
-            continuous = vector[..., : self.continuous] if has_choices or self.mask_size else vector
-            parts.append(continuous if self.normalizer is None else self.normalizer(continuous))
-        if has_choices:
+            parts.append(self.standardized(vector[..., : self.continuous] if self.choices or layout.mask else vector))
+        if self.choices:
             chosen = vector.index_select(-1, self.columns)
             one_hot = (chosen == self.values).float()
             parts.append(torch.where(self.is_index, chosen - self.values, one_hot) if self.indexes else one_hot)
         if pixels.shape[-1]:
             parts.append(pixels.float())
-        if self.mask_size:
-            parts.append(vector[..., -self.mask_size :])
-        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+        if privileged is not None:
+            privileged = self.privileged_normalizer(privileged)
+        return layout.join(parts, privileged=privileged, mask=layout.take(vector, "mask") if layout.mask else None)
+
+    def standardized(self, continuous: Tensor) -> Tensor:
+        return continuous if self.normalizer is None else self.normalizer(continuous)

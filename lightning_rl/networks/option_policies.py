@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.networks.distributions import Categorical, Distribution, Gaussian
-from lightning_rl.networks.masking import allowed_in, masked_logits
+from lightning_rl.networks.masking import masked_logits
 from lightning_rl.networks.mlp import MLP, Activation
+from lightning_rl.spaces.layout import Layout
 
 
 def option_head(
@@ -30,10 +31,10 @@ class OptionPolicies(nn.Module):
         *,
         discrete: bool,
         layer_norm: bool = False,
-        mask_size: int = 0,
+        layout: Layout,
     ) -> None:
         super().__init__()
-        self.size, self.mask_size = size, mask_size
+        self.size, self.layout = size, layout
         self.network = option_head(inputs, hidden, options * size, activation, layer_norm=layer_norm)
         self.raw_std = None if discrete else nn.Parameter(torch.zeros(options, size))
 
@@ -42,7 +43,7 @@ class OptionPolicies(nn.Module):
         index = option[:, None, None].expand(-1, 1, self.size)
         own = outputs.gather(1, index).squeeze(1)
         if self.raw_std is None:
-            return Categorical(masked_logits(own, allowed_in(features, self.mask_size)))
+            return Categorical(masked_logits(own, self.layout.allowed(features)))
         # Not `index_select`, whose gradient a GPU sums in an order that varies from run to run.
         log_std = nn.functional.softplus(self.raw_std).log().expand_as(outputs)
         return Gaussian(own.tanh(), log_std.gather(1, index).squeeze(1))

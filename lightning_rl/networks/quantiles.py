@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.networks.masking import allowed_in
+from lightning_rl.networks.masking import masked_values
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.noisy import NoisyMLP
+from lightning_rl.spaces.layout import Layout
 
 COSINES = 64
+NO_MASK = Layout()
 
 
 class QuantileNetwork(nn.Module):
@@ -28,10 +30,10 @@ class QuantileNetwork(nn.Module):
         *,
         count: int,
         activation: Activation = "relu",
-        mask_size: int = 0,
+        layout: Layout = NO_MASK,
     ) -> None:
         super().__init__()
-        self.trunk, self.embedding, self.mask_size = trunk, nn.Linear(COSINES, width), mask_size
+        self.trunk, self.embedding, self.layout = trunk, nn.Linear(COSINES, width), layout
         self.value, self.advantages = (NoisyMLP(width, hidden, outputs, activation) for outputs in (1, actions))
         self.register_buffer("frequencies", torch.pi * torch.arange(COSINES), persistent=False)
         self.register_buffer("even_cosines", self._cosines((torch.arange(count)[:, None] + 0.5) / count), False)
@@ -39,8 +41,7 @@ class QuantileNetwork(nn.Module):
     def forward(self, obs: Any, noisy: bool = False) -> Tensor:
         """Q, [batch, actions]. A forbidden action is worth −∞."""
         values = self._quantiles(obs, self.even_cosines, noisy).mean(dim=0)
-        allowed = allowed_in(obs, self.mask_size)
-        return values if allowed is None else torch.where(allowed, values, -torch.inf)
+        return masked_values(values, self.layout.allowed(obs))
 
     def quantiles(self, obs: Any, fractions: Tensor) -> Tensor:
         """Z at fractions of shape [fraction, batch], with noise: [fraction, batch, actions]. It ignores any mask."""

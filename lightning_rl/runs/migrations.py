@@ -68,6 +68,7 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
     for settings in (section["settings"], data):
         respell(settings)
     section["input_form"] = {"origin": [], "columns": _listed_columns(section, data.get("columns") or {})}
+    _state_as_privileged(checkpoint)
     began_untrained = section["run"]["untrained"] if "run" in section else "inheritance" not in section
     progress = section["progress"]
     section["untrained"] = began_untrained and progress["updates"] <= progress["pretraining_updates"]
@@ -78,6 +79,23 @@ def _from_format_2(checkpoint: Checkpoint) -> None:
         if best := isinstance(state, dict) and state.get("snapshot"):  # it will be written again
             migrate(best)
             best[SECTION] |= {name: plain(best[SECTION][name]) for name in ("settings", "data")}
+
+
+def _state_as_privileged(checkpoint: Checkpoint) -> None:
+    """MAPPO's global state had names of its own, and a module around the actor's memory."""
+    weights = checkpoint["state_dict"]
+    renamed = {"state_normalizer.": "preprocessor.privileged_normalizer."}
+    if any(key.startswith("features.actor.encoder.cell.") for key in weights):
+        renamed["features.actor.encoder."] = "features.actor."
+    for old, new in renamed.items():
+        moved = {new + key.removeprefix(old): weights.pop(key) for key in list(weights) if key.startswith(old)}
+        weights.update(moved)
+    for rank in checkpoint[SECTION].get("run", {}).get("ranks", ()):
+        if collector := rank["stream"].get("collector"):
+            held = collector["envs"].get("observed"), collector["spare"], collector["recorders"].get("LateRewards")
+            for rows in filter(None, held):
+                for name in rows.keys() & {"state", "next_state"}:
+                    rows[name.replace("state", "privileged")] = rows.pop(name)
 
 
 def _listed_columns(section: dict[str, Any], option: dict[str, Any]) -> dict[str, list[str]]:

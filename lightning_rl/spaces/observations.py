@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium import Space, spaces
 from torch import Tensor
 
-from lightning_rl.networks.masking import allowed_in
 from lightning_rl.spaces.labelled import labels_of, numbered
+from lightning_rl.spaces.layout import Layout
 from lightning_rl.spaces.masked import Masked
 from lightning_rl.spaces.named_columns import by_name
 from lightning_rl.spaces.precision import shifted
@@ -131,6 +131,7 @@ class Observations:
         self.choice_columns = slice(len(self.low), len(self.low) + len(self.choices))
         self.choice_bounds = np.array([(each.start, each.stop) for each in self.choices], np.float32).reshape(-1, 2).T
         self.vector_size = self.choice_columns.stop + self.mask_size
+        self.layout = Layout(own=self.choice_columns.stop, mask=self.mask_size)  # of the vector
         self.pixel_size = sum(map(math.prod, self.images))
         self.transition_bytes = 2 * (4 * self.vector_size + self.pixel_size)
         if not self.transition_bytes:
@@ -191,7 +192,7 @@ class Observations:
 
     def allowed(self, obs: Tensor) -> Tensor | None:
         """The action mask that a network's observations, or an encoder's features of them, end in; if there is one."""
-        return allowed_in(obs, self.mask_size)
+        return self.layout.allowed(obs)
 
     def continuous(self, parts: Sequence[np.ndarray]) -> np.ndarray:
         """The continuous numbers of one observation, in the vector's order but in float64."""

@@ -35,7 +35,7 @@ def test_a_summary_is_of_the_agents_that_are_present():
             return super().observe(name) + 10 * (name == "B")
 
     _, rows, _ = one_round(MAPPO, Apart, 3, global_state="summary")
-    assert rows.state[rows.env == 1].tolist() == [[5, 0, 10, 1], [6, 1, 11, 1], [12, 12, 12, 0.5]]
+    assert rows.privileged[rows.env == 1].tolist() == [[5, 0, 10, 1], [6, 1, 11, 1], [12, 12, 12, 0.5]]
 
 
 def test_a_large_team_that_was_trained_on_joined_observations_resumes_so(monkeypatch):
@@ -48,4 +48,4 @@ def test_a_large_team_that_was_trained_on_joined_observations_resumes_so(monkeyp
     fit(agent(), data(steps=6), "run", ckpt_path="run/checkpoints/last.ckpt")
     assert run_cli("fit", "--resume", "run", "--data.steps", 9).status == 0
     assert_same_run("whole", "run")
-    assert load("run/checkpoints/last.ckpt").state_size == 17
+    assert load("run/checkpoints/last.ckpt").preprocessor.layout.privileged == 17

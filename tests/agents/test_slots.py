@@ -56,7 +56,7 @@ def test_nothing_in_an_empty_slot_reaches_the_losses_or_the_normalizers(monkeypa
 def test_normalizers_count_each_living_row_once():
     agent, *_ = one_round(MAPPO, Scripted, 3, {"normalize_obs": True, "normalize_reward": True})
     assert agent.preprocessor.normalizer.moments[:2, 0].tolist() == pytest.approx([5, 0.8])
-    assert agent.state_normalizer.moments[:2, 0].tolist() == pytest.approx([5, 8])
+    assert agent.preprocessor.privileged_normalizer.moments[:2, 0].tolist() == pytest.approx([5, 8])
     assert agent.reward_scaler.moments[:2, 0].tolist() == pytest.approx([5, (1 + 1.5 + 1 + 1.5 + 1.75) / 5])
 
 
@@ -146,8 +146,8 @@ def test_one_agent_without_a_number_learns_as_plain_ppo_does():
 @pytest.mark.parametrize(("env", "options"), [(Stateless, {}), (Scripted, {"global_state": "observations"})])
 def test_without_a_state_the_critic_sees_all_observations_and_zeros_for_the_absent(env, options):
     _, rows, _ = one_round(MAPPO, env, 3, **options)
-    assert rows.state[rows.env == 1].tolist() == [[0, 0], [1, 1], [0, 2]]
-    assert rows.next_state[-1].tolist() == [0, 3]
+    assert rows.privileged[rows.env == 1].tolist() == [[0, 0], [1, 1], [0, 2]]
+    assert rows.next_privileged[-1].tolist() == [0, 3]
 
 
 def test_ppo_never_needs_the_state():
@@ -155,7 +155,7 @@ def test_ppo_never_needs_the_state():
         def state(self):
             raise ZeroDivisionError
 
-    assert "state" not in one_round(PPO, Broken, 3)[1]
+    assert "privileged" not in one_round(PPO, Broken, 3)[1]
 
 
 def test_summed_rewards_are_learned_from_but_not_logged():

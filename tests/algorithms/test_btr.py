@@ -8,6 +8,7 @@ from torch import nn
 from lightning_rl import BC, BTR, EnvData, InputError
 from lightning_rl.functional.quantiles import quantile_huber, quantiles_around_mean
 from lightning_rl.networks.noisy import NoisyLinear
+from lightning_rl.spaces.layout import Layout
 from tests.algorithms.parts import assert_near, box, built, floats, measured, transitions
 from tests.helpers import fit, tiny
 from tests.test_learning import miss
@@ -46,7 +47,7 @@ def test_the_bonus_is_clipped_and_comes_from_the_online_network():
 
 def test_forbidden_actions_have_no_part_in_the_target():
     agent = with_quantiles(2, 100, 2)
-    agent.observations.mask_size, allowed = 3, floats([1, 0, 1], [1, 0, 1])
+    agent.observations.layout, allowed = Layout(mask=3), floats([1, 0, 1], [1, 0, 1])
     agent.q.trunk = agent.target_q.network.trunk = nn.Linear(3, 8)
     batch = two_rows(0, 2)._replace(obs=allowed, next_obs=allowed)
     assert_near(target_of(agent, batch), [[2.98187, 0.98129]] * 8)

@@ -2,10 +2,12 @@ import math
 
 import pytest
 import torch
+from gymnasium.spaces import Box, Discrete, Tuple
 from torch.testing import assert_close
 
 from lightning_rl import PPO, EnvData
 from lightning_rl.networks.normalizers import Preprocessor, RunningMoments
+from lightning_rl.spaces.observations import Observations
 from tests.algorithms.parts import assert_near, box, built, floats
 from tests.helpers import fit, tiny
 from tests.toy_envs import Counter
@@ -57,13 +59,17 @@ def test_the_reward_scale_follows_the_discounted_return_of_each_episode():
 
 
 def test_finite_bounds_stand_in_until_there_are_statistics():
-    preprocessor = Preprocessor(floats(1000, -math.inf), floats(1010, math.inf), [], normalize=True)
+    preprocessor = Preprocessor(
+        Observations(Box(floats(1000, -math.inf).numpy(), floats(1010, math.inf).numpy())), normalize=True
+    )
     assert_near(preprocessor(floats((1010, 3)), NO_PIXELS), [[1, 3]])
     preprocessor.observe(floats((1000, 0), (1004, 2)))
     assert_near(preprocessor(floats((1010, 3)), NO_PIXELS), [[4, 2]])
 
 
 def test_choices_are_one_hot_and_stay_out_of_the_statistics():
-    preprocessor = Preprocessor(floats(-9), floats(9), [range(7, 10), range(2)], normalize=True)
+    preprocessor = Preprocessor(
+        Observations(Tuple([Box(-9, 9, (1,)), Discrete(3, start=7), Discrete(2)])), normalize=True
+    )
     preprocessor.observe(floats((0, 7, 0), (2, 9, 1)))
     assert_near(preprocessor(floats((3, 8, 0)), NO_PIXELS), [[2, 0, 1, 0, 1, 0]])

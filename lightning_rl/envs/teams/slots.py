@@ -27,12 +27,12 @@ class TeamGroup(EnvGroup):
 
     @property
     def columns(self) -> dict[str, Column]:
-        states = ("state", "next_state") if self.recipe.shows_state else ()
+        states = ("privileged", "next_privileged") if self.recipe.shows_state else ()
         flags = dict.fromkeys(("real", "gone"), Column(dtype="bool"))
         return {**flags, "late_reward": Column(dtype="float64"), **dict.fromkeys(states, Column((self.state_size,)))}
 
     def providing(self, names: Collection[str]) -> "TeamGroup":
-        return replace(self, recipe=replace(self.recipe, shows_state="state" in names))
+        return replace(self, recipe=replace(self.recipe, shows_state="privileged" in names))
 
     def with_state_origin(self, origin: Sequence[float]) -> "TeamGroup":
         return replace(self, recipe=replace(self.recipe, state_origin=origin))
@@ -47,7 +47,7 @@ class _Teams(PythonEnvs):
     def __init__(self, pool: SimulatorPool, check: ObservationCheck, group: TeamGroup) -> None:
         super().__init__(pool, check, group.info_keys)
         layout = observed_columns(check.observations)
-        layout |= {name: column for name, column in group.columns.items() if name == "state"}
+        layout |= {name: column for name, column in group.columns.items() if name == "privileged"}
         self.rows = {name: column.allocate(None, group.rows) for name, column in layout.items()}
         self.present = np.zeros((self.count, group.slots), bool)
         self.observed = {name: values.reshape(self.count, -1) for name, values in self.rows.items()}
@@ -63,7 +63,7 @@ class _Teams(PythonEnvs):
             for slot, obs in moment.observations.items():
                 self.observation_check.write(obs, slot, own["vector"], own["pixels"])
             if moment.state is not None:
-                own["state"][:] = _checked_state(moment.state, own["state"].shape[1])
+                own["privileged"][:] = _checked_state(moment.state, own["privileged"].shape[1])
         except EnvFailure as failure:
             failure.env = index
             raise

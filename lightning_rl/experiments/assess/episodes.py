@@ -31,11 +31,7 @@ class LoggedEpisodes:
 
     def __init__(self, rows: LoggedRows) -> None:
         self.rows, self.choices = rows, rows.actions.choices
-        observations = rows.observations
-        low, high = (torch.tensor(bound).float() for bound in (observations.low, observations.high))
-        self._preprocessor = Preprocessor(
-            low, high, observations.choices, normalize=False, mask_size=observations.mask_size
-        )
+        self._preprocessor = Preprocessor(rows.observations, normalize=False)
         require_memory(16 * len(rows) * self._preprocessor.size, "Assessing this log", "Use --data.subsample.")
         parts = [(self._states(block), block.action, block.reward, block.discount) for block in rows.blocks(BLOCK)]
         self.states, actions, self.rewards, self.discounts = map(torch.cat, zip(*parts, strict=True))
