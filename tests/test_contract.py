@@ -16,7 +16,7 @@ from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.cli.option_help import describe_settings
 from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.data.batches import like
-from lightning_rl.spaces.slot import Slot
+from lightning_rl.spaces.kinds import Slot
 from tests.agents.envs import Twins
 from tests.helpers import assert_same_run, curves, fit, tiny
 from tests.toy_envs import Sampled

@@ -16,8 +16,7 @@ import lightning_rl
 from lightning_rl import ALH, BC, DAC, PPO, TD3, TDM, EnvData, OfflineData, load
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.runs.checkpoint import write_checkpoint
-from lightning_rl.spaces.actions import Choices
-from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.kinds import Choices, Masked
 from lightning_rl.utils.errors import InputError
 from tests.helpers import fit, run_cli, tiny
 from tests.pixels.envs import image

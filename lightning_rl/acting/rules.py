@@ -11,9 +11,8 @@ import torch
 from gymnasium.spaces import Discrete
 
 from lightning_rl.envs.failures import brief
-from lightning_rl.spaces.actions import Actions
-from lightning_rl.spaces.masked import MASK, Masked
-from lightning_rl.spaces.nested_actions import NestedActions
+from lightning_rl.spaces.actions import Actions, NestedActions
+from lightning_rl.spaces.kinds import MASK, Masked
 from lightning_rl.spaces.observations import Observations, nested
 from lightning_rl.utils.arrays import Array, to_host
 from lightning_rl.utils.errors import FAULTS, InputError, describe_exception

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_rl.acting.policy import Policy
-from lightning_rl.spaces.slot import slot_in
+from lightning_rl.spaces.kinds import slot_in
 from lightning_rl.utils.errors import InputError, suggest
 
 

@@ -11,7 +11,7 @@ from lightning_rl.acting.rules import RulePolicy
 from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.envs.teams.team import Moment
 from lightning_rl.runs.steps import Step
-from lightning_rl.spaces.slot import slot_in
+from lightning_rl.spaces.kinds import slot_in
 
 
 class AgentRule(RulePolicy):

@@ -12,8 +12,7 @@ from lightning_rl.data.replay.return_weights import ReturnWeighted
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
-from lightning_rl.networks.normalizers import RunningMoments
-from lightning_rl.networks.outgrown import renew_features
+from lightning_rl.networks.normalizers import RunningMoments, renew_features
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.utils.settings import Count, Positive, Schedule

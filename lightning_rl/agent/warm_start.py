@@ -15,7 +15,7 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.functional.objectives import td_losses
 from lightning_rl.model.network_settings import asked
 from lightning_rl.networks.distributions import pick
-from lightning_rl.networks.outgrown import renew_features, renew_reward_scale
+from lightning_rl.networks.normalizers import renew_features, renew_reward_scale
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import CountOrZero
 

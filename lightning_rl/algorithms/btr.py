@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lightning_rl.algorithms.dqn import DQN
 from lightning_rl.data.batches import Transitions
-from lightning_rl.functional.quantiles import quantile_huber, quantiles_around_mean, soft_quantiles
+from lightning_rl.functional.distributional import quantile_huber, quantiles_around_mean, soft_quantiles
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.masking import masked_logits
 from lightning_rl.networks.quantiles import QuantileNetwork

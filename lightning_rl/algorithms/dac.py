@@ -5,10 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.options import OptionAgent, option_in
+from lightning_rl.algorithms.options import OptionAgent, option_in, option_log_probs
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import approximate_kl, clipped_surrogate, squared_error, standardize
-from lightning_rl.functional.options import option_log_probs
 from lightning_rl.networks.distributions import Categorical, pick
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.settings import Count, NonNegative, Schedule

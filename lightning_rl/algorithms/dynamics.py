@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from lightning_rl.agent.offline import OfflineAgent
 from lightning_rl.data.batches import Transitions
 from lightning_rl.model.optimizers import Optimizer
-from lightning_rl.networks.mlp import MLP
-from lightning_rl.networks.tangents import pushed_through
+from lightning_rl.networks.mlp import MLP, pushed_through
 
 WEIGHTS = {
     "reconstruction": 1.0,

@@ -12,22 +12,22 @@ from lightning_rl.acting.step import Mode
 from lightning_rl.algorithms.sac import SAC
 from lightning_rl.data.batches import Round, Rows, Transitions
 from lightning_rl.data.collection.recorders import RunningReturn
-from lightning_rl.functional.categorical_values import onto_atoms
-from lightning_rl.networks.distributions import squashed_sample
-from lightning_rl.networks.held_noise import HeldNoise
+from lightning_rl.functional.distributional import onto_atoms
+from lightning_rl.networks.distributions import HeldNoise, squashed_sample
 from lightning_rl.networks.mlp import ACTIVATIONS
 from lightning_rl.networks.normalizers import BoundedRewardScaler
 from lightning_rl.networks.unit_layers import (
     BatchNorm,
+    CategoricalCritics,
     Layers,
     Linear,
     Residual,
     RMSNorm,
     Stack,
+    UnitNetwork,
     project,
     running_statistics,
 )
-from lightning_rl.networks.unit_networks import CategoricalCritics, UnitNetwork
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero, Positive, Rate, Real, Schedule, Width, Widths
 

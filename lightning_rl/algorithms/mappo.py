@@ -14,7 +14,7 @@ from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.networks.encoders import Apart, Privileged
 from lightning_rl.networks.recurrent import Memoryless
-from lightning_rl.spaces.slot import slot_in
+from lightning_rl.spaces.kinds import slot_in
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Schedule

@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from lightning_rl.algorithms.options import OptionAgent, option_in
+from lightning_rl.algorithms.options import OptionAgent, epsilon_greedy_value, option_in, value_on_arrival
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import squared_error
-from lightning_rl.functional.options import epsilon_greedy_value, value_on_arrival
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.distributions import Distribution, epsilon_greedy, pick
 from lightning_rl.networks.target import Target

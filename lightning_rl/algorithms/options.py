@@ -1,4 +1,7 @@
-"""What Option-Critic and DAC share: the heads, and acting with an option that lasts."""
+"""What Option-Critic and DAC share: the maths of options, their networks, and acting with an option that lasts.
+
+`termination` is always β of the previous option: one number for each sample.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -7,14 +10,73 @@ import torch
 from lightning.pytorch import Callback
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
 from lightning_rl.acting.step import Mode
 from lightning_rl.agent.on_policy import OnPolicyAgent
 from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage
-from lightning_rl.networks.distributions import pick
+from lightning_rl.networks.distributions import Categorical, Distribution, Gaussian, pick
 from lightning_rl.networks.encoders import Encoder
-from lightning_rl.networks.option_policies import OptionPolicies, option_head
+from lightning_rl.networks.masking import masked_logits
+from lightning_rl.networks.mlp import MLP, Activation
+from lightning_rl.spaces.layout import Layout
 from lightning_rl.utils.settings import Count, Positive
+
+
+def option_log_probs(master_log_probs: Tensor, termination_logit: Tensor, previous: Tensor, first: Tensor) -> Tensor:
+    """log π̂(o | s, w) = log((1 − β)·1[o = w] + β·μ(o|s)), [..., options], with β = 1 on an episode's first step."""
+    logit = termination_logit.unsqueeze(-1)
+    chosen_anew = logsigmoid(logit) + master_log_probs
+    is_previous = previous.unsqueeze(-1) == torch.arange(master_log_probs.shape[-1], device=previous.device)
+    going_on = torch.where(is_previous, torch.logaddexp(logsigmoid(-logit), chosen_anew), chosen_anew)
+    return torch.where(first.unsqueeze(-1), master_log_probs, going_on)
+
+
+def value_on_arrival(own_value: Tensor, best_value: Tensor, termination: Tensor) -> Tensor:
+    """U: the option goes on, or ends and the best one starts."""
+    return (1 - termination) * own_value + termination * best_value
+
+
+def epsilon_greedy_value(values: Tensor, epsilon: Tensor | float) -> Tensor:
+    return (1 - epsilon) * values.amax(dim=-1) + epsilon * values.mean(dim=-1)
+
+
+def option_head(
+    inputs: int, hidden: Sequence[int], outputs: int, activation: Activation, *, layer_norm: bool = False
+) -> MLP:
+    """Outputs start near zero: β is a half, and policies are uniform."""
+    return MLP(inputs, hidden, outputs, activation, layer_norm=layer_norm).orthogonal(output_gain=1e-3, hidden_gain=1.0)
+
+
+class OptionPolicies(nn.Module):
+    """π_o: logits for discrete actions, or else a Gaussian with a tanh mean and a σ that ignores the state."""
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: Sequence[int],
+        activation: Activation,
+        options: int,
+        size: int,
+        *,
+        discrete: bool,
+        layer_norm: bool = False,
+        layout: Layout,
+    ) -> None:
+        super().__init__()
+        self.size, self.layout = size, layout
+        self.network = option_head(inputs, hidden, options * size, activation, layer_norm=layer_norm)
+        self.raw_std = None if discrete else nn.Parameter(torch.zeros(options, size))
+
+    def forward(self, features: Tensor, option: Tensor) -> Distribution:
+        outputs = self.network(features).unflatten(-1, (-1, self.size))  # [batch, options, size]
+        index = option[:, None, None].expand(-1, 1, self.size)
+        own = outputs.gather(1, index).squeeze(1)
+        if self.raw_std is None:
+            return Categorical(masked_logits(own, self.layout.allowed(features)))
+        # Not `index_select`, whose gradient a GPU sums in an order that varies from run to run.
+        log_std = nn.functional.softplus(self.raw_std).log().expand_as(outputs)
+        return Gaussian(own.tanh(), log_std.gather(1, index).squeeze(1))
 
 
 class OptionHeads(nn.Module):

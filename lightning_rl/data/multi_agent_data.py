@@ -13,7 +13,7 @@ from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
 from lightning_rl.envs.teams.recipe import TeamRecipe
 from lightning_rl.envs.teams.slots import TeamGroup
-from lightning_rl.spaces.slot import has_slots, slot_in
+from lightning_rl.spaces.kinds import has_slots, slot_in
 from lightning_rl.utils.errors import InputError
 
 MOST_JOINED = 16  # each agent's row holds the state, so joining more would cost the square of their number

@@ -18,8 +18,8 @@ from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.envs.batched.recipe import is_vector_class
 from lightning_rl.envs.d4rl_scores import normalized_score
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.spaces.actions import Actions, Choices
-from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.kinds import Choices, Masked
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain

@@ -8,7 +8,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from lightning_rl.spaces.description import rebuild_space
-from lightning_rl.spaces.masked import Masked, own_space
+from lightning_rl.spaces.kinds import Masked, own_space
 
 
 @dataclass(frozen=True)

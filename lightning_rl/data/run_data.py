@@ -23,8 +23,8 @@ from lightning_rl.envs.making import EnvRecipe, WrapperChoice
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.spaces.masked import Masked
-from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.actions import actions_of
+from lightning_rl.spaces.kinds import Masked
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lightning_rl.envs.failures import brief
 from lightning_rl.spaces.actions import Actions
-from lightning_rl.spaces.masked import MASK, WRAPPED
+from lightning_rl.spaces.kinds import MASK, WRAPPED
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
 from lightning_rl.utils.errors import InputError

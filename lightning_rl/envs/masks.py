@@ -15,8 +15,8 @@ from gymnasium.vector.utils import batch_space
 from lightning_rl.envs.failures import EnvFailure, brief, first_observation, require_five_values
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.mask_reading import EMPTY, BadMask, MaskReader
-from lightning_rl.spaces.masked import MASK, Masked
-from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.actions import actions_of
+from lightning_rl.spaces.kinds import MASK, Masked
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
 
 METHOD = "action_masks"

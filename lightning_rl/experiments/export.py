@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from lightning_rl.envs.batched.base import observed_columns
 from lightning_rl.experiments.export_metadata import policy_metadata
 from lightning_rl.model.model import Model
+from lightning_rl.spaces.kinds import MASK, Masked
 from lightning_rl.spaces.labelled import exported_positions, exported_type
-from lightning_rl.spaces.masked import MASK, Masked
 from lightning_rl.spaces.observations import Leaf, Observations, leaves_of
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing, require_new

@@ -9,7 +9,7 @@ from lightning_rl.model.model import Model
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.spaces.description import describe_space
-from lightning_rl.spaces.masked import own_space
+from lightning_rl.spaces.kinds import own_space
 from lightning_rl.utils.plain_values import plain
 
 

@@ -12,9 +12,8 @@ from torch import nn
 from typing_extensions import TypedDict
 
 from lightning_rl.envs.making import allow_local_imports
+from lightning_rl.networks.convolutions import KERNEL, Grid, Impala
 from lightning_rl.networks.encoders import CNN, Encoder, ImageShape
-from lightning_rl.networks.grid import KERNEL, Grid
-from lightning_rl.networks.impala import Impala
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception, suggest
 from lightning_rl.utils.settings import Width, checked

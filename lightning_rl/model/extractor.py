@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lightning_rl.model.encoder_choice import EncoderChoice, users_module
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.normalizers import Preprocessor
-from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.kinds import Masked
 from lightning_rl.spaces.observations import Leaf, Observations
 from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception
 

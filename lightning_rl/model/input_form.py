@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from lightning_rl.spaces.goals import with_one_origin_for_goals
-from lightning_rl.spaces.observations import Observations
-from lightning_rl.spaces.precision import LARGE
+from lightning_rl.spaces.observations import LARGE, Observations
 from lightning_rl.utils.arrays import Array, to_host
 
 # Smaller numbers stay as they are for networks that read them unscaled, and whole ones may be indexes.

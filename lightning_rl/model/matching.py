@@ -7,7 +7,7 @@ from gymnasium import Space
 from lightning_rl.data.datasets.nested import layout
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.description import rebuild_space
-from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.kinds import Masked
 from lightning_rl.spaces.observations import Observations, leaves_of
 from lightning_rl.utils.errors import InputError
 

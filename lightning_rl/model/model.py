@@ -35,11 +35,10 @@ from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import LIMIT, RewardScaler, RunningMoments
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from lightning_rl.spaces.actions import Actions
+from lightning_rl.spaces.actions import Actions, actions_of
 from lightning_rl.spaces.description import describe_space, rebuild_space
-from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.kinds import has_slots
 from lightning_rl.spaces.observations import Observations
-from lightning_rl.spaces.slot import has_slots
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.settings import (

@@ -12,6 +12,7 @@ from lightning_rl.utils.devices import widest_float
 
 LIMIT = 100.0  # deviations. Only a value that comes less than once in 10,000 rows can lie further out.
 MOST_EXPANDED = 1024
+FAR = 10  # times the expected size. Statistics that came with trained weights are renewed only beyond this.
 
 
 class RunningMoments(nn.Module):
@@ -160,3 +161,22 @@ class Preprocessor(nn.Module):
 
     def standardized(self, continuous: Tensor) -> Tensor:
         return continuous if self.normalizer is None else self.normalizer(continuous)
+
+
+def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -> None:
+    """Standardise by these moments each feature that often lies far out, as one does that a log held fixed."""
+    count, known_mean, squares = normalizer.moments
+    mean, variance = mean.to(known_mean), variance.to(known_mean)
+    is_far = (mean - known_mean).abs() + 2 * variance.sqrt() > FAR * (squares / count + 1e-8).sqrt()
+    for kept, new in (
+        (known_mean, mean),
+        (squares, count * variance),
+        (normalizer.center, mean),
+        (normalizer.scale, (variance + 1e-8).rsqrt()),
+    ):
+        kept.copy_(torch.where(is_far.to(kept.device), new.to(kept.dtype).to(kept.device), kept))
+
+
+def renew_reward_scale(scaler: RewardScaler, mean_square: Tensor) -> None:
+    scale = mean_square.rsqrt()
+    scaler.scale.copy_(torch.where(scaler.scale > FAR * scale, scale, scaler.scale))

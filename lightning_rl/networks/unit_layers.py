@@ -5,12 +5,14 @@ Each is told whether to use the batch's statistics, because a target network doe
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 Stack = tuple[int, ...]
 MOMENTUM = 0.01
+Inputs = tuple[Any, ...]  # observations, and for critics also actions
 
 
 def _inverse_norm(squares: Tensor, dim: int) -> Tensor:
@@ -114,3 +116,40 @@ def project(network: nn.Module) -> None:
 def running_statistics(network: nn.Module) -> list[Tensor]:
     norms = (layer for layer in network.modules() if isinstance(layer, BatchNorm))
     return [statistic for norm in norms for statistic in (norm.mean, norm.variance)]
+
+
+class UnitNetwork(nn.Module):
+    """An actor or a critic. Calling it uses running statistics, so that each row's result is its own."""
+
+    def __init__(self, encoder: nn.Module, trunk: Layers, head: Linear) -> None:
+        super().__init__()
+        self.encoder, self.trunk, self.head = encoder, trunk, head
+
+    def forward(self, *inputs: Any) -> Tensor:
+        return self.head(self.trunk(self._features(*inputs), by_batch=False)).float()
+
+    def by_batch(self, inputs: Inputs, beside: Inputs | None = None) -> Tensor:
+        """The head's outputs for `inputs`, with the statistics of those rows and the ones `beside` them."""
+        own = self._features(*inputs)
+        features = own if beside is None else torch.cat([own, self._features(*beside)])
+        return self.head(self.trunk(features, by_batch=True)[..., : len(own), :]).float()
+
+    def _features(self, obs: Any, *actions: Tensor) -> Tensor:
+        features = self.encoder(obs)[:]  # indexing expands one-hot features
+        return torch.cat([features, *actions], dim=-1) if actions else features
+
+
+class CategoricalCritics(UnitNetwork):
+    """The head gives the logits of atoms in [−limit, limit]. Calling it gives their mean: Q, as [critic, batch]."""
+
+    atoms: Tensor
+
+    def __init__(self, encoder: nn.Module, trunk: Layers, head: Linear, limit: float) -> None:
+        super().__init__(encoder, trunk, head)
+        self.register_buffer("atoms", torch.linspace(-limit, limit, head.weight.shape[-1]), persistent=False)
+
+    def forward(self, *inputs: Any) -> Tensor:
+        return self.mean(super().forward(*inputs).softmax(dim=-1))
+
+    def mean(self, probabilities: Tensor) -> Tensor:
+        return (probabilities * self.atoms).sum(dim=-1)

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightning_rl.spaces.actions import Choices
-from lightning_rl.spaces.masked import Masked
-from lightning_rl.spaces.slot import Slot
+from lightning_rl.spaces.kinds import Choices, Masked, Slot
 
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lightning_rl.spaces.observations import Leaf, Observations
-from lightning_rl.spaces.precision import shifted
+from lightning_rl.spaces.observations import Leaf, Observations, shifted
 from lightning_rl.utils.errors import InputError
 
 

@@ -21,8 +21,8 @@ from lightning_rl.runs.formats import FORMAT_VERSION
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.resuming import former_defaults_to_keep, require_same_algorithm
-from lightning_rl.spaces.actions import Choices
 from lightning_rl.spaces.description import rebuild_space
+from lightning_rl.spaces.kinds import Choices
 from lightning_rl.training.lightning_internals import align_loop
 from lightning_rl.training.starting import adopt_settings, obeying_masks, restore_warm_start, start_from_weights
 from lightning_rl.utils.arrays import Array

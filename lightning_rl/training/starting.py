@@ -17,7 +17,7 @@ from lightning_rl.model.warm_start_record import WarmStartRecord, bounds_of, hav
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.spaces.description import describe_space, rebuild_space
-from lightning_rl.spaces.masked import MASK, Masked
+from lightning_rl.spaces.kinds import MASK, Masked
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import left_out
 from lightning_rl.utils.settings import with_former_defaults

@@ -6,8 +6,8 @@ from gymnasium.spaces import Discrete
 from torch import nn
 
 from lightning_rl import BC, BTR, EnvData, InputError
-from lightning_rl.functional.quantiles import quantile_huber, quantiles_around_mean
-from lightning_rl.networks.noisy import NoisyLinear
+from lightning_rl.functional.distributional import quantile_huber, quantiles_around_mean
+from lightning_rl.networks.quantiles import NoisyLinear
 from lightning_rl.spaces.layout import Layout
 from tests.algorithms.parts import assert_near, box, built, floats, measured, transitions
 from tests.helpers import fit, tiny

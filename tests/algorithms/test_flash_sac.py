@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from lightning_rl import XQC, EnvData, FlashSAC, InputError
-from lightning_rl.functional.categorical_values import onto_atoms
+from lightning_rl.functional.distributional import onto_atoms
 from lightning_rl.model.schedules import value_at
-from lightning_rl.networks.held_noise import HeldNoise
+from lightning_rl.networks.distributions import HeldNoise
 from lightning_rl.networks.normalizers import BoundedRewardScaler
 from lightning_rl.networks.unit_layers import BatchNorm, Linear, RMSNorm, project, running_statistics
 from tests.algorithms.parts import assert_near, box, built, changed, floats, steps_of, transitions, weights_of

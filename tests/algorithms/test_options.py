@@ -9,9 +9,9 @@ from gymnasium.spaces import Box, Discrete
 from torch.testing import assert_close
 
 from lightning_rl import DAC, PPO, EnvData, InputError, OptionCritic, Rollout
+from lightning_rl.algorithms.options import epsilon_greedy_value, option_log_probs
 from lightning_rl.data.batches import merge_time
 from lightning_rl.functional.objectives import standardize
-from lightning_rl.functional.options import epsilon_greedy_value, option_log_probs
 from tests.algorithms.parts import (
     assert_near,
     box,

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 from lightning_rl import BC, InputError, OfflineData, load
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS
-from lightning_rl.spaces.actions import Choices
+from lightning_rl.spaces.kinds import Choices
 from tests.datasets.logs import small_log
 from tests.datasets.test_arrays import write_hdf5
 from tests.helpers import fit, run_cli, tiny

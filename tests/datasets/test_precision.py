@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from lightning_rl.data.datasets import read_dataset
-from lightning_rl.spaces.precision import lost_offsets
+from lightning_rl.spaces.observations import lost_offsets
 from tests.datasets.logs import small_log
 from tests.datasets.test_arrays import write_hdf5
 

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.actions import actions_of
 
 ACTIONS = {
     "Discrete": spaces.Discrete(4, start=2),

@@ -11,8 +11,7 @@ from torch import nn
 from lightning_rl import DAC, DQN, PPO, SAC, TRPO, EnvData, InputError, OptionCritic, RunError, load
 from lightning_rl.envs.mask_reading import BadMask, MaskReader
 from lightning_rl.envs.masks import BatchActionMasks, share_of
-from lightning_rl.spaces.actions import Actions
-from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.actions import Actions, actions_of
 from tests.helpers import assert_same_run, assert_same_weights, fit, tiny, trainer_for
 from tests.masks.envs import ACTIONS, Gated, TorchGated, gated_batch
 from tests.test_contract import break_move_and_resume

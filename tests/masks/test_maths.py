@@ -11,7 +11,7 @@ from torch import nn
 from lightning_rl import CQL, DAC, DQN, NPG, PPO, EnvData
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import ActionHead
-from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.kinds import Masked
 from tests.helpers import curves, fit, tiny
 from tests.masks.envs import Gated
 

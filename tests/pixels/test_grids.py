@@ -12,9 +12,8 @@ from torch import nn
 
 from lightning_rl import BTR, DQN, PQN, EnvData, InputError
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.networks.convolutions import Grid, Impala, MaxPoolTo
 from lightning_rl.networks.encoders import ChannelNorm
-from lightning_rl.networks.grid import Grid
-from lightning_rl.networks.impala import Impala, MaxPoolTo
 from tests.algorithms.parts import built
 from tests.helpers import assert_same_run, fit, tiny
 from tests.masks.envs import gated_batch

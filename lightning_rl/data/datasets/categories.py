@@ -16,7 +16,7 @@ from lightning_rl.data.datasets.labels import (
     numbers_of,
 )
 from lightning_rl.data.datasets.unreadable import Unreadable
-from lightning_rl.spaces.actions import Choices
+from lightning_rl.spaces.kinds import Choices
 from lightning_rl.spaces.labelled import as_number
 from lightning_rl.utils.errors import InputError
 

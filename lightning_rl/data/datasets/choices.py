@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from lightning_rl.data.datasets.blocks import blocks
 from lightning_rl.data.datasets.labels import Vocabulary, are_too_many, clean, is_label, is_number, numbers_of
 from lightning_rl.data.datasets.unreadable import Unreadable
-from lightning_rl.spaces.actions import Choices
+from lightning_rl.spaces.kinds import Choices
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 

@@ -12,10 +12,8 @@ from numpy.typing import ArrayLike
 
 from lightning_rl.data.datasets.blocks import blocks
 from lightning_rl.data.datasets.nested import is_nested, layout, packed, records_of, repacked
-from lightning_rl.spaces.actions import Choices
-from lightning_rl.spaces.masked import MASK, WRAPPED, Masked
-from lightning_rl.spaces.observations import Observations
-from lightning_rl.spaces.precision import lost_offsets
+from lightning_rl.spaces.kinds import MASK, WRAPPED, Choices, Masked
+from lightning_rl.spaces.observations import Observations, lost_offsets
 from lightning_rl.utils.errors import InputError
 
 _ROUNDING = 1e-3  # share of an action's range by which a logged value may pass a bound

@@ -9,7 +9,7 @@ from gymnasium.spaces import Dict, Discrete
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.nested import packed, records_of
 from lightning_rl.envs.masks import TURN_OFF
-from lightning_rl.spaces.masked import MASK, Masked
+from lightning_rl.spaces.kinds import MASK, Masked
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 

@@ -17,7 +17,7 @@ from lightning_rl.data.datasets.labels import Vocabulary
 from lightning_rl.data.datasets.nested import is_nested, stored
 from lightning_rl.data.datasets.rounding import able_to_hold
 from lightning_rl.data.datasets.transitions import build_dataset
-from lightning_rl.spaces.actions import Choices
+from lightning_rl.spaces.kinds import Choices
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError, import_extra
 

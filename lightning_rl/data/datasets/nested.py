@@ -8,8 +8,8 @@ from gymnasium import Space
 from gymnasium.spaces import Dict
 
 from lightning_rl.data.datasets.blocks import blocks
+from lightning_rl.spaces.kinds import own_space
 from lightning_rl.spaces.labelled import labels_of, numbered
-from lightning_rl.spaces.masked import own_space
 from lightning_rl.spaces.observations import Leaf, Observations
 from lightning_rl.utils.errors import InputError
 

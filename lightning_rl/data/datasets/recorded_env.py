@@ -9,7 +9,7 @@ import gymnasium as gym
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.envs.making import SELF_REGISTERING, EnvRecipe, find_env
 from lightning_rl.envs.masks import ActionMasks
-from lightning_rl.spaces.masked import Masked
+from lightning_rl.spaces.kinds import Masked
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lightning_rl.data.datasets.blocks import blocks
 from lightning_rl.data.datasets.categories import OBSERVED
-from lightning_rl.spaces.precision import lost_offsets
+from lightning_rl.spaces.observations import lost_offsets
 
 
 def number_type(values: Any) -> Any:

@@ -14,7 +14,7 @@ from lightning_rl.envs.failures import first_observation, logged_number, one_fla
 from lightning_rl.envs.layers import Hooks, time_limits
 from lightning_rl.envs.making import Env
 from lightning_rl.envs.masks import Forbidden
-from lightning_rl.spaces.nested_actions import NestedActions
+from lightning_rl.spaces.actions import NestedActions
 from lightning_rl.utils.storable import revived, storable
 
 NUMBERS = frozenset({float, int, np.float64, np.float32})

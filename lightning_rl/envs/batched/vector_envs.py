@@ -20,8 +20,8 @@ from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.layers import time_limits
-from lightning_rl.spaces.masked import MASK
-from lightning_rl.spaces.nested_actions import actions_of
+from lightning_rl.spaces.actions import actions_of
+from lightning_rl.spaces.kinds import MASK
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
 from lightning_rl.utils.errors import FAULTS
 from lightning_rl.utils.storable import storable

@@ -9,7 +9,7 @@ from lightning_rl.envs.failures import EnvFailure, brief
 from lightning_rl.envs.mask_reading import EMPTY, MaskReader
 from lightning_rl.envs.masks import NOTHING_ALLOWED, forbidden, offered_mask, read_mask
 from lightning_rl.envs.teams.team import Moment, Team
-from lightning_rl.spaces.masked import MASK, Masked
+from lightning_rl.spaces.kinds import MASK, Masked
 
 
 class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):

@@ -15,7 +15,7 @@ from lightning_rl.envs.masks import offered_mask
 from lightning_rl.envs.teams.masks import TeamMasks
 from lightning_rl.envs.teams.team import Team
 from lightning_rl.envs.wrapper_notes import check_wrappers
-from lightning_rl.spaces.slot import Slot, slot_in
+from lightning_rl.spaces.kinds import Slot, slot_in
 from lightning_rl.utils.errors import FAULTS, InputError
 
 EXAMPLE = "mpe2.simple_spread_v4:parallel_env"

@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 
 from lightning_rl.envs.failures import EnvFailure, brief, one_flag, one_number
-from lightning_rl.spaces.nested_actions import actions_of
-from lightning_rl.spaces.precision import LARGE, shifted
-from lightning_rl.spaces.slot import Slot
+from lightning_rl.spaces.actions import actions_of
+from lightning_rl.spaces.kinds import Slot
+from lightning_rl.spaces.observations import LARGE, shifted
 from lightning_rl.utils.errors import describe_exception
 
 OTHER_STATE = "Set global_state to `observations`, to use the agents' observations in its place"

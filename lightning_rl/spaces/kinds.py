@@ -1,14 +1,52 @@
-"""What one of several agents shows to the policy that they share."""
+"""The spaces that the library adds to Gymnasium's: labelled choices, observations with a mask, and one agent's slot."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gymnasium import Space, spaces
 
-from lightning_rl.spaces.masked import WRAPPED, own_space
 from lightning_rl.utils.errors import InputError
 
+MASK, WRAPPED = "action_mask", "observation"  # the keys that PettingZoo uses
 NUMBER = "agent_number"
+
+
+class Choices(spaces.Discrete):
+    """A Discrete space whose actions 0, 1, ... stand for labels, which are all text or all numbers."""
+
+    def __init__(self, labels: Sequence[str | float]) -> None:
+        super().__init__(len(labels))
+        self.labels = tuple(labels)
+
+    def __repr__(self) -> str:
+        return f"Choices({list(self.labels)})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Choices) and self.labels == other.labels
+
+
+class Masked(spaces.Dict):
+    """The parts of the env's `own` space, and then `size` truth values: one for each value of each choice.
+
+    As part of the observation, the mask goes wherever that goes.
+    """
+
+    def __init__(self, own: Space[Any], size: int) -> None:
+        is_dict = isinstance(own, spaces.Dict)
+        parts = [(key, part) for key, part in own.items() if key != MASK] if is_dict else [(WRAPPED, own)]  # type: ignore[attr-defined]
+        super().__init__([*parts, (MASK, spaces.MultiBinary(size))])
+        self.own, self.size, self._is_dict = own, size, is_dict
+        self.without_mask = spaces.Dict(parts) if is_dict else own
+
+    def join(self, obs: Any, mask: Any) -> dict[str, Any]:
+        return {**obs, MASK: mask} if isinstance(obs, Mapping) else {WRAPPED: obs, MASK: mask}
+
+    def own_observation(self, obs: Mapping[str, Any]) -> Any:
+        return {key: obs[key] for key in self.own} if self._is_dict else obs[WRAPPED]  # type: ignore[attr-defined]
+
+
+def own_space(space: Space[Any]) -> Space[Any]:
+    return space.own if isinstance(space, Masked) else space
 
 
 class Slot(spaces.Dict):
