@@ -16,9 +16,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.score_parts.commands import make_parser, train
 from benchmarks.scores import print_table
-from lightning_rl.callbacks.diagnostics.pictures import new_figure
-from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.callbacks.diagnostics.scene import new_figure
+from lightning_rl.runs.folder import RunPaths, read_summary
 
 CONFIGS = {
     "TD3": "td3/halfcheetah",

@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.score_parts.commands import make_parser, train
 from lightning_rl import Agent
 from lightning_rl.callbacks.diagnostics.four_rooms_maps import measure_maps
-from lightning_rl.callbacks.diagnostics.pictures import new_figure
+from lightning_rl.callbacks.diagnostics.scene import new_figure
 from lightning_rl.envs.four_rooms import CELLS, DOORWAYS
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean
 from lightning_rl.runs.checkpoint import read_checkpoint

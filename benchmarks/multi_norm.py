@@ -16,9 +16,9 @@ from scipy import stats
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.score_parts.commands import make_parser, train
-from lightning_rl.callbacks.diagnostics.pictures import new_figure
+from lightning_rl.callbacks.diagnostics.scene import new_figure
 from lightning_rl.envs.multi_norm import HARD_STARTS, HIGH, LOW, reward
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import read_summary
 
 STEPS = 30_000
 CONFIGS = {

@@ -15,7 +15,7 @@ from benchmarks.score_parts.commands import make_parser, report, train
 from benchmarks.score_parts.playing import score
 from benchmarks.score_parts.published import PUBLISHED
 from lightning_rl.configs import shipped_configs
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.errors import suggest
 
 COLUMNS = ("Config", "At the last step", "Best checkpoint", "Seeds", "Steps", "CPU seconds", "Published")

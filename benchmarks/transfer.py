@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.offline import lead
 from benchmarks.score_parts.commands import make_parser, train
-from lightning_rl.callbacks.diagnostics.pictures import new_figure
+from lightning_rl.callbacks.diagnostics.scene import new_figure
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 

@@ -5,8 +5,7 @@ from lightning_rl.callbacks.curves import Curves
 from lightning_rl.callbacks.device_placement import DevicePlacement
 from lightning_rl.callbacks.diagnostics.four_rooms_maps import FourRoomsMaps
 from lightning_rl.callbacks.diagnostics.multi_norm_diagnostics import MultiNormDiagnostics
-from lightning_rl.callbacks.diagnostics.option_pictures import OptionPictures
-from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage
+from lightning_rl.callbacks.diagnostics.option_usage import OptionPictures, OptionUsage
 from lightning_rl.callbacks.diagnostics.reconstructions import Reconstructions
 from lightning_rl.callbacks.diagnostics.video import Video
 from lightning_rl.callbacks.episode_tables import EpisodeTables

@@ -15,9 +15,8 @@ from lightning_rl.callbacks.run_folder import RunFolder
 from lightning_rl.callbacks.signals import DeferredSignals, Interrupted
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
-from lightning_rl.runs.checkpoint import SECTION, write_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, FiniteWeights, write_checkpoint
 from lightning_rl.runs.episodes import WINDOW
-from lightning_rl.runs.finite_weights import FiniteWeights
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.progress import Best, Progress
 from lightning_rl.utils.errors import EvaluationError, InputError, LightningRLError, RunError

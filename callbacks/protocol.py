@@ -1,20 +1,16 @@
 """What a callback may read and call on the agent that Lightning hands it."""
 
-from collections.abc import Generator
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import torch
 from torch import Tensor
 
-from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
-from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.progress import Best, Progress, Status
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.runs.steps import Step
 
 
 class RunView(Protocol):
@@ -65,7 +61,6 @@ class AgentView(Protocol):
     def unoptimized_parameters(self) -> dict[str, Tensor]: ...
     def track(self, tag: str, value: Tensor | float) -> None: ...
     def state_dict(self) -> dict[str, Any]: ...
-    def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]: ...
     def act_on_host(self, wanted: bool) -> None: ...
 
 

@@ -188,9 +188,9 @@ def test_pretraining_hands_over_no_policy():
     log |= {"rewards": np.zeros(40), "timeouts": np.arange(40) % 10 == 9}
     logged = partial(OfflineData, log, 10, env="Pendulum-v1", max_episode_steps=10, eval_every=100, eval_episodes=1)
     fit(tiny(TSRL, tdm_steps=2, tdm_warmup_steps=1), logged(), "run", max_steps=1)
-    assert not Path("run/checkpoints/best.ckpt").exists() and load(LAST).is_untrained
+    assert not Path("run/checkpoints/best.ckpt").exists() and load(LAST).provenance.is_untrained
     fit(tiny(TSRL, tdm_steps=2, tdm_warmup_steps=1), logged(), "run", ckpt_path=LAST)
-    assert best()[0] == 10 and not load("run").is_untrained
+    assert best()[0] == 10 and not load("run").provenance.is_untrained
 
 
 class Switching(Scripted):

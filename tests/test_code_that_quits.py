@@ -14,7 +14,7 @@ from lightning_rl import PPO, EnvData, InputError, MultiAgentData, RunError, com
 from lightning_rl.envs.batched.journaled_env import Start
 from lightning_rl.envs.batched.pool import ProcessPool
 from lightning_rl.envs.making import EnvRecipe
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import read_summary
 from tests.agents.envs import Scripted
 from tests.helpers import AtStep, fit, run_cli, tiny
 from tests.toy_envs import Counter

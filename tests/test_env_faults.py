@@ -383,7 +383,7 @@ def test_each_seed_has_one_return_however_many_envs_play(env):
     def returns(first, episodes, **options):
         data = EnvData(env, max_episode_steps=150, **options)
         agent.fit_to_spaces(*data.spaces())
-        played = agent.play(data.evaluation_envs(episodes), PlayPlan(episodes, first, explore=True))
+        played = agent.evaluator.play(data.evaluation_envs(episodes), PlayPlan(episodes, first, explore=True))
         return [episode.total_reward for episode in finished_episodes(played)]
 
     agent = tiny(TD3, exploration_noise=1.0)

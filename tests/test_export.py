@@ -285,7 +285,7 @@ def test_the_metadata_names_the_columns_and_labels_of_a_log_in_strict_json():
     [("tdm.ckpt", "policy.onnx", "no policy"), ("tdm.ckpt", "tdm.ckpt", ".pt2"), ("gone", "a.pt2", "no checkpoint")],
 )
 def test_bad_input_writes_nothing(checkpoint, out, complaint):
-    write_checkpoint(built(TDM).snapshot(), Path("tdm.ckpt"))
+    write_checkpoint(built(TDM).provenance.snapshot(), Path("tdm.ckpt"))
     outcome = run_cli("export", "--ckpt_path", checkpoint, "--out", out)
     assert outcome.status == 2
     assert complaint in outcome.err

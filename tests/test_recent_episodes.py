@@ -6,7 +6,7 @@ from gymnasium import Env, spaces
 
 from lightning_rl import PPO, EnvData, load
 from lightning_rl.callbacks import StopOnReward
-from lightning_rl.runs import tables
+from lightning_rl.callbacks import episode_tables as tables
 from lightning_rl.runs.episodes import Episodes, env_numbers, recent_returns
 from lightning_rl.runs.progress import Progress
 from tests.helpers import curves, fit, tiny

@@ -36,7 +36,7 @@ def test_the_checkpoint_does_not_grow_with_episodes_and_the_table_survives_a_res
     agent = short_episodes(3000, ckpt_path=LAST)
     assert LAST.stat().st_size < size + 500
     assert [episode.step for episode in agent.progress.episodes] == list(range(1, 3001))
-    assert load(LAST).progress.episodes == agent.progress.episodes
+    assert list(load(LAST).progress.episodes) == list(agent.progress.episodes)
     short_episodes(3200, "elsewhere", ckpt_path=LAST)
     short_episodes(3200, "whole")
     assert_same_run("whole", "elsewhere")
@@ -118,7 +118,7 @@ def test_alternating_rounds_share_cycles_and_learn_the_same():
     shared, apart = alternating(153, "shared"), alternating(153, "apart", max_steps=1000)
     assert (shared.progress.cycles, apart.progress.cycles) == (5, 153)
     assert_same_weights(shared.state_dict(), apart.state_dict())
-    assert shared.progress.episodes == apart.progress.episodes
+    assert list(shared.progress.episodes) == list(apart.progress.episodes)
     assert shared.progress.evaluations == apart.progress.evaluations
     assert [each.step for each in shared.progress.evaluations] == [70, 140, 153]
 

@@ -17,7 +17,7 @@ from gymnasium.spaces import Dict
 
 import lightning_rl
 from lightning_rl import PPO, EnvData, load
-from lightning_rl.runs.formats import FORMAT_VERSION
+from lightning_rl.runs.config import FORMAT_VERSION
 from tests.helpers import TINY, fit, run_cli, tiny
 
 STORED = Path(__file__).resolve().parent / "released"

@@ -199,7 +199,7 @@ def test_a_policy_takes_batches_and_a_copy_of_the_agent_has_its_own():
 
 
 def load_without_trainer(agent):
-    loaded = type(agent).from_checkpoint(agent.snapshot())
+    loaded = type(agent).from_checkpoint(agent.provenance.snapshot())
     loaded.policy()(np.zeros((50, 4)))
     return loaded
 

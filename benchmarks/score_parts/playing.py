@@ -9,8 +9,7 @@ import gymnasium
 from lightning_rl import EnvData, MultiAgentData, load
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.mixed_log import READING_SETTINGS
-from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.files import write_text
 

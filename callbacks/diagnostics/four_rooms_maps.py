@@ -8,8 +8,7 @@ import torch
 
 from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees
 from lightning_rl.callbacks.diagnostics.option_usage import require_options
-from lightning_rl.callbacks.diagnostics.pictures import new_figure, option_colours
-from lightning_rl.callbacks.diagnostics.scene import Scene
+from lightning_rl.callbacks.diagnostics.scene import Scene, new_figure, option_colours
 from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.four_rooms import CELLS, MOVES, WALLS, FourRooms

@@ -48,7 +48,7 @@ class Scene:
     def of_test(cls, trainer: Trainer, agent: Any) -> Self:
         """Its folder is a new one, so that nothing of the run or of an earlier test is replaced."""
         data: RunData = trainer.datamodule  # type: ignore[attr-defined]
-        step, checkpoint = agent.progress.steps, None if agent.run else agent.loaded_from
+        step, checkpoint = agent.progress.steps, None if agent.run else agent.provenance.loaded_from
         run_folder = agent.run.folder if agent.run else None
         if trainer.ckpt_path:  # an agent that has trained keeps its own progress when it takes these weights
             checkpoint = as_path(trainer.ckpt_path)
@@ -73,7 +73,7 @@ class Scene:
         """The first episodes of the evaluation or test that just ended, played again one after the other."""
         wanted = replace(self.plan, episodes=episodes, **plan or {"wants_observations": True})
         with suppress(EndlessEpisode):  # a picture can do with its beginning
-            yield from self.agent.play(self.data.evaluation_envs(wanted.envs_wanted), wanted)
+            yield from self.agent.evaluator.play(self.data.evaluation_envs(wanted.envs_wanted), wanted)
 
     def write(self, name: str | Path, content: bytes) -> None:
         if self.folder is not None:
@@ -100,3 +100,16 @@ def _test_plan(data: RunData, own_seed: int) -> PlayPlan:
     given = data.test_plan or PlayPlan(data.episodes_to_play(None, data.eval_episodes or 10))
     seed = next(seed for seed in (given.seed, data.fixed_seed, own_seed) if seed is not None)
     return PlayPlan(given.episodes, seed, given.explore)
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure  # slow to import, and most runs draw nothing
+
+    return Figure(figsize=(width, height), dpi=100, layout="constrained")
+
+
+def option_colours(options: int) -> np.ndarray:
+    """[options, RGBA], the same in every picture."""
+    from matplotlib import colormaps
+
+    return np.asarray((colormaps["tab10"] if options <= 10 else colormaps["turbo"].resampled(options))(range(options)))

@@ -1,6 +1,6 @@
 """The base of every algorithm: what it learns with, what it defines, and Lightning's hooks, which delegate."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -8,8 +8,6 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from lightning_rl.acting.player import PlayPlan
-from lightning_rl.callbacks.defaults import missing_callbacks
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import ClippedRewards, RunningReturn
@@ -17,30 +15,19 @@ from lightning_rl.data.columns import ColumnSpec, batched
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
-from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.model.model import Model
 from lightning_rl.model.rebuilding import rebuild
-from lightning_rl.runs.checkpoint import (
-    SECTION,
-    announce_checkpoint,
-    find_checkpoint,
-    read_checkpoint,
-    write_checkpoint,
-)
+from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
-from lightning_rl.runs.steps import Step
-from lightning_rl.runs.tables import recall_episodes
-from lightning_rl.training import lightning_internals
-from lightning_rl.training.apple_gpu import keep_small_networks_on_cpu
-from lightning_rl.training.compatibility import require_supported_trainer
 from lightning_rl.training.evaluator import Evaluator
-from lightning_rl.training.own_checkpoints import own_checkpoint, stored_section
+from lightning_rl.training.lightning_internals import adapt_trainer
+from lightning_rl.training.own_checkpoints import own_checkpoint
 from lightning_rl.training.provenance import Provenance
-from lightning_rl.training.run import Run
+from lightning_rl.training.run import Run, set_up
 from lightning_rl.training.starting import start_from_weights
-from lightning_rl.training.trainer_setup import TrainerSetup, give_writers
+from lightning_rl.training.trainer_setup import callbacks_for, data_of
 from lightning_rl.training.updater import Loss, Updater
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
@@ -58,7 +45,6 @@ class Agent(Model):
         self.ranks, self.updater = Ranks(), Updater(self)
         self.provenance = Provenance(self)
         self._batch_columns: list[str] = []
-        self.loaded_from: Path | None = None  # the checkpoint
 
     # What an algorithm learns with.
 
@@ -105,11 +91,6 @@ class Agent(Model):
     def progress(self) -> Progress:
         """Steps, updates, episodes and evaluations so far."""
         return self.provenance.progress
-
-    @property
-    def is_untrained(self) -> bool:
-        """Whether no run has updated its policy yet."""
-        return self.provenance.is_untrained
 
     @property
     def metrics(self) -> Metrics:
@@ -182,10 +163,7 @@ class Agent(Model):
 
     def save(self, path: str | Path) -> None:
         """Write the settings and weights to a file that `load` opens. Resuming a run needs its `last.ckpt` instead."""
-        if not self.is_built:
-            raise InputError(f"This {type(self).__name__} has no networks to save yet. Fit it first.")
-        if self.ranks.rank == 0:
-            write_checkpoint(self.provenance.snapshot(), path, keep=True)
+        self.provenance.save(path)
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, map_location: Any = None, **settings: Any) -> Self:  # type: ignore[override]
@@ -193,9 +171,7 @@ class Agent(Model):
         for lightning_option in ("hparams_file", "strict", "weights_only"):
             settings.pop(lightning_option, None)
         agent = cls.from_checkpoint(read_checkpoint(checkpoint_path), **settings)
-        agent.loaded_from = find_checkpoint(checkpoint_path)
-        announce_checkpoint(agent.loaded_from, untrained=agent.is_untrained)
-        recall_episodes(agent.loaded_from, agent.progress)
+        agent.provenance.came_from(checkpoint_path)
         return agent.to(map_location or "cpu")
 
     @classmethod
@@ -209,7 +185,7 @@ class Agent(Model):
         self.provenance.initial_weights = as_path(path)
         return self
 
-    # Meeting data.
+    # Starting a run, and judging it.
 
     def prepare(self, data: RunData) -> Stream:
         """Build the networks if need be, and the stream. Whatever is wrong with the inputs shows here."""
@@ -219,33 +195,19 @@ class Agent(Model):
     def evaluator(self) -> Evaluator:
         return Evaluator(self, self.progress, self.ranks)
 
-    def play(self, envs: EnvGroup, plan: PlayPlan) -> Generator[Step]:
-        return self.evaluator.play(envs, plan)
-
     # Lightning's hooks.
 
     @Model.trainer.setter  # type: ignore[attr-defined]
     def trainer(self, trainer: Trainer | None) -> None:
         Model.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if isinstance(trainer, Trainer):
-            lightning_internals.adapt_trainer(trainer, own_checkpoint)
+            adapt_trainer(trainer, own_checkpoint)
 
     def configure_callbacks(self) -> list[Callback]:
-        give_writers(self.trainer)
-        diagnostics = self.default_callbacks() if self.trainer.state.fn == "fit" else []  # a test draws only if asked
-        return missing_callbacks(self.trainer, [TrainerSetup(), *diagnostics])
+        return callbacks_for(self.trainer, self)
 
     def setup(self, stage: str) -> None:
-        trainer, data = self.trainer, self._data
-        require_supported_trainer(trainer, self)
-        self.ranks = Ranks(trainer.global_rank, trainer.world_size)
-        if stored := stored_section(trainer):
-            self.provenance.expect(stored, data)
-        if stage == "fit":
-            self.run = Run.set_up(self, data, stored)
-        else:
-            self.provenance.fit_to_play(data)
-        keep_small_networks_on_cpu(trainer, self)
+        set_up(self, fitting=stage == "fit")
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.provenance.take_weights(checkpoint)
@@ -260,18 +222,10 @@ class Agent(Model):
         self.run.learn_cycle(cycle)
 
     def validation_step(self, batch: int, batch_idx: int) -> dict[str, float]:
-        if self.trainer.sanity_checking:
-            return {}
-        fitting = self.trainer.state.fn == "fit"
-        results = self.evaluator.evaluate(self._data, fitting=fitting) | (self.held_out_losses() if fitting else {})
-        recent = self.progress.episodes.recent()
-        values = results | {f"train/{name}": recent[name] for name in ("return", "length") if recent}
-        # For stock callbacks. While fitting, the Curves callback sends them to the loggers.
-        self.log_dict(values, logger=False if fitting else None, batch_size=1, sync_dist=True)
-        return results
+        return {} if self.trainer.sanity_checking else self.evaluator.validate(data_of(self), self.held_out_losses)
 
     def test_step(self, batch: int, batch_idx: int) -> None:
-        self.log_dict(self.evaluator.test(self._data), batch_size=1, sync_dist=True)
+        self.log_dict(self.evaluator.test(data_of(self)), batch_size=1, sync_dist=True)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[SECTION] = self.provenance.section(tables=True)
@@ -281,25 +235,6 @@ class Agent(Model):
     def teardown(self, stage: str) -> None:
         if stage == "fit":
             self.run.end()
-
-    @property
-    def _data(self) -> RunData:
-        data, kind = self.trainer.datamodule, self.data_kind.__name__
-        if not isinstance(data, RunData):
-            raise InputError(f"Give the Trainer an {kind}: trainer.fit(agent, {kind}(...)).")
-        return data
-
-    # FORWARDED
-
-    _untraceable = Model._untraceable | {"provenance": Model._untraceable["_progress"]}
-    _is_trained = property(lambda self: self.provenance.is_trained)
-    _loaded_data = property(lambda self: self.provenance.loaded_data)
-    _say = property(lambda self: self.ranks.say)
-    meet = property(lambda self: self.provenance.meet)
-    snapshot = property(lambda self: self.provenance.snapshot)
-    fit_to_play = property(lambda self: self.provenance.fit_to_play)
-    multiples_passed = property(lambda self: self.run.multiples_passed)
-    run_origin = property(None, lambda self, origin: setattr(self.provenance, "origin", origin))
 
 
 def load(path: str | Path, **settings: Any) -> Agent:

@@ -15,6 +15,7 @@ from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
 from lightning_rl.networks.normalizers import RunningMoments, renew_features
 from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.random_state import isolated
+from lightning_rl.training.trainer_setup import data_of
 from lightning_rl.utils.settings import Count, Positive, Schedule
 
 COLLECTION_SETTINGS = OffPolicyAgent.setting_types.keys() - Agent.setting_types.keys() - {"batch_size"}
@@ -48,7 +49,7 @@ class OfflineAgent(Agent):
     """Draw rows from episodes with high returns more often: the best e^(1 / this) times as often as the worst."""
 
     def setup(self, stage: str) -> None:
-        self._tell_of_actions(self._data)
+        self._tell_of_actions(data_of(self))
         super().setup(stage)
 
     def prepare(self, data: RunData) -> Stream:
@@ -99,7 +100,7 @@ class OfflineAgent(Agent):
             if effective < min(FEWEST_EFFECTIVE_ROWS, rows / 10):
                 warnings.warn(f"{line} That is too few to learn from: raise return_temperature.", stacklevel=2)
             else:
-                self._say(line)
+                self.ranks.say(line)
 
     def held_out_losses(self) -> dict[str, float]:
         """The losses that `update` would minimise on the held-out rows."""

@@ -148,7 +148,7 @@ def _numbers(space: Discrete) -> range:
 
 
 def _had_env(source: Agent) -> bool:
-    return bool(source._loaded_data and source._loaded_data["settings"].get("env"))
+    return bool(source.provenance.loaded_data and source.provenance.loaded_data["settings"].get("env"))
 
 
 def _refusal(agent: Agent, source: Agent) -> str:

@@ -102,7 +102,7 @@ class DQN(QLearning, ValuesFirst):
 
     def learn_round(self, round: Round) -> None:
         """The target moves once for every `target_every` steps, spread evenly over the round's updates."""
-        owed, updates = self.multiples_passed(self.target_every), round.updates
+        owed, updates = self.run.multiples_passed(self.target_every), round.updates
         for index, batch in enumerate(self.batches(round)):
             if moves := math.ceil((index + 1) * owed / updates) - math.ceil(index * owed / updates):
                 self.target_q.follow(1 - (1 - self.tau) ** moves)

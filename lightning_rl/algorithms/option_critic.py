@@ -85,7 +85,7 @@ class OptionCritic(OptionAgent):
 
     def learn(self, rollout: Rollout) -> None:
         self.optimize(rollout)
-        if self.multiples_passed(self.target_every):
+        if self.run.multiples_passed(self.target_every):
             self.target_heads.follow()
 
     def updates_per_rollout(self, rows: int) -> int:

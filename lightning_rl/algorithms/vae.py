@@ -135,7 +135,7 @@ class VAE(OfflineAgent):
 
     def dataset_stream(self, rows: LoggedRows, held_out: LoggedRows) -> DatasetStream:
         """Model each frame's difference from the mean frame, or a fixed scene would drown small, moving things."""
-        if not self._is_trained and len(rows):
+        if not self.provenance.is_trained and len(rows):
             spaced = np.linspace(0, len(rows) - 1, min(len(rows), BACKGROUND_FRAMES)).astype(int)
             variance, mean = torch.var_mean(unit_images(rows.gather(spaced).pixels, self.shape), dim=0, correction=0)
             self.posterior.background.copy_(mean)

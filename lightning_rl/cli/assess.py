@@ -15,7 +15,7 @@ from lightning_rl.experiments.assess.assessment import PAGE, assess, write_asses
 from lightning_rl.experiments.assess.text import summary
 from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.saved_runs import open_checkpoint, require_trusted_data
-from lightning_rl.runs.checkpoint import SECTION, announce_checkpoint, find_checkpoint, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
@@ -66,7 +66,7 @@ def main(arguments: list[str]) -> None:
     agent = Agent.from_checkpoint(checkpoint)
     agent.policy()  # refuses a model that has none
     found = assess(agent, data, seed=config.seed_everything, learned_from=_learned_from(path, checkpoint))
-    announce_checkpoint(path, untrained=agent.is_untrained)
+    agent.provenance.announce(path)
     names = (data.columns or {}).get("actions", [])
     write_assessment(found, out, hidden(str(path)), str(data.dataset), [names] if isinstance(names, str) else names)
     print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")

@@ -38,7 +38,7 @@ def draw_model(arguments: list[str]) -> bool:
     model = Agent.from_checkpoint(checkpoint)
     if model.has_policy:
         return False
-    model.loaded_from, saved = find_checkpoint(run), (checkpoint[SECTION]["data"] or {}).get("settings", {})
+    model.provenance.loaded_from, saved = find_checkpoint(run), (checkpoint[SECTION]["data"] or {}).get("settings", {})
     settings = {name: saved[name] for name in DATASET_SETTINGS if name in saved} | {"eval_episodes": 0}
     require_trusted_data(run, checkpoint[SECTION], settings)
     command = DrawModel([*as_config({"data": {"class_path": "OfflineData", "init_args": settings}}), *arguments], None)

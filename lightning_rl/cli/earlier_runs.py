@@ -11,8 +11,7 @@ from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.model.rebuilding import rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
-from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import ended_before_saving, read_summary
+from lightning_rl.runs.folder import RunPaths, ended_before_saving, read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
 

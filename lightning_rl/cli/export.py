@@ -21,13 +21,12 @@ def main(arguments: list[str]) -> None:
     from lightning_rl.agent.agent import Agent
     from lightning_rl.experiments.export import OPSET, export_policy, require_destination, text_labels
     from lightning_rl.experiments.saved_runs import open_checkpoint
-    from lightning_rl.runs.checkpoint import announce_checkpoint
     from lightning_rl.spaces.labelled import exported_meaning, labels_of
 
     as_onnx = require_destination(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))
     inputs, outputs = export_policy(agent, options.out, checkpoint=options.ckpt_path)
-    announce_checkpoint(options.ckpt_path, untrained=agent.is_untrained)
+    agent.provenance.announce(options.ckpt_path)
     print(f"wrote {options.out}" + (f" (ONNX opset {OPSET})" if as_onnx else ""))
     for side, ports in (("input", inputs), ("output", outputs)):
         for name, dtype, shape in ports:

@@ -15,6 +15,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from lightning_rl.agent.agent import Agent
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
+from lightning_rl.callbacks.signals import Job
 from lightning_rl.cli.config_option import LOCATIONS
 from lightning_rl.cli.data_choice import implied_data
 from lightning_rl.cli.earlier_runs import inherited_arguments, locate
@@ -23,10 +24,9 @@ from lightning_rl.data.origin import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
 from lightning_rl.runs.resuming import require_resumable
-from lightning_rl.runs.slurm import Job
-from lightning_rl.training.compatibility import require_supported_trainer
 from lightning_rl.training.lightning_internals import chosen_version
 from lightning_rl.training.starting import restore_warm_start
+from lightning_rl.training.trainer_setup import require_supported_trainer
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
@@ -129,8 +129,8 @@ class Fit(Command):
         section = read_checkpoint(self.checkpoint)[SECTION] if self.checkpoint else None
         if section is not None:
             restore_warm_start(agent, section)
-            agent.run_origin = Origin.of(section)
-            agent.meet(data)
+            agent.provenance.origin = Origin.of(section)
+            agent.provenance.meet(data)
             require_resumable(section, agent, data)
             if section["progress"]["seed"] != self.config.seed_everything:
                 raise InputError(f"A resumed run cannot change its seed, which is {section['progress']['seed']}.")

@@ -13,7 +13,7 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.compare.entrants import EVERY_ARGUMENT
 from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved
 from lightning_rl.experiments.saved_runs import saved_env
-from lightning_rl.runs.checkpoint import announce_checkpoint, find_checkpoint
+from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -93,11 +93,11 @@ class PlayingCommand(EnvCommand):
             )
         usual = progress.seed_for("test") if data.fixed_seed is None else data.fixed_seed
         self.seed = checked("seed", usual + config.seed_everything if config.seed is None else config.seed, CountOrZero)
-        self.agent.fit_to_play(data)
+        self.agent.provenance.fit_to_play(data)
 
     def announce_env(self) -> None:
         """Once the command's own options are checked, so that a refusal is its only line."""
-        announce_checkpoint(self.agent.loaded_from, untrained=self.agent.is_untrained)
+        self.agent.provenance.announce()
         log.info(f"Playing in {self.datamodule.describe_evaluation()}.")
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:

@@ -36,7 +36,7 @@ def find_policy(policy: Any) -> Agent:
         return policy
     if is_saved(policy):
         agent = Agent.from_checkpoint(open_checkpoint(policy))
-        agent.loaded_from = find_checkpoint(policy)
+        agent.provenance.loaded_from = find_checkpoint(policy)
         agent.policy()  # refuses a model that has none
         return agent
     if not isinstance(policy, str):
@@ -56,8 +56,8 @@ def play_episodes(policy: Any, data: RunData, episodes: int | None = None, seed:
     """Whole episodes in the data's evaluation env, in order. By default they are those of its evaluations."""
     agent = find_policy(policy)
     plan = PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed, wants_steps=False)
-    agent.fit_to_play(data)
-    with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
+    agent.provenance.fit_to_play(data)
+    with closing(agent.evaluator.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
         return finished_episodes(steps)
 
 

@@ -54,7 +54,7 @@ def record(
             {"dataset_id": dataset_id, "minari_version": minari.__version__, "algorithm_name": type(agent).__name__}
         )
         plan = PlayPlan(episodes, seed, explore, wants_observations=True, renews_envs=False)
-        with closing(agent.play(data.evaluation_envs(plan.envs_wanted), plan)) as played:
+        with closing(agent.evaluator.play(data.evaluation_envs(plan.envs_wanted), plan)) as played:
             counted = tqdm(islice(played, steps), total=steps, unit="step", disable=None, leave=False)
             ends: deque[bool] = deque(maxlen=1)
             storage.update_episodes(

@@ -65,7 +65,7 @@ class Model(Configurable, LightningModule):
     has_policy: ClassVar[bool] = True
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
-        "_progress": "it reads `progress`; use `due` or a schedule",
+        "provenance": "it reads `progress`; use `due` or a schedule",
         "run": "it reads `run`",
     }
     unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own

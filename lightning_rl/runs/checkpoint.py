@@ -10,11 +10,12 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import Tensor
 
+from lightning_rl.runs.config import FORMAT_VERSION
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.formats import FORMAT_VERSION
 from lightning_rl.runs.migrations import SECTION, migrate
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import reason_of, replacing
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path, is_remote
@@ -36,7 +37,7 @@ def is_untrained(checkpoint: dict[str, Any]) -> bool:
 
 
 def announce_checkpoint(path: str | Path | None, *, untrained: bool) -> None:
-    """Say which file a run folder stands for. Whatever takes a policy does, once it has checked its other inputs."""
+    """Say which file a run folder stands for."""
     if path is not None and untrained:
         log.warning(f"Using the policy in {find_checkpoint(path)}. It is untrained: its run had not updated it.")
     elif path is not None:
@@ -100,3 +101,23 @@ class SafeCheckpointIO(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         return self.read_ahead.pop(str(path), None) or read_checkpoint(path)
+
+
+class FiniteWeights:
+    """What was not finite from the start, such as the -inf of an attention mask, may stay as it is."""
+
+    def __init__(self, state: dict[str, Any]) -> None:
+        self._given = {name: value.to("cpu", copy=True) for name, value in _not_finite(state).items()}
+
+    def require(self, state: dict[str, Any], step: int) -> None:
+        for name, value in _not_finite(state).items():
+            value, given = value.cpu(), self._given.get(name)
+            is_as_given = given is not None and given.shape == value.shape
+            if not (is_as_given and (value.isfinite() | value.isclose(given, equal_nan=True)).all()):  # type: ignore[arg-type]
+                raise RunError(f"The weights {name} became NaN or infinite by step {step}.")
+
+
+def _not_finite(state: dict[str, Any]) -> dict[str, Tensor]:
+    """A module's extra state can be anything."""
+    dense = {name: each for name, each in state.items() if isinstance(each, Tensor) and each.layout == torch.strided}
+    return {name: value for name, value in dense.items() if not value.isfinite().all()}

@@ -76,18 +76,6 @@ class Episodes(Sequence[Episode]):
     def __iter__(self) -> Iterator[Episode]:
         return iter(self[:])
 
-    def __reversed__(self) -> Iterator[Episode]:
-        return iter(self[::-1])
-
-    def __add__(self, other: Sequence[Episode]) -> list[Episode]:
-        return [*self, *other]
-
-    def copy(self) -> list[Episode]:
-        return list(self)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
     def add(self, rows: np.ndarray, info: Mapping[str, np.ndarray]) -> None:
         """Append [episode, (step, return, length)], and numbers from `info` that are NaN where they were absent."""
         for key, values in info.items():

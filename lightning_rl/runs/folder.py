@@ -1,11 +1,13 @@
-"""The run folder. This is the only place that knows the names of its files."""
+"""The run folder: the names of its files, which only this module knows, and what its summary says."""
 
+import json
 import re
 from itertools import count
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.files import latest
 from lightning_rl.utils.messages import quoted_path
 from lightning_rl.utils.paths import as_path
 
@@ -61,3 +63,25 @@ def numbered_folders(parent: Path) -> list[Path]:
 
 def next_version(parent: Path) -> Path:
     return next(folder for folder in (parent / f"version_{number}" for number in count()) if not folder.exists())
+
+
+def read_summary(folder: Path, *, strict: bool = True) -> dict[str, Any]:
+    """Empty before a run has started. Unless `strict`, so is a damaged one, for callers that can do without it."""
+    path = latest(RunPaths(folder).summary)
+    try:
+        summary = json.loads(path.read_bytes())
+        if not isinstance(summary, dict):
+            raise ValueError("it is not a summary of lightning_rl")
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        if strict:
+            raise InputError(f"{path} is damaged: {error}.") from error
+        return {}
+    return summary
+
+
+def ended_before_saving(folder: Path) -> bool:
+    """Whether starting the folder's run again from step 0 would lose nothing that could be used."""
+    paths, status = RunPaths(folder), read_summary(folder, strict=False).get("status")
+    return not (status in ("finished", "solved") or paths.last.exists() or paths.best.exists())

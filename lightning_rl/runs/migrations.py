@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from lightning_rl.runs.formats import respell
+from lightning_rl.runs.config import respell
 from lightning_rl.utils.plain_values import plain
 
 SECTION = "lightning_rl"

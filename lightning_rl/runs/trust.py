@@ -16,7 +16,7 @@ import yaml
 import lightning_rl
 from lightning_rl.envs.batched.recipe import BACKENDS
 from lightning_rl.envs.making import allow_local_imports
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.credentials import REFERENCE
 from lightning_rl.utils.errors import InputError

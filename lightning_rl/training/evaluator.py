@@ -1,7 +1,7 @@
 """Judging an agent's policy by whole episodes, for Lightning's validation and test steps."""
 
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -54,6 +54,15 @@ class Evaluator:
         results = self._results(data, PlayPlan(data.evaluation_count), "evaluation", "eval")
         if results and fitting:
             progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
+        return results
+
+    def validate(self, data: RunData, held_out_losses: Callable[[], dict[str, float]]) -> dict[str, float]:
+        """It logs for stock callbacks. While fitting, the Curves callback sends the results to the loggers."""
+        fitting = self.model.trainer.state.fn == "fit"
+        results = self.evaluate(data, fitting=fitting) | (held_out_losses() if fitting else {})
+        recent = self.progress.episodes.recent()
+        values = results | {f"train/{name}": recent[name] for name in ("return", "length") if recent}
+        self.model.log_dict(values, logger=False if fitting else None, batch_size=1, sync_dist=True)
         return results
 
     def evaluate_weights(self, weights: dict[str, Any], data: RunData) -> dict[str, float]:

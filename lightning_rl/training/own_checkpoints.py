@@ -12,11 +12,10 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from lightning_rl.callbacks.defaults import is_stock_default
 from lightning_rl.callbacks.run_folder import RunFolder, versions_folder
+from lightning_rl.callbacks.signals import Job
 from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.checkpoint import SECTION, SafeCheckpointIO
-from lightning_rl.runs.folder import RunPaths, numbered_folders
-from lightning_rl.runs.slurm import Job
-from lightning_rl.runs.summary import ended_before_saving, read_summary
+from lightning_rl.runs.folder import RunPaths, ended_before_saving, numbered_folders, read_summary
 from lightning_rl.training.lightning_internals import (
     checkpoint_to_load,
     choose_version,

@@ -9,6 +9,7 @@ import torch
 from gymnasium.spaces import Discrete
 
 from lightning_rl.acting.policy import numbers_of
+from lightning_rl.callbacks.episode_tables import recall_episodes
 from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.data.origin import Origin
 from lightning_rl.data.run_data import RunData
@@ -16,8 +17,15 @@ from lightning_rl.data.streams.base import Stream
 from lightning_rl.model.input_form import InputForm, origin_near
 from lightning_rl.model.rebuilding import fitted_weights, without_targets
 from lightning_rl.model.variants import warn_of_unused_overrides
-from lightning_rl.runs.checkpoint import SECTION, announce_checkpoint, is_untrained, read_checkpoint
-from lightning_rl.runs.formats import FORMAT_VERSION
+from lightning_rl.runs.checkpoint import (
+    SECTION,
+    announce_checkpoint,
+    find_checkpoint,
+    is_untrained,
+    read_checkpoint,
+    write_checkpoint,
+)
+from lightning_rl.runs.config import FORMAT_VERSION
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.resuming import former_defaults_to_keep, require_same_algorithm
@@ -37,6 +45,7 @@ class Provenance(HiddenFromTracer):
     is_trained: bool = False
     began_untrained: bool = True  # also where it began with a checkpoint that was
     origin: Origin | None = None  # of the checkpoint that it plays or resumes
+    loaded_from: Path | None = None  # the checkpoint
     loaded_data: dict[str, Any] | None = None  # what a loaded agent was trained on
     initial_weights: Path | None = None  # of the next run
     fit_loop: object = None  # of the Trainer that made its run
@@ -44,6 +53,7 @@ class Provenance(HiddenFromTracer):
 
     @property
     def is_untrained(self) -> bool:
+        """Whether no run has updated the policy yet."""
         return self.began_untrained and self.progress.updates <= self.progress.pretraining_updates
 
     @property
@@ -71,6 +81,12 @@ class Provenance(HiddenFromTracer):
             SECTION: self.section(tables=False),
         }
 
+    def save(self, path: str | Path) -> None:
+        if not self.agent.is_built:
+            raise InputError(f"This {type(self.agent).__name__} has no networks to save yet. Fit it first.")
+        if self.agent.ranks.rank == 0:
+            write_checkpoint(self.snapshot(), path, keep=True)
+
     def load(self, checkpoint: dict[str, Any]) -> None:
         """Into an agent that was rebuilt from it."""
         section = checkpoint[SECTION]
@@ -79,6 +95,16 @@ class Provenance(HiddenFromTracer):
         self.loaded_data = plain(section["data"])  # an earlier release stored credentials
         self.origin, self.progress = Origin.of(section), Progress.from_state(section["progress"])
         self.agent.schedules.move_to(self.progress)
+
+    def came_from(self, path: str | Path) -> None:
+        self.loaded_from = find_checkpoint(path)
+        self.announce()
+        recall_episodes(self.loaded_from, self.progress)
+
+    def announce(self, path: str | Path | None = None) -> None:
+        """Say which file the policy is from. Whatever takes a policy does, once it has checked its other inputs."""
+        if self.agent.ranks.rank == 0:
+            announce_checkpoint(path or self.loaded_from, untrained=self.is_untrained)
 
     def expect(self, section: dict[str, Any], data: RunData) -> None:
         """Have the agent and the data be as a stored run had them, wherever they leave that to their defaults."""

@@ -15,14 +15,29 @@ from lightning_rl.data.batches import Cycle, Round
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
 from lightning_rl.model.warm_start_record import WarmStartRecord
-from lightning_rl.runs.checkpoint import announce_checkpoint
 from lightning_rl.runs.progress import Best, Progress, Status
 from lightning_rl.runs.random_state import choose_seed, global_state, seed_globals, set_global_state
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.resuming import changes_to_keep, require_resumable
 from lightning_rl.training import lightning_internals
+from lightning_rl.training.own_checkpoints import stored_section
 from lightning_rl.training.starting import announcement
+from lightning_rl.training.trainer_setup import data_of, keep_small_networks_on_cpu, require_supported_trainer
 from lightning_rl.utils.errors import InputError
+
+
+def set_up(agent: Any, *, fitting: bool) -> None:
+    """Get an agent ready for its Trainer's data, and for any checkpoint that Lightning loads next."""
+    trainer, data = agent.trainer, data_of(agent)
+    require_supported_trainer(trainer, agent)
+    agent.ranks = Ranks(trainer.global_rank, trainer.world_size)
+    if stored := stored_section(trainer):
+        agent.provenance.expect(stored, data)
+    if fitting:
+        agent.run = Run.start(agent, data, stored)
+    else:
+        agent.provenance.fit_to_play(data)
+    keep_small_networks_on_cpu(trainer, agent)
 
 
 @dataclass
@@ -49,7 +64,7 @@ class Run:
     # Starting, in the order of Lightning's hooks.
 
     @classmethod
-    def set_up(cls, agent: Any, data: RunData, stored: dict[str, Any] | None) -> "Run":
+    def start(cls, agent: Any, data: RunData, stored: dict[str, Any] | None) -> "Run":
         """From a checkpoint's section. Without one, the same Trainer goes on counting, and a new one starts anew."""
         trainer, provenance = agent.trainer, agent.provenance
         continues = provenance.fit_loop is trainer.fit_loop
@@ -75,7 +90,8 @@ class Run:
         stream.cycle_rounds = 1 if lightning_internals.counts_batches(trainer) else agent.rounds_per_cycle(stream)
         stream.is_trial = bool(trainer.fast_dev_run)
         agent.updater.start(agent.ranks)
-        announce_checkpoint(None if agent.ranks.rank else provenance.initial_weights, untrained=provenance.is_untrained)
+        if provenance.initial_weights is not None:
+            provenance.announce(provenance.initial_weights)
         provenance.initial_weights = None
         run = cls(agent, data, stream, provenance.progress, agent.ranks, untrained=not provenance.is_trained)
         if stored:

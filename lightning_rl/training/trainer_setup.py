@@ -1,4 +1,4 @@
-"""What an agent changes about its Trainer for the length of one `fit`, `validate` or `test`."""
+"""What an agent needs of its Trainer, and what it changes there for one `fit`, `validate` or `test`."""
 
 import signal
 import sys
@@ -8,14 +8,21 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger, WandbLogger
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch import nn
 
 from lightning_rl.callbacks.checkpoint import RunCheckpoint
-from lightning_rl.callbacks.monitors import AwaitedCurves, monitors
+from lightning_rl.callbacks.curves import AwaitedCurves, monitors
+from lightning_rl.callbacks.defaults import missing_callbacks
+from lightning_rl.callbacks.device_placement import DevicePlacement
+from lightning_rl.callbacks.loggers import MetricsTable
+from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.metrics_table import MetricsTable
 from lightning_rl.training import lightning_internals
 from lightning_rl.utils.credentials import scrubbed
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import is_remote
 from lightning_rl.utils.plain_values import plain
 
@@ -33,7 +40,40 @@ BETWEEN_LIBRARIES = {
 EVAL_MODE = r"Found \d+ module\(s\) in eval mode"
 
 
-def give_writers(trainer: Trainer) -> None:
+def require_supported_trainer(trainer: Trainer, agent: Any) -> None:
+    if trainer.world_size > 1 and not agent.runs_on_several_devices:
+        raise InputError(
+            f"{type(agent).__name__} cannot train on several devices. Use one, and `trials` for more seeds."
+        )
+    if trainer.gradient_clip_val or trainer.accumulate_grad_batches != 1:
+        raise InputError(
+            "The Trainer cannot clip or accumulate gradients here. Use the model's max_grad_norm or batch_size."
+        )
+    if trainer.precision not in ("32-true", "bf16-mixed"):
+        raise InputError(f"The precision {trainer.precision} is not supported. Use 32-true or bf16-mixed.")
+    if not isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy):
+        raise InputError(f"The strategy {type(trainer.strategy).__name__} is not supported. Use one device, or ddp.")
+    if lightning_internals.trains_a_copy(trainer):
+        raise InputError(
+            "ddp_spawn, ddp_fork and ddp_notebook train a copy of the agent, and are not supported. "
+            "Use ddp, from a script or the command line."
+        )
+
+
+def data_of(agent: Any) -> RunData:
+    data, kind = agent.trainer.datamodule, agent.data_kind.__name__
+    if not isinstance(data, RunData):
+        raise InputError(f"Give the Trainer an {kind}: trainer.fit(agent, {kind}(...)).")
+    return data
+
+
+def callbacks_for(trainer: Trainer, agent: Any) -> list[Callback]:
+    _give_writers(trainer)
+    diagnostics = agent.default_callbacks() if trainer.state.fn == "fit" else []  # a test draws only if asked
+    return missing_callbacks(trainer, [TrainerSetup(), *diagnostics])
+
+
+def _give_writers(trainer: Trainer) -> None:
     """Before Lightning's `setup`, in which a CSVLogger deletes its table and TensorBoard opens a file."""
     for logger in trainer.loggers if trainer.is_global_zero else ():
         if isinstance(logger, CSVLogger):
@@ -108,3 +148,23 @@ class TrainerSetup(Callback):
 
 def _decline_requeue(number: int, frame: object) -> None:
     warnings.warn("The job is not requeued, because checkpointing is off and the run could not resume.", stacklevel=1)
+
+
+def keep_small_networks_on_cpu(trainer: Trainer, agent: nn.Module) -> None:
+    """Lightning picks a Mac's GPU unasked, and only convolutions are large enough to gain from it.
+
+    A Trainer does not remember whether it was told `mps` or `auto`, so `DevicePlacement` has the last word.
+    """
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    if (
+        trainer.strategy.root_device.type != "mps"
+        or any(isinstance(each, DevicePlacement) and each.learning == "device" for each in callbacks)
+        or any(isinstance(each, nn.Conv2d) for each in agent.modules())
+    ):
+        return
+    lightning_internals.move_to_cpu(trainer)
+    if trainer.state.fn == "fit":
+        log.info(
+            "Small networks learn on the CPU, not on this Mac's GPU. To use the GPU, give --trainer.accelerator mps, "
+            'or in Python the callback DevicePlacement(learning="device").'
+        )

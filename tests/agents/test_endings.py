@@ -18,7 +18,7 @@ def played_lives(env):
     """Each life's rewards, and whether it terminated."""
     agent, data = tiny(PPO), MultiAgentData(env)
     agent.fit_to_spaces(*data.spaces())
-    steps = list(agent.play(data.evaluation_envs(1), PlayPlan(1, wants_observations=True)))
+    steps = list(agent.evaluator.play(data.evaluation_envs(1), PlayPlan(1, wants_observations=True)))
     return [([step.reward for step in life], life[-1].terminated) for life in lives(steps)]
 
 

@@ -253,7 +253,7 @@ def test_what_cannot_work_is_refused_by_name(kind, settings, complaint):
 
 def test_a_checkpoint_does_not_import_its_extractor():
     agent = built(PPO, *spaces_for(PPO), extractor=Normed)
-    checkpoint = agent.snapshot()
+    checkpoint = agent.provenance.snapshot()
     checkpoint["lightning_rl"]["settings"]["extractor"] = "not_imported:Normed"
     with pytest.raises(InputError, match="extractor is not_imported:Normed, which has not been imported"):
         PPO.from_checkpoint(checkpoint)

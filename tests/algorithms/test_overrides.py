@@ -155,7 +155,7 @@ def test_a_variant_may_have_an_origin_and_an_observation_limit_of_its_own():
         def critic_loss(self, batch, features):
             return super().critic_loss(batch, (features - self.origin[0]).clamp(-self.obs_clip, self.obs_clip))
 
-    agent = Variant.from_checkpoint(fit(tiny(Variant), data_for(PPO, steps=10)).snapshot())
+    agent = Variant.from_checkpoint(fit(tiny(Variant), data_for(PPO, steps=10)).provenance.snapshot())
     assert agent.origin.tolist() == [1, 1]
     assert agent.preprocessor.normalizer(agent.preprocessor.normalizer.center + 1e3).min() > 1
 

@@ -129,5 +129,5 @@ def test_the_episode_that_is_drawn_is_the_one_that_was_scored(data, policy):
     agent = find_policy(policy)
     scored = play_episodes(agent, data, 7, 11)
     for only in (0, 4, 6):
-        steps = agent.play(data.evaluation_envs(7), PlayPlan(7, 11, wants_observations=True, only=only))
+        steps = agent.evaluator.play(data.evaluation_envs(7), PlayPlan(7, 11, wants_observations=True, only=only))
         assert finished_episodes(steps) == [scored[only]]

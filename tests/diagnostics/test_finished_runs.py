@@ -7,7 +7,7 @@ import pytest
 
 from lightning_rl import DAC, TD3, VAE, EnvData, OfflineData, load
 from lightning_rl.callbacks import FourRoomsMaps, MultiNormDiagnostics, OptionPictures, OptionUsage
-from lightning_rl.callbacks.diagnostics import option_pictures
+from lightning_rl.callbacks.diagnostics import option_usage
 from tests.diagnostics.looking import without_drawing
 from tests.diagnostics.test_options import rooms
 from tests.helpers import fit, run_cli, tiny, trainer_for
@@ -37,10 +37,10 @@ def draw(run, callbacks, *arguments):
 
 
 def test_the_command_draws_into_a_new_folder_and_says_where(run, monkeypatch):
-    before, drawn, picture = files_in(run), [], option_pictures.usage_picture
+    before, drawn, picture = files_in(run), [], option_usage.usage_picture
     assert draw(run, "[]").status == 0
     assert files_in(run) == before
-    monkeypatch.setattr(option_pictures, "usage_picture", lambda *given: drawn.append(given[0]) or picture(*given))
+    monkeypatch.setattr(option_usage, "usage_picture", lambda *given: drawn.append(given[0]) or picture(*given))
     outcome = draw(run, "[OptionPictures, FourRoomsMaps, OptionUsage, Video]")
     assert outcome.status == 0, outcome.err
     pictures = [

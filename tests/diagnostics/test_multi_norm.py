@@ -6,8 +6,7 @@ import torch
 from lightning_rl import ALH, DDPG, TD3, EnvData
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.callbacks import MultiNormDiagnostics
-from lightning_rl.callbacks.diagnostics.multi_norm_diagnostics import hypothesis_after, value_sweep
-from lightning_rl.callbacks.diagnostics.multi_norm_pictures import last_states
+from lightning_rl.callbacks.diagnostics.multi_norm_diagnostics import hypothesis_after, last_states, swept_values
 from lightning_rl.configs import shipped_configs
 from lightning_rl.envs.multi_norm import MultiNorm
 from lightning_rl.utils.config_files import read_yaml
@@ -33,7 +32,7 @@ def test_the_sweep_values_the_state_that_each_move_arrives_in(scaled):
     agent = built_for(env, DDPG)
     linear_critics(agent.critics, (300, 6, 300) if scaled else (1, 6, 0))  # Q = state + move
     with torch.no_grad():
-        assert_near(value_sweep(agent, env, None), np.arange(603) / 602.003)
+        assert_near(swept_values(agent, env, None), np.arange(603) / 602.003)
 
 
 def test_the_sweep_takes_the_lower_critic_and_scales_both_moves_together():
@@ -41,7 +40,7 @@ def test_the_sweep_takes_the_lower_critic_and_scales_both_moves_together():
     agent = built_for(env, TD3)
     linear_critics(agent.critics, (1, 0, 0), (-1, 0, 600))  # min(s, 600 − s), from −2 to 300
     with torch.no_grad():
-        assert_near(value_sweep(agent, env, None)[[0, 101, 301, 602]], np.array([1, 102, 301, 1]) / 302.003)
+        assert_near(swept_values(agent, env, None)[[0, 101, 301, 602]], np.array([1, 102, 301, 1]) / 302.003)
 
 
 def test_alh_is_swept_with_the_hypothesis_that_the_last_step_leaves():
@@ -50,11 +49,11 @@ def test_alh_is_swept_with_the_hypothesis_that_the_last_step_leaves():
     fix_output(agent.row_encoder, 0, 1)
     agent.prior.data[0] = 1
     linear_critics(agent.critics, (1, 0, 0, 6, 0), (0, 0, 100, 0, 0))  # the state, capped at 100·h[1]
-    *_, last = agent.play(EnvData(HARD, max_episode_steps=2).evaluation_envs(1), PlayPlan(1, seed=0))
+    *_, last = agent.evaluator.play(EnvData(HARD, max_episode_steps=2).evaluation_envs(1), PlayPlan(1, seed=0))
     with torch.no_grad():
         hypothesis = hypothesis_after(agent, last)
         assert_near(hypothesis, [[0.3827, 0.9239]], 1e-4)
-        assert_near(value_sweep(agent, env, hypothesis)[[51, 602]], (51 / 93.391, 1), 1e-4)
+        assert_near(swept_values(agent, env, hypothesis)[[51, 602]], (51 / 93.391, 1), 1e-4)
 
 
 def test_the_records_of_an_agent_that_always_goes_right(tmp_path):

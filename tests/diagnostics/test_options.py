@@ -8,8 +8,7 @@ from gymnasium.spaces import Discrete
 from lightning_rl import DAC, EnvData, OptionCritic
 from lightning_rl.callbacks import FourRoomsMaps, OptionPictures, OptionUsage
 from lightning_rl.callbacks.diagnostics.four_rooms_maps import Maps, measure_maps, preferred_picture
-from lightning_rl.callbacks.diagnostics.option_pictures import episode_picture
-from lightning_rl.callbacks.diagnostics.option_usage import close_stretches
+from lightning_rl.callbacks.diagnostics.option_usage import close_stretches, episode_picture
 from lightning_rl.utils.messages import log
 from tests.algorithms.parts import assert_near, built, fix_output
 from tests.diagnostics.looking import pictures_of, without_drawing

@@ -11,8 +11,8 @@ from lightning.pytorch.loggers import CSVLogger, MLFlowLogger, WandbLogger
 
 from lightning_rl import InputError, load
 from lightning_rl.callbacks import RunCheckpoint
+from lightning_rl.callbacks.loggers import MetricsTable
 from lightning_rl.experiments.report.scalars import read_scalar
-from lightning_rl.runs.metrics_table import MetricsTable
 from lightning_rl.runs.progress import Progress
 from tests.helpers import fit, run_cli, trainer_for
 from tests.lightning_tools.runs import COMMAND, agent, assert_unbroken, copied_at, data, rows_in, steps_of

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from lightning_rl import PPO, TD3, InputError, RunError, load
-from lightning_rl.runs.finite_weights import FiniteWeights
+from lightning_rl.runs.checkpoint import FiniteWeights
 from tests.helpers import assert_same_weights, fit, run_cli, tiny
 from tests.lightning_tools.runs import At, agent, data
 

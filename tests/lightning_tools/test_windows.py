@@ -9,8 +9,7 @@ from lightning.pytorch.loggers import CSVLogger
 
 from lightning_rl import RunError
 from lightning_rl.callbacks import RunCheckpoint
-from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.utils.files import replacing
 from lightning_rl.utils.messages import quoted
 from tests.helpers import assert_same_run, fit

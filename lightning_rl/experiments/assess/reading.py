@@ -18,7 +18,7 @@ MOST_ROWS = 100_000
 
 def read_for(agent: Agent, data: OfflineData) -> LoggedRows:
     """With no discount. Of a larger log, whole episodes at random that hold about `MOST_ROWS` rows."""
-    agent.meet(data)
+    agent.provenance.meet(data)
     if not agent.actions.choices:
         data.expect_amounts()
     dataset, space = data.log_like(agent.input_form.columns), agent.actions.space

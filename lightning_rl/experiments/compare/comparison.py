@@ -18,12 +18,11 @@ from lightning_rl.experiments.compare.files import make_files
 from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
 from lightning_rl.experiments.policies import play_episodes
 from lightning_rl.experiments.report.output import write_files
-from lightning_rl.runs.checkpoint import SECTION, announce_checkpoint, find_checkpoint, read_checkpoint
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.episodes import Episode, Episodes
-from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import EndlessEpisode, Step
-from lightning_rl.runs.summary import read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.opening import trusting
 from lightning_rl.utils.plain_values import left_out, plain
@@ -80,7 +79,7 @@ def compare_entrants(
     notes += _follow_one_run(entrants, data)
     agents = [(entrant.name, agent) for entrant in entrants for agent in entrant.agents]
     for _, agent in agents:
-        announce_checkpoint(agent.loaded_from, untrained=agent.is_untrained)
+        agent.provenance.announce()
     played = [
         (name, _play(name, agent, data, count, first_seed))
         for name, agent in tqdm(agents, unit="policy", disable=None, leave=False)
@@ -114,10 +113,10 @@ def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list
 
 def _fit_to_env(entrant: Entrant, data: RunData) -> None:
     for agent in entrant.agents:
-        agent.meet(data)
+        agent.provenance.meet(data)
         data.spaces()  # an env that cannot be made is no fault of the entrant's
         try:
-            agent.fit_to_play(data)
+            agent.provenance.fit_to_play(data)
         except InputError as error:
             raise InputError(f"{entrant.name} cannot play in {data.evaluation_recipe.name}. {error}") from error
 
@@ -168,7 +167,7 @@ def _follow_one_run(entrants: list[Entrant], data: RunData) -> list[str]:
 def _replay(entrant: Entrant, comparison: Comparison, data: RunData, plan: PlayPlan) -> list[Step]:
     """One episode again, now with its steps. Of several seeds, the one with the median return plays."""
     agent: Agent = entrant.agents[middle_of(comparison.values[RETURN][entrant.name].mean(axis=1))]
-    agent.meet(data)
+    agent.provenance.meet(data)
     envs = data.evaluation_envs(len(comparison.episodes))  # the size of a batch decides its episodes
-    with closing(agent.play(envs, plan)) as steps:
+    with closing(agent.evaluator.play(envs, plan)) as steps:
         return list(steps)

@@ -12,7 +12,7 @@ from lightning_rl.experiments.report.curves import RETURNS, TaskCurves
 from lightning_rl.experiments.report.runs import RecordedRun
 from lightning_rl.experiments.report.settings import ENV_SETTINGS, HELD_OUT_SETTINGS
 from lightning_rl.runs.config import read_run_config, settings_in
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.errors import InputError
 
 

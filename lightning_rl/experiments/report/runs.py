@@ -13,8 +13,7 @@ from lightning_rl.experiments.report.logs import parse_log, read_log
 from lightning_rl.experiments.report.settings import env_terms, flatten_defaults, flatten_settings, recorded_settings
 from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.episodes import env_numbers
-from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths, read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
 

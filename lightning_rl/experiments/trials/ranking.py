@@ -10,8 +10,7 @@ from typing import Any
 from lightning_rl.experiments.report.escaping import spreadsheet_cell
 from lightning_rl.experiments.report.settings import differing_terms, env_terms
 from lightning_rl.runs.config import read_run_config
-from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import write_text
 

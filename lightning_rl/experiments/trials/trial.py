@@ -7,8 +7,7 @@ from typing import Any
 
 from lightning_rl.experiments.report.settings import flatten_defaults, flatten_settings, recorded_settings
 from lightning_rl.runs.config import read_run_config
-from lightning_rl.runs.folder import RunPaths
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
 

@@ -11,7 +11,7 @@ from lightning_rl.experiments.trials.scheduling import Runner, report_failure, r
 from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial, describe_changes
 from lightning_rl.experiments.tuning.journal import open_journal, optuna
 from lightning_rl.experiments.tuning.search_space import Dimension
-from lightning_rl.runs.summary import read_summary
+from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 
