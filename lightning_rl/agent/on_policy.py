@@ -57,6 +57,11 @@ class OnPolicyAgent(Agent):
         super().__post_init__()
         self.register_buffer("_advantage_peak", torch.zeros(()), persistent=False)
 
+    @property
+    def needs_host(self) -> bool:
+        """Whether a round reads from the device, or runs on the host in part."""
+        return self.run is None or self.run.stream.needs_host
+
     def learn(self, rollout: Rollout) -> None:
         raise NotImplementedError
 
@@ -79,11 +84,15 @@ class OnPolicyAgent(Agent):
         """
         stops = rollout.end.clone()
         stops[-1] = True
-        places = places_of(stops.flatten())
-        successors = (rows_at(column.flatten(0, 1), places) for column in (rollout.next_obs, rollout.next_memory))
+        following = value.roll(-1, dims=0)
+        successors = [column.flatten(0, 1) for column in (rollout.next_obs, rollout.next_memory)]
         with evaluating(self):
-            at_stops = value_of(*successors).to(value.dtype)
-        next_value = value.roll(-1, dims=0).flatten().index_put((places,), at_stops).view_as(value)
+            if stops.is_cpu or self.needs_host:
+                places = places_of(stops.flatten())
+                at_stops = value_of(*(rows_at(column, places) for column in successors)).to(value.dtype)
+                next_value = following.flatten().index_put((places,), at_stops).view_as(value)
+            else:  # to find the stops would be to wait for the device
+                next_value = torch.where(stops, value_of(*successors).to(value.dtype).view_as(value), following)
         return generalized_advantages(rollout.reward, rollout.discount, rollout.end, value, next_value, self.gae_lambda)
 
     def share_of_peak(self, size: Tensor) -> Tensor:

@@ -57,6 +57,10 @@ class PPO(RecurrentRollouts):
         self.register_buffer("_advantage_terms", torch.zeros(3), persistent=False)
         self._has_advantage_terms = False
 
+    @property
+    def needs_host(self) -> bool:
+        return bool(self.target_kl) or super().needs_host
+
     def build(self) -> None:
         self.features = self.make_features()
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)

@@ -38,6 +38,8 @@ class LogOfEnv(OfflineData):
 class Mixed(Pipeline):
     """Each minibatch has the same number of logged rows, which `log_pipeline` draws. `replay` draws the others."""
 
+    needs_host = True
+
     def __init__(self, replay: Pipeline, log: Source, log_pipeline: Pipeline, *, share: float, batch_size: int) -> None:
         super().__init__(replay.chooser, replay.stages)
         self.stored_columns, self.stand_ins = replay.stored_columns, replay.stand_ins

@@ -1,4 +1,4 @@
-"""Trains on a device that is not the CPU as far as torch can tell, and prints how often a cycle reads from it.
+"""Trains on a device that is not the CPU as far as torch can tell, and prints how often it reads from there.
 
 Like a GPU it refuses NumPy, and tensors of the host. A backend cannot be removed, so this is a process of its own.
 """
@@ -106,12 +106,25 @@ class Accelerator(CPUAccelerator):
 
 
 class CountReads(Callback):
-    """In the run's second cycle, which sets nothing up."""
+    """In the run's second cycle, which sets nothing up: the reads within its rounds, and those that finish it."""
+
+    finishing = 0
 
     def on_train_batch_end(self, trainer, agent, *_):
+        if agent.progress.cycles == 1:
+            for owner in (agent.run, agent.run.stream):
+                owner.finish_cycle = self.apart(owner.finish_cycle)
         if agent.progress.cycles == 2:
-            self.reads = Remote.reads
-        Remote.reads = 0
+            self.reads = {"rounds": Remote.reads, "finishing": self.finishing, "host": agent.run.stream.needs_host}
+        Remote.reads = self.finishing = 0
+
+    def apart(self, finish_cycle):
+        def counted():
+            before = Remote.reads
+            finish_cycle()
+            self.finishing, Remote.reads = self.finishing + Remote.reads - before, before
+
+        return counted
 
 
 def train(name, mode, length, cycles, folder, **options):

@@ -23,6 +23,22 @@ class Source(Protocol):
     def gather(self, positions: Array, last: Tensor | None = None) -> Rows: ...
 
 
+class Draws(Protocol):
+    """The part of NumPy's `Generator` that a device offers too."""
+
+    def integers(self, high: int, /, *, size: int) -> Array: ...
+
+
+@dataclass
+class DeviceDraws:
+    """From the device's own generator, which checkpoints hold."""
+
+    device: torch.device
+
+    def integers(self, high: int, /, *, size: int) -> Tensor:
+        return torch.randint(high, (size,), device=self.device)
+
+
 @dataclass
 class Draw:
     """The plan for `batches` minibatches of `size` rows. A group is the rows that stem from one chosen position."""
@@ -48,6 +64,7 @@ class Member:
 
     follows_episodes = False  # whether replay must link each row to its successor
     follows_episodes_back = False  # and to its predecessor
+    needs_host = True  # if no member does, `random` may be any `Draws`
 
     def read(self, draw: Draw, rows: Rows) -> Rows:
         """Change the gathered rows, or add columns to them."""
@@ -70,7 +87,9 @@ class Chooser(Member):
 
 
 class Uniform(Chooser):
-    def choose(self, source: Source, batches: int, size: int, random: np.random.Generator) -> np.ndarray:
+    needs_host = False
+
+    def choose(self, source: Source, batches: int, size: int, random: Draws) -> Array:
         return random.integers(len(source), size=batches * size)
 
 
@@ -88,7 +107,7 @@ class Stage(Member):
 class NStep(Stage):
     """A row sums up to `steps` rewards of its episode. Its discount is their product, and its successor the last's."""
 
-    order, follows_episodes = 2, True
+    order, follows_episodes, needs_host = 2, True, False
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -122,10 +141,14 @@ class Pipeline:
     def members(self) -> list[Member]:
         return [self.chooser, *self.stages]
 
+    @property
+    def needs_host(self) -> bool:
+        return any(member.needs_host for member in self.members)
+
     def add(self, *stages: Stage) -> None:
         self.stages = sorted([*self.stages, *stages], key=lambda stage: stage.order)
 
-    def sample(self, source: Source, batches: int, size: int, random: np.random.Generator) -> Rows:
+    def sample(self, source: Source, batches: int, size: int, random: Any) -> Rows:
         """So many minibatches of `size` rows, end to end."""
         groups = min([size, *(stage.groups_in(size) for stage in self.stages)])
         chosen = self.chooser.choose(source, batches, groups, random)

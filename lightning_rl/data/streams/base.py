@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset
 
 from lightning_rl.data.batches import Cycle, Round, Rows
 from lightning_rl.data.collection.collector import Actor
-from lightning_rl.data.replay.pipeline import Pipeline, Source
+from lightning_rl.data.replay.pipeline import DeviceDraws, Pipeline, Source
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 
@@ -42,6 +42,11 @@ class Stream(IterableDataset[Cycle]):
 
     def __iter__(self) -> Iterator[Cycle]:
         return (self.next_cycle() for _ in range(len(self)))
+
+    @property
+    def needs_host(self) -> bool:
+        """Once it is open. If not, its rounds stay on a device, and only `finish_cycle` reads from there."""
+        return True
 
     def next_round(self) -> Round:
         raise NotImplementedError
@@ -96,7 +101,8 @@ class Stream(IterableDataset[Cycle]):
         fitting = max(1, BLOCK_BYTES // (batch_size * self.context.row_bytes))
         per_block = min(fitting, pipeline.chooser.most_batches or fitting)
         counts = (min(per_block, updates - done) for done in range(0, updates, per_block))
-        blocks = (pipeline.sample(source, count, batch_size, self.context.random) for count in counts)
+        random = self.context.random if self.needs_host else DeviceDraws(source.device)
+        blocks = (pipeline.sample(source, count, batch_size, random) for count in counts)
         return Round(fresh, blocks, updates, batch_size)
 
     def _epoch_rounds_done(self, progress: Progress, ranks: Ranks) -> int:

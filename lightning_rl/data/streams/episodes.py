@@ -18,6 +18,8 @@ class EpisodeReplayStream(ReplayStream):
     `admit` returns the mask of an episode's steps to keep. Until the buffer holds `warmup_steps`, all are kept.
     """
 
+    needs_host = True
+
     def __init__(self, *args: Any, admit: Callable[[Rows], Tensor], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.admit = admit

@@ -26,6 +26,11 @@ class OnlineStream(Stream):
         self.round_steps = length * collector.group.count
         self.infos: list[Any] | None = None  # of the latest cycle's steps, if they are kept
 
+    @property
+    def needs_host(self) -> bool:
+        envs = self.collector.envs
+        return envs is None or envs.place is None or envs.place.type == "cpu" or envs.skips_steps
+
     def planned_updates(self, budget: int) -> int:
         return math.ceil(budget / self.round_steps) * self.updates
 
@@ -94,6 +99,10 @@ class ReplayStream(OnlineStream):
     ) -> None:
         super().__init__(collector, length, updates)
         self.buffer, self.pipeline, self.batch_size, self.warmup_steps = buffer, pipeline, batch_size, warmup_steps
+
+    @property
+    def needs_host(self) -> bool:
+        return self.buffer.device.type == "cpu" or super().needs_host or self.pipeline.needs_host
 
     def next_round(self) -> Round:
         context = self.context
