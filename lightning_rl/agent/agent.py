@@ -126,7 +126,8 @@ class Agent(Model):
         return fresh.vector
 
     def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
-        start_from_weights(self, checkpoint, data.spaces())
+        if not any(kind.start_from(self, checkpoint, data) for kind in self.parts):
+            start_from_weights(self, checkpoint, data.spaces())
 
     def held_out_losses(self) -> dict[str, float]:
         return {}

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lightning_rl.acting.step import Mode
 from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS, WithHindsight
+from lightning_rl.agent.parts.part import refuse_conflicts
 from lightning_rl.agent.priorities import PRIORITY_SETTINGS, WithPriorities
 from lightning_rl.data.batches import TRANSITION_COLUMNS
 from lightning_rl.data.columns import stored
@@ -78,8 +79,12 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         return self.replay_stream(data)
 
     def replay_stream(self, data: EnvData, kind: type[ReplayStream] = ReplayStream, **options: Any) -> Stream:
+        if data.dataset is not None:
+            refuse_conflicts(self, "a dataset")
         length, collector = math.ceil(self.update_every / data.num_envs), self.make_collector(data)
         pipeline = self.make_pipeline()
+        for part in self.active_parts:
+            part.extend(pipeline)
         self._add_priorities(pipeline, self.batch_size)
         self._add_hindsight(pipeline, collector)
         steps = length * data.num_envs

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lightning_rl.acting.step import Mode
 from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS
-from lightning_rl.agent.memory import MEMORY_SETTINGS
+from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.algorithms.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Round, Transitions
@@ -42,7 +42,7 @@ class WithHypothesis(ActorCritic):
     # h is its memory, and takes the room that correlated noise needs. A row holds one step's real reward.
     dropped_settings: ClassVar[tuple[str, ...]] = (
         *("encoder", "noise_correlation", "n_step"),
-        *(*MEMORY_SETTINGS, *HINDSIGHT_SETTINGS),
+        *HINDSIGHT_SETTINGS,
     )
 
     lr: Schedule = 3e-4
@@ -153,9 +153,13 @@ class WithHypothesis(ActorCritic):
 class ALH(WithHypothesis, TD3):
     """TD3, conditioned on a learned summary of recent transitions."""
 
+    parts = (WarmStart,)
+
 
 class ALHDDPG(WithHypothesis, DDPG):
     """DDPG, conditioned on a learned summary of recent transitions."""
+
+    parts = ALH.parts
 
     hidden: Widths = (400, 300)
     hypothesis_hidden: Widths | None = (256, 256)

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 
 from lightning_rl.acting.step import Mode
 from lightning_rl.agent.agent import Agent
-from lightning_rl.agent.warm_start import CriticsFirst
+from lightning_rl.agent.off_policy import OffPolicyAgent
+from lightning_rl.agent.parts.memory import ReplayMemory
+from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.mlp import Critics, PlainLayerNorm
 from lightning_rl.networks.target import Target
@@ -83,8 +85,10 @@ class ActorCritic(Agent):
             self.target_critics.follow(self.tau)
 
 
-class DDPG(ActorCritic, CriticsFirst):
+class DDPG(ActorCritic, OffPolicyAgent):
     """A deterministic actor climbs a learned Q-function."""
+
+    parts: ClassVar[tuple[type, ...]] = (*OffPolicyAgent.parts, ReplayMemory, WarmStart)
 
     lr: Schedule = 1e-3
     exploration_noise: Schedule = 0.1

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.agent.agent import Agent
-from lightning_rl.agent.warm_start import ValuesFirst
+from lightning_rl.agent.off_policy import OffPolicyAgent
+from lightning_rl.agent.parts.memory import ReplayMemory
+from lightning_rl.agent.parts.warm_start import QWarmStart
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.distributions import epsilon_greedy, pick
@@ -43,7 +45,7 @@ class QLearning(Agent):
     """Limit on the gradient's norm. Rare large rewards then count for less."""
 
     def build(self) -> None:
-        self.q = self._obeying_masks(self.make_q_network())
+        self.q = self.obeying_masks(self.make_q_network())
         self.target_q = Target(self.q)
         self.optimizer = self.adam(self.q, max_grad_norm=self.max_grad_norm)
 
@@ -51,7 +53,7 @@ class QLearning(Agent):
         network = self.make_network(self.actions.choices[0] + self.duelling)
         return network.append(Duelling()) if self.duelling else network
 
-    def _obeying_masks(self, network: nn.Module) -> nn.Module:
+    def obeying_masks(self, network: nn.Module) -> nn.Module:
         return obeying_masks(network, self.observations.layout)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
@@ -80,8 +82,10 @@ class QLearning(Agent):
         self.minimize(self.q_loss(batch), self.optimizer, name="q")
 
 
-class DQN(QLearning, ValuesFirst):
+class DQN(QLearning, OffPolicyAgent):
     """Learns the value of each discrete action, and takes the best."""
+
+    parts = (*OffPolicyAgent.parts, ReplayMemory, QWarmStart)
 
     lr: Schedule = 5e-4
     batch_size: Count = 64

@@ -38,7 +38,7 @@ class MAPPO(PPO):
         """A subclass's `make_encoder` may be PPO's, which takes no keyword and knows of no privileged span."""
         actor, critic, layout = self.make_encoder(), self.make_encoder(), self.preprocessor.layout
         return Apart(
-            actor if self.remembers else Memoryless(actor, layout.own + layout.mask), Privileged(critic, layout)
+            actor if self.recurrent else Memoryless(actor, layout.own + layout.mask), Privileged(critic, layout)
         )
 
     def extra_columns(self) -> tuple[str, ...]:

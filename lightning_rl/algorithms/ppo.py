@@ -5,7 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.agent.rollout_memory import RecurrentRollouts
+from lightning_rl.agent.on_policy import OnPolicyAgent
+from lightning_rl.agent.parts.memory import RolloutMemory
 from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.data.columns import ColumnSpec, FromPolicy
@@ -31,9 +32,10 @@ class Samples(NamedTuple):
     value_target: Tensor
 
 
-class PPO(RecurrentRollouts):
+class PPO(OnPolicyAgent):
     """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
 
+    parts = (RolloutMemory,)
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
@@ -73,7 +75,7 @@ class PPO(RecurrentRollouts):
     def make_features(self) -> nn.Module:
         """The only part that actor and critic share. Vectors pass through it. Memory is not shared."""
         encoder = self.make_encoder()
-        return Apart(encoder, self.make_encoder()) if self.remembers else encoder
+        return Apart(encoder, self.make_encoder()) if self.recurrent else encoder
 
     def make_actor(self, inputs: int) -> nn.Module:
         return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)

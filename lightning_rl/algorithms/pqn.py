@@ -5,7 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.agent.rollout_memory import RecurrentRollouts
+from lightning_rl.agent.on_policy import OnPolicyAgent
+from lightning_rl.agent.parts.memory import RolloutMemory
 from lightning_rl.data.batches import Rollout
 from lightning_rl.data.columns import ColumnSpec, FromPolicy
 from lightning_rl.data.env_data import EnvData
@@ -23,9 +24,10 @@ class Samples(NamedTuple):
     target: Tensor
 
 
-class PQN(RecurrentRollouts):
+class PQN(OnPolicyAgent):
     """Learns the value of each discrete action from many envs at once. LayerNorm keeps it stable."""
 
+    parts = (RolloutMemory,)
     action_spaces = ("Discrete",)
     takes_masks = True
     dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden", "advantage_memory")  # it has only a Q-network

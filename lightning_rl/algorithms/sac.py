@@ -6,16 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.agent.replay_memory import RecurrentReplay
+from lightning_rl.agent.off_policy import OffPolicyAgent
+from lightning_rl.agent.parts.memory import ReplayMemory
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Positive, Rate, Real, Schedule
 
 
-class SAC(RecurrentReplay):
+class SAC(OffPolicyAgent):
     """Maximises return plus the policy's entropy."""
 
+    parts = (*OffPolicyAgent.parts, ReplayMemory)
     action_spaces = ("Box",)
     needs_action_bounds = True
 

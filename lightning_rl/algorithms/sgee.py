@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS
-from lightning_rl.agent.memory import MEMORY_SETTINGS
+from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.columns import ColumnSpec, Recorder
@@ -30,8 +30,9 @@ class UnitWeights(Recorder):
 class SGEE(TD3):
     """After an episode, often keeps only its better steps, then makes a fixed number of updates."""
 
+    parts = (WarmStart,)
     runs_on_several_devices = False  # each device would update when its own episodes end
-    dropped_settings = ("n_step", *MEMORY_SETTINGS, *HINDSIGHT_SETTINGS)  # the filter leaves gaps between steps
+    dropped_settings = ("n_step", *HINDSIGHT_SETTINGS)  # the filter leaves gaps between steps
     former_defaults: ClassVar[dict[str, Any]] = {"filter_correction": False}
 
     hidden: Widths = (400, 300)

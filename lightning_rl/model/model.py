@@ -30,10 +30,12 @@ from lightning_rl.model.schedules import Schedules
 from lightning_rl.model.setting_changes import SettingChanges
 from lightning_rl.model.variants import declares_and_uses
 from lightning_rl.model.warm_start_record import WarmStartRecord
+from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Encoder, Privileged
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import LIMIT, RewardScaler, RunningMoments
+from lightning_rl.networks.recurrent import Memoryless
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions, actions_of
 from lightning_rl.spaces.description import describe_space, rebuild_space
@@ -193,6 +195,14 @@ class Model(Configurable, LightningModule):
         for part in self.active_parts:
             encoder = part.wrap_network(encoder, "encoder")
         return encoder
+
+    def make_memoryless_encoder(self) -> Memoryless:
+        """One that reads the present observation alone, even with `recurrent`."""
+        return Memoryless(self._plain_encoder(), self.preprocessor.layout.width)
+
+    def make_cell(self, inputs: int, width: int) -> Cell:
+        """The memory of one encoder, with `recurrent`."""
+        return GRU(inputs, width)
 
     def _plain_encoder(self) -> Encoder:
         # An algorithm that cannot take images reconstructs its inputs, and needs every feature.
@@ -361,12 +371,14 @@ class Model(Configurable, LightningModule):
             )
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
+        while self.active_parts:
+            self.active_parts.pop().undo_build()
         self.active_parts = [kind(self) for kind in self.parts if kind.is_on(self)]
         with refusing_unread_settings(self):
             self.build()
+        self.optimizer_set.add_held()
         for part in self.active_parts:
             part.finish_build()
-        self.optimizer_set.add_held()
         self._pretrained.clear()
         self.prepare_optimizers()
         self.acting.forget()
@@ -480,7 +492,7 @@ class Model(Configurable, LightningModule):
     @property
     def row_bytes(self) -> int:
         """Of one transition's two observations, as `update` gets them."""
-        return 2 * (4 * self.preprocessor.width + self.observations.pixel_size)
+        return self.through_parts("row_bytes", 2 * (4 * self.preprocessor.width + self.observations.pixel_size))
 
     def require_batch_fits(self, rows: int, setting: str) -> None:
         if rows == 1 and needs_several_rows(self):

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from lightning_rl.data.batches import Round, Rows, Transitions
+from lightning_rl.data.replay.pipeline import Pipeline
+from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.errors import InputError
 
 ActingStep = Callable[..., tuple[Tensor, ...]]  # (obs, memory, reward, mode) to (action, the env's, memory, *notes)
@@ -33,6 +35,11 @@ class Part:
     def is_on(cls, agent: Any) -> bool:
         return cls.switch in agent.setting_types and bool(getattr(agent, cls.switch))
 
+    @classmethod
+    def start_from(cls, agent: Any, checkpoint: dict[str, Any], data: RunData) -> bool:
+        """For `init_from`: whether it has built the agent from this checkpoint in a way of its own."""
+        return False
+
     def wrap_network(self, network: Any, role: str) -> Any:
         """The role `encoder` is each result of `make_encoder`."""
         return network
@@ -40,12 +47,19 @@ class Part:
     def finish_build(self) -> None:
         """After the agent's `build`."""
 
+    def undo_build(self) -> None:
+        """Take back what that gave the agent, which is about to be built anew."""
+
     def columns(self) -> list[Any]:
         """What it needs each collected row to hold."""
         return []
 
-    def extend(self, pipeline: Any) -> None:
+    def extend(self, pipeline: Pipeline) -> None:
         """Change how a new run draws rows from replay."""
+
+    def row_bytes(self, plain: int) -> int:
+        """What a row of a batch takes with this part, given what it takes without."""
+        return plain
 
     def wrap_act(self, step: ActingStep) -> ActingStep:
         return step
