@@ -13,7 +13,7 @@ from lightning import Callback
 import lightning_rl
 from lightning_rl import MAPPO, EnvData, InputError, MultiAgentData, OfflineData, load
 from lightning_rl.callbacks import RunCheckpoint
-from lightning_rl.cli.option_help import describe_settings
+from lightning_rl.cli.parsing import describe_settings
 from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.data.batches import like
 from lightning_rl.spaces.kinds import Slot

@@ -13,8 +13,7 @@ import yaml
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
 from lightning_rl import PPO, EnvData, InputError, OfflineData
-from lightning_rl.cli.trials import _methods
-from lightning_rl.experiments.trials.variations import combinations
+from lightning_rl.cli.trials import _methods, combinations
 from lightning_rl.runs.config import read_run_config
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.plain_values import expanded, plain

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.compiler.mirrors import Mirrors
-from lightning_rl.compiler.native_program import native_program
-from lightning_rl.compiler.numpy_program import translate
+from lightning_rl.compiler.backends import native_program
+from lightning_rl.compiler.numpy_program import Mirrors, translate
 from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.compiler.rewrites import CPU_REWRITES, MANY_ROWS
 from lightning_rl.compiler.self_check import Inspections, require_same_trace

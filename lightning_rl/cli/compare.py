@@ -9,9 +9,8 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from lightning_rl.cli.parsing import option_value
 from lightning_rl.cli.play_command import EnvCommand, named_settings
-from lightning_rl.experiments.compare.comparison import EPISODES, compare_entrants
+from lightning_rl.experiments.compare.comparison import EPISODES, PAGE, compare_entrants
 from lightning_rl.experiments.compare.entrants import find_entrants, shared_env
-from lightning_rl.experiments.compare.files import PAGE
 from lightning_rl.experiments.compare.text import summary
 from lightning_rl.utils.errors import InputError
 

@@ -1,8 +1,9 @@
-"""What `--config` stands for: a file, a shipped config, or the settings that a run recorded."""
+"""What `--config` stands for: a file, a shipped config, or a run's settings, whose credentials must be given again."""
 
+import json
 import pkgutil
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,11 @@ from lightning_rl.runs.config import FORMAT, read_run_config, settings_in, was_r
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.trust import named_code, require_trusted
 from lightning_rl.utils.config_files import parse_config, read_yaml
+from lightning_rl.utils.credentials import SECRET
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.messages import log
+from lightning_rl.utils.messages import log, quoted
 from lightning_rl.utils.paths import as_path, is_remote
+from lightning_rl.utils.plain_values import holds_object, left_out
 from lightning_rl.utils.settings import Configurable, with_former_defaults
 
 # Options that say where a run is, not what it is, and so stay out of its config.yaml.
@@ -71,3 +74,34 @@ def _as_it_ran(config: dict[str, Any], source: Path) -> dict[str, Any]:
         values = ", ".join(f"{name}={value}" for name, value in kept.items())
         log.info(f"{source} is from an earlier release, so it keeps {values}.")
     return config
+
+
+def require_whole(config: dict[str, Any]) -> None:
+    """Ask for all that is lacking at once."""
+    trainer = {f"trainer.{name}": value for name, value in config["trainer"].items()}
+    lacking = dict(_lacking_options({name: config.get(name) for name in ("model", "data")} | trainer))
+    for option, value in lacking.items():
+        if holds_object(value):
+            raise InputError(
+                f"The run's {option} held a Python object, which was not stored: {value}. Give a value in its place "
+                f"with --{option}, or work in Python, with trainer.test or trainer.fit(ckpt_path=...)."
+            )
+    if lacking:
+        typed = {option: value if isinstance(value, str) else json.dumps(value) for option, value in lacking.items()}
+        raise InputError(
+            f"The run did not store its credentials. Give them again, each in the place of {SECRET}: "
+            + " ".join(f"--{option} {quoted(text)}" for option, text in typed.items())
+        )
+
+
+def _lacking_options(options: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for option, value in options.items():
+        if isinstance(value, dict) and "class_path" in value:
+            for part, prefix in (("init_args", option), ("dict_kwargs", f"{option}.dict_kwargs")):
+                yield from _lacking_options({f"{prefix}.{key}": item for key, item in value.get(part, {}).items()})
+        elif left_out(value):
+            yield option, _lacking(value)
+
+
+def _lacking(value: Any) -> Any:
+    return {key: _lacking(item) for key, item in value.items() if left_out(item)} if isinstance(value, dict) else value

@@ -17,8 +17,7 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, StopOnReward, Video
 from lightning_rl.callbacks.signals import Job
 from lightning_rl.cli.config_option import LOCATIONS
-from lightning_rl.cli.data_choice import implied_data
-from lightning_rl.cli.earlier_runs import inherited_arguments, locate
+from lightning_rl.cli.implied import implied_data, inherited_arguments, locate
 from lightning_rl.cli.parsing import Command
 from lightning_rl.data.origin import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint

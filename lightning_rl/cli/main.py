@@ -8,14 +8,15 @@ import os
 import sys
 import threading
 import warnings
+from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
 import lightning_rl
-from lightning_rl.cli.local_options import require_local_paths
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, LightningRLError, failing_on_quit, scrub, suggest
 from lightning_rl.utils.opening import TRUST, taking_credentials, trusting
+from lightning_rl.utils.paths import is_remote
 
 COMMANDS = {
     "check": "Try an env with random actions, and report its faults.",
@@ -37,6 +38,8 @@ EXAMPLES = """examples:
   lightning-rl test --ckpt_path runs/cartpole --gif cartpole.gif
 
 `lightning-rl COMMAND --help` lists a command's options, and `lightning-rl fit --model.help TD3` an algorithm's."""
+
+LOCAL_OPTIONS = ("--out", "--gif", "--trace", "--space", "--data.dataset", "--model.tdm")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -110,3 +113,12 @@ def _report_thread_error(failure: threading.ExceptHookArgs) -> None:
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(scrubbed(f"warning: {message}"), file=sys.stderr)
+
+
+def require_local_paths(command: str, arguments: list[str]) -> None:
+    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    for option, word in pairwise(["", *words]):
+        is_local_option = option in LOCAL_OPTIONS and (command, option) != ("fit", "--out")
+        if is_remote(word) and (is_local_option or command == "report"):
+            taker = f"{command} {option}" if is_local_option else command
+            raise InputError(f"`{taker}` takes only local paths, not {word}.")

@@ -1,7 +1,10 @@
 """The LightningCLI that the commands which need an agent or its data are built on."""
 
+import ast
+import inspect
 import logging
 import re
+import textwrap
 import warnings
 from argparse import ArgumentError
 from collections.abc import Iterator
@@ -15,10 +18,10 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
+from lightning_rl import exports
 from lightning_rl.agent.agent import Agent
-from lightning_rl.cli.config_option import read_config
-from lightning_rl.cli.left_out import require_whole
-from lightning_rl.cli.option_help import document_settings
+from lightning_rl.agent.parts.part import Part
+from lightning_rl.cli.config_option import read_config, require_whole
 from lightning_rl.cli.parse_errors import STRUCTURE_MARKS, explain, takes_classes, with_classes_imported
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
@@ -36,6 +39,7 @@ from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.opening import TRUST_HELP
 from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.plain_values import expanded, plain, refilled
+from lightning_rl.utils.settings import Configurable
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 KEY_OPTION = re.compile(r"--(model|data)\.(?:init_args\.)?(?!init_args\.|help\.)(\w+)\.([\w-]+)")
@@ -52,12 +56,12 @@ def as_config(content: dict[str, Any]) -> list[str]:
 
 def option_value(arguments: list[str], name: str) -> str | None:
     """The last value given for an option that decides how the others are read."""
-    words = list(_split_assignments(arguments))
+    words = list(split_assignments(arguments))
     found = [words[index + 1] for index, word in enumerate(words[:-1]) if word == name]
     return found[-1] if found else None
 
 
-def _split_assignments(arguments: list[str]) -> Iterator[str]:
+def split_assignments(arguments: list[str]) -> Iterator[str]:
     for argument in arguments:
         yield from argument.split("=", 1) if argument.startswith("--") else [argument]
 
@@ -174,7 +178,7 @@ class Command(LightningCLI):
         if not isinstance(trainer := self.config.trainer, Namespace):  # a config can put anything there
             raise InputError(f"`trainer` must hold keys and values, such as `max_steps: 10`, not {trainer!r}.")
         as_path(trainer.default_root_dir or "")  # refuses a store whose package is missing
-        configs = (word for option, word in pairwise(_split_assignments(args)) if option in CONFIG_OPTIONS)
+        configs = (word for option, word in pairwise(split_assignments(args)) if option in CONFIG_OPTIONS)
         for config in (parse_yaml(text) for text in configs if "<" in text):
             for section in ("model", "data"):
                 given = self._settings(section)
@@ -206,3 +210,29 @@ class Command(LightningCLI):
         if seed is None or not 0 <= seed < 2**32:
             raise InputError(f"seed_everything cannot be {seed}: it should lie between 0 and {2**32 - 1}.")
         super()._set_seed()
+
+
+def _own_descriptions(kind: type) -> dict[str, str]:
+    [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
+    assert isinstance(definition, ast.ClassDef)
+    return {
+        ast.unparse(setting.target): str(text.value.value)
+        for setting, text in pairwise(definition.body)
+        if isinstance(setting, ast.AnnAssign) and isinstance(text, ast.Expr) and isinstance(text.value, ast.Constant)
+    }
+
+
+def describe_settings(kind: type[Configurable]) -> dict[str, str]:
+    """A subclass that only changes a default inherits its parent's text."""
+    texts: dict[str, str] = {}
+    for parent in (parent for each in (*kind.parts, kind) for parent in reversed(each.__mro__)):
+        if issubclass(parent, Configurable | Part):
+            texts |= _own_descriptions(parent)
+    return {name: texts[name] for name in kind.setting_types}
+
+
+def document_settings() -> None:
+    for kind in vars(exports).values():
+        if isinstance(kind, type) and issubclass(kind, Configurable):
+            lines = "".join(f"    {name}: {text}\n" for name, text in describe_settings(kind).items())
+            kind.__init__.__doc__ = f"{kind.__doc__}\n\nArgs:\n{lines}"

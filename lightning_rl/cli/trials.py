@@ -1,15 +1,32 @@
-"""`lightning-rl trials`."""
+"""`lightning-rl trials`, and the combinations of its `--vary`, each with a folder name."""
 
+import hashlib
 import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse
 from lightning_rl.configs import find_config, shipped_configs
 from lightning_rl.experiments.trials.trial import MethodConfig
-from lightning_rl.experiments.trials.variations import Combination, combinations
+from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.messages import quoted_path
 from lightning_rl.utils.plain_values import left_out, plain
+
+Combination = dict[str, str]  # options of `fit`, and their values as they were typed
+
+LONGEST_NAME = 100  # Windows allows 260 characters for a whole path
+NOT_TO_VARY = {
+    "seed_everything": "give --seeds",
+    "seeds": "give --seeds",
+    "config": "give several names to --config",
+    **dict.fromkeys(("out", "jobs", "ray", "resume", "ckpt_path"), "it is no setting of a trial"),
+}
 
 
 def main(arguments: list[str]) -> None:
@@ -34,7 +51,7 @@ def main(arguments: list[str]) -> None:
     methods = _methods(options.config, varied, rest)
 
     from lightning_rl.experiments.trials.ranking import describe_ranking
-    from lightning_rl.experiments.trials.trial_set import TrialSet
+    from lightning_rl.experiments.trials.scheduling import TrialSet
 
     trials = TrialSet(methods, options.seeds, options.out)
     with open_runner(options) as runner:
@@ -57,7 +74,7 @@ def _shielded(arguments: list[str]) -> list[str]:
 
 def _methods(configs: list[str], varied: dict[str, Combination], rest: list[str]) -> dict[str, MethodConfig]:
     """By their folders. Every one is checked before any trains."""
-    folders = _folder_names(configs) if len(configs) > 1 else [""]
+    folders = _config_folders(configs) if len(configs) > 1 else [""]
     methods: dict[str, MethodConfig] = {}
     for index, folder in enumerate(folders):
         config, checked = configs[index : index + 1], dict[str, MethodConfig]()
@@ -82,7 +99,7 @@ def _arguments(config: list[str], combination: Combination, rest: list[str]) -> 
     return [*(f"--config={name}" for name in config), *classes, *rest, *words.values()]
 
 
-def _folder_names(configs: list[str]) -> list[str]:
+def _config_folders(configs: list[str]) -> list[str]:
     """A shipped config's name, or a file's. Files of one name are told apart by their folders."""
     shipped = {path.resolve(): name for name, path in shipped_configs().items()}
     paths = [find_config(config).resolve() for config in configs]
@@ -96,3 +113,64 @@ def _folder_names(configs: list[str]) -> list[str]:
         if names.count(name) > 1:
             raise InputError(f"Two configs are called {name}, so their trials would share a folder.")
     return names
+
+
+def option_name(word: str) -> str:
+    """One spelling for `--model.init_args.clip=0.1` and `model.clip`."""
+    parts = word.partition("=")[0].strip("- ").split(".")
+    return ".".join(part for part in parts if part not in ("init_args", "class_path"))
+
+
+def combinations(variations: Sequence[Sequence[str]], fixed: Sequence[str]) -> dict[str, Combination]:
+    """By folder name. Each variation is an option followed by its values, and `fixed` holds the other arguments."""
+    values: dict[str, Sequence[str]] = {}
+    for words in variations:
+        if len(words) < 2 or "=" in words[0]:
+            raise InputError("--vary takes an option and then its values, apart by spaces: --vary model.clip 0.1 0.2")
+        option = option_name(words[0])
+        if option in NOT_TO_VARY:
+            raise InputError(f"{option} cannot be varied: {NOT_TO_VARY[option]}.")
+        if option in values:
+            raise InputError(f"{option} is varied twice. Put all its values after one --vary.")
+        if option in (option_name(word) for word in fixed if word.startswith("--")):
+            raise InputError(f"{option} is both varied and fixed. Leave out --{option}.")
+        if repeated := [value for value, count in Counter(words[1:]).items() if count > 1]:
+            raise InputError(f"--vary {option} has the value {repeated[0]} twice.")
+        values[option] = words[1:]
+    # Sorted, so that a folder does not depend on the order of the flags, and a class comes before its options.
+    options = sorted(values)
+    chosen = [dict(zip(options, each, strict=True)) for each in product(*(values[option] for option in options))]
+    return dict(zip(_combination_folders(chosen), chosen, strict=True))
+
+
+def _combination_folders(chosen: list[Combination]) -> list[str]:
+    """Names that any file system accepts, and that differ even where case is ignored."""
+    spelled = [
+        ",".join(f"{option}={_spell(plain(_read(value), option))}" for option, value in each.items()) for each in chosen
+    ]
+    names = [re.sub(r"[^A-Za-z0-9=,.+-]+|\.+$", "_", text) for text in spelled]
+    counts = Counter(name.lower() for name in names)
+    return [
+        name
+        if counts[name.lower()] == 1 and len(name) <= LONGEST_NAME and text.isascii()
+        else f"{name[: LONGEST_NAME - 9]}_{hashlib.sha256(ascii(each).encode()).hexdigest()[:8]}"
+        for name, text, each in zip(names, spelled, chosen, strict=True)
+    ]
+
+
+def _read(text: str) -> Any:
+    """So that 1e-3 and 0.001 share a folder."""
+    try:
+        return parse_yaml(text)
+    except yaml.YAMLError:
+        return text
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return "+".join(map(_spell, value)) or "empty"
+    if isinstance(value, dict):
+        return "+".join(f"{key}-{_spell(item)}" for key, item in value.items()) or "empty"
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "null"}[value]
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).replace(":", ".")

@@ -11,8 +11,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from lightning_rl.compiler.cuda_graphs import cuda_graph
-from lightning_rl.compiler.inductor import native_code
+from lightning_rl.compiler.backends import cuda_graph, native_code
 from lightning_rl.compiler.rewrites import CPU_REWRITES
 from lightning_rl.compiler.self_check import Inspections, require_same_results, require_same_trace
 from lightning_rl.compiler.tracing import Graph, Rewrites, Trace, Untraceable, preserved, record, trace

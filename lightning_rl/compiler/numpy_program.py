@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, fx
 
 from lightning_rl.compiler.numpy_forms import HELPERS, code_for
+from lightning_rl.compiler.torch_internals import writes_to
 from lightning_rl.compiler.tracing import Mismatch, Trace, Untraceable
 
 Program = Callable[..., tuple[np.ndarray, ...]]
@@ -96,3 +97,28 @@ def _require_close(node: fx.Node, result: np.ndarray, expected: np.ndarray, trac
 
 def _has_real_numbers(value: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point() and value.numel() > 0
+
+
+class Mirrors:
+    def __init__(self) -> None:
+        self.is_stale = False  # set it after writes that torch does not count, such as a CUDA graph's
+        self._copies: dict[int, tuple[Tensor, Tensor]] = {}
+        self._writes = 0
+
+    def array(self, tensor: Tensor) -> np.ndarray:
+        if tensor.is_cpu:
+            return tensor.detach().numpy()
+        if id(tensor) not in self._copies or self._copies[id(tensor)][1].shape != tensor.shape:
+            copy = tensor.detach().cpu()
+            self._copies[id(tensor)] = tensor, copy.pin_memory() if tensor.is_cuda else copy
+        return self._copies[id(tensor)][1].numpy()
+
+    def refresh(self) -> None:
+        if not self._copies:
+            return
+        writes = sum(writes_to(tensor) for tensor, _ in self._copies.values())
+        if self.is_stale or writes != self._writes:
+            for tensor, copy in self._copies.values():
+                copy.copy_(tensor.detach(), non_blocking=True)
+            torch.accelerator.synchronize()
+        self.is_stale, self._writes = False, writes

@@ -10,7 +10,7 @@ from pydantic import Field, StrictBool
 
 from lightning_rl.data.datasets import Dataset, read_dataset
 from lightning_rl.data.datasets.choices import refuse_whole_numbers
-from lightning_rl.data.datasets.column_order import in_learned_order
+from lightning_rl.data.datasets.columns import in_learned_order
 from lightning_rl.data.datasets.masks import settle_masks
 from lightning_rl.data.datasets.recorded_env import usable_env, warn_of_other_env
 from lightning_rl.data.run_data import RunData

@@ -12,14 +12,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+import lightning_rl
 from lightning_rl.envs.batched.base import observed_columns
-from lightning_rl.experiments.export_metadata import policy_metadata
 from lightning_rl.model.model import Model
-from lightning_rl.spaces.kinds import MASK, Masked
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
+from lightning_rl.runs.folder import RunPaths
+from lightning_rl.spaces.description import describe_space
+from lightning_rl.spaces.kinds import MASK, Masked, own_space
 from lightning_rl.spaces.labelled import exported_positions, exported_type
 from lightning_rl.spaces.observations import Leaf, Observations, leaves_of
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing, require_new
+from lightning_rl.utils.plain_values import plain
 
 EXAMPLE_BATCH = 2  # torch.export would take a size of 1 as fixed
 # The lowest opset that torch's exporter implements, and the file format that came with it.
@@ -236,3 +240,39 @@ def _onnx(
     model.ir_version = IR_VERSION
     model.metadata_props.update({key: json.dumps(value) for key, value in (metadata | {"opset": OPSET}).items()})
     return bytes(converted.model_proto.SerializeToString())
+
+
+def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, Any]:
+    """Values that any JSON reader takes. `checkpoint` is the file or run folder that the agent was loaded from."""
+    run, progress = getattr(agent, "run", None), getattr(agent, "progress", None)
+    if checkpoint is None:
+        file, folder, data = None, run and run.folder, run and run.data.describe()
+    else:
+        file = find_checkpoint(checkpoint)
+        paths, data = RunPaths.around(file), read_checkpoint(file)[SECTION].get("data")
+        folder = paths and paths.root
+    settings = data["settings"] if data else {}
+    metadata = {
+        "observation_space": describe_space(own_space(agent.observations.space)),
+        "action_space": describe_space(agent.actions.space),
+        "columns": settings.get("columns"),
+        "source": {
+            "lightning_rl": lightning_rl.__version__,
+            "algorithm": type(agent).__name__,
+            "run": folder and _without_machine(folder),
+            "checkpoint": file and file.name,
+            "seed": progress and progress.seed,
+            "steps": progress and progress.steps,
+            "env": data and data.get("env"),
+            "wrappers": settings.get("wrappers"),
+        },
+    }
+    return dict(
+        json.loads(json.dumps(metadata | {"source": plain(metadata["source"])}), parse_constant=lambda _: None)
+    )  # JSON has no infinite bounds
+
+
+def _without_machine(folder: Path) -> str:
+    """The file goes to other people, who need not learn this computer's folders."""
+    folder, here = folder.resolve(), Path.cwd().resolve()
+    return folder.relative_to(here).as_posix() if here in folder.parents else folder.name

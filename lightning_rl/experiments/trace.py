@@ -1,14 +1,12 @@
 """A table with a row for each step that a policy plays: what it saw, did, earned and thought."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lightning_rl.experiments.report.escaping import spreadsheet_cell
+from lightning_rl.experiments.report.output import csv_text
 from lightning_rl.runs.steps import Step
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.arrays import to_host
@@ -38,14 +36,6 @@ def observed_columns(observations: Observations, obs: Any) -> dict[str, Any]:
     return columns
 
 
-def csv_text(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
-    """Names stay text in a spreadsheet, and in one cell even where it splits on semicolons."""
-    sheet = io.StringIO()
-    writer = csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([spreadsheet_cell(cell) for cell in row] for table in ([header], rows) for row in table)
-    return sheet.getvalue()
-
-
 class Trace:
     def __init__(self, path: Path, observations: Observations) -> None:
         if path.suffix.lower() != ".csv" or path.is_dir():
@@ -72,8 +62,8 @@ class Trace:
 
     def save(self) -> None:
         header = dict.fromkeys(name for row in self.rows for name in row)  # `info` may gain keys at any step
-        cells = ((row.get(name) for name in header) for row in self.rows)
-        write_text(self.path, csv_text(header, ([int(x) if type(x) is bool else x for x in row] for row in cells)))
+        rows = ([int(cell) if type(cell) is bool else cell for cell in map(row.get, header)] for row in self.rows)
+        write_text(self.path, csv_text([header, *rows]))
 
 
 def _scalars(name: str, value: Any) -> dict[str, Any]:

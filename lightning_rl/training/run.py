@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lightning_rl.callbacks.loggers import log_settings
-from lightning_rl.compiler.choice import choose_compilation
+from lightning_rl.compiler.backends import choose_compilation
 from lightning_rl.data.batches import Cycle, Round
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream

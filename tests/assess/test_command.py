@@ -11,7 +11,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from lightning_rl import ALH, BC, CQL, DDPG, DQN, TD3, OfflineData, OptionCritic
-from lightning_rl.experiments.assess import reading
+from lightning_rl.experiments.assess import episodes
 from lightning_rl.experiments.assess.assessment import assess
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.runs.checkpoint import read_checkpoint, write_checkpoint
@@ -123,15 +123,15 @@ class TestReading:
     def test_choices_are_matched_by_value_or_by_the_given_order(self):
         agent = built(DQN, Box(-1, 1, (1,)), Discrete(3, start=1))
         for actions, choices in (([3, 1], None), ([3, 1], True), (["c", "a"], ["a", "b", "c"])):
-            rows = reading.read_for(agent, OfflineData(arrays(actions), action_choices=choices))
+            rows = episodes.read_for(agent, OfflineData(arrays(actions), action_choices=choices))
             assert LoggedEpisodes(rows).actions.tolist() == [[2], [0]]
         for actions, message in (([1, 4], "row 1.*found 4"), (["c", "a"], "List the labels")):
             with pytest.raises(InputError, match=message):
-                reading.read_for(agent, OfflineData(arrays(actions)))
+                episodes.read_for(agent, OfflineData(arrays(actions)))
 
     def test_amounts_are_compared_in_the_logs_units_whatever_the_policys_range(self):
         agent = built(TD3, Box(-1, 1, (1,)), Box(10, 20, (1,)))
-        log = LoggedEpisodes(reading.read_for(agent, OfflineData(arrays([0.0, 40.0]))))
+        log = LoggedEpisodes(episodes.read_for(agent, OfflineData(arrays([0.0, 40.0]))))
         assert log.actions.tolist() == [[-1], [1]]
         assert float(log.actions_of(agent)[0]) == pytest.approx(agent.policy()([0.0])[0] / 20 - 1)
 
@@ -145,7 +145,7 @@ class TestReading:
         assert assess(agent, OfflineData(arrays([0.1, 0.2]))).actions.shape == (2, 1)
 
     def test_images_are_shrunk_and_a_large_log_is_sampled_with_notes(self, monkeypatch):
-        monkeypatch.setattr(reading, "MOST_ROWS", 40)
+        monkeypatch.setattr(episodes, "MOST_ROWS", 40)
         random = np.random.default_rng(0)
         images = random.integers(256, size=(60, 16, 16, 1), dtype=np.uint8)
         agent = built(BC, Box(0, 255, (16, 16, 1), np.uint8), Discrete(2), encoder="mlp")
@@ -163,7 +163,7 @@ class TestReading:
             return OfflineData("log.csv", columns=roles)
 
         agent = built(BC, *data(["day", "late", "night"]).spaces())
-        log = LoggedEpisodes(reading.read_for(agent, data(["night", "late"])))
+        log = LoggedEpisodes(episodes.read_for(agent, data(["night", "late"])))
         assert log.states[:2, 1:].tolist() == [[0, 0, 1], [0, 1, 0]]
 
 

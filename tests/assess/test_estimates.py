@@ -13,11 +13,9 @@ from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.experiments.assess.assessment import Assessment
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
-from lightning_rl.experiments.assess.evidence import Study
+from lightning_rl.experiments.assess.evidence import FittedQ, Study
 from lightning_rl.experiments.assess.members import resample
-from lightning_rl.experiments.assess.text import notes
-from lightning_rl.experiments.assess.values import FittedQ
-from lightning_rl.experiments.assess.verdict import check_log, judge
+from lightning_rl.experiments.assess.verdict import check_log, judge, notes
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
 

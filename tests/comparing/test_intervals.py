@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from lightning_rl.experiments.compare.intervals import paired_difference
-from lightning_rl.experiments.compare.results import Comparison
+from lightning_rl.experiments.compare.results import Comparison, paired_difference
 
 REPEATS, EPISODES = 1500, 30
 # Each draws two policies' returns on the same episodes, and has the true difference of their means beside it.

@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 from lightning_rl import BC, TD3, EnvData, OfflineData, load
-from lightning_rl.experiments.assess.reading import read_for
+from lightning_rl.experiments.assess.episodes import read_for
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.runs.migrations import MIGRATIONS
 from lightning_rl.utils.errors import InputError

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from lightning_rl.experiments.runners import ray_worker, transfer
+from lightning_rl.experiments.runners import ray_worker
 from lightning_rl.experiments.trials.trial import PlannedTrial
 from lightning_rl.runs.folder import RunPaths
 
@@ -58,7 +58,7 @@ def test_a_killed_workers_folder_is_removed_by_its_trial_or_the_next_worker(work
 
 
 def whole_folder(paths):
-    return transfer.read_files(paths.root, transfer.file_names(paths.root))
+    return ray_worker.read_files(paths.root, ray_worker.file_names(paths.root))
 
 
 @pytest.mark.parametrize("tables_had_changed", [False, True])
@@ -81,8 +81,8 @@ def test_a_save_during_an_exchange_never_sends_a_checkpoint_ahead_of_its_tables(
 
     with mock.patch.object(Path, "read_bytes", read_while_training_goes_on):
         _, files = worker.exchange(False)
-    assert transfer.LAST in files
-    transfer.write_files(HOME.root, files)
+    assert ray_worker.LAST in files
+    ray_worker.write_files(HOME.root, files)
     assert_can_resume(HOME)
 
 
@@ -92,7 +92,7 @@ def test_a_copy_that_is_cut_between_two_files_can_resume(worker, writes, to_a_ne
     worker, scratch = worker
     save(scratch, 2)
     target, files = (RunPaths("new"), whole_folder(scratch)) if to_a_new_worker else (HOME, worker.exchange(False)[1])
-    replacing, written = transfer.replacing, []
+    replacing, written = ray_worker.replacing, []
 
     def replace_until_cut(path, keep):
         if len(written) == writes:
@@ -100,8 +100,8 @@ def test_a_copy_that_is_cut_between_two_files_can_resume(worker, writes, to_a_ne
         written.append(path)
         return replacing(path, keep=keep)
 
-    with mock.patch.object(transfer, "replacing", replace_until_cut), pytest.raises(KeyboardInterrupt):
-        transfer.write_files(target.root, files)
+    with mock.patch.object(ray_worker, "replacing", replace_until_cut), pytest.raises(KeyboardInterrupt):
+        ray_worker.write_files(target.root, files)
     assert_can_resume(target)
-    transfer.write_files(target.root, files)
+    ray_worker.write_files(target.root, files)
     assert assert_can_resume(target) == 2

@@ -13,7 +13,7 @@ from tests.experiments.helpers import crawling, summary, write_config
 from tests.helpers import ROOT, assert_same_run, run_cli
 
 optuna = pytest.importorskip("optuna")
-open_journal = pytest.importorskip("lightning_rl.experiments.tuning.journal").open_journal
+open_journal = pytest.importorskip("lightning_rl.experiments.tuning.search").open_journal
 
 RATES = "model.lr: {log_uniform: [1e-4, 1e-2]}\n"
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from lightning_rl.experiments.tuning import tune as tuning
-from lightning_rl.experiments.tuning.episodes import EpisodeSplit
+from lightning_rl.experiments.tuning.tune import EpisodeSplit
 from lightning_rl.utils.config_files import read_yaml
 from tests.experiments.helpers import summary
 from tests.experiments.rules import DAILY

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from lightning_rl.cli.trials import _methods, _shielded
-from lightning_rl.experiments.trials.variations import combinations
+from lightning_rl.cli.trials import _methods, _shielded, combinations
 from lightning_rl.utils.config_files import read_yaml
 from tests.experiments.helpers import summary
 from tests.experiments.test_trials import files_in, trials

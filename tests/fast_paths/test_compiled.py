@@ -12,7 +12,7 @@ from gymnasium import spaces
 from examples.torch_pendulum import TorchPendulum
 from lightning_rl import DQN, PPO, EnvData
 from lightning_rl.algorithms.ppo import Samples
-from lightning_rl.compiler.choice import choose_compilation
+from lightning_rl.compiler.backends import choose_compilation
 from lightning_rl.compiler.rewrites import CPU_REWRITES, rational_tanh, unfused_adam
 from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.model.optimizers import Adam

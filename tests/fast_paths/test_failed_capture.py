@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
-from lightning_rl.compiler.cuda_graphs import cuda_graph
+from lightning_rl.compiler.backends import cuda_graph
 
 
 class Generator:

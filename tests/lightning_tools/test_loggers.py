@@ -12,7 +12,7 @@ from lightning.pytorch.loggers import CSVLogger, MLFlowLogger, WandbLogger
 from lightning_rl import InputError, load
 from lightning_rl.callbacks import RunCheckpoint
 from lightning_rl.callbacks.loggers import MetricsTable
-from lightning_rl.experiments.report.scalars import read_scalar
+from lightning_rl.experiments.report.logs import read_scalars
 from lightning_rl.runs.progress import Progress
 from tests.helpers import fit, run_cli, trainer_for
 from tests.lightning_tools.runs import COMMAND, agent, assert_unbroken, copied_at, data, rows_in, steps_of
@@ -210,5 +210,5 @@ def test_report_finds_the_curves_wherever_a_commands_csv_logger_writes(where):
     command += ["--data.env=CartPole-v1", "--data.eval_episodes=0", "--data.steps=20", f"--trainer.logger={logger}"]
     assert run_cli("fit", *command).status == 0
     assert run_cli("fit", "--resume=run", "--data.steps=40").status == 0
-    assert read_scalar(Path("run"), "loss/total")[:, 0].tolist() == [10, 20, 30, 40]
+    assert read_scalars(Path("run"))["loss/total"][:, 0].tolist() == [10, 20, 30, 40]
     assert any(Path(where["save_dir"]).rglob("metrics.csv"))

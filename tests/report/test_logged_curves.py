@@ -1,6 +1,6 @@
 import pytest
 
-from lightning_rl.experiments.report.scalars import read_scalar, scalar_tags
+from lightning_rl.experiments.report.logs import read_scalars
 from lightning_rl.utils.errors import InputError
 from tests.report.folders import column, log_scalars, report, write_run
 from tests.report.test_curves import curves
@@ -31,14 +31,14 @@ def test_a_resumed_run_has_each_step_once(tmp_path):
     log_scalars(tmp_path, "loss", {10: 0, 20: 0})  # killed before its first checkpoint
     log_scalars(tmp_path, "loss", {10: 1, 20: 1, 30: 1, 40: 1})  # killed after a checkpoint at 20
     log_scalars(tmp_path, "loss", {35: 2, 50: 2}, resumed_at=20)
-    assert read_scalar(tmp_path, "loss").tolist() == [[10, 1], [20, 1], [35, 2], [50, 2]]
-    assert read_scalar(tmp_path, "pretraining").tolist() == [[100, 7], [900, 7]]
+    assert read_scalars(tmp_path)["loss"].tolist() == [[10, 1], [20, 1], [35, 2], [50, 2]]
+    assert read_scalars(tmp_path)["pretraining"].tolist() == [[100, 7], [900, 7]]
 
 
 def test_a_csv_loggers_table_serves_as_well(tmp_path):
     (tmp_path / "metrics.csv").write_text("eval/return,loss,step\r\n,1.5,10\r\n3,,10\r\n,2.5,20\r\n,3.5,3")
-    assert read_scalar(tmp_path, "loss").tolist() == [[10, 1.5], [20, 2.5]]
-    assert (len(read_scalar(tmp_path, "other")), scalar_tags(tmp_path)) == (0, {"eval/return", "loss"})
+    assert read_scalars(tmp_path)["loss"].tolist() == [[10, 1.5], [20, 2.5]]
+    assert set(read_scalars(tmp_path)) == {"eval/return", "loss"}
 
 
 def test_a_file_cut_at_any_byte_never_gives_a_wrong_point(tmp_path):
@@ -47,7 +47,7 @@ def test_a_file_cut_at_any_byte_never_gives_a_wrong_point(tmp_path):
     data, lengths = path.read_bytes(), set()
     for size in range(len(data) + 1):
         path.write_bytes(data[:size])
-        points = read_scalar(tmp_path, "loss").tolist()
+        points = [list(point) for point in read_scalars(tmp_path).get("loss", ())]
         assert points == [[1, 5], [2, 6]][: len(points)]
         lengths.add(len(points))
     assert lengths == {0, 1, 2}

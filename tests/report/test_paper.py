@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from lightning_rl.experiments.report.escaping import latex_text
+from lightning_rl.experiments.report.tables import latex_text
 from lightning_rl.utils.errors import InputError
 from tests.report.folders import column, report, write_run
 

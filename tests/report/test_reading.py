@@ -7,8 +7,8 @@ from stable_baselines3.common.monitor import load_results
 from lightning_rl.experiments.report.curves import task_curves
 from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
+from lightning_rl.experiments.report.logs import read_scalars
 from lightning_rl.experiments.report.runs import read_run
-from lightning_rl.experiments.report.scalars import read_scalar
 from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.utils.errors import InputError
 from tests.report.folders import write_run
@@ -43,7 +43,7 @@ def test_tables_that_a_spreadsheet_held_open_are_read_from_their_stand_ins(tmp_p
     (folder / "evaluations.csv.pending").write_text("step,mean,std\n100,8,0\n")
     run = read_run(folder)
     assert (run.episodes.tolist(), run.evaluations.tolist()) == ([[10, 7]], [[100, 8]])
-    assert read_scalar(folder, "loss").tolist() == [[10, 1], [20, 2]]
+    assert read_scalars(folder)["loss"].tolist() == [[10, 1], [20, 2]]
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,3 @@ def test_probability_of_improvement_is_the_mann_whitney_share():
 def test_unusable_scores_are_refused(scores):
     with pytest.raises(InputError, match="finite numbers"):
         interquartile_mean(scores)
-
-
-@pytest.mark.parametrize("count", range(1, 14))
-def test_the_interquartile_mean_equals_scipys_to_the_last_bit(count):
-    scores = np.sort(np.random.default_rng(count).normal(size=count))
-    assert interquartile_mean(scores).value == stats.trim_mean(scores, 0.25)

@@ -1,5 +1,6 @@
 """Named arrays, as in D4RL's layout: from Python, an HDF5 file or an .npz file."""
 
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -11,15 +12,14 @@ import numpy as np
 from gymnasium.spaces import Dict, Discrete
 
 from lightning_rl.data.datasets.blocks import BLOCK_ROWS, blocks
-from lightning_rl.data.datasets.categories import OBSERVED, Categories
 from lightning_rl.data.datasets.choices import Declared, number_choices, require_one_column
 from lightning_rl.data.datasets.columns import FLAGS, TRUTHS, Columns, resolve_columns
 from lightning_rl.data.datasets.csv_layout import Format
-from lightning_rl.data.datasets.labels import Vocabulary, clean, is_label
+from lightning_rl.data.datasets.labels import OBSERVED, Categories, Vocabulary, clean, is_label
 from lightning_rl.data.datasets.markers import marker_names, marker_values, spread
-from lightning_rl.data.datasets.rounding import narrow, number_type
 from lightning_rl.data.datasets.timestamps import Clock
 from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero
+from lightning_rl.spaces.observations import lost_offsets
 from lightning_rl.utils.errors import InputError, import_extra
 
 
@@ -103,7 +103,7 @@ def read_arrays(source: Mapping[str, Any], columns: Columns, choices: Declared, 
             markers[name] = values if len(values) >= rows else spread(name, values, rows)
     markers = {name: values for name, values in markers.items() if len(values) == rows}
     return Table(
-        roles, arrays, categories.finish_cycle(arrays, widths, unreadable), action_space, clock, unreadable, markers
+        roles, arrays, categories.number_labels(arrays, widths, unreadable), action_space, clock, unreadable, markers
     )
 
 
@@ -208,3 +208,34 @@ def _read_times(columns: list[Any], names: list[str], form: Format, unreadable: 
         texts = [[clean(cell, as_text=True) for cell in part.tolist()] for part in parts]
         clock.read(list(map(" ".join, zip(*texts, strict=True))))
     return clock
+
+
+def number_type(values: Any) -> Any:
+    """For an array or a part of one, while the rest of the log is not known. `narrow` has the last word."""
+    is_wide = not np.can_cast(values.dtype, np.float32)
+    if is_wide and any(lost_offsets(values[block], if_constant=True).any() for block in blocks(len(values))):
+        return values.dtype
+    return np.float32
+
+
+def able_to_hold(array: np.ndarray, dtype: Any) -> np.ndarray:
+    return array.astype(np.result_type(array, dtype), copy=False)
+
+
+def narrow(arrays: dict[str, np.ndarray]) -> None:
+    """Round the whole log's numbers to float32 where that loses little, and rewards in any case."""
+    wide = {
+        role: each for role, each in arrays.items() if each.ndim > 1 and each.dtype.kind in "iuf" and each.itemsize > 1
+    }
+    for roles in (OBSERVED, ("actions",), ("rewards", "costs")):
+        group, dtype = {role: wide[role] for role in roles if role in wide}, np.dtype(np.float32)
+        if any(lost_offsets(values).any() for values in group.values()):
+            if "rewards" in roles:
+                warnings.warn(
+                    "The rewards differ by so little of their size that values cannot tell them apart. If the length "
+                    "of an episode is fixed, subtract an offset from them.",
+                    stacklevel=2,
+                )
+            else:
+                dtype = np.result_type(*group.values(), *([dtype] if "actions" in roles else []))
+        arrays |= {role: values.astype(dtype, copy=False) for role, values in group.items()}

@@ -1,10 +1,11 @@
-"""Which of a source's columns or keys play which role."""
+"""Which of a source's columns or keys play which role, and in what order."""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from lightning_rl.envs.masks import TURN_OFF
 from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.messages import log
 
 Columns = Mapping[str, str | list[str]]
 
@@ -15,6 +16,8 @@ MASK_COLUMNS, ANY_MASKS = "action_mask*", "action_mask*, if any"
 TRUTHS = (*FLAGS, *MASKS)
 ROLES = (*REQUIRED, "next_observations", *FLAGS, "episode", "time", "costs", "categories", *MASKS)
 _ONLY_IF_NAMED = ("time", "costs", "categories", "action_masks")  # logs often have such a column for another purpose
+
+Roles = Mapping[str, list[str]]
 
 
 def resolve_columns(columns: Columns, available: Sequence[str]) -> dict[str, list[str]]:
@@ -62,3 +65,27 @@ def _match(pattern: str, role: str, available: Sequence[str]) -> list[str]:
         if available.count(name) > 1:
             raise InputError(f"More than one column is called {name!r}. Rename all but one.")
     return names
+
+
+def in_learned_order(found: Roles, learned: Roles, option: Columns) -> dict[str, list[str]]:
+    """What to change in the `columns` option. Names that are all new go by order, if the option lists them."""
+    changes = {}
+    for role, wanted in learned.items():
+        names = found.get(role, [])
+        known = {name.lower(): at for at, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
+        places = [at for name in wanted if (at := known.get(name, known.get(name.lower()))) is not None]
+        if (len(names) < 2 and not places) or ([names[at] for at in places] == names and len(names) == len(wanted)):
+            continue
+        if not places and len(listed := option.get(role, "")) == len(names) and not isinstance(listed, str):
+            log.info(f"The log's {role} {', '.join(names)} stand for the policy's {', '.join(wanted)}, in that order.")
+            continue
+        if len(places) < len(wanted):
+            raise InputError(
+                f"The policy's {role} are the columns {wanted}, but the log's are {names}. Name the same ones in the "
+                "columns option, in any order. If all have other names, list those in the policy's order."
+            )
+        log.info(f"The log's {role} are read as the policy learned them: {', '.join(wanted)}.")
+        for each in (role, f"next_{role}"):
+            if len(found.get(each, ())) == len(names):
+                changes[each] = [found[each][at] for at in places]
+    return changes

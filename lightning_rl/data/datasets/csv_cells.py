@@ -1,31 +1,32 @@
-"""From the cells of a table to one array for each role."""
+"""From the cells of a table to one array for each role, without rows that only sum up others."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lightning_rl.data.datasets.arrays import Table, expectation, invalid_values
-from lightning_rl.data.datasets.categories import OBSERVED, Categories
+from lightning_rl.data.datasets.arrays import Table, able_to_hold, expectation, invalid_values, number_type
 from lightning_rl.data.datasets.choices import Declared, lists_text, number_codes, require_one_column
 from lightning_rl.data.datasets.columns import TRUTHS
 from lightning_rl.data.datasets.csv_layout import Format
-from lightning_rl.data.datasets.labels import Vocabulary, are_labels, is_label, is_missing
+from lightning_rl.data.datasets.labels import OBSERVED, Categories, Vocabulary, are_labels, is_label, is_missing
 from lightning_rl.data.datasets.markers import marker_names, marker_values
-from lightning_rl.data.datasets.rounding import able_to_hold, number_type
-from lightning_rl.data.datasets.summaries import ends_in_sums, without_summaries
 from lightning_rl.data.datasets.timestamps import Clock, import_pandas
 from lightning_rl.data.datasets.unreadable import Unreadable, counted_from_zero, shown
 from lightning_rl.spaces.labelled import TRUTH
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
 
 _TYPES = {"episode": np.int32, **dict.fromkeys(TRUTHS, bool)}
 _LABEL_ADVICE = {
     "actions": " If the actions are choices, and some look like numbers, list them all in action_choices.",
     "observations": " If the column holds labels, name it under categories in the columns option.",
 }
+
+_TOTAL = r"\b(?:(?:sub)?totals?|totaal|totale|summe|gesamt\w*)\b"
+_SUMMARY = rf"{_TOTAL}|^(?:sums?|average|avg|mean|median|min|max|count)\W*$"
 
 
 class Cells:
@@ -106,7 +107,7 @@ class Cells:
         action_space = None
         if self.actions.cells:
             arrays["actions"], action_space = number_codes(arrays["actions"], self.actions, self.choices, unreadable)
-        observation_space = self.categories.finish_cycle(arrays, [1] * len(self.columns["observations"]), unreadable)
+        observation_space = self.categories.number_labels(arrays, [1] * len(self.columns["observations"]), unreadable)
         markers = {name: values[: self.length] for name, values in self.markers.items()}
         return Table(self.roles, arrays, observation_space, action_space, self.clock, unreadable, markers)
 
@@ -185,3 +186,39 @@ class Cells:
 
 def _text(cells: Any) -> np.ndarray:
     return np.asarray(cells.astype(str).mask(cells.isna(), "").to_numpy(dtype=object))
+
+
+def without_summaries(block: Any, used: Collection[int]) -> Any:
+    """A summary's first filled cell says what it is. A label such as `average` does not make one.
+
+    Any word will do below a column of ids or times, but not in one that is `used`, where it may be a failed reading.
+    """
+    is_summary, is_first = np.zeros(len(block), dtype=bool), np.ones(len(block), dtype=bool)
+    for column, cells in block.items():
+        if cells.dtype.kind == "O" and is_first.any():
+            text = cells.fillna("").astype(str)
+            named = is_first & text.str.contains(_SUMMARY, case=False).to_numpy(bool)
+            is_id = text.str.contains(r"\d").to_numpy(bool) & ~named
+            is_single = ~text.duplicated(keep=False).to_numpy()
+            is_summary |= _at_end(named & is_single)
+            footer = _at_end(is_first & is_single & ~is_id & cells.notna().to_numpy())
+            if column not in used and is_id.sum() > footer.sum() and (is_id | named | footer).all():
+                is_summary |= footer
+            if (is_id | named | is_summary).all():  # among ids or times, a total may also stand further up
+                stands_alone = (text != text.shift()) & (text != text.shift(-1))
+                is_summary |= named & (stands_alone & text.str.contains(_TOTAL, case=False)).to_numpy(dtype=bool)
+        is_first &= cells.isna().to_numpy()
+    if is_summary.any():
+        log.info(f"Left out {is_summary.sum():,} rows that sum up others, such as row {block.index[is_summary][0]}.")
+    return block[~is_summary]
+
+
+def _at_end(marks: np.ndarray) -> np.ndarray:
+    return np.logical_and.accumulate(marks[::-1])[::-1]
+
+
+def ends_in_sums(arrays: list[np.ndarray]) -> bool:
+    """Whether the last row holds the sum of each of these columns, in whatever language it says so."""
+    are_sums = (np.allclose(values[:-1].sum(axis=0, dtype=float), values[-1], rtol=1e-3) for values in arrays)
+    terms = (np.count_nonzero(values[:-1], axis=0).max(initial=0) for values in arrays)
+    return all(are_sums) and max(terms) > 2  # fewer may add up by chance

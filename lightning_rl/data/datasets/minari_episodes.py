@@ -11,11 +11,10 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Dict, Discrete, Text, Tuple
 
-from lightning_rl.data.datasets.arrays import settle_shapes, to_role
+from lightning_rl.data.datasets.arrays import able_to_hold, settle_shapes, to_role
 from lightning_rl.data.datasets.dataset import Dataset
 from lightning_rl.data.datasets.labels import Vocabulary
 from lightning_rl.data.datasets.nested import is_nested, stored
-from lightning_rl.data.datasets.rounding import able_to_hold
 from lightning_rl.data.datasets.transitions import build_dataset
 from lightning_rl.spaces.kinds import Choices
 from lightning_rl.spaces.observations import Observations

@@ -11,15 +11,13 @@ from lightning_rl.data.datasets.arrays import Table, read_arrays, read_hdf5, rea
 from lightning_rl.data.datasets.choices import Declared
 from lightning_rl.data.datasets.columns import ANY_MASKS, MASK_COLUMNS, Columns
 from lightning_rl.data.datasets.csv_layout import Format
-from lightning_rl.data.datasets.csv_table import read_csv, read_workbook
 from lightning_rl.data.datasets.dataset import Dataset
-from lightning_rl.data.datasets.frames import read_frame, read_parquet
 from lightning_rl.data.datasets.markers import refuse_missed_ends
 from lightning_rl.data.datasets.masks import has_masks, masked, with_masks
 from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id, read_minari
-from lightning_rl.data.datasets.timeline import follow_time
+from lightning_rl.data.datasets.tables import read_csv, read_frame, read_parquet, read_workbook
 from lightning_rl.data.datasets.timestamps import TimeOptions
-from lightning_rl.data.datasets.transitions import build_dataset, shows_cuts, warn_of_hidden_ends
+from lightning_rl.data.datasets.transitions import build_dataset, follow_time, shows_cuts, warn_of_hidden_ends
 from lightning_rl.utils.errors import InputError
 
 _ARRAY_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz}

@@ -10,13 +10,11 @@ import torch
 
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.offline_data import OfflineData
-from lightning_rl.experiments.assess import plots, text
-from lightning_rl.experiments.assess.episodes import LoggedEpisodes
+from lightning_rl.experiments.assess import plots, verdict
+from lightning_rl.experiments.assess.episodes import LoggedEpisodes, read_for
 from lightning_rl.experiments.assess.evidence import Evidence, Study
-from lightning_rl.experiments.assess.reading import read_for
 from lightning_rl.experiments.assess.verdict import CONFIDENCE, Judgement, check_log, judge, untried_share
-from lightning_rl.experiments.report.output import write_files
-from lightning_rl.experiments.report.templates import render
+from lightning_rl.experiments.report.output import render, write_files
 from lightning_rl.runs.random_state import isolated
 
 PAGE, NUMBERS, CHECKSUMS = "assessment.html", "assessment.json", ".assessment_checksums"
@@ -64,7 +62,7 @@ def assess(agent: Agent, data: OfflineData, *, seed: int = 0, learned_from: str 
     is_same = bool(learned_from) and any(
         learned_from == each.fingerprint() for each in (data.transitions, log.rows.dataset)
     )
-    return Assessment(log, actions, evidence, judge(checks, evidence), text.notes(log, is_training_log=is_same))
+    return Assessment(log, actions, evidence, judge(checks, evidence), verdict.notes(log, is_training_log=is_same))
 
 
 def write_assessment(assessment: Assessment, out: Path, policy: str, dataset: str, action_names: list[str]) -> None:
@@ -79,5 +77,5 @@ def write_assessment(assessment: Assessment, out: Path, policy: str, dataset: st
         if evidence and log.horizon > 1:
             figures["curves"] = plots.plot_curves(evidence, with_policy=judgement.difference is not None)
     numbers = assessment.numbers() | {"checkpoint": policy, "dataset": dataset}
-    page = render("assess/page.html", **numbers, judgement=judgement, figures=figures, text=text, plots=plots)
+    page = render("assess/page.html", **numbers, judgement=judgement, figures=figures, text=verdict, plots=plots)
     write_files(out, {PAGE: page, NUMBERS: f"{json.dumps(numbers, indent=2, allow_nan=False)}\n".encode()}, CHECKSUMS)

@@ -14,8 +14,8 @@ from torch import Tensor
 from lightning_rl.experiments.assess.episodes import LoggedEpisodes
 from lightning_rl.experiments.assess.evidence import Evidence
 from lightning_rl.experiments.assess.verdict import Estimate, half_width
-from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.plots import STYLE
+from lightning_rl.utils.messages import printable
 
 LOG, POLICY, ALARM = "0.6", "#1f77b4", "#d9531e"
 WIDTH, HEIGHT = 9.6, 2.8  # inches

@@ -1,7 +1,7 @@
 """Playing every policy on the same episodes, and writing what came of it."""
 
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,17 @@ from lightning_rl.acting.player import PlayPlan
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.layers import follows_run
+from lightning_rl.experiments.compare import plots, text
 from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
-from lightning_rl.experiments.compare.files import make_files
 from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
 from lightning_rl.experiments.policies import play_episodes
-from lightning_rl.experiments.report.output import write_files
+from lightning_rl.experiments.report.output import csv_text, render, write_files
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.episodes import Episode, Episodes
 from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import EndlessEpisode, Step
+from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.opening import trusting
 from lightning_rl.utils.plain_values import left_out, plain
@@ -171,3 +172,50 @@ def _replay(entrant: Entrant, comparison: Comparison, data: RunData, plan: PlayP
     envs = data.evaluation_envs(len(comparison.episodes))  # the size of a batch decides its episodes
     with closing(agent.evaluator.play(envs, plan)) as steps:
         return list(steps)
+
+
+PAGE = "compare.html"
+DIFFERENCE_COLUMNS = ("measure", "policy", "against", "verdict", "difference", "low", "high", "episodes")
+
+
+def make_files(
+    comparison: Comparison,
+    runs: Mapping[str, list[str]],
+    shown: Mapping[str, list[Step]],
+    observations: Mapping[str, Observations],
+) -> dict[str, bytes]:
+    """`runs` has the folders of each policy's seeds, and `shown` its steps in the typical episode."""
+    returns, lines = comparison.returns, plots.choose_lines(comparison.ranking)
+    tables = {
+        "returns.csv": csv_text([returns, *zip(*(each.tolist() for each in returns.values()), strict=True)]),
+        "differences.csv": csv_text([DIFFERENCE_COLUMNS, *_differences(comparison)]),
+        "details.csv": csv_text(
+            [("policy", "run", "episode", "start", *comparison.values), *_details(comparison, runs)]
+        ),
+    }
+    page = render(
+        "compare/page.html",
+        comparison=comparison,
+        seeds={name: len(comparison.values[RETURN][name]) for name in runs if runs[name]},
+        lines=lines,
+        gaps=plots.plot_gaps(comparison),
+        episode=plots.plot_episode({name: shown[name] for name in lines}, observations, lines),
+        text=text,
+        plots=plots,
+    )
+    return {PAGE: page} | {name: table.encode() for name, table in tables.items()}
+
+
+def _differences(comparison: Comparison) -> Iterator[list[Any]]:
+    for measure in comparison.values:
+        for pair in comparison.pairs:
+            gap, verdict = comparison.difference(*pair, measure), comparison.verdict(*pair, measure)
+            yield [measure, *pair, verdict, gap.mean, *(gap.interval or (None, None)), gap.episodes]
+
+
+def _details(comparison: Comparison, runs: Mapping[str, list[str]]) -> Iterator[list[Any]]:
+    for name, folders in runs.items():
+        for seed, folder in enumerate(folders or [""]):
+            columns = [values[name][seed].tolist() for values in comparison.values.values()]
+            for episode, cells in enumerate(zip(comparison.episodes, *columns, strict=True), 1):
+                yield [name, folder, episode, *cells]

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lightning_rl.experiments.compare.results import Comparison
-from lightning_rl.experiments.report.escaping import printable
 from lightning_rl.experiments.report.plots import STYLE
 from lightning_rl.experiments.trace import as_columns, observed_columns
 from lightning_rl.runs.steps import Step
 from lightning_rl.spaces.observations import Observations
+from lightning_rl.utils.messages import printable
 
 MOST_OBSERVED, MOST_ACTIONS, MOST_STEPS = 12, 6, 2000
 WIDTH, ACROSS, PANEL_HEIGHT = 9.6, 2, 1.55  # inches, panels, inches

@@ -1,14 +1,77 @@
-"""What the policies scored, and what follows from it."""
+"""What the policies scored, how much one leads another on the same episodes, and how sure that is."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from lightning_rl.experiments.compare.intervals import Difference, paired_difference
+CONFIDENCE = 0.95
+FEWEST_EPISODES = 5
+ROUNDING = 1e-9  # of the values' size; a smaller difference is no difference
 
 RETURN, LENGTH = "return", "length"
+
+
+class Difference(NamedTuple):
+    """The first policy's mean less the second's, and the episodes in which it was above, level and below.
+
+    `interval` is None with too few episodes, or if none showed a difference that could give it a size.
+    """
+
+    mean: float
+    interval: tuple[float, float] | None
+    above: int
+    level: int
+    below: int
+
+    @property
+    def episodes(self) -> int:
+        return self.above + self.level + self.below
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 where the whole interval lies on that side of zero, and 0 for "cannot tell"."""
+        return 0 if self.interval is None else (self.interval[0] > 0) - (self.interval[1] < 0)
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray, comparisons: int = 1) -> Difference:
+    """From [seed, episode] values. Episodes with a NaN are left out.
+
+    The intervals of so many `comparisons` all hold together with the stated confidence (Bonferroni).
+    """
+    shared = ~np.isnan(np.concatenate([first, second])).any(axis=0)
+    first, second = first[:, shared], second[:, shared]
+    values = np.unique(np.concatenate([first, second]))
+    gaps = first.mean(axis=0) - second.mean(axis=0)
+    gaps[abs(gaps) <= ROUNDING * abs(values).max(initial=0)] = 0
+    mean = float(gaps.mean()) if len(gaps) else math.nan
+    counts = int((gaps > 0).sum()), int((gaps == 0).sum()), int((gaps < 0).sum())
+    if len(gaps) < FEWEST_EPISODES:
+        return Difference(mean, None, *counts)
+
+    # A t interval is too narrow where a rare outcome decides the mean, as with skewed or pass-or-fail returns. So each
+    # end allows for one more episode: as extreme as any that was seen, or for two-valued returns as any can be.
+    lowest, highest = gaps.min(), gaps.max()
+    if set(values) <= {0, 1}:
+        lowest, highest = -1, 1
+    elif len(values) == 2:
+        lowest, highest = values[0] - values[1], values[1] - values[0]
+    level = 1 - (1 - CONFIDENCE) / (2 * comparisons)
+    pessimistic, optimistic = np.append(gaps, lowest), np.append(gaps, highest)
+    down = mean - pessimistic.mean() + _half_width(pessimistic, level, len(gaps))
+    up = optimistic.mean() - mean + _half_width(optimistic, level, len(gaps))
+    # Each source of chance has its own t value, so that many episodes cannot make up for few seeds.
+    seeds = [_half_width(each.mean(axis=1), level, len(each)) for each in (first, second) if len(each) > 1]
+    low, high = mean - math.hypot(down, *seeds), mean + math.hypot(up, *seeds)
+    return Difference(mean, None if low == high == 0 else (low, high), *counts)
+
+
+def _half_width(sample: np.ndarray, level: float, count: int) -> float:
+    return float(stdtrit(count - 1, level) * sample.std(ddof=1) / math.sqrt(count))
 
 
 @dataclass

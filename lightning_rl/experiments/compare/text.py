@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from lightning_rl.experiments.compare.intervals import FEWEST_EPISODES, Difference
-from lightning_rl.experiments.compare.results import RETURN, Comparison
-from lightning_rl.experiments.report.escaping import printable
+from lightning_rl.experiments.compare.results import FEWEST_EPISODES, RETURN, Comparison, Difference
+from lightning_rl.utils.messages import printable
 
 WORST = 5
 

@@ -4,21 +4,22 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning_rl.experiments.report.baselines import names_a_policy, play_baselines, require_playable
+from lightning_rl.experiments.report import statistics, tables
 from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
 from lightning_rl.experiments.report.discovery import find_runs
-from lightning_rl.experiments.report.grouping import Task, group_runs
-from lightning_rl.experiments.report.held_out import CAUTION, held_out_losses
-from lightning_rl.experiments.report.labels import relabel
-from lightning_rl.experiments.report.latex import make_latex
-from lightning_rl.experiments.report.output import write_files
-from lightning_rl.experiments.report.page import make_page
+from lightning_rl.experiments.report.grouping import Task, group_runs, relabel
+from lightning_rl.experiments.report.output import render, write_files
 from lightning_rl.experiments.report.plots import Look, choose_colors, plot_curves, plot_scores
 from lightning_rl.experiments.report.runs import RecordedRun
-from lightning_rl.experiments.report.scalars import scalar_tags
-from lightning_rl.experiments.report.scores import score_task
-from lightning_rl.experiments.report.sheets import make_sheets
-from lightning_rl.experiments.report.text import terminal_text
+from lightning_rl.experiments.report.scores import (
+    CAUTION,
+    held_out_losses,
+    names_a_policy,
+    play_baselines,
+    require_playable,
+    score_task,
+)
+from lightning_rl.experiments.report.tables import make_latex, make_sheets, terminal_text
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.messages import printable
 
@@ -80,7 +81,9 @@ def write_report(
         figure = plot_curves(result, colors, look)
         files |= {f"{stem}_held_out.{kind}": data for kind, data in figure.items()}
         drawn.append((result.curves, figure["png"]))
-    write_files(out, {PAGE: make_page(results, pictures, drawn, notes, max_steps), **files})
+    parts = {"results": results, "figures": pictures, "losses": drawn, "notes": notes, "max_steps": max_steps}
+    page = render("report/page.html", **parts, text=tables, statistics=statistics, caution=CAUTION)
+    write_files(out, {PAGE: page, **files})
     wrote = f"Wrote {printable(str(out / PAGE))}, and beside it the figures as PDF and SVG"
     titles = "; ".join(dict.fromkeys(printable(result.curves.task.title) for result in losses))
     blocks = [terminal_text(results, notes), titles and f"{titles}: drew the held-out losses. {CAUTION}"]
@@ -90,7 +93,7 @@ def write_report(
 def _require_logged(metric: str, runs: list[RecordedRun]) -> None:
     if metric in ("auto", *RETURNS):
         return
-    tags = {tag for run in runs for tag in scalar_tags(run.path)}
+    tags = {tag for run in runs for tag in run.scalars}
     names = [*RETURNS, *sorted(tags | {name for name, tag in OTHER_NAMES.items() if tag in tags})]
     if metric not in names:
         source = "" if tags else " Other curves need TensorBoard's files or a metrics.csv in the run's folder."

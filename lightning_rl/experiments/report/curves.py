@@ -7,7 +7,6 @@ import pandas as pd
 
 from lightning_rl.experiments.report.grouping import MethodRuns, Task
 from lightning_rl.experiments.report.runs import RecordedRun
-from lightning_rl.experiments.report.scalars import read_scalar
 from lightning_rl.experiments.report.settings import HELD_OUT_SETTINGS
 from lightning_rl.runs.episodes import WINDOW, recent_returns
 
@@ -116,9 +115,7 @@ def _held_out_note(task: Task) -> list[str]:
 def _rows_of(run: RecordedRun, metric: str) -> tuple[np.ndarray, str]:
     if metric in RETURNS:
         return (run.episodes, "episodes") if metric == "training" else (run.evaluations, "evaluations")
-    rows = read_scalar(run.path, metric)
-    if not len(rows) and metric in OTHER_NAMES:
-        rows = read_scalar(run.path, OTHER_NAMES[metric])
+    rows = run.scalars.get(metric, run.scalars.get(OTHER_NAMES.get(metric, metric), np.empty((0, 2))))
     if metric.startswith(EPISODE_TAGS) and run.played_by is not None and len(rows):
         # Runs of format 2 logged the episodes that ended first, which are the short ones.
         firsts = run.episodes[np.unique(run.played_by, return_index=True)[1], 0]

@@ -5,8 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from lightning_rl.experiments.report import monitor
-from lightning_rl.experiments.report.runs import RecordedRun, read_run
+from lightning_rl.experiments.report.runs import (
+    MONITOR_SUFFIX,
+    RecordedRun,
+    files_of_run,
+    read_monitor_run,
+    read_run,
+)
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.errors import InputError, suggest
 
@@ -17,7 +22,7 @@ def find_runs(paths: Sequence[Path], monitor_env: str | None, notes: list[str]) 
         for source in _sources(path, notes):
             sources.setdefault(source.resolve(), source)
     return [
-        read_run(source) if source.is_dir() else monitor.read_monitor_run(monitor.files_of_run(source), monitor_env)
+        read_run(source) if source.is_dir() else read_monitor_run(files_of_run(source), monitor_env)
         for source in sources.values()
     ]
 
@@ -28,14 +33,14 @@ def _sources(path: Path, notes: list[str]) -> list[Path]:
         neighbours = [str(neighbour) for neighbour in path.parent.glob("*")]
         raise InputError(f"{path} does not exist.{suggest(str(path), neighbours)}")
     if not path.is_dir():
-        if not path.name.endswith(monitor.SUFFIX):
-            raise InputError(f"{path} is neither a folder nor a {monitor.SUFFIX}. Pass the run's folder.")
-        return monitor.files_of_run(path)[:1]
+        if not path.name.endswith(MONITOR_SUFFIX):
+            raise InputError(f"{path} is neither a folder nor a {MONITOR_SUFFIX}. Pass the run's folder.")
+        return files_of_run(path)[:1]
     found = list(_walk(path, notes))
     if not found:
         names = RunPaths()
         raise InputError(
-            f"No runs in {path}: no folder with {names.config} and {names.episodes}, and no {monitor.SUFFIX}."
+            f"No runs in {path}: no folder with {names.config} and {names.episodes}, and no {MONITOR_SUFFIX}."
         )
     return found
 
@@ -65,5 +70,5 @@ def _walk(root: Path, notes: list[str]) -> Iterator[Path]:
         elif has_logs:
             notes.append(f"Left out {folder}: it has no {names.config} to say what was run.")
         for file in sorted(files):
-            if file.endswith(monitor.SUFFIX) and file[0] != ".":
-                yield monitor.files_of_run(folder / file)[0]
+            if file.endswith(MONITOR_SUFFIX) and file[0] != ".":
+                yield files_of_run(folder / file)[0]

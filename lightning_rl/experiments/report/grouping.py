@@ -1,14 +1,20 @@
-"""Sorting runs into tasks and methods, and naming those."""
+"""Sorting runs into tasks and methods, and naming those, by their settings or as the user chose."""
 
 import os
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from lightning_rl.experiments.report import monitor
-from lightning_rl.experiments.report.runs import RecordedRun, with_later_settings
+from lightning_rl.experiments.report.runs import (
+    MONITOR_ALGORITHM,
+    RecordedRun,
+    with_later_settings,
+)
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import printable
 
 LONGEST_SETTINGS_IN_LABEL = 40
 ANONYMOUS = {
@@ -86,7 +92,7 @@ def _name_methods(groups: list[list[RecordedRun]]) -> list[MethodRuns]:
         rivals = [group for group in groups if group[0].algorithm == algorithm]
         names = _differing([group[0] for group in rivals])
         position = rivals.index(runs)
-        if algorithm == monitor.ALGORITHM:
+        if algorithm == MONITOR_ALGORITHM:
             detail = _shortest_names([Path(group[0].settings["folder"]) for group in rivals])[position]
         else:
             detail = _details(rivals, names)[position] if names else ""
@@ -134,16 +140,51 @@ def _describe(run: RecordedRun, names: dict[str, str]) -> str:
 def _doubts(task: Task) -> list[str]:
     """Where the grouping rests on an assumption that the reader should check."""
     doubts = []
-    own = [method.runs[0] for method in task.methods if method.runs[0].algorithm != monitor.ALGORITHM]
+    own = [method.runs[0] for method in task.methods if method.runs[0].algorithm != MONITOR_ALGORITHM]
     if "data.env_module" in _differing(own):
         doubts.append(f"{task.title}: methods differ in data.env_module, so their returns may not be comparable.")
     if not _is_named(task.env, task.dataset):
         advice = "Runs in this folder are assumed to share one." if own else "Name it with --monitor_env."
         doubts.append(f"{task.title}: the env or dataset has no recorded name. {advice}")
     for method in task.methods:
-        if method.runs[0].algorithm == monitor.ALGORITHM and len(method.runs) > 1:
+        if method.runs[0].algorithm == MONITOR_ALGORITHM and len(method.runs) > 1:
             doubts.append(
                 f"{task.title}, {method.label}: monitor files record no settings. These {len(method.runs)} runs "
                 "count as seeds of one method because their names differ only in a final number."
             )
     return doubts
+
+
+def relabel(tasks: list[Task], labels: Sequence[Sequence[str]], policies: Sequence[str]) -> list[Task]:
+    """Each label is a present name, or a method's folder, and the new text. Named methods come first, in that order."""
+    names = list(dict.fromkeys(name for task in tasks for name in (*(each.label for each in task.methods), task.title)))
+    names += policies
+    for name, text in labels:
+        if not text.strip():
+            raise InputError(f"--label needs a text for {printable(name)}.")
+        if name not in names and not any(_is_called(method, name) for task in tasks for method in task.methods):
+            known = "; ".join(map(printable, names))
+            raise InputError(f"--label: {printable(name)} is no method, env or folder of runs. The names are: {known}")
+    return [_relabel_task(task, labels) for task in tasks]
+
+
+def _relabel_task(task: Task, labels: Sequence[Sequence[str]]) -> Task:
+    renamed, others = [], list(task.methods)
+    for name, text in labels:
+        for method in (method for method in task.methods if _is_called(method, name)):
+            if method not in others:
+                raise InputError(f"--label names {printable(method.label)} twice.")
+            others.remove(method)
+            renamed.append(replace(method, label=text, is_renamed=True))
+    texts = [method.label for method in renamed + others]
+    for text in (text for text in texts if texts.count(text) > 1):
+        raise InputError(f"--label would give several methods on {printable(task.title)} the name {printable(text)}.")
+    title = next((text for name, text in labels if name == task.title), task.title)
+    return replace(task, title=title, methods=renamed + others)
+
+
+def _is_called(method: MethodRuns, name: str) -> bool:
+    folder = Path(name).resolve()
+    return name == method.label or (
+        bool(name) and all(run.path.resolve().is_relative_to(folder) for run in method.runs)
+    )

@@ -1,13 +1,17 @@
-"""Reading a table that training may still be appending to."""
+"""Reading the tables and TensorBoard files that training may still be appending to."""
 
 import io
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import latest
+
+EVENTS, TABLE = "events.out.tfevents.*", "metrics.csv"
 
 
 def read_log(path: Path) -> bytes:
@@ -69,3 +73,43 @@ def _parse_any(data: bytes, columns: tuple[str, str, str], path: Path, skip: int
         line = table.index[row] + skip + 2
         raise InputError(f"{path}, line {line}: {table.iat[row, column]!r} under {columns[column]} is not a number.")
     return numbers.to_numpy(dtype=float)
+
+
+def read_scalars(folder: Path) -> dict[str, np.ndarray]:
+    """Each logged curve as [point, (step, value)], from TensorBoard's files or else a CSVLogger's table."""
+    files = sorted(folder.glob(EVENTS))
+    return _from_table(folder / TABLE) if not files and (folder / TABLE).is_file() else _from_events(files)
+
+
+def _from_table(path: Path) -> dict[str, np.ndarray]:
+    """A resumed run has already cut it back."""
+    data = read_log(path)
+    try:
+        table = pd.read_csv(io.BytesIO(data[: data.rfind(b"\n") + 1] or b"step"), dtype=float, index_col=False)
+    except ValueError as error:
+        raise InputError(f"{path} is not a comma-separated table of numbers: {error}") from error
+    curves = {tag: table.reindex(columns=["step", tag]).dropna() for tag in table if tag != "step"}
+    return {
+        tag: np.asarray(rows.drop_duplicates("step", keep="last").sort_values("step")) for tag, rows in curves.items()
+    }
+
+
+def _from_events(files: list[Path]) -> dict[str, np.ndarray]:
+    """What a killed run logged beyond its checkpoint gives way to the resumed run's points.
+
+    EventAccumulator would also drop those of pretraining, whose tags count their own steps and do not go on.
+    """
+    curves: dict[str, list[tuple[int, float]]] = {}
+    resumed_at: dict[str, float] = {}
+    starts = [events for path in files if (events := list(LegacyEventFileLoader(str(path)).Load()))]
+    # The names hold whole seconds and then the host, so they do not always give the order.
+    for event in chain(*sorted(starts, key=lambda events: events[0].wall_time)):
+        if event.session_log.status == event.session_log.START:
+            resumed_at = {tag: min(resumed_at.get(tag, np.inf), event.step) for tag in curves}
+        for value in event.summary.value:
+            if value.HasField("simple_value"):
+                points, outdated = curves.setdefault(value.tag, []), min(resumed_at.pop(value.tag, np.inf), event.step)
+                while points and points[-1][0] >= outdated:
+                    points.pop()
+                points.append((event.step, value.simple_value))
+    return {tag: np.array(points, dtype=float) for tag, points in curves.items()}

@@ -1,11 +1,18 @@
-"""Writing a report into a folder without harming what else is there."""
+"""Writing results as pages and sheets, into a folder and without harming what else is there."""
 
+import base64
+import csv
 import hashlib
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+
+import jinja2
 
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import set_aside
+from lightning_rl.utils.messages import printable, spreadsheet_text
 
 # The checksums of what we wrote. A file that does not match is someone's work, even if it began as ours.
 MANIFEST = ".report_checksums"
@@ -51,3 +58,31 @@ def _earlier_report(out: Path, checksums: str) -> set[str]:
 
 def _entry(name: str, data: bytes) -> str:
     return f"{hashlib.sha256(data).hexdigest()}  {name}"
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """Names stay text in a spreadsheet, and in one cell even where it splits on semicolons."""
+    import pandas as pd  # slow to import, and `test` seldom writes a table
+
+    table = pd.DataFrame([list(map(_cell, row)) for row in rows], dtype=object)
+    return str(table.to_csv(header=False, index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n"))
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return float(f"{value:.10g}") if isinstance(value, float) else value
+
+
+def render(template: str, **values: Any) -> bytes:
+    """`template` is a path below `experiments`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("lightning_rl.experiments", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment.get_template(template).render(**values).encode()

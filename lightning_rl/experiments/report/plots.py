@@ -18,7 +18,7 @@ from matplotlib.transforms import Bbox
 
 from lightning_rl.experiments.report.curves import MethodCurves
 from lightning_rl.experiments.report.scores import Result
-from lightning_rl.experiments.report.text import INTERVAL
+from lightning_rl.experiments.report.tables import INTERVAL
 from lightning_rl.utils.messages import printable
 
 STYLE: dict[Any, Any] = {

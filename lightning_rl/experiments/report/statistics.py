@@ -1,10 +1,12 @@
 """Statistics for scores from few seeds, after Agarwal et al. (2021), https://arxiv.org/abs/2108.13264."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from lightning_rl.utils.errors import InputError
 
@@ -23,19 +25,12 @@ class Estimate(NamedTuple):
 
 def interquartile_mean(scores: ArrayLike, *, seed: int = 0) -> Estimate:
     """The mean of the scores without the lowest and the highest quarter, each rounded down to whole scores."""
-    return _estimate(_mean_of_middle_half, [scores], seed)
+    return _estimate(partial(stats.trim_mean, proportiontocut=0.25), [scores], seed)
 
 
 def probability_of_improvement(scores: ArrayLike, others: ArrayLike, *, seed: int = 0) -> Estimate:
     """The chance that a random one of `scores` beats a random one of `others`. A tie counts as half."""
     return _estimate(_share_of_wins, [scores, others], seed)
-
-
-def _mean_of_middle_half(scores: np.ndarray, axis: int) -> np.ndarray:
-    """As `scipy.stats.trim_mean`, to the last bit. The scores are along the last axis."""
-    start = scores.shape[axis] // 4
-    end = scores.shape[axis] - start
-    return np.partition(scores, (start, end - 1), axis)[..., start:end].mean(axis)
 
 
 def _share_of_wins(scores: np.ndarray, others: np.ndarray, axis: int) -> np.ndarray:
@@ -52,8 +47,6 @@ def _estimate(statistic: Callable[..., np.ndarray], groups: list[ArrayLike], see
     value = float(statistic(*samples, axis=-1))
     if min(map(len, samples)) < MINIMUM_SEEDS:
         return Estimate(value, None)
-    from scipy import stats  # only now, because it takes seconds to import
-
     low, high = stats.bootstrap(
         samples,
         statistic,

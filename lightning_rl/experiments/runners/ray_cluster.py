@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 
 from lightning_rl.experiments.runners.processes import usable_cores
 from lightning_rl.experiments.runners.ray_internals import never_started, ray, start_private_ray
-from lightning_rl.experiments.runners.ray_worker import Worker
-from lightning_rl.experiments.runners.transfer import file_names, read_files, write_files
+from lightning_rl.experiments.runners.ray_worker import Worker, file_names, read_files, write_files
 from lightning_rl.experiments.trials.trial import CommandLine, PlannedTrial
 from lightning_rl.runs.trust import note_as_own
 from lightning_rl.utils.errors import InputError, RunError

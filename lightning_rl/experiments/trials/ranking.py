@@ -1,13 +1,11 @@
 """The `summary.json` and `trials.csv` of a folder of trials."""
 
-import csv
-import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.experiments.report.escaping import spreadsheet_cell
+from lightning_rl.experiments.report.output import csv_text
 from lightning_rl.experiments.report.settings import differing_terms, env_terms
 from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.folder import RunPaths, read_summary
@@ -44,10 +42,7 @@ def write_ranking(out: Path, names: list[str], failures: Mapping[str, str]) -> l
 
 
 def write_sheet(path: Path, rows: list[Row]) -> None:
-    sheet = io.StringIO()
-    writer = csv.writer(sheet, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(spreadsheet_cell, line) for line in [*rows[:1], *(row.values() for row in rows)])
-    write_text(path, sheet.getvalue())
+    write_text(path, csv_text([*rows[:1], *(row.values() for row in rows)]))
 
 
 def describe_ranking(out: Path, rows: list[Row]) -> str:

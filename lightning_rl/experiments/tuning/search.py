@@ -1,5 +1,7 @@
 """An Optuna study whose trials are runs of `fit`, scored by their last evaluation and pruned by the earlier ones."""
 
+import json
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,15 +11,19 @@ from lightning_rl.experiments.report.settings import flatten_settings
 from lightning_rl.experiments.trials.ranking import Row, final_evaluation
 from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial, describe_changes
-from lightning_rl.experiments.tuning.journal import open_journal, optuna
 from lightning_rl.experiments.tuning.search_space import Dimension
 from lightning_rl.runs.folder import read_summary
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.files import replacing
 from lightning_rl.utils.messages import log
 
 STUDY, SEARCH = "study.log", "search"
 FIRST_SEED = 1_000_000  # each trial has a seed of its own, from here up, so that no setting is fitted to one seed
 UNSCORED = "its last policy has no score: it was not evaluated, or an episode needs max_episode_steps to end"
+
+optuna = import_extra("optuna", "tune", "tune")
+
+OPENING = b'{"op_code":0,'  # starts the line that each attempt to open the study adds, even one that then fails
 
 
 class Search:
@@ -157,3 +163,30 @@ class _Evaluations:
 
 def _name(number: int) -> str:
     return f"trial_{number}"
+
+
+def open_journal(path: Path) -> Any:
+    """The caller holds the folder's lock. Optuna's own is a symlink, which outlives a kill and fails on Windows."""
+    path.with_name(f"{path.name}.lock").unlink(missing_ok=True)
+    if path.exists():
+        _drop_cut_line(path)
+    journal = optuna.storages.journal
+    return journal.JournalStorage(journal.JournalFileBackend(str(path), lock_obj=threading.Lock()))
+
+
+def _drop_cut_line(path: Path) -> None:
+    """Nothing was done on the strength of a line that was never finished."""
+    lines = path.read_bytes().splitlines(keepends=True)
+    whole = next((index for index, line in enumerate(lines) if not _is_whole(line)), len(lines))
+    if not all(line.startswith(OPENING) for line in lines[whole + 1 :]):
+        raise InputError(f"Line {whole + 1} of {path} is damaged. Restore the file, or choose another --out.")
+    if whole < len(lines):
+        with replacing(path) as file:
+            file.writelines(lines[:whole])
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return line.endswith(b"\n") and isinstance(json.loads(line), dict)
+    except ValueError:
+        return False

@@ -4,14 +4,12 @@ import json
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lightning_rl.experiments.report.settings import env_terms
 from lightning_rl.experiments.trials.ranking import Row, write_sheet
-from lightning_rl.experiments.trials.scheduling import Runner
+from lightning_rl.experiments.trials.scheduling import Runner, TrialSet
 from lightning_rl.experiments.trials.trial import MethodConfig
-from lightning_rl.experiments.trials.trial_set import TrialSet
-from lightning_rl.experiments.tuning.episodes import choose_episodes
 from lightning_rl.experiments.tuning.search import FIRST_SEED, SEARCH, STUDY, UNSCORED, Search
 from lightning_rl.experiments.tuning.search_space import Dimension
 from lightning_rl.runs.folder import RunPaths
@@ -22,6 +20,9 @@ from lightning_rl.utils.messages import log
 from lightning_rl.utils.plain_values import plain
 
 BEST_CONFIG, FINAL = "best.yaml", "final"
+
+SEED_OFFSET = 1_000_000_000  # episodes count up from their first seed, so the search's are far from the config's own
+STUDY_KEY = "episodes"
 
 
 def require_tunable(base: MethodConfig, count: int, seeds: Sequence[int], out: Path) -> None:
@@ -106,3 +107,39 @@ def _write_best(search: Search, config: dict[str, Any]) -> None:
     if not path.exists() or plain(read_yaml(path)) != config:
         write_text(path, dump_yaml(config))
     search.study.set_user_attr("best.yaml", config)
+
+
+class EpisodeSplit(NamedTuple):
+    """Each is options of `fit`."""
+
+    to_rank: dict[str, Any]
+    to_score: dict[str, Any]
+
+
+def choose_episodes(search: Search) -> EpisodeSplit:
+    """The study notes that it chose, so that all its trials stay comparable."""
+    study, data = search.study, search.base.config["data"]["init_args"]
+    if STUDY_KEY not in study.user_attrs:
+        if study.trials:
+            log.warning(
+                "This study evaluated each trial on episodes of its own, and goes on so. "
+                "One in a new --out ranks all its trials on the same episodes."
+            )
+            return EpisodeSplit({}, {})
+        study.set_user_attr(STUDY_KEY, True)
+    if count := len(data["eval_scenarios"] or ()):
+        log.info(
+            f"Trials are ranked on every second one of the {count} scenarios, and the winner is scored on the others."
+            if count > 1
+            else "With one scenario, the winner is scored on the one that chose it, and only its seed differs."
+        )
+    return _split(data["eval_seed"] or 0, search.base.written["eval_scenarios"] or [])
+
+
+def _split(seed: int, scenarios: list[Any]) -> EpisodeSplit:
+    to_rank: dict[str, Any] = {"data.eval_seed": (seed + SEED_OFFSET) % 2**31}
+    if len(scenarios) < 2:
+        return EpisodeSplit(to_rank, {})
+    # A scenario may leave nothing to chance, and then another seed would not make it another episode.
+    halves = [{"data.eval_scenarios": dump_yaml(scenarios[first::2], one_line=True)} for first in (0, 1)]
+    return EpisodeSplit(to_rank | halves[0], halves[1])

@@ -1,21 +1,26 @@
-"""What `fit` takes from an earlier run, for `--resume`, `--ckpt_path` and `--init_from`."""
+"""The arguments that `fit` adds to those typed: the settings of an earlier run, and the class of the data."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from lightning_rl.agent.agent import Agent
-from lightning_rl.cli.config_option import config_of_run
-from lightning_rl.cli.parsing import as_config, option_value, prepared
+from lightning_rl.cli.config_option import class_in, config_of_run
+from lightning_rl.cli.parsing import CONFIG_OPTIONS, as_config, option_value, prepared, split_assignments
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint
 from lightning_rl.model.rebuilding import rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths, ended_before_saving, read_summary
+from lightning_rl.training.starting import learns_offline
+from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
 
 TRAINER_LIMITS = ("max_time", "max_steps", "max_epochs")
+
+MODEL_OPTIONS = ("--model", "--model.class_path")
 
 
 def locate(resume: str | None, ckpt_path: str | None, out: str | None) -> tuple[Path | None, Path | None]:
@@ -70,3 +75,17 @@ def _config_to_go_on_with(folder: Path, arguments: list[str]) -> dict[str, Any]:
             name: value for name, value in config.get("trainer", {}).items() if name not in TRAINER_LIMITS
         }
     return config
+
+
+def implied_data(arguments: list[str]) -> list[str]:
+    """The option that names the DataModule, where the user gave a dataset and left that out."""
+    if not option_value(arguments, "--data.dataset") or option_value(arguments, "--data"):
+        return []
+    allow_local_imports()
+    chosen = None
+    for option, value in pairwise(split_assignments(list(prepared(arguments)))):
+        if option in CONFIG_OPTIONS:
+            chosen = class_in(parse_yaml(value).get("model")) or chosen
+        elif option in MODEL_OPTIONS:
+            chosen = class_in(parse_yaml(value) if value.startswith("{") else value) or chosen
+    return [] if chosen is not None and not learns_offline(chosen) else ["--data", "OfflineData"]

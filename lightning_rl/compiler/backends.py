@@ -1,0 +1,113 @@
+"""What runs a trace in one call: C++ from TorchInductor on a CPU, or a CUDA graph on a GPU. And whether it pays."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rl.compiler.numpy_program import Program, is_random
+from lightning_rl.compiler.rewrites import MANY_ROWS
+from lightning_rl.compiler.torch_internals import compile_with_inductor, copy_each
+from lightning_rl.compiler.tracing import Graph, Mismatch, Trace, Untraceable
+
+# Compiling takes about 20 s and saves about 1 ms an update.
+UPDATES_THAT_REPAY_COMPILING = 25_000
+ROWS_THAT_COUNT_AS_AN_UPDATE = 1000  # in a large batch, it saves about that much for so many rows
+
+# With `fallback_random` the graph draws the very numbers that eager code would.
+OPTIONS = {"size_asserts": False, "alignment_asserts": False, "compile_threads": 1, "fallback_random": True}
+# With many rows the time goes into arithmetic. The pattern matcher would put a product's bias back into BLAS.
+OPTIONS_FOR_MANY_ROWS = {"cpp.enable_floating_point_contract_flag": "fast", "pattern_matcher": False}
+
+UNIFORM, NORMAL = ("rand", "rand_like"), ("randn", "randn_like")
+SHARE_OF_TIES = 0.01  # rows in which rounding may decide between two choices
+
+
+def choose_compilation(
+    wanted: bool | Literal["auto"], device: torch.device, *, updates: int, ranks: int, batch_size: int = 1
+) -> tuple[bool, str]:
+    """Whether to compile, and the reason."""
+    compiler = os.environ.get("CXX") or {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++")
+    if wanted is False:
+        return False, "compile is off"
+    if ranks > 1:
+        return False, "several devices average their gradients outside any graph"
+    if device.type == "cuda":
+        return True, "as a CUDA graph"
+    if device.type != "cpu":
+        return False, f"there is no compiled path for {device.type}"
+    if shutil.which(compiler) is None:
+        return False, f"there is no C++ compiler ({compiler})"
+    if wanted == "auto" and updates * max(1, batch_size / ROWS_THAT_COUNT_AS_AN_UPDATE) < UPDATES_THAT_REPAY_COMPILING:
+        return False, f"{updates:,} updates would not repay compiling"
+    return True, f"{updates:,} updates are planned"
+
+
+def native_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
+    state = [tensor.detach() for tensor in traced.state]
+    options = OPTIONS | (OPTIONS_FOR_MANY_ROWS if len(columns[0]) >= MANY_ROWS else {})
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        compiled = compile_with_inductor(traced.module(), [*(column.clone() for column in columns), *state], options)
+    return lambda *batch: compiled(*batch, *state)
+
+
+def cuda_graph(traced: Trace, columns: Sequence[Tensor]) -> Graph:
+    inputs = [column.clone() for column in columns]
+    state = [tensor.detach() for tensor in traced.state]
+    module, graph, stream = traced.module(), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.no_grad(), torch.autocast("cuda", enabled=False):  # the trace already holds any casts
+        try:
+            with torch.cuda.stream(stream):  # also around the capture, which stays on its stream if it fails
+                module(*inputs, *state)  # libraries allocate their workspaces on first use, which capture forbids
+                with torch.cuda.graph(graph, stream=stream):
+                    results = module(*inputs, *state)
+        except Exception:
+            # Some releases of torch leave the generator marked as capturing, so that eager draws fail. A clone is not.
+            generator = torch.cuda.default_generators[torch.cuda.current_device()]
+            generator.graphsafe_set_state(generator.clone_state())
+            torch.cuda.current_stream().wait_stream(stream)
+            raise
+
+    def replay(*batch: Tensor, keep_alive: object = state) -> list[Tensor]:
+        copy_each(inputs, batch)
+        graph.replay()
+        return [result.clone() for result in results]
+
+    return replay
+
+
+def native_program(trace: Trace, arguments: Sequence[Tensor], reference: Program) -> Program:
+    """It is called like `reference`, the NumPy program, and draws the same noise from the same generator."""
+    trace.graph.eliminate_dead_code()
+    *_, last_argument = trace.graph.find_nodes(op="placeholder")[: len(arguments)]
+    draws: list[tuple[Callable[..., np.ndarray], tuple[int, ...]]] = []
+    for node in list(trace.graph.nodes):
+        if not is_random(node):
+            continue
+        name, value = node.target.overloadpacket.__name__, trace.values[node]
+        if name not in UNIFORM + NORMAL or value.dtype != torch.float32:
+            raise Untraceable(f"{node.target} has no NumPy form")
+        with trace.graph.inserting_after(last_argument):
+            last_argument = trace.graph.placeholder(f"noise_{len(draws)}")
+        node.replace_all_uses_with(last_argument)
+        trace.graph.erase_node(node)
+        draw = np.random.Generator.random if name in UNIFORM else np.random.Generator.standard_normal
+        draws.append((draw, tuple(value.shape)))
+    code = native_code(trace, [*arguments, *(torch.zeros(shape) for _, shape in draws)])
+
+    def compiled(*inputs: Any) -> tuple[np.ndarray, ...]:
+        *arrays, random = inputs
+        arrays += [draw(random, shape, np.float32) for draw, shape in draws]
+        return tuple(result.numpy() for result in code(*(torch.from_numpy(each).contiguous() for each in arrays)))
+
+    outcomes = (each(*(row.numpy() for row in arguments), np.random.default_rng(0)) for each in (compiled, reference))
+    for place, (ours, theirs) in enumerate(zip(*outcomes, strict=True)):
+        if np.sum(~np.isclose(ours, theirs, 1e-3, 1e-3, equal_nan=True)) > SHARE_OF_TIES * ours.size:
+            raise Mismatch(f"compiled, its result number {place + 1} differs from plain torch")
+    return compiled
