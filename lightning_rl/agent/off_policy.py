@@ -87,6 +87,7 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
             part.extend(pipeline)
         self._add_priorities(pipeline, self.batch_size)
         self._add_hindsight(pipeline, collector)
+        pipeline.sum_over_steps([spec.name for spec in collector.specs if spec.summed])
         steps = length * data.num_envs
         names = (*TRANSITION_COLUMNS, *self.extra_columns(), *stored(collector.specs), *pipeline.stored_columns)
         if self.buffer_size < data.num_envs:

@@ -8,6 +8,7 @@ import torch
 from lightning import Callback
 
 from lightning_rl import DQN, PPO, SGEE, TD3, EnvData
+from lightning_rl.data.batches import sort_by_env
 from lightning_rl.data.columns import ColumnSpec, Recorder
 from tests.batched.envs import FORMS, LIMITS, MODES, Counters, Numbered, limit_of, synced, terminates
 from tests.helpers import assert_same_weights, curves, fit, sampled, tiny
@@ -140,6 +141,12 @@ def test_the_largest_batch_trains(kind):
     fit(agent, EnvData(Counters, 2**17, num_envs=2**16, vectorized=True, eval_episodes=4))
     assert (agent.progress.steps, agent.progress.evaluations[-1].mean) == (2**17, 22.5)
     assert agent.progress.updates > 0 and len(agent.progress.episodes) >= 2**14
+
+
+@pytest.mark.parametrize("last", [255, 256, 2**16 - 1, 2**16])
+def test_rows_sort_by_env_in_time_order_whatever_the_number_of_envs(last):
+    env, order = sort_by_env(torch.tensor([last, 0, 1, last, 0]))
+    assert (env.tolist(), order.tolist()) == ([0, 0, 1, last, last], [1, 4, 2, 0, 3])
 
 
 @pytest.mark.parametrize("kind", [PPO, TD3])

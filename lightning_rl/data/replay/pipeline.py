@@ -110,21 +110,22 @@ class NStep(Stage):
     order, follows_episodes, needs_host = 2, True, False
 
     def __init__(self, steps: int) -> None:
-        self.steps = steps
+        self.steps, self.summed = steps, ["reward"]
 
     def plan(self, draw: Draw, random: np.random.Generator) -> None:
         source = draw.source
         last = torch.as_tensor(draw.positions).to(source.device)
-        reward, discount = source.take("reward", last), source.take("discount", last)
+        sums, discount = {name: source.take(name, last) for name in self.summed}, source.take("discount", last)
         for _ in range(self.steps - 1):
             last, going = source.successors(last)
-            reward = reward + going * discount * source.take("reward", last)
+            for name, total in sums.items():
+                sums[name] = total + (going * discount).view(-1, *[1] * (total.ndim - 1)) * source.take(name, last)
             discount = torch.where(going, discount * source.take("discount", last), discount)
         draw.last = last
-        draw.planned.update(reward=reward, discount=discount)
+        draw.planned.update(sums, discount=discount)
 
     def read(self, draw: Draw, rows: Rows) -> Rows:
-        return Rows(rows | draw.planned.only(("reward", "discount")))
+        return Rows(rows | draw.planned.only((*self.summed, "discount")))
 
 
 class Pipeline:
@@ -144,6 +145,11 @@ class Pipeline:
     @property
     def needs_host(self) -> bool:
         return any(member.needs_host for member in self.members)
+
+    def sum_over_steps(self, names: list[str]) -> None:
+        for stage in self.stages:
+            if isinstance(stage, NStep):
+                stage.summed += names
 
     def add(self, *stages: Stage) -> None:
         self.stages = sorted([*self.stages, *stages], key=lambda stage: stage.order)
