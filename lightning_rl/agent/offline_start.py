@@ -8,8 +8,7 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from lightning_rl.agent.agent import Agent
-from lightning_rl.model.matching import require_matching_spaces
-from lightning_rl.model.rebuilding import fitted_weights, without_targets
+from lightning_rl.model.rebuilding import fitted_weights, require_matching_spaces, without_targets
 from lightning_rl.model.warm_start_record import WarmStartRecord, with_range_of
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION

@@ -12,7 +12,7 @@ from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.algorithms.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Round, Transitions
-from lightning_rl.model.extractor import make_extractor
+from lightning_rl.model.encoder_choice import make_extractor
 from lightning_rl.model.network_settings import asked
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths

@@ -6,9 +6,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.agent.offline import OfflineAgent
-from lightning_rl.algorithms.weight_decay import decay
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import squared_error
+from lightning_rl.model.optimizers import decay
 from lightning_rl.networks.distributions import Categorical
 from lightning_rl.networks.masking import masked_logits
 from lightning_rl.utils.settings import NonNegative, Share

@@ -7,9 +7,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.agent.offline import OfflineAgent
-from lightning_rl.algorithms.leeway import Leeway, leeway
 from lightning_rl.data.batches import Transitions
-from lightning_rl.functional.objectives import expectile_loss
+from lightning_rl.functional.objectives import Leeway, expectile_loss, leeway
 from lightning_rl.networks.distributions import Gaussian
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import NonNegative, Positive, Rate, Schedule

@@ -1,8 +1,11 @@
-"""The policy that any agent should beat."""
+"""The policies that any agent should beat: chance, and a rule of the user's."""
+
+from typing import Any
 
 from torch import Tensor
 
 from lightning_rl.acting.policy import Policy
+from lightning_rl.acting.rules import Rule, RulePolicy
 from lightning_rl.agent.agent import Agent
 from lightning_rl.networks.distributions import MultiCategorical
 from lightning_rl.networks.masking import masked_logits
@@ -30,3 +33,14 @@ class RandomBaseline(Agent):
             found = MultiCategorical(logits, choices).summary()
         middle = memory.new_zeros(len(obs), self.actions.continuous)
         return found | ({"action_mean": middle, "action_std": middle + 3**-0.5} if self.actions.continuous else {})
+
+
+class HandWritten(RandomBaseline):
+    """Like the random baseline, it fits any action space and learns nothing."""
+
+    def following(self, rule: Rule) -> "HandWritten":
+        self._rule = rule
+        return self
+
+    def policy(self, *, explore: bool = False, seed: int | None = None) -> Any:
+        return RulePolicy(self._rule, self.observations, self.actions)

@@ -7,15 +7,15 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.leeway import tethered
 from lightning_rl.algorithms.td3bc import TD3BC
-from lightning_rl.algorithms.weight_decay import decay
 from lightning_rl.data.batches import Transitions
 from lightning_rl.data.replay.pipeline import Pipeline, Source
 from lightning_rl.data.replay.return_weights import ReturnWeighted
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import NEXT_ACTION_COLUMNS
+from lightning_rl.functional.objectives import tethered
+from lightning_rl.model.optimizers import decay
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import NonNegative, Positive, Schedule, Share, Widths

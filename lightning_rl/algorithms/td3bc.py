@@ -5,10 +5,9 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from lightning_rl.agent.offline import OfflineAgent
-from lightning_rl.algorithms.leeway import Leeway, tethered
 from lightning_rl.algorithms.td3 import TwinDelayed
 from lightning_rl.data.batches import Transitions
-from lightning_rl.functional.objectives import squared_error
+from lightning_rl.functional.objectives import Leeway, squared_error, tethered
 from lightning_rl.utils.settings import Count, NonNegative
 
 

@@ -7,12 +7,11 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from lightning_rl.algorithms.dynamics import DynamicsModel, dynamics_for, fit_dynamics
-from lightning_rl.algorithms.leeway import tethered
 from lightning_rl.algorithms.td3bc import TD3BC
+from lightning_rl.algorithms.tdm import DynamicsModel, dynamics_for, fit_dynamics
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.data.streams.dataset import DatasetStream, LoggedRows
-from lightning_rl.functional.objectives import squared_error
+from lightning_rl.functional.objectives import squared_error, tethered
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.utils.errors import InputError

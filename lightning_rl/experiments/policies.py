@@ -9,8 +9,7 @@ from typing import Any
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.acting.rules import Rule
 from lightning_rl.agent.agent import Agent
-from lightning_rl.algorithms.hand_written import HandWritten
-from lightning_rl.algorithms.random_baseline import RandomBaseline
+from lightning_rl.algorithms.random_baseline import HandWritten, RandomBaseline
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.experiments.saved_runs import open_checkpoint

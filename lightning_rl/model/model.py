@@ -18,14 +18,20 @@ from lightning_rl.acting.shared_policy import SharedPolicy
 from lightning_rl.acting.step import Acting, Manner, Mode
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.masks import TURN_OFF
-from lightning_rl.model.encoder_choice import EncoderChoice, describe_choice, make_encoder, name_of, resolved
-from lightning_rl.model.extractor import make_extractor, make_preprocessor
+from lightning_rl.model.encoder_choice import (
+    EncoderChoice,
+    describe_choice,
+    make_encoder,
+    make_extractor,
+    make_preprocessor,
+    name_of,
+    resolved,
+)
 from lightning_rl.model.input_form import InputForm
-from lightning_rl.model.matching import require_matching_spaces
 from lightning_rl.model.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
 from lightning_rl.model.optimizer_set import OptimizerSet, Part, as_groups
 from lightning_rl.model.optimizers import Adam, Optimizer, RAdam, RMSprop
-from lightning_rl.model.rebuilding import fitted_weights, rebuild
+from lightning_rl.model.rebuilding import fitted_weights, rebuild, require_matching_spaces
 from lightning_rl.model.schedules import Schedules
 from lightning_rl.model.setting_changes import SettingChanges
 from lightning_rl.model.variants import declares_and_uses

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lightning_rl.compiler.reachable import FREE_KEYS, HiddenFromTracer
 from lightning_rl.compiler.torch_internals import adam_step, mark_stepped
@@ -184,3 +184,11 @@ def stock_step(
 
 def _listed(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [parameters] if isinstance(parameters, Tensor) else list(parameters)
+
+
+@torch.no_grad()
+def decay(network: nn.Module, share: Tensor) -> None:
+    """Weight decay as AdamW has it. Adam would rescale a penalty in the loss, and so decay them unevenly."""
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            parameter.mul_(1 - share)

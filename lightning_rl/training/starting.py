@@ -10,9 +10,8 @@ from gymnasium.spaces import Box, Dict
 
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.model.input_form import InputForm
-from lightning_rl.model.matching import require_matching_spaces
 from lightning_rl.model.model import Model
-from lightning_rl.model.rebuilding import find_class, fitted_weights, warn_of_other_activation
+from lightning_rl.model.rebuilding import find_class, fitted_weights, require_matching_spaces, warn_of_other_activation
 from lightning_rl.model.warm_start_record import WarmStartRecord, bounds_of, have_same_bounds, with_range_of
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from lightning_rl import ALHBC, CQL, IQL, TD3BC, TSRL, OfflineData, ReBRAC
-from lightning_rl.algorithms.leeway import leeway, tethered
+from lightning_rl.functional.objectives import leeway, tethered
 from tests.algorithms.parts import assert_near, floats, transitions
 from tests.helpers import fit, tiny
 

@@ -8,7 +8,7 @@ from torch import nn
 
 from examples.a2c import A2C
 from lightning_rl import ALH, DQN, IQL, NPG, PPO, SAC, TD3, TDM, TSRL, InputError, load
-from lightning_rl.algorithms.dynamics import with_tangent
+from lightning_rl.algorithms.tdm import with_tangent
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import ACTIVATIONS, MLP, Critics
 from tests.algorithms.networks import KINDS, MIXED, VECTOR, Fusion, Normed, data_for, spaces_for

@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from lightning_rl import TDM, TSRL, OfflineData
-from lightning_rl.algorithms.dynamics import DynamicsModel, total_loss, with_tangent
+from lightning_rl.algorithms.tdm import DynamicsModel, total_loss, with_tangent
 from lightning_rl.networks.mlp import MLP
 from tests.algorithms.parts import (
     assert_near,
