@@ -15,8 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.score_parts.commands import make_parser
 from lightning_rl import EnvData
 from lightning_rl.cli.main import main as command
-from lightning_rl.experiments.policies import play_episodes
-from lightning_rl.experiments.saved_runs import saved_env
+from lightning_rl.experiments.policies import play_episodes, saved_env
 from lightning_rl.runs.folder import RunPaths
 
 NO_MASKS, NO_MEMORY = ("--data.action_masks=false",), ("--model.recurrent=null", "--model.recurrent_steps=32")

@@ -26,9 +26,7 @@ class Compare(EnvCommand):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for action in parser._actions:
-            if action.dest.startswith(
-                ("trainer", "seed_everything")
-            ):  # every command has them, and they do nothing here
+            if action.dest.startswith(("trainer", "seed_everything")):  # they do nothing here
                 action.help = SUPPRESS
         parser.add_argument("--out", type=str | None, help="The folder for the page and the tables.")
         parser.add_argument("--episodes", type=Any, help=f"By default {EPISODES}, or each scenario once.")

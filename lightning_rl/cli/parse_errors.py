@@ -3,8 +3,6 @@
 import pkgutil
 import pydoc
 import re
-import sysconfig
-import traceback
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,7 @@ from lightning_rl import callbacks, exports
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.config_files import parse_yaml, read_yaml, reading
-from lightning_rl.utils.errors import InputError, LightningRLError, suggest
+from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception, suggest
 from lightning_rl.utils.paths import as_path
 
 STRUCTURE_MARKS = ("[", "{", "&")
@@ -151,21 +149,11 @@ def _import_class(name: str, option: str) -> None:
         pydoc.locate(name.replace(":", "."))
         pkgutil.resolve_name(name)
     except pydoc.ErrorDuringImport as error:
-        cause = error.value
-        assert cause is not None
-        raise InputError(f"{failure}: {type(cause).__name__}: {cause}{_place_of(cause)}") from cause
+        assert error.value is not None
+        raise InputError(f"{failure}: {describe_exception(error.value)}") from error.value
     except ModuleNotFoundError as error:
         raise InputError(
             f"{failure}. `{option}` needs a `class_path` whose module is installed or in the current folder: {error}."
         ) from error
     except (AttributeError, ValueError) as error:
         raise InputError(f"{failure}: {type(error).__name__}: {error}") from error
-
-
-def _place_of(error: BaseException) -> str:
-    """The user's own last line, rather than the library's that it called. A SyntaxError names its line itself."""
-    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
-    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
-    own = own or [frame for frame in frames if frame.name == "<module>"][:1]
-    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""

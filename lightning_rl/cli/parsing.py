@@ -26,14 +26,7 @@ from lightning_rl.cli.parse_errors import STRUCTURE_MARKS, explain, takes_classe
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.config import settings_in
-from lightning_rl.utils.config_files import (
-    DEEPEST_NESTING,
-    EXPONENT,
-    ConfigLoader,
-    dump_yaml,
-    parse_yaml,
-    reading,
-)
+from lightning_rl.utils.config_files import DEEPEST_NESTING, EXPONENT, ConfigLoader, dump_yaml, parse_yaml, reading
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.opening import TRUST_HELP

@@ -11,8 +11,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning_rl.cli.parsing import Command, as_config, option_value
 from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.compare.entrants import EVERY_ARGUMENT
-from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved
-from lightning_rl.experiments.saved_runs import saved_env
+from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved, saved_env
 from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError

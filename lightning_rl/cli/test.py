@@ -13,7 +13,7 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.play_command import EnvCommand, PlayingCommand
 from lightning_rl.envs.display import Film, Window
-from lightning_rl.experiments.saved_runs import open_checkpoint, require_trusted_data
+from lightning_rl.experiments.policies import open_checkpoint, require_trusted_data
 from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.steps import Step
@@ -75,10 +75,8 @@ class Test(PlayingCommand):
 
     def test(self) -> None:
         config, data = self.config, self.datamodule
-        self.stride, self.filmed = (
-            checked("stride", config.stride, Count),
-            checked("gif_episodes", config.gif_episodes, Count),
-        )
+        self.stride = checked("stride", config.stride, Count)
+        self.filmed = checked("gif_episodes", config.gif_episodes, Count)
         fps = checked("fps", config.fps, Positive | None)
         if config.gif and (Path(config.gif).suffix.lower() != ".gif" or Path(config.gif).is_dir()):
             raise InputError(f"--gif needs a file name that ends in .gif, not {config.gif}.")

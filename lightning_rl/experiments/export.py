@@ -267,9 +267,8 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
             "wrappers": settings.get("wrappers"),
         },
     }
-    return dict(
-        json.loads(json.dumps(metadata | {"source": plain(metadata["source"])}), parse_constant=lambda _: None)
-    )  # JSON has no infinite bounds
+    text = json.dumps(metadata | {"source": plain(metadata["source"])})
+    return dict(json.loads(text, parse_constant=lambda _: None))  # JSON has no infinite bounds
 
 
 def _without_machine(folder: Path) -> str:

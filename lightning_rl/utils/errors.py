@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import sysconfig
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -80,7 +81,7 @@ def scrub(error: BaseException | None) -> None:
 def describe_exception(error: BaseException) -> str:
     """An error from the user's own code, with the line that raised it, for a message that has no traceback."""
     scrub(error)
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith("<")]
-    ours = [frame for frame in frames[1:] if "site-packages" not in frame.filename]
+    frames, libraries = traceback.extract_tb(error.__traceback__)[1:], ("<", sysconfig.get_path("stdlib"))
+    ours = [each for each in frames if not (each.filename.startswith(libraries) or "site-packages" in each.filename)]
     where = f" ({Path(ours[-1].filename).name}, line {ours[-1].lineno})" if ours else ""
     return f"{type(error).__name__}: {error}{where}"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lightning_rl.experiments.report.curves import task_curves
-from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
+from lightning_rl.experiments.report.runs import find_runs
 from tests.report.folders import write_run
 
 

@@ -5,10 +5,9 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import load_results
 
 from lightning_rl.experiments.report.curves import task_curves
-from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import group_runs
 from lightning_rl.experiments.report.logs import read_scalars
-from lightning_rl.experiments.report.runs import read_run
+from lightning_rl.experiments.report.runs import find_runs, read_run
 from lightning_rl.experiments.report.scores import score_task
 from lightning_rl.utils.errors import InputError
 from tests.report.folders import write_run

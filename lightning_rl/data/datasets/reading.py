@@ -132,10 +132,7 @@ def _assemble(table: Table, max_episode_steps: int | None, env_time_limit: int |
     if not (has_cuts or env_time_limit):
         warn_of_hidden_ends()
     dataset = replace(
-        dataset,
-        observation_space=table.observation_space,
-        action_space=table.action_space,
-        roles=table.roles,
+        dataset, observation_space=table.observation_space, action_space=table.action_space, roles=table.roles
     )
     if "action_masks" not in arrays:
         return dataset

@@ -88,13 +88,7 @@ def judge(checks: list[Check], evidence: Evidence | None) -> Judgement:
     error, noise = calibration_error(evidence)
     claimed = abs(differences.mean()) if _is_bounded(evidence) else 0
     allowed = noise + CALIBRATION_SLACK * max(returns.std(), claimed) + _rounding(evidence)
-    checks = [
-        *checks,
-        _variety(evidence),
-        _support(untried),
-        _calibration(error, allowed),
-        _horizon(evidence),
-    ]
+    checks = [*checks, _variety(evidence), _support(untried), _calibration(error, allowed), _horizon(evidence)]
     if _has_path(evidence):
         checks.append(_drift(evidence))
     if not all(check.passed for check in checks):

@@ -31,6 +31,7 @@ from lightning_rl.utils.settings import CountOrZero, checked
 
 EPISODES = 30
 MANIFEST = ".compare_checksums"
+PAGE = "compare.html"
 
 
 def compare(
@@ -174,10 +175,6 @@ def _replay(entrant: Entrant, comparison: Comparison, data: RunData, plan: PlayP
         return list(steps)
 
 
-PAGE = "compare.html"
-DIFFERENCE_COLUMNS = ("measure", "policy", "against", "verdict", "difference", "low", "high", "episodes")
-
-
 def make_files(
     comparison: Comparison,
     runs: Mapping[str, list[str]],
@@ -188,10 +185,8 @@ def make_files(
     returns, lines = comparison.returns, plots.choose_lines(comparison.ranking)
     tables = {
         "returns.csv": csv_text([returns, *zip(*(each.tolist() for each in returns.values()), strict=True)]),
-        "differences.csv": csv_text([DIFFERENCE_COLUMNS, *_differences(comparison)]),
-        "details.csv": csv_text(
-            [("policy", "run", "episode", "start", *comparison.values), *_details(comparison, runs)]
-        ),
+        "differences.csv": csv_text(_differences(comparison)),
+        "details.csv": csv_text(_details(comparison, runs)),
     }
     page = render(
         "compare/page.html",
@@ -207,6 +202,7 @@ def make_files(
 
 
 def _differences(comparison: Comparison) -> Iterator[list[Any]]:
+    yield ["measure", "policy", "against", "verdict", "difference", "low", "high", "episodes"]
     for measure in comparison.values:
         for pair in comparison.pairs:
             gap, verdict = comparison.difference(*pair, measure), comparison.verdict(*pair, measure)
@@ -214,6 +210,7 @@ def _differences(comparison: Comparison) -> Iterator[list[Any]]:
 
 
 def _details(comparison: Comparison, runs: Mapping[str, list[str]]) -> Iterator[list[Any]]:
+    yield ["policy", "run", "episode", "start", *comparison.values]
     for name, folders in runs.items():
         for seed, folder in enumerate(folders or [""]):
             columns = [values[name][seed].tolist() for values in comparison.values.values()]

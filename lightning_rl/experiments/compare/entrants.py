@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.agent.agent import Agent
-from lightning_rl.experiments.policies import find_policy, is_saved, name_of
-from lightning_rl.experiments.saved_runs import saved_env
+from lightning_rl.experiments.policies import find_policy, is_saved, name_of, saved_env
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.utils.credentials import hidden

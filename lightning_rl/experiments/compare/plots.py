@@ -35,10 +35,8 @@ def choose_lines(names: Sequence[str]) -> dict[str, dict[str, Any]]:
 def plot_gaps(comparison: Comparison) -> bytes:
     """The two leaders' difference in each episode, in order of size."""
     first, second = comparison.ranking[:2]
-    gaps, difference = (
-        np.sort(comparison.returns[first] - comparison.returns[second]),
-        comparison.difference(first, second),
-    )
+    gaps = np.sort(comparison.returns[first] - comparison.returns[second])
+    difference = comparison.difference(first, second)
     figure = Figure(figsize=(WIDTH, 2.8))
     axes = figure.add_axes((0.09, 0.17, 0.89, 0.8))
     edges = np.arange(len(gaps) + 1)

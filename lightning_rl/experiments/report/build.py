@@ -6,11 +6,10 @@ from pathlib import Path
 
 from lightning_rl.experiments.report import statistics, tables
 from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
-from lightning_rl.experiments.report.discovery import find_runs
 from lightning_rl.experiments.report.grouping import Task, group_runs, relabel
 from lightning_rl.experiments.report.output import render, write_files
 from lightning_rl.experiments.report.plots import Look, choose_colors, plot_curves, plot_scores
-from lightning_rl.experiments.report.runs import RecordedRun
+from lightning_rl.experiments.report.runs import RecordedRun, find_runs
 from lightning_rl.experiments.report.scores import (
     CAUTION,
     held_out_losses,
@@ -19,7 +18,6 @@ from lightning_rl.experiments.report.scores import (
     require_playable,
     score_task,
 )
-from lightning_rl.experiments.report.tables import make_latex, make_sheets, terminal_text
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.messages import printable
 
@@ -69,12 +67,12 @@ def write_report(
         raise InputError(printable(" ".join(["Nothing to report.", *notes[:3]])))
 
     colors, look = choose_colors(results + losses), Look(style, width, xlabel, ylabel)
-    files, pictures = make_sheets(results), []
+    files, pictures = tables.make_sheets(results), []
     stems = _file_stems([result.curves.task for result in results + losses])
     for stem, result in zip(stems, results, strict=False):
         figures = {"curves": plot_curves(result, colors, look), "scores": plot_scores(result, colors, look)}
         files |= {f"{stem}_{name}.{kind}": data for name in figures for kind, data in figures[name].items()}
-        files[f"{stem}_scores.tex"] = make_latex(result)
+        files[f"{stem}_scores.tex"] = tables.make_latex(result)
         pictures.append({name: figures[name]["png"] for name in figures})
     drawn = []
     for stem, result in zip(stems[len(results) :], losses, strict=True):
@@ -86,7 +84,7 @@ def write_report(
     write_files(out, {PAGE: page, **files})
     wrote = f"Wrote {printable(str(out / PAGE))}, and beside it the figures as PDF and SVG"
     titles = "; ".join(dict.fromkeys(printable(result.curves.task.title) for result in losses))
-    blocks = [terminal_text(results, notes), titles and f"{titles}: drew the held-out losses. {CAUTION}"]
+    blocks = [tables.terminal_text(results, notes), titles and f"{titles}: drew the held-out losses. {CAUTION}"]
     return "\n\n".join([*filter(None, blocks), wrote + (" and the scores as LaTeX." if results else ".")])
 
 

@@ -8,20 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lightning_rl.experiments.report.runs import (
-    MONITOR_ALGORITHM,
-    RecordedRun,
-    with_later_settings,
-)
+from lightning_rl.experiments.report.runs import MONITOR_ALGORITHM, RecordedRun, with_later_settings
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import printable
 
 LONGEST_SETTINGS_IN_LABEL = 40
-ANONYMOUS = {
-    "<object partial>",
-    "<object <lambda>>",
-    "<object arrays>",
-}  # all that a config records of such envs and datasets
+# All that a config records of such envs and datasets.
+ANONYMOUS = {"<object partial>", "<object <lambda>>", "<object arrays>"}
 
 
 @dataclass(frozen=True)

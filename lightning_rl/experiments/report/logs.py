@@ -3,6 +3,7 @@
 import io
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -101,9 +102,8 @@ def _from_events(files: list[Path]) -> dict[str, np.ndarray]:
     """
     curves: dict[str, list[tuple[int, float]]] = {}
     resumed_at: dict[str, float] = {}
-    starts = [events for path in files if (events := list(LegacyEventFileLoader(str(path)).Load()))]
     # The names hold whole seconds and then the host, so they do not always give the order.
-    for event in chain(*sorted(starts, key=lambda events: events[0].wall_time)):
+    for event in chain(*sorted(filter(None, map(_events_in, files)), key=lambda events: events[0].wall_time)):
         if event.session_log.status == event.session_log.START:
             resumed_at = {tag: min(resumed_at.get(tag, np.inf), event.step) for tag in curves}
         for value in event.summary.value:
@@ -113,3 +113,13 @@ def _from_events(files: list[Path]) -> dict[str, np.ndarray]:
                     points.pop()
                 points.append((event.step, value.simple_value))
     return {tag: np.array(points, dtype=float) for tag, points in curves.items()}
+
+
+def _events_in(path: Path) -> list[Any]:
+    """Up to the first record that is cut off or damaged."""
+    try:
+        return list(LegacyEventFileLoader(str(path)).Load())
+    except UnicodeError as error:
+        raise InputError(
+            f"TensorBoard cannot open {str(path)!a}, whose name is not UTF-8. Rename its folder."
+        ) from error

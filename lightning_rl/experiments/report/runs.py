@@ -1,9 +1,11 @@
-"""One run, and how it is read: from its folder, or from the episode tables of Stable-Baselines3's `Monitor`."""
+"""Finding the runs under some paths, and reading each: from its folder, or from Stable-Baselines3's monitor files."""
 
 import json
 import math
+import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -17,7 +19,7 @@ from lightning_rl.experiments.report.settings import env_terms, flatten_defaults
 from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.episodes import env_numbers
 from lightning_rl.runs.folder import EPISODE_COLUMNS, EVALUATION_COLUMNS, RunPaths, read_summary
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.plain_values import plain
 
 MONITOR_SUFFIX = "monitor.csv"
@@ -184,3 +186,61 @@ def _read_file(path: Path) -> tuple[str | None, float, np.ndarray]:
     # A file's own order is right even where its times fall: in a cut-off last line, or after a restart that appends.
     rows[:, 2] = started + np.maximum.accumulate(rows[:, 2])
     return None if env == "None" else env, started, rows
+
+
+def find_runs(paths: Sequence[Path], monitor_env: str | None, notes: list[str]) -> list[RecordedRun]:
+    sources: dict[Path, Path] = {}
+    for path in paths:
+        for source in _sources(path, notes):
+            sources.setdefault(source.resolve(), source)
+    return [
+        read_run(source) if source.is_dir() else read_monitor_run(files_of_run(source), monitor_env)
+        for source in sources.values()
+    ]
+
+
+def _sources(path: Path, notes: list[str]) -> list[Path]:
+    """Run folders, and the first file of each monitor run."""
+    if not path.exists():
+        neighbours = [str(neighbour) for neighbour in path.parent.glob("*")]
+        raise InputError(f"{path} does not exist.{suggest(str(path), neighbours)}")
+    if not path.is_dir():
+        if not path.name.endswith(MONITOR_SUFFIX):
+            raise InputError(f"{path} is neither a folder nor a {MONITOR_SUFFIX}. Pass the run's folder.")
+        return files_of_run(path)[:1]
+    found = list(_walk(path, notes))
+    if not found:
+        names = RunPaths()
+        raise InputError(
+            f"No runs in {path}: no folder with {names.config} and {names.episodes}, and no {MONITOR_SUFFIX}."
+        )
+    return found
+
+
+def _natural_order(name: str) -> list[str | float]:
+    """seed_9 before seed_10, and clip=0.05 before clip=0.1."""
+    parts = re.split(r"(\d+(?:\.\d+)?(?:e-\d+)?)", name)
+    return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def _walk(root: Path, notes: list[str]) -> Iterator[Path]:
+    names, visited = RunPaths(), set()
+    for name, children, files in os.walk(
+        root, followlinks=True, onerror=lambda error: notes.append(f"Could not look in {error.filename}.")
+    ):
+        folder = Path(name)
+        if folder.resolve() in visited:  # links can form a loop
+            children.clear()
+            continue
+        visited.add(folder.resolve())
+        children[:] = sorted((child for child in children if child[0] != "."), key=_natural_order)
+        has_logs = names.episodes.name in files or names.evaluations.name in files
+        # A run that failed at its start has only a summary, and should not vanish from the report without a word.
+        has_own_summary = names.summary.name in files and names.trials.name not in files
+        if names.config.name in files and (has_logs or has_own_summary):
+            yield folder
+        elif has_logs:
+            notes.append(f"Left out {folder}: it has no {names.config} to say what was run.")
+        for file in sorted(files):
+            if file.endswith(MONITOR_SUFFIX) and file[0] != ".":
+                yield files_of_run(folder / file)[0]

@@ -10,15 +10,13 @@ from typing import Any
 
 from lightning_rl.experiments.report.curves import RETURNS, MethodCurves, TaskCurves, task_curves
 from lightning_rl.experiments.report.grouping import Task
-from lightning_rl.experiments.report.runs import (
-    MONITOR_ALGORITHM,
-    RecordedRun,
-)
+from lightning_rl.experiments.report.runs import MONITOR_ALGORITHM, RecordedRun
 from lightning_rl.experiments.report.settings import ENV_SETTINGS, HELD_OUT_SETTINGS, differing_terms
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 from lightning_rl.runs.config import read_run_config, settings_in
 from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.plain_values import left_out
 
 HELD_OUT_TAGS = "held_out/"
 CAUTION = (
@@ -95,7 +93,6 @@ def _data_of(run: RecordedRun) -> Any:
     from lightning_rl.data.multi_agent_data import MultiAgentData
     from lightning_rl.data.offline_data import OfflineData
     from lightning_rl.runs.trust import named_code, require_trusted
-    from lightning_rl.utils.plain_values import left_out
 
     saved = settings_in(read_run_config(run.path), "data")
     kind = OfflineData if run.dataset else MultiAgentData if "agent_ids" in saved else EnvData

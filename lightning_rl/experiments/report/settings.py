@@ -52,9 +52,8 @@ def env_terms(config: dict[str, Any], *, evaluation: bool) -> dict[str, str]:
         terms |= {name: value for name, value in own.items() if value is not None}
         if scenarios := data.get("eval_scenarios"):  # too many to spell out
             terms["eval_scenarios"] = f"{len(scenarios)} (#{zlib.crc32(str(scenarios).encode()):x})"
-    terms["env"] = re.sub(
-        r".*:(?=.*-v\d+$)", "", str(terms["env"])
-    )  # a Gymnasium id is one env, with or without its module
+    # A Gymnasium id is one env, with or without its module.
+    terms["env"] = re.sub(r".*:(?=.*-v\d+$)", "", str(terms["env"]))
     terms["wrappers"] = [each for each in data.get("wrappers") or () if not _keeps_returns(each)] or None
     return dict(_leaves(terms, ()))
 
