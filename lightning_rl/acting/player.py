@@ -6,11 +6,13 @@ Which episodes are played is fixed beforehand: taking the first ones to end woul
 import copy
 import math
 import random
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import count, islice
+from dataclasses import dataclass, field
+from itertools import count
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -18,17 +20,20 @@ import torch
 
 from lightning_rl.acting.policy import Policy
 from lightning_rl.acting.rules import RulePolicy
+from lightning_rl.acting.shared_policy import TeamPolicy, with_agents
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.envs.batched.group import EnvGroup
-from lightning_rl.envs.batched.journaled_env import JournaledEnv, Start
+from lightning_rl.envs.batched.journaled_env import Outcome, Start
 from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, env_code, require_five_values
 from lightning_rl.envs.masks import share_of
+from lightning_rl.envs.teams.slots import TeamGroup
+from lightning_rl.envs.teams.team import Moment
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import EndlessEpisode, Step
-from lightning_rl.utils.arrays import Column, library_of, to_host, to_place
+from lightning_rl.utils.arrays import Column, to_host, to_place
 from lightning_rl.utils.errors import FAULTS, RunError
 
 LONGEST_EPISODE = 200_000  # in an env with no time limit, where a deterministic policy can loop for ever
@@ -62,104 +67,138 @@ class PlayPlan:
 
 
 @dataclass
-class _Player:
-    episode: int
-    policy: Policy | RulePolicy
-    obs: Any
-    reward: float = 0.0
-    length: int = 0
-    earned: float = 0.0
+class _Episode:
+    """One that is being played."""
 
-    def act(self, obs: Any, reward: float) -> Any:
-        policy = self.policy
-        if type(policy) is Policy and policy.observations.is_flat and obs.dtype is FLOAT32:
-            # It is checked already, and packing it again would cost as much as the network.
-            _, actions = policy.step(obs.reshape(1, -1), NO_PIXELS, np.array([reward], np.float32))
-            return policy.actions.for_caller(actions, batched=False)
-        return policy(obs, reward)
+    number: int
+    policy: Any
+    obs: Any
+    rewards: list[float] = field(default_factory=list)
 
 
 @dataclass
-class Playing:
+class EpisodePlayer:
     make_policy: Callable[..., Policy | RulePolicy]  # from its `seed`
     group: EnvGroup
     check: ObservationCheck
     run: Progress
     plan: PlayPlan
     seed: int
-    _plain_type: Any = None  # of an observation that needs only a look at its shape and values
 
-    def steps(self) -> Generator[Step]:
+    def play(self) -> Generator[Step]:
+        """It opens and closes the envs, as often as the plan needs."""
         group, only = self.group, self.plan.only
-        if isinstance(policy := self.make_policy(), Policy):
-            policy.catch_up()
+        first, end = 0, sys.maxsize if self.plan.episodes is None else self.plan.episodes
         try:
-            if not group.is_batched:
-                with closing(group.pool()) as pool:
-                    yield from self._singly(pool)
-                return
-            first = 0
-            while first < (self.plan.episodes or math.inf):
-                with closing(group.vector_envs(self.check)) as envs:
-                    size = 1 if group.scenarios else envs.count
+            while first < end:
+                with closing(group.vector_envs(self.check) if group.is_batched else group.pool()) as envs:
+                    seats = _Together(self, envs) if isinstance(envs, VectorEnvs) else _Apart(self, envs)
                     if only is not None:
-                        yield from (step for step in self._together(envs, only - only % size, size) if step[0] == only)
-                        return
-                    steps = self._together(envs, first, size)
-                    yield from _one_by_one(steps, first) if self.plan.is_watched else steps
-                first += size
+                        first = only - only % seats.capacity
+                        end = min(end, first + seats.capacity)
+                    steps = self._steps(seats, range(first, min(end, first + seats.capacity)))
+                    if only is not None:
+                        steps = (step for step in steps if step.episode == only)
+                    elif self.plan.is_watched and seats.count > 1:
+                        steps = _one_by_one(steps, first)
+                    yield from steps
+                first += seats.capacity
         except EnvFailure as failure:
             when = f"while the policy of step {self.run.steps} was being evaluated"
             raise RunError(failure.describe(group.recipe.name, when)) from failure
 
-    def _singly(self, pool: SimulatorPool) -> Iterator[Step]:
-        """Episode i has a new env and the seed `seed + i`, so the number of envs changes nothing."""
-        first, end = (0, self.plan.episodes) if self.plan.only is None else (self.plan.only, self.plan.only + 1)
-        numbers = [islice(count(), first + env, end, pool.count) for env in range(pool.count)]
-        players: dict[int, _Player] = {}
-        renews = self.plan.renews_envs and self.group.recipe.may_keep_traces
-        is_shown = self.plan.wants_details or self.plan.wants_frame is not None
+    def _steps(self, seats: "_Apart | _Together", numbers: range) -> Iterator[Step]:
+        """The envs take these episodes in turn."""
+        playing = {env: seats.begin(env, number) for env, number in enumerate(numbers[: seats.count])}
+        # A caller that counts steps, and not episodes, stops by itself.
+        limit = math.inf if self.plan.episodes is None else max(LONGEST_EPISODE, seats.time_limit)
+        while playing:
+            for env, outcome in seats.step(playing, limit):
+                episode, (obs, reward, _, _, info) = playing[env], outcome
+                if not math.isfinite(reward):
+                    raise EnvFailure("returned a reward that is NaN or infinite")
+                episode.rewards.append(reward)
+                if info is None and len(episode.rewards) >= limit:
+                    raise self._endless(episode.rewards)
+                if self.plan.wants_steps or info is not None:
+                    yield self._step(seats, env, episode, outcome)
+                episode.obs = obs
+                if info is not None:
+                    del playing[env]
+                    if (number := episode.number + seats.count) in numbers:
+                        playing[env] = seats.begin(env, number)
 
-        def begin(env: int) -> None:
-            players.pop(env, None)
-            if (number := next(numbers[env], None)) is not None:
-                _seed_globals(self.seed + number)
-                if number != first + env and renews:
-                    pool.call("renew", {env: None})
-                run, options = self.run, self.group.options_for(number)
-                start = Start(self.seed + number, None, run.seed, run.episode_count, options=options)
-                [obs] = pool.call("begin", {env: start})
-                players[env] = _Player(number, self.make_policy(seed=self.seed + number), self._checked(obs))
+    def _step(self, seats: "_Apart | _Together", env: int, episode: _Episode, outcome: Outcome) -> Step:
+        plan, (obs, reward, terminated, truncated, info) = self.plan, outcome
+        action, memory = seats.choice(env, episode)
+        is_filmed = plan.wants_frame is not None and plan.wants_frame(episode.number, len(episode.rewards) - 1)
+        frame = seats.frame(env) if is_filmed else None
+        details = seats.details(env, episode, is_over=info is not None) if plan.wants_details else (None, None)
+        seen, rewards = (episode.obs, action, reward, obs), None if info is None else episode.rewards
+        step = Step(episode.number, *seen, terminated, truncated, info or {}, memory, frame, *details, rewards)
+        return with_agents(step, self.group.agents) if plan.wants_steps and isinstance(self.group, TeamGroup) else step
 
-        limit = math.inf if pool.call("has_time_limit", {0: None})[0] else self._longest
-        for env in range(pool.count):
-            begin(env)
-        if self.plan.wants_details:
+    def _endless(self, rewards: list[float]) -> EndlessEpisode:
+        error = EndlessEpisode(
+            f"An episode of {self.group.recipe.name} had not ended after {len(rewards):,} steps, so it has no return. "
+            "Say how long an episode may last, with max_episode_steps (--data.max_episode_steps)."
+        )
+        error.earned = sum(rewards)
+        return error
+
+
+class _Apart:
+    """Ordinary envs, or teams. Episode i has a new env, its own policy and the seed `seed + i`, in whichever env."""
+
+    def __init__(self, player: EpisodePlayer, pool: SimulatorPool) -> None:
+        self.player, self.pool, self.count, plan = player, pool, pool.count, player.plan
+        self.capacity = sys.maxsize if plan.only is None else 1  # episodes, before the envs must be opened again
+        self.time_limit = math.inf if pool.call("has_time_limit", {0: None})[0] else 0
+        self._renews = plan.renews_envs and player.group.recipe.may_keep_traces
+        self._is_hurried = not (plan.wants_steps or player.group.subprocesses)
+        self._actions: dict[int, Any] = {}  # each env's latest
+        self._plain_type, self._plain_shape = None, player.check.plain_shape
+        if plan.wants_details:
             pool.call("take_infos", {0: None})  # from now on it keeps them
-        while players and not (self.plan.wants_steps or self.group.subprocesses):
-            yield self._whole_episode(players[0], pool.simulators[0], limit)
-            begin(0)
-        while players:
-            actions = {env: player.act(player.obs, player.reward) for env, player in players.items()}
-            for (env, action), outcome in zip(actions.items(), pool.call("advance", actions), strict=True):
-                player, (next_obs, reward, terminated, truncated, info) = players[env], outcome
-                obs, next_obs, memory = player.obs, self._checked(next_obs), player.policy.memory[0]
-                player.obs, player.reward, player.length = next_obs, reward, player.length + 1
-                _require_finite(reward)
-                player.earned += reward
-                if player.length >= limit and not (terminated or truncated):
-                    raise self._endless(player.length, player.earned)
-                step = Step(player.episode, obs, action, reward, next_obs, terminated, truncated, info or {}, memory)
-                yield self._shown(step, player, pool, env) if is_shown else step
-                if terminated or truncated:
-                    begin(env)
 
-    def _whole_episode(self, player: _Player, simulator: JournaledEnv, limit: float) -> Step:
-        """Only its last step, with all the rewards. Handing on each step would cost as much as a small env does."""
-        act = player.policy.__call__ if isinstance(player.policy, RulePolicy) else player.act
-        step, plain_type, plain_shape = simulator.env.step, self._plain_type, self.check.plain_shape
-        obs, reward, info, terminated, truncated, rewards = player.obs, 0.0, None, False, False, list[float]()
-        for _ in count() if math.isinf(limit) else range(int(limit)):
+    def begin(self, env: int, number: int) -> _Episode:
+        run, group, seed = self.player.run, self.player.group, self.player.seed + number
+        _seed_globals(seed)
+        if self._renews and env in self._actions:
+            self.pool.call("renew", {env: None})
+        start = Start(seed, None, run.seed, run.episode_count, options=group.options_for(number))
+        [obs] = self.pool.call("begin", {env: start})
+        policy = self.player.make_policy(seed=seed)
+        return _Episode(number, TeamPolicy(policy) if isinstance(group, TeamGroup) else policy, self._checked(obs))
+
+    def step(self, playing: dict[int, _Episode], limit: float) -> Iterable[tuple[int, Outcome]]:
+        if self._is_hurried:
+            outcomes = [self._whole_episode(playing[0], limit)]
+        else:
+            actions = {env: _act(each.policy, each.obs, *each.rewards[-1:]) for env, each in playing.items()}
+            self._actions |= actions
+            outcomes = self.pool.call("advance", actions)
+        return [(env, (self._checked(each[0]), *each[1:])) for env, each in zip(playing, outcomes, strict=True)]
+
+    def choice(self, env: int, episode: _Episode) -> tuple[Any, np.ndarray]:
+        """The latest action, and the memory after it."""
+        return self._actions[env], episode.policy.memory[0]
+
+    def frame(self, env: int) -> Any:
+        return self.pool.call("frame", {env: None})[0]
+
+    def details(self, env: int, episode: _Episode, *, is_over: bool) -> tuple[Any, Any]:
+        """All of the latest `info`, and what the policy made of the observation that it acted on."""
+        [[info]] = self.pool.call("take_infos", {env: None})
+        return info, episode.policy.inspect(episode.obs)
+
+    def _whole_episode(self, episode: _Episode, limit: float) -> Outcome:
+        """Only its last step, with the earlier rewards noted. Handing on each step would slow a small env down."""
+        policy, obs, rewards, simulator = episode.policy, episode.obs, episode.rewards, self.pool.simulators[0]
+        step, is_plain = simulator.env.step, self._is_plain
+        act = policy.__call__ if isinstance(policy, RulePolicy) else MethodType(_act, policy)
+        reward, terminated, truncated, info = 0.0, False, False, None
+        for length in count(1):
             action = act(obs, reward)
             try:
                 result: Any = step(action)
@@ -170,140 +209,121 @@ class Playing:
                     obs, reward, terminated, truncated, info = simulator.outcome_of(result)
             except FAULTS as error:
                 raise as_failure(error) from error
-            is_plain = type(obs) is np.ndarray and obs.dtype is plain_type and obs.shape == plain_shape
-            if not (is_plain and math.isfinite(sum(obs.tolist(), reward))):
-                obs = self._checked(obs)
-                _require_finite(reward)
-            rewards.append(reward)
-            if info is not None:
+            if info is not None or length >= limit or not math.isfinite(reward):
                 break
-        else:
-            raise self._endless(len(rewards), sum(rewards))
-        return Step(
-            player.episode,
-            None,
-            action,
-            reward,
-            obs,
-            terminated,
-            truncated,
-            info,
-            player.policy.memory[0],
-            rewards=rewards,
-        )
+            obs = obs if is_plain(obs) else self._checked(obs)
+            rewards.append(reward)
+        self._actions[0] = action
+        return obs, reward, terminated, truncated, info
 
-    @property
-    def _longest(self) -> float:
-        """A caller that counts steps, and not episodes, stops by itself."""
-        return math.inf if self.plan.episodes is None else LONGEST_EPISODE
-
-    def _endless(self, length: int, earned: float) -> EndlessEpisode:
-        error = EndlessEpisode(
-            f"An episode of {self.group.recipe.name} had not ended after {length:,} steps, so it has no return. "
-            "Say how long an episode may last, with max_episode_steps (--data.max_episode_steps)."
-        )
-        error.earned = earned
-        return error
-
-    def _shown(self, step: Step, player: _Player, pool: SimulatorPool, env: int) -> Step:
-        if self._wants_frame(step.episode, player.length):
-            step = step._replace(frame=pool.call("frame", {env: None})[0])
-        if self.plan.wants_details:
-            [[info]] = pool.call("take_infos", {env: None})
-            step = step._replace(whole_info=info, appraisal=player.policy.inspect(step.obs))
-        return step
-
-    def _together(self, envs: VectorEnvs, first: int, size: int) -> Iterator[Step]:
-        """The first episode of `size` envs, as numbers `first` and up. Envs that finish early go on, unheeded."""
-        if first:  # the first batch starts from the seed that its caller set
-            _seed_globals(self.seed + first)
-        envs.follow_run(self.run.seed, self.run.episode_count)
-        envs.start(self.seed + first, self.group.options_for(first))
-        policy = self.make_policy(seed=self.seed + first)
-        limit, earned = max(self._longest, self.group.recipe.max_episode_steps or envs.time_limit), [0.0] * envs.count
-        policy.memory = Column(policy.memory.shape[1:]).allocate(envs.place, envs.count)
-        reward = Column().allocate(envs.place, envs.count)
-        playing = range(min(size, (self.plan.episodes or first + size) - first))
-        details, is_nested = self.plan.wants_details, policy.actions.space.shape is None
-        is_seen = self.plan.wants_observations or details or isinstance(policy, RulePolicy)
-        if details:
-            envs.take_infos()  # from now on it keeps them
-        latest = self._each(envs.parts, playing, is_seen)
-        for length in count(1):
-            if isinstance(policy, RulePolicy):
-                actions = policy.for_batch(latest, envs.observed["vector"])
-            else:
-                _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], reward)
-            appraisals = self._appraisals(policy, envs) if details else {}
-            taken, outcome = to_host(actions).copy(), envs.step(actions)
-            [infos] = envs.take_infos() if details else [{}]
-            envs.check()
-            self._require_usable(outcome["next_vector"])
-            reward, memory = to_place(outcome["reward"], envs.place, "float32"), to_host(policy.memory)
-            rewards, truncations = outcome["reward"].tolist(), envs.truncated.tolist()
-            terminations = outcome["terminated"].tolist() if "end" in outcome else [False] * envs.count
-            facts = {
-                name.removeprefix(INFO): values.tolist() for name, values in outcome.items() if name.startswith(INFO)
-            }
-            before, latest = latest, self._each(envs.successor_parts, list(latest), is_seen)
-            filmed = [env for env in latest if self._wants_frame(first + env, length)]
-            with env_code():
-                frames: Any = envs.env.render() if filmed else None
-            for env in list(latest):
-                _require_finite(rewards[env])
-                terminated, truncated = terminations[env], truncations[env]
-                earned[env] += rewards[env]
-                if length >= limit and not (terminated or truncated):
-                    raise self._endless(length, earned[env])
-                action = policy.actions.for_caller(taken[env][None], batched=False) if is_nested else taken[env]
-                seen = before[env], action, rewards[env], latest[env]
-                info = {}
-                if terminated or truncated:
-                    info = {key: values[env] for key, values in facts.items() if not math.isnan(values[env])}
-                    del latest[env]
-                frame = to_host(frames[env]) if env in filmed else None
-                step = Step(first + env, *seen, terminated, truncated, info, memory[env], frame)
-                if details:
-                    own = infos.get("final_info", infos) if terminated or truncated else infos
-                    whole_info = share_of(own, env, without=("_", "final_obs", "final_info"))
-                    step = step._replace(whole_info=whole_info, appraisal=share_of(appraisals, env))
-                yield step
-            if not latest:
-                return
-            if "end" in outcome:
-                envs.reset(outcome["end"])
-
-    def _appraisals(self, policy: Policy | RulePolicy, envs: VectorEnvs) -> dict[str, np.ndarray]:
-        on_host = copy.copy(policy)
-        on_host.memory = to_host(policy.memory)
-        return on_host.inspect(self.check.observations.nest([to_host(part) for part in envs.parts]))
-
-    def _each(self, parts: list[Any], envs: Iterable[int], is_seen: bool) -> dict[int, Any]:
-        """These envs' observations, or None for each where no one looks at them."""
-        if not is_seen:
-            return dict.fromkeys(envs)
-        parts = [to_host(part) for part in parts]
-        return {env: self.check.observations.nest([part[env].copy() for part in parts]) for env in envs}
+    def _is_plain(self, obs: Any) -> bool:
+        """A finite vector, of a type and shape that have passed before."""
+        is_known = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self._plain_shape
+        return is_known and math.isfinite(sum(obs.tolist()))
 
     def _checked(self, obs: Any) -> Any:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
-        observations, parts = self.check.observations, [part.copy() for part in self.check.single(obs)]
+        if self._is_plain(obs):
+            return obs.copy()
+        if isinstance(obs, Moment):
+            return obs._replace(observations={slot: self._checked(each) for slot, each in obs.observations.items()})
+        check = self.player.check
+        observations, parts = check.observations, [part.copy() for part in check.single(obs)]
         if observations.is_flat:
             if parts[0].ndim == 1 and parts[0].dtype.kind == observations.leaves[0].space.dtype.kind == "f":
                 self._plain_type = parts[0].dtype
-            self._require_usable(parts[0].reshape(1, -1))
+            check.require_usable(parts[0].reshape(1, -1))
         elif observations.vector_size:
-            self._require_usable(observations.join([part[None] for part in parts], np)[0])
+            check.require_usable(observations.join([part[None] for part in parts], np)[0])
         return observations.nest(parts)
 
-    def _require_usable(self, vectors: Any) -> None:
-        if not library_of(vectors).isfinite(vectors).all():
-            raise EnvFailure("returned an observation that is NaN or infinite")
-        if fault := self.check.wrong_choice(vectors):
-            raise fault[1]
 
-    def _wants_frame(self, episode: int, length: int) -> bool:
-        return self.plan.wants_frame is not None and self.plan.wants_frame(episode, length - 1)
+class _Together:
+    """A batched env, with one seed and one policy. Each env plays its first episode, and then goes on unheeded."""
+
+    def __init__(self, player: EpisodePlayer, envs: VectorEnvs) -> None:
+        self.player, self.envs, self.count = player, envs, envs.count
+        self.capacity = 1 if player.group.scenarios else envs.count
+        self.time_limit = player.group.recipe.max_episode_steps or envs.time_limit
+        self._columns: dict[str, Any] = {}  # of the latest step
+
+    def begin(self, env: int, number: int) -> _Episode:
+        if env == 0:
+            self._start(number)
+        return _Episode(number, self.policy, self._observation(self._first_parts, env))
+
+    def step(self, playing: dict[int, _Episode], limit: float) -> Iterator[tuple[int, Outcome]]:
+        envs, policy, check = self.envs, self.policy, self.player.check
+        if "end" in self._columns:
+            envs.reset(self._columns["end"])
+        if isinstance(policy, RulePolicy):
+            actions = policy.for_batch({env: each.obs for env, each in playing.items()}, envs.observed["vector"])
+        else:
+            _, actions = policy.step(envs.observed["vector"], envs.observed["pixels"], self._reward)
+        if self.player.plan.wants_details:
+            on_host = copy.copy(policy)
+            on_host.memory = to_host(policy.memory)
+            self._appraisals = on_host.inspect(check.observations.nest([to_host(part) for part in envs.parts]))
+        self._actions, self._frames = to_host(actions).copy(), None
+        columns = self._columns = envs.step(actions)
+        [self._infos] = envs.take_infos() if self.player.plan.wants_details else [{}]
+        envs.check()
+        check.require_usable(columns["next_vector"])
+        self._reward, self._memory = to_place(columns["reward"], envs.place, "float32"), to_host(policy.memory)
+        rewards, truncations = columns["reward"].tolist(), envs.truncated.tolist()
+        terminations = columns["terminated"].tolist() if "end" in columns else [False] * self.count
+        facts = {name.removeprefix(INFO): values.tolist() for name, values in columns.items() if name.startswith(INFO)}
+        parts = self._on_host(envs.successor_parts)
+        for env in list(playing):
+            terminated, truncated, info = terminations[env], truncations[env], None
+            if terminated or truncated:
+                info = {key: values[env] for key, values in facts.items() if not math.isnan(values[env])}
+            yield env, (self._observation(parts, env), rewards[env], terminated, truncated, info)
+
+    def choice(self, env: int, episode: _Episode) -> tuple[Any, np.ndarray]:
+        action, actions = self._actions[env], self.policy.actions
+        is_nested = actions.space.shape is None
+        return actions.for_caller(action[None], batched=False) if is_nested else action, self._memory[env]
+
+    def frame(self, env: int) -> Any:
+        if self._frames is None:
+            with env_code():
+                self._frames = self.envs.env.render()
+        return to_host(self._frames[env])
+
+    def details(self, env: int, episode: _Episode, *, is_over: bool) -> tuple[Any, Any]:
+        infos = self._infos.get("final_info", self._infos) if is_over else self._infos
+        return share_of(infos, env, without=("_", "final_obs", "final_info")), share_of(self._appraisals, env)
+
+    def _start(self, first: int) -> None:
+        player, envs, seed = self.player, self.envs, self.player.seed + first
+        if first:  # the first batch starts from the seed that its caller set
+            _seed_globals(seed)
+        envs.follow_run(player.run.seed, player.run.episode_count)
+        envs.start(seed, player.group.options_for(first))
+        if player.plan.wants_details:
+            envs.take_infos()  # from now on it keeps them
+        self.policy = player.make_policy(seed=seed)
+        self.policy.memory = Column(self.policy.memory.shape[1:]).allocate(envs.place, self.count)
+        self._reward = Column().allocate(envs.place, self.count)
+        self._first_parts = self._on_host(envs.parts)
+
+    def _on_host(self, parts: list[Any]) -> list[np.ndarray]:
+        """None of them, where no one looks at the observations."""
+        plan = self.player.plan
+        is_seen = plan.wants_observations or plan.wants_details or isinstance(self.policy, RulePolicy)
+        return [to_host(part) for part in parts] if is_seen else []
+
+    def _observation(self, parts: list[np.ndarray], env: int) -> Any:
+        return self.player.check.observations.nest([part[env].copy() for part in parts]) if parts else None
+
+
+def _act(policy: Any, obs: Any, reward: float = 0.0) -> Any:
+    if type(policy) is Policy and policy.observations.is_flat and obs.dtype is FLOAT32:
+        # It is checked already, and packing it again would cost as much as the network.
+        _, actions = policy.step(obs.reshape(1, -1), NO_PIXELS, np.array([reward], np.float32))
+        return policy.actions.for_caller(actions, batched=False)
+    return policy(obs, reward)
 
 
 def _seed_globals(seed: int) -> None:
@@ -323,8 +343,3 @@ def _one_by_one(steps: Iterable[Step], episode: int) -> Iterator[Step]:
         while ready := waiting.pop(episode, None):
             yield from ready
             episode += ready[-1].terminated or ready[-1].truncated
-
-
-def _require_finite(reward: float) -> None:
-    if not math.isfinite(reward):
-        raise EnvFailure("returned a reward that is NaN or infinite")

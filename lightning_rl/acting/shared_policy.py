@@ -1,6 +1,7 @@
-"""One policy for several agents, each of which has a memory of its own."""
+"""One policy or rule for several agents, each of which has a memory of its own."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lightning_rl.acting.policy import Policy
+from lightning_rl.acting.rules import RulePolicy
+from lightning_rl.envs.teams.team import Moment
+from lightning_rl.runs.steps import Step
 from lightning_rl.spaces.kinds import slot_in
 from lightning_rl.utils.errors import InputError, suggest
 
@@ -54,3 +58,65 @@ class SharedPolicy(Policy):
             shape = np.shape(first.take(slot.join(obs, None)))
             batch = shape[:1] if len(shape) > len(first.shape) else ()
         return slot.join(obs, np.full(batch, slot.agents.index(str(agent))) if slot.numbered else None)
+
+
+class AgentRule(RulePolicy):
+    """A rule sees the agent's own observation. It is told the agent's name if it takes an argument `agent`."""
+
+    def __init__(self, shared: RulePolicy, number: int) -> None:
+        super().__init__(shared.rule, shared.observations, shared.actions)
+        slot = slot_in(self.observations.space)
+        decide: Callable[..., Any] = self.rule.started(number)
+        name = {"agent": slot.agents[number]} if self.rule.takes_agent else {}
+        self._playing[0] = lambda obs, **mask: decide(slot.own_observation(obs), **mask, **name)
+
+
+class TeamPolicy:
+    """From a `Moment` to the action of each agent that is present. One that joins starts without memories."""
+
+    def __init__(self, shared: Policy | RulePolicy) -> None:
+        self.shared, self.memory = shared, shared.memory
+        # The observations say whose they are already, so a SharedPolicy acts as a plain one.
+        self.kind: Any = RulePolicy if isinstance(shared, RulePolicy) else Policy
+        self.members: dict[int, Policy | RulePolicy] = {}
+
+    def __call__(self, moment: Moment, reward: float) -> dict[int, Any]:
+        living = {slot: member for slot, member in self.members.items() if slot not in moment.ended}
+        self.members = {slot: living.get(slot) or self._member(slot) for slot in moment.present}
+        actions = {
+            slot: self.kind.__call__(member, moment.observations[slot], moment.rewards.get(slot))
+            for slot, member in self.members.items()
+        }
+        self.memory = self.members[moment.present[0]].memory
+        return actions
+
+    def inspect(self, moment: Moment) -> dict[int, Any]:
+        return {slot: self.kind.inspect(member, moment.observations[slot]) for slot, member in self.members.items()}
+
+    def _member(self, slot: int) -> Policy | RulePolicy:
+        return AgentRule(self.shared, slot) if isinstance(self.shared, RulePolicy) else copy.copy(self.shared)
+
+
+def with_agents(step: Step, names: Sequence[str]) -> Step:
+    """It keeps the team's reward and ending, and shows the observations and action of the first agent that acted."""
+    before, after, is_over = step.obs.observations, step.next_obs, step.terminated or step.truncated
+    infos = {str(name): info for name, info in (step.whole_info or {}).items()}
+    appraisals: Any = step.appraisal or {}
+    agents = {
+        (name := names[slot]): step._replace(
+            obs=before[slot],
+            action=action,
+            reward=after.rewards[slot],
+            next_obs=after.observations.get(slot, before[slot]),
+            terminated=slot in after.terminated,
+            truncated=slot not in after.terminated and (is_over or slot in {*after.ended, *after.gone}),
+            whole_info=infos.get(name),
+            appraisal=appraisals.get(slot),
+            rewards=None,
+        )
+        for slot, action in step.action.items()
+        if slot in after.rewards
+    }
+    late = {names[slot]: reward for slot, reward in after.late_rewards.items()}
+    first = next(iter(agents.values()))
+    return step._replace(obs=first.obs, action=first.action, next_obs=first.next_obs, agents=agents, late_rewards=late)

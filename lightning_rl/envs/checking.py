@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lightning_rl.envs.failures import EnvFailure, brief
 from lightning_rl.spaces.observations import Leaf, Observations
-from lightning_rl.utils.arrays import Array, place_of, to_host, to_place
+from lightning_rl.utils.arrays import Array, library_of, place_of, to_host, to_place
 
 SAMPLED_STEPS, CYCLES_BETWEEN_SAMPLES = 64, 1000  # for what an env's own float32 loses
 MOST_BOUNDED_ROWS = 4096
@@ -83,6 +83,12 @@ class ObservationCheck:
         row, column = np.argwhere(to_host(wrong))[0].tolist()
         leaf, name = self.observations.describe_column(first + column)
         return row, self._failure(leaf, f"the value {float(values[row, column]):g}", name)
+
+    def require_usable(self, vectors: Array) -> None:
+        if not library_of(vectors).isfinite(vectors).all():
+            raise EnvFailure("returned an observation that is NaN or infinite")
+        if fault := self.wrong_choice(vectors):
+            raise fault[1]
 
     def warn_of_bounds(self, vectors: Array) -> None:
         if not self._has_bounds or "bounds" in self._warned:

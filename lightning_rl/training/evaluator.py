@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from lightning_rl.acting.player import Playing, PlayPlan
+from lightning_rl.acting.player import EpisodePlayer, PlayPlan
 from lightning_rl.acting.rules import RulePolicy
-from lightning_rl.acting.team_playing import TeamPlaying
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.checking import ObservationCheck
-from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.model.model import Model
 from lightning_rl.model.rebuilding import without_targets
 from lightning_rl.runs.episodes import Episode, Episodes
@@ -41,9 +39,8 @@ class Evaluator:
         make_policy = partial(model.playing_policy, explore=plan.explore)
         singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
         group = envs.for_plan(singly, render=plan.wants_frame is not None)
-        playing = TeamPlaying if isinstance(group, TeamGroup) else Playing
         with isolated(seed % 2**32, model.device):
-            yield from playing(make_policy, group, check, self.progress, plan, seed).steps()
+            yield from EpisodePlayer(make_policy, group, check, self.progress, plan, seed).play()
 
     def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]:
         """While fitting, the result also goes into the run's table."""
