@@ -122,9 +122,6 @@ class Agent(Model):
         for batch in self.batches(round):
             self.optimize(batch)
 
-    def _vectors_to_observe(self, fresh: Rows) -> Tensor:
-        return fresh.vector
-
     def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
         if not any(kind.start_from(self, checkpoint, data) for kind in self.parts):
             start_from_weights(self, checkpoint, data.spaces())
@@ -142,6 +139,7 @@ class Agent(Model):
         if data.clips_rewards and getattr(self, "recurrent_reward", False):
             raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
         envs, specs = data.training_envs.providing(self.extra_columns()), self.make_columns(data)
+        specs += [spec for part in self.active_parts for spec in part.columns(data)]
         self._batch_columns = batched(specs)
         collector = Collector(
             envs, self.observations, self.actions, gamma=self.gamma, memory_size=self.memory_size, specs=specs

@@ -8,11 +8,12 @@ from pydantic import Field
 from torch import Tensor
 
 from lightning_rl.acting.step import Mode
-from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS, WithHindsight
+from lightning_rl.agent.agent import Agent
+from lightning_rl.agent.parts.hindsight import Hindsight
 from lightning_rl.agent.parts.part import refuse_conflicts
-from lightning_rl.agent.priorities import PRIORITY_SETTINGS, WithPriorities
+from lightning_rl.agent.parts.priorities import Priorities
 from lightning_rl.data.batches import TRANSITION_COLUMNS
-from lightning_rl.data.columns import stored
+from lightning_rl.data.columns import batched, stored
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.mixed_log import Mixed
 from lightning_rl.data.replay.pipeline import NStep, Pipeline
@@ -20,7 +21,6 @@ from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.data.streams.online import ReplayStream
-from lightning_rl.model.variants import has_own
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero
@@ -28,9 +28,10 @@ from lightning_rl.utils.settings import Count, CountOrZero
 CYCLE_UPDATES = 50
 
 
-class OffPolicyAgent(WithPriorities, WithHindsight):
+class OffPolicyAgent(Agent):
     """Define `build`, `act` and `update`, which is given `Transitions` drawn uniformly from replay."""
 
+    parts: ClassVar[tuple[type, ...]] = (Hindsight, Priorities)
     _updates_per_step: ClassVar[int] = 1
 
     batch_size: Count = 256
@@ -48,11 +49,13 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
     n_step: Annotated[Count, Field(le=100)] = 1
     """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        # A user's algorithm can be older than these settings, and have an attribute of its own under such a name.
-        if own := [name for name in (*HINDSIGHT_SETTINGS, *PRIORITY_SETTINGS) if has_own(cls, name)]:
-            cls.dropped_settings = (*vars(cls).get("dropped_settings", ()), *own)
-        super().__init_subclass__(**kwargs)
+    def prioritized_mean(self, batch: Any, losses: Tensor, errors: Tensor) -> Tensor:
+        if hasattr(batch, "replay_odds") and (priorities := self.part(Priorities)) is not None:
+            losses = priorities.weights(batch, errors) * losses
+        return super().prioritized_mean(batch, losses, errors)
+
+    def replay_priority(self, error: Tensor) -> Tensor:
+        return (error + 1e-6) ** self.prioritized
 
     def warm_up(self, obs: Tensor) -> Tensor:
         if self.warmup_action == "policy":
@@ -85,11 +88,9 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         pipeline = self.make_pipeline()
         for part in self.active_parts:
             part.extend(pipeline)
-        self._add_priorities(pipeline, self.batch_size)
-        self._add_hindsight(pipeline, collector)
         pipeline.sum_over_steps([spec.name for spec in collector.specs if spec.summed])
         steps = length * data.num_envs
-        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *stored(collector.specs), *pipeline.stored_columns)
+        names = (*TRANSITION_COLUMNS, *self.extra_columns(), *stored(collector.specs))
         if self.buffer_size < data.num_envs:
             raise InputError(f"A buffer_size of {self.buffer_size} cannot hold one step of {data.num_envs} envs.")
         buffer = ReplayBuffer(
@@ -114,11 +115,13 @@ class OffPolicyAgent(WithPriorities, WithHindsight):
         return stream
 
     def _mix_in(self, log: LoggedRows, share: float, stream: ReplayStream) -> None:
-        if columns := [name for name in self.extra_columns() if name not in stream.pipeline.stand_ins]:
+        specs = stream.collector.specs
+        filled = [spec.name for spec in specs if spec.fill is not None]
+        if columns := [name for name in (*self.extra_columns(), *batched(specs)) if name not in filled]:
             raise InputError(f"{type(self).__name__} needs the columns {columns}, which a dataset lacks.")
         # Not `make_pipeline`: a variant's own may keep state for each row of replay.
         log_pipeline = OffPolicyAgent.make_pipeline(self)
-        stream.pipeline = Mixed(stream.pipeline, log, log_pipeline, share=share, batch_size=self.batch_size)
+        stream.pipeline = Mixed(stream.pipeline, log, log_pipeline, specs, share=share, batch_size=self.batch_size)
         stream.log_fingerprint = log.dataset.fingerprint()
         normalizer = self.preprocessor.normalizer
         if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from lightning_rl.acting.step import Mode
-from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS
+from lightning_rl.agent.parts.priorities import Priorities
 from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.algorithms.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.td3 import TD3
@@ -40,10 +40,7 @@ class WithHypothesis(ActorCritic):
 
     takes_images = False
     # h is its memory, and takes the room that correlated noise needs. A row holds one step's real reward.
-    dropped_settings: ClassVar[tuple[str, ...]] = (
-        *("encoder", "noise_correlation", "n_step"),
-        *HINDSIGHT_SETTINGS,
-    )
+    dropped_settings: ClassVar[tuple[str, ...]] = ("encoder", "noise_correlation", "n_step")
 
     lr: Schedule = 3e-4
     batch_size: Annotated[Count, Field(ge=3, le=2**14)] = 256
@@ -153,7 +150,7 @@ class WithHypothesis(ActorCritic):
 class ALH(WithHypothesis, TD3):
     """TD3, conditioned on a learned summary of recent transitions."""
 
-    parts = (WarmStart,)
+    parts = (Priorities, WarmStart)
 
 
 class ALHDDPG(WithHypothesis, DDPG):

@@ -5,13 +5,12 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
-from lightning_rl.agent.hindsight import HINDSIGHT_SETTINGS
+from lightning_rl.agent.parts.priorities import Priorities
 from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.columns import ColumnSpec, Recorder
 from lightning_rl.data.env_data import EnvData
-from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.episodes import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
@@ -30,9 +29,9 @@ class UnitWeights(Recorder):
 class SGEE(TD3):
     """After an episode, often keeps only its better steps, then makes a fixed number of updates."""
 
-    parts = (WarmStart,)
+    parts = (Priorities, WarmStart)
     runs_on_several_devices = False  # each device would update when its own episodes end
-    dropped_settings = ("n_step", *HINDSIGHT_SETTINGS)  # the filter leaves gaps between steps
+    dropped_settings = ("n_step",)  # the filter leaves gaps between steps
     former_defaults: ClassVar[dict[str, Any]] = {"filter_correction": False}
 
     hidden: Widths = (400, 300)
@@ -82,11 +81,6 @@ class SGEE(TD3):
     def make_columns(self, data: EnvData) -> list[ColumnSpec]:
         weight = ColumnSpec("filter_weight", UnitWeights(), fill=1.0)
         return super().make_columns(data) + [weight] * self.filter_correction
-
-    def make_pipeline(self) -> Pipeline:
-        pipeline = super().make_pipeline()
-        pipeline.stand_ins = {"filter_weight": 1.0} if self.filter_correction else {}
-        return pipeline
 
     def prioritized_mean(self, batch: Any, losses: Tensor, errors: Tensor) -> Tensor:
         return super().prioritized_mean(batch, losses * getattr(batch, "filter_weight", 1), errors)

@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from lightning_rl.agent.parts.priorities import Priorities
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import td_losses
@@ -154,8 +155,8 @@ class TD7(TD3):
         self.fixed_embeddings.load_state_dict(self.live_embeddings.state_dict())
         lowest, highest = self.ranks.join(self.seen_range[None]).T  # of each device
         self.value_range.copy_(self.seen_range.copy_(torch.stack([lowest.min(), highest.max()])))
-        if self._prioritizer is not None:
-            self._prioritizer.forget_old_maximum()
+        if (priorities := self.part(Priorities)) and priorities.chooser:
+            priorities.chooser.forget_old_maximum()
 
     @property
     def _size(self) -> int:

@@ -1,5 +1,6 @@
 """The log that an online run mixes into its minibatches."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from gymnasium import Space
 
 from lightning_rl.data.batches import Rows, rows_at
+from lightning_rl.data.columns import ColumnSpec
 from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.replay.pipeline import Pipeline, Source
 from lightning_rl.data.run_data import RunData
@@ -40,9 +42,19 @@ class Mixed(Pipeline):
 
     needs_host = True
 
-    def __init__(self, replay: Pipeline, log: Source, log_pipeline: Pipeline, *, share: float, batch_size: int) -> None:
+    def __init__(
+        self,
+        replay: Pipeline,
+        log: Source,
+        log_pipeline: Pipeline,
+        columns: Sequence[ColumnSpec],
+        *,
+        share: float,
+        batch_size: int,
+    ) -> None:
         super().__init__(replay.chooser, replay.stages)
-        self.stored_columns, self.stand_ins = replay.stored_columns, replay.stand_ins
+        self.fills = [(column, column.fill) for column in columns if column.fill is not None]
+        self.for_stages = [column.name for column in columns if column.reach == "replay"]
         self.log, self.log_pipeline, self.logged = log, log_pipeline, round(share * batch_size)
         if 0 < share < 1 and self.logged in (0, batch_size):
             raise InputError(
@@ -54,11 +66,12 @@ class Mixed(Pipeline):
         if not self.logged:
             return super().sample(source, batches, size, random)
         theirs = self.log_pipeline.sample(self.log, batches, self.logged, random)
-        theirs |= {name: torch.full((theirs.count,), value) for name, value in self.stand_ins.items()}
+        for column, fill in self.fills:
+            theirs[column.name] = torch.full((theirs.count, *column.shape), fill, dtype=getattr(torch, column.dtype))
         if self.logged == size:
             return theirs
         ours = super().sample(source, batches, size - self.logged, random)
-        ours = ours.only(name for name in ours if name not in self.stored_columns)
+        ours = ours.only(name for name in ours if name not in self.for_stages)
         if lacking := sorted(ours.keys() - theirs.keys()):
             raise InputError(f"Rows from replay have the columns {lacking}, which a dataset lacks.")
         rows = Rows({name: torch.cat([theirs[name].to(column.device), column]) for name, column in ours.items()})

@@ -1,6 +1,5 @@
 """What a user's subclass defines and calls, so that an override without effect is told."""
 
-import dis
 import inspect
 import warnings
 from types import CodeType
@@ -43,16 +42,6 @@ def declares_and_uses(kind: type, name: str) -> bool:
     return any(name in body for body in bodies) and any(
         name in _mentioned_in(method) for body in bodies for method in body.values()
     )
-
-
-def has_own(kind: type, name: str) -> bool:
-    """Whether the class defines and uses this attribute, or assigns to it."""
-    if kind.__module__.startswith("lightning_rl."):
-        return False
-    methods = [each for each in vars(kind).values() if inspect.isfunction(each)]
-    steps = (step for method in methods for step in dis.get_instructions(inspect.unwrap(method)))
-    is_assigned = any(step.opname == "STORE_ATTR" and step.argval == name for step in steps)
-    return is_assigned or inspect.isfunction(vars(kind).get(name)) or declares_and_uses(kind, name)
 
 
 def _foreign_parents(kind: type) -> list[type]:

@@ -204,7 +204,7 @@ class Run:
             torch.set_flush_denormal(False)
         if fresh is not None and agent.normalize_obs and not kept.fixes_observations:
             # Only now, so that an on-policy update sees each observation as the actor did.
-            agent.preprocessor.observe(self.ranks.join(agent._vectors_to_observe(fresh)))
+            agent.preprocessor.observe(self.ranks.join(agent.through_parts("to_observe", fresh.vector)))
         agent.schedules.move_to(self.progress)
         agent.optimizer_set.follow(agent.schedules.values)
         agent.acting.catch_up(after_updates=True)

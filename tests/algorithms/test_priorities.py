@@ -150,14 +150,3 @@ def test_what_it_cannot_act_on_is_refused():
     for kind, message in [(OwnLoss, "no effect on OwnLoss"), (OwnChoice, "cannot choose the rows of Given")]:
         with pytest.raises(InputError, match=message):
             fit(tiny(kind, prioritized=0.6), EnvData("CartPole-v1", steps=30))
-
-
-def test_an_older_variant_keeps_its_own_setting_of_that_name():
-    class Older(DQN):
-        prioritized: bool = True
-
-        def q_loss(self, batch):
-            assert (self.prioritized, len(batch)) == (True, 5)
-            return super().q_loss(batch)
-
-    assert fit(tiny(Older), EnvData("CartPole-v1", steps=30, eval_episodes=0)).progress.updates

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TransformReward
-from torch import nn
 
 from lightning_rl import ALH, ALHDDPG, DQN, PPO, SGEE, TD3BC, EnvData
 from lightning_rl.utils.errors import InputError, RunError
@@ -127,35 +126,6 @@ def test_rounding_and_a_goal_that_moves_on_are_not_disagreements():
 def test_algorithms_that_cannot_relabel_refuse_by_name(kind):
     with pytest.raises(InputError, match=f"{kind.__name__} has no option 'hindsight'"):
         kind(hindsight=4)
-
-
-class WithSetting(DQN):
-    hindsight: float = 0.8
-
-    def own(self):
-        return self.hindsight == 0.8
-
-
-class WithMethod(DQN):
-    def hindsight(self):
-        return True
-
-    def own(self):
-        return self.hindsight()
-
-
-class WithNetwork(DQN):
-    def build(self):
-        super().build()
-        self.hindsight = nn.Linear(1, 1)
-
-    def own(self):
-        return isinstance(self.hindsight, nn.Linear)
-
-
-@pytest.mark.parametrize("kind", [WithSetting, WithMethod, WithNetwork, type("Heir", (WithNetwork,), {})])
-def test_an_older_subclass_keeps_its_own_attribute_of_that_name(kind):
-    assert fit(tiny(kind), EnvData("CartPole-v1", 30, eval_episodes=0)).own()
 
 
 def test_a_subclass_may_turn_it_on_by_default():

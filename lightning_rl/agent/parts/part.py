@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from lightning_rl.data.batches import Round, Rows, Transitions
+from lightning_rl.data.columns import ColumnSpec
+from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.errors import InputError
@@ -50,12 +52,16 @@ class Part:
     def undo_build(self) -> None:
         """Take back what that gave the agent, which is about to be built anew."""
 
-    def columns(self) -> list[Any]:
-        """What it needs each collected row to hold."""
+    def columns(self, data: EnvData) -> list[ColumnSpec]:
+        """What it needs each row of a new run to hold. This comes before `extend`."""
         return []
 
     def extend(self, pipeline: Pipeline) -> None:
         """Change how a new run draws rows from replay."""
+
+    def to_observe(self, vectors: Tensor) -> Tensor:
+        """From a round's fresh observations to those that the normaliser learns from."""
+        return vectors
 
     def row_bytes(self, plain: int) -> int:
         """What a row of a batch takes with this part, given what it takes without."""

@@ -134,8 +134,6 @@ class Pipeline:
     def __init__(self, chooser: Chooser | None = None, stages: Iterable[Stage] = ()) -> None:
         self.chooser = chooser or Uniform()
         self.stages: list[Stage] = []
-        self.stored_columns: tuple[str, ...] = ()  # collected ones that replay must hold, and that batches need not
-        self.stand_ins: dict[str, float] = {}  # further columns of batches, each with its value for a logged row
         self.add(*stages)
 
     @property
