@@ -91,8 +91,9 @@ class EpisodePlayer:
         first, end = 0, sys.maxsize if self.plan.episodes is None else self.plan.episodes
         try:
             while first < end:
-                with closing(group.vector_envs(self.check) if group.is_batched else group.pool()) as envs:
-                    seats = _Together(self, envs) if isinstance(envs, VectorEnvs) else _Apart(self, envs)
+                envs: Any = VectorEnvs(group.make(), self.check, group.info_keys) if group.is_batched else group.pool()
+                with closing(envs):
+                    seats = _Together(self, envs) if group.is_batched else _Apart(self, envs)
                     if only is not None:
                         first = only - only % seats.capacity
                         end = min(end, first + seats.capacity)
@@ -157,7 +158,7 @@ class _Apart:
         self._renews = plan.renews_envs and player.group.recipe.may_keep_traces
         self._is_hurried = not (plan.wants_steps or player.group.subprocesses)
         self._actions: dict[int, Any] = {}  # each env's latest
-        self._plain_type, self._plain_shape = None, player.check.plain_shape
+        self._plain_type: Any = None
         if plan.wants_details:
             pool.call("take_infos", {0: None})  # from now on it keeps them
 
@@ -218,8 +219,8 @@ class _Apart:
 
     def _is_plain(self, obs: Any) -> bool:
         """A finite vector, of a type and shape that have passed before."""
-        is_known = type(obs) is np.ndarray and obs.dtype is self._plain_type and obs.shape == self._plain_shape
-        return is_known and math.isfinite(sum(obs.tolist()))
+        is_known = type(obs) is np.ndarray and obs.dtype is self._plain_type
+        return is_known and obs.shape == self.player.check.plain_shape and math.isfinite(sum(obs.tolist()))
 
     def _checked(self, obs: Any) -> Any:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
@@ -246,6 +247,8 @@ class _Together:
         self.capacity = 1 if player.group.scenarios else envs.count
         self.time_limit = player.group.recipe.max_episode_steps or envs.time_limit
         self._columns: dict[str, Any] = {}  # of the latest step
+        self._reward: Any = None  # where the policy acts
+        self._frames: Any = None  # drawn only if someone asks
 
     def begin(self, env: int, number: int) -> _Episode:
         if env == 0:
@@ -303,7 +306,7 @@ class _Together:
         envs.start(seed, player.group.options_for(first))
         if player.plan.wants_details:
             envs.take_infos()  # from now on it keeps them
-        self.policy = player.make_policy(seed=seed)
+        self.policy: Any = player.make_policy(seed=seed)
         self.policy.memory = Column(self.policy.memory.shape[1:]).allocate(envs.place, self.count)
         self._reward = Column().allocate(envs.place, self.count)
         self._first_parts = self._on_host(envs.parts)

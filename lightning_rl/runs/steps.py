@@ -29,7 +29,7 @@ class Step(NamedTuple):
     # Only for a plan that `wants_details`.
     whole_info: Mapping[str, Any] | None = None
     appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
-    rewards: list[float] | None = None  # the whole episode's, where its earlier steps were left out
+    rewards: list[float] | None = None  # the whole episode's, in its last step
     agents: Mapping[str, "Step"] | None = None  # in a multi-agent env, the own step of each that acted
     late_rewards: Mapping[str, float] = {}  # and what those that had left were paid
 
@@ -52,12 +52,6 @@ def lives(episode: Iterable[Step]) -> list[list[Step]]:
 
 def finished_episodes(steps: Iterable[Step]) -> list[Episode]:
     """In the order in which they began. Each one's `step` is its number."""
-    rewards: dict[int, list[float]] = {}
-    finished = []
-    for step in steps:
-        rewards.setdefault(step.episode, []).append(step.reward)
-        if step.terminated or step.truncated:
-            seen = rewards.pop(step.episode)
-            gained = step.rewards or seen
-            finished.append(Episode(step.episode, sum(gained), len(gained), step.info))
-    return sorted(finished)
+    return sorted(
+        Episode(step.episode, sum(step.rewards), len(step.rewards), step.info) for step in steps if step.rewards
+    )

@@ -14,6 +14,7 @@ from lightning import Callback
 
 from lightning_rl import DQN, PPO, EnvData, InputError, RunError
 from lightning_rl.callbacks.checkpoint import RunCheckpoint
+from lightning_rl.envs.batched.recipe import BACKENDS, Backend
 from tests.batched.envs import SavedCounters
 from tests.helpers import fit, sampled, tiny
 from tests.toy_envs import Counter
@@ -22,6 +23,18 @@ from tests.toy_envs import Counter
 def collected(env, steps, callbacks=(), **options):
     data = EnvData(env, steps, vectorized=True, eval_episodes=0, **options)
     return fit(tiny(DQN, warmup_steps=10**6, buffer_size=steps, encoder="mlp"), data, callbacks=list(callbacks))
+
+
+def test_one_entry_adds_a_simulator(monkeypatch):
+    def make(task, num_envs, *, wrapped, **options):
+        return gym.make_vec(f"{task}-v1", num_envs, **options)
+
+    monkeypatch.setitem(BACKENDS, "toy", Backend("Toy", make, takes_options=False))
+    data = EnvData("toy:CartPole", 40, num_envs=2, max_episode_steps=5, eval_episodes=3)
+    agent = fit(tiny(PPO), data)
+    assert data.is_batched and agent.progress.evaluation_returns == [5, 5, 5]
+    with pytest.raises(InputError, match="Toy's reset takes no options"):
+        EnvData("toy:CartPole", eval_scenarios=[{"low": 0}]).evaluation_envs(1)
 
 
 def test_a_lost_life_ends_the_episode_and_not_the_game():

@@ -82,7 +82,7 @@ class EnvGroup:
     def open(self, check: ObservationCheck) -> EnvBatch:
         if not self.is_batched:
             return PythonEnvs(self.pool(), check, self.info_keys)
-        envs = self.vector_envs(check)
+        envs = VectorEnvs(self.make(), check, self.info_keys)
         if envs.count != self.count:
             envs.close()
             raise InputError(f"num_envs is {self.count}, but {self.recipe.name} made a batch of {envs.count}.")
@@ -93,16 +93,9 @@ class EnvGroup:
             return ProcessPool(self.recipe, self.count, self.info_keys)
         return SimulatorPool(self.recipe, self.count, self.info_keys, render=self.render)
 
-    def vector_envs(self, check: ObservationCheck) -> VectorEnvs:
-        return VectorEnvs(self._vector_env(), check, self.info_keys)
-
-    def held_open(self) -> closing[Any]:
-        """The envs, only to see that they can be made."""
-        return closing(self._vector_env() if self.is_batched else self.pool())
-
-    def _vector_env(self) -> Any:
-        assert isinstance(self.recipe, BatchRecipe)
-        return self.recipe.make(self.count, render=self.render)
+    def make(self) -> Any:
+        """The envs as they come: one that is a batch itself, or a pool of single ones."""
+        return self.recipe.make(self.count, render=self.render) if isinstance(self.recipe, BatchRecipe) else self.pool()
 
 
 def require_separate_envs(training: EnvGroup, evaluation: EnvGroup | None) -> None:
@@ -112,7 +105,7 @@ def require_separate_envs(training: EnvGroup, evaluation: EnvGroup | None) -> No
     name = training.recipe.name
     with ExitStack() as stack:
         try:
-            bare = _bare_envs(stack.enter_context(replace(training, count=min(2, training.count)).held_open()))
+            bare = _bare_envs(replace(training, count=min(2, training.count)), stack)
         except LightningRLError as error:
             if training.count == 1 or training.is_batched:
                 raise
@@ -126,7 +119,7 @@ def require_separate_envs(training: EnvGroup, evaluation: EnvGroup | None) -> No
         if evaluation is None:
             return
         try:
-            others = _bare_envs(stack.enter_context(evaluation.held_open()))
+            others = _bare_envs(evaluation, stack)
         except LightningRLError as error:
             raise InputError(
                 f"Evaluation needs an env of its own, and that cannot be made while {name} is open for training. "
@@ -139,8 +132,9 @@ def require_separate_envs(training: EnvGroup, evaluation: EnvGroup | None) -> No
             )
 
 
-def _bare_envs(opened: Any) -> list[Any]:
-    """Those in this process. Each worker has a copy of its own."""
+def _bare_envs(group: EnvGroup, stack: ExitStack) -> list[Any]:
+    """Opens them, and returns those in this process. Each worker has a copy of its own."""
+    opened = stack.enter_context(closing(group.make()))
     if isinstance(opened, SimulatorPool):
         return [] if isinstance(opened, ProcessPool) else [simulator.unwrapped for simulator in opened.simulators]
     bare = opened.unwrapped
