@@ -59,7 +59,7 @@ def outputs(agent, obs):
     """An agent's actions, or what a pretrained model makes of the inputs."""
     if isinstance(agent, lightning_rl.MAPPO):
         return agent.policy()(obs, agent="agent_1")
-    if agent.observations.mask_size:
+    if agent.observations.layout.mask:
         return agent.policy()(obs, action_mask=np.arange(6) != obs[:, None] % 6)
     if isinstance(space := agent.observations.space, Dict):
         return agent.policy()(dict.fromkeys(space, obs))

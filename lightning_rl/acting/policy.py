@@ -39,7 +39,7 @@ class Policy:
     ) -> None:
         self._acting, self.observations, self.actions = acting, observations, actions
         self.mode: Manner = "explore" if explore else "greedy"
-        self._masking = MaskedPacking(observations, actions) if observations.mask_size else None
+        self._masking = MaskedPacking(observations, actions) if observations.layout.mask else None
         self.warming_up = False
         self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
@@ -179,7 +179,7 @@ def numbers_of(policy: Policy, space: Discrete, listed: Any, listed_in_run: Any)
             "of the env's actions in action_choices (--data.action_choices), in the env's order."
         )
     numbers = [actions[order.index(label)] for label in labels]
-    if policy.observations.mask_size and numbers != actions:
+    if policy.observations.layout.mask and numbers != actions:
         raise InputError(f"The policy reads masks in the order {list(labels)}, but the env's are in the order {order}.")
     log.info(f"In the env, {', '.join(map('{!r} is {}'.format, labels, numbers))}.")
     return numbers

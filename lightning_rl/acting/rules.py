@@ -67,7 +67,7 @@ class RulePolicy:
         first = int(self.space.start) if isinstance(self.space, Discrete) else 0
         self._choices = range(first, first + actions.choices[0]) if isinstance(self.space, Discrete) else range(0)
         self._is_array = observations.is_flat and not observations.choices and not rule.takes_mask
-        if rule.takes_mask and not observations.mask_size:
+        if rule.takes_mask and not observations.layout.mask:
             warnings.warn(
                 f"The policy {rule.name} takes an {MASK}, but is told that everything is allowed: "
                 "the env offers no masks, or action_masks is off.",

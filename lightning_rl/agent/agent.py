@@ -138,8 +138,8 @@ class Agent(Model):
     def make_collector(self, data: EnvData) -> Collector:
         if data.clips_rewards and getattr(self, "recurrent_reward", False):
             raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
-        envs, specs = data.training_envs.providing(self.extra_columns()), self.make_columns(data)
-        specs += [spec for part in self.active_parts for spec in part.columns(data)]
+        specs = self.make_columns(data) + [spec for part in self.active_parts for spec in part.columns(data)]
+        envs = data.training_envs.providing([spec.name for spec in specs])
         self._batch_columns = batched(specs)
         collector = Collector(
             envs, self.observations, self.actions, gamma=self.gamma, memory_size=self.memory_size, specs=specs

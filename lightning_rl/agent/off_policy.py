@@ -101,7 +101,7 @@ class OffPolicyAgent(Agent):
             linked=any(member.follows_episodes for member in pipeline.members),
             linked_back=any(member.follows_episodes_back for member in pipeline.members),
             expected=data.steps + steps,
-            mask_size=self.observations.mask_size,
+            mask_size=self.observations.layout.mask,
         )
         require_memory(
             buffer.bytes_needed(), f"A replay buffer of {buffer.reserved:,} transitions", "Lower buffer_size."

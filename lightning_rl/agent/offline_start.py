@@ -102,7 +102,7 @@ def _probes(source: Agent) -> tuple[Tensor, Tensor]:
         continuous = normalizer.center + (continuous / normalizer.scale).where(normalizer.scale > 0, 0)
     choices = [torch.randint(each.start, each.stop, (PROBES, 1), generator=random) for each in preprocessor.choices]
     pixels = torch.randint(256, (PROBES, source.observations.pixel_size), generator=random, dtype=torch.uint8)
-    return torch.cat([continuous, *choices, torch.ones(PROBES, source.observations.mask_size)], dim=1), pixels
+    return torch.cat([continuous, *choices, torch.ones(PROBES, source.observations.layout.mask)], dim=1), pixels
 
 
 def _outputs(agent: Agent, probes: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor | None]:

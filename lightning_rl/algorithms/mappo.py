@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from lightning_rl.algorithms.ppo import PPO
-from lightning_rl.data.batches import Round
 from lightning_rl.data.collection.collector import Collector
+from lightning_rl.data.columns import ColumnSpec, FromEnv
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.data.streams.base import Stream
@@ -41,8 +41,9 @@ class MAPPO(PPO):
             actor if self.recurrent else Memoryless(actor, layout.own + layout.mask), Privileged(critic, layout)
         )
 
-    def extra_columns(self) -> tuple[str, ...]:
-        return "privileged", "next_privileged"
+    def make_columns(self, data: EnvData) -> list[ColumnSpec]:
+        states = [ColumnSpec(name, FromEnv(), reach="replay") for name in ("privileged", "next_privileged")]
+        return super().make_columns(data) + states
 
     def make_stream(self, data: EnvData) -> Stream:
         size, rows = slot_in(data.spaces()[0]).state_size, self.rollout_steps * data.training_envs.rows
@@ -63,11 +64,6 @@ class MAPPO(PPO):
         assert isinstance(collector.group, TeamGroup)
         collector.group = collector.group.with_state_origin(self.input_form.state_origin)
         return collector
-
-    def learn_round(self, round: Round) -> None:
-        super().learn_round(round)
-        if round.fresh is not None and self.normalize_obs:
-            self.preprocessor.privileged_normalizer.update(self.ranks.join(round.fresh.privileged))
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         """Without a value, as that would need the state."""

@@ -71,7 +71,7 @@ class VAE(OfflineAgent):
     """Vary each training image's brightness and contrast by up to this share."""
 
     def build(self) -> None:
-        if len(self.observations.images) != 1 or self.observations.vector_size > self.observations.mask_size:
+        if len(self.observations.images) != 1 or self.observations.layout.own:
             raise InputError(f"A VAE learns from uint8 images, but the observations are {self.observations.space}.")
         self.shape = _, height, width = self.observations.images[0]
         stride = 2 ** len(self.hidden)
@@ -118,7 +118,7 @@ class VAE(OfflineAgent):
         return (brightness * (mean + contrast * (images - mean))).clamp(0, 1)
 
     def vae_loss(self, batch: Transitions) -> Tensor:
-        images = unit_images(batch.obs[:, : self.observations.pixel_size], self.shape)
+        images = unit_images(self.preprocessor.layout.take(batch.obs, "own"), self.shape)
         if self.jitter and self.training:
             images = self.jittered(images)
         hidden = self.posterior.hidden(images)

@@ -81,8 +81,8 @@ class ExportedPolicy(nn.Module):
         if observations.choices:
             chosen, (start, stop) = vector[:, observations.choice_columns], torch.tensor(observations.choice_bounds)
             faults.append((chosen < start) | (chosen >= stop))
-        if observations.mask_size:
-            masks = vector[:, -observations.mask_size :].split(list(self.choices), dim=1)
+        if observations.layout.mask:
+            masks = observations.layout.take(vector, "mask").split(list(self.choices), dim=1)
             faults += [mask.sum(dim=1, keepdim=True) == 0 for mask in masks]
         return torch.cat(faults, dim=1).any(dim=1)
 
@@ -117,7 +117,7 @@ def _observed_ports(observations: Observations) -> list[Port]:
     ports = [Port(_port_name("obs", leaf.path), exported_type(leaf.space), leaf.shape) for leaf in own]
     for index in observations.origins:  # a log's space says float32, which would lose these numbers on their way in
         ports[index] = ports[index]._replace(dtype=ports[index].dtype.replace("float32", "float64"))
-    return ports + ([Port(MASK, "bool", (observations.mask_size,))] if observations.mask_size else [])
+    return ports + ([Port(MASK, "bool", (observations.layout.mask,))] if observations.layout.mask else [])
 
 
 def text_labels(agent: Model) -> list[str]:

@@ -372,9 +372,7 @@ class Model(Configurable, LightningModule):
         if self.preprocessor.normalizer is not None:
             self.preprocessor.normalizer.clip = None if declares_and_uses(type(self), "obs_clip") else self.obs_clip
         if size := self.privileged_size():
-            self.preprocessor.add_privileged(
-                size, RunningMoments(size, self.obs_clip) if self.normalize_obs else nn.Identity()
-            )
+            self.preprocessor.add_privileged(size, RunningMoments(size, self.obs_clip) if self.normalize_obs else None)
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
         while self.active_parts:

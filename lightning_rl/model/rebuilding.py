@@ -114,7 +114,7 @@ def without_targets(agent: nn.Module) -> dict[str, Tensor]:
 
 def _with_masks(agent: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Weights that never met masks act as before, among the allowed actions: the mask's inputs weigh nothing."""
-    weights, own, size = dict(weights), agent.state_dict(), agent.observations.mask_size
+    weights, own, size = dict(weights), agent.state_dict(), agent.observations.layout.mask
     for name in (f"{name}." for name, module in agent.named_modules() if isinstance(module, MaskedValues)):
         for key in [key for key in weights if key.startswith(name) and not key.startswith(f"{name}network.")]:
             weights[key.replace(name, f"{name}network.", 1)] = weights.pop(key)

@@ -97,7 +97,6 @@ class Preprocessor(nn.Module):
     columns: Tensor
     values: Tensor
     is_index: Tensor
-    privileged_normalizer: nn.Module
 
     def __init__(self, observations: Observations, *, normalize: bool) -> None:
         super().__init__()
@@ -111,10 +110,11 @@ class Preprocessor(nn.Module):
             bounded = (high > low) & (high - low < 1e6)
             self.normalizer.center.copy_(torch.where(bounded, (high + low) / 2, 0))
             self.normalizer.scale.copy_(torch.where(bounded, 2 / (high - low), 1))
+        self.privileged_normalizer: RunningMoments | None = None
         self.layout = observations.layout
         self._lay_out([False] * len(self.choices))
 
-    def add_privileged(self, size: int, normalizer: nn.Module) -> None:
+    def add_privileged(self, size: int, normalizer: RunningMoments | None) -> None:
         self.layout, self.privileged_normalizer = replace(self.layout, privileged=size), normalizer
 
     def keep_indexes(self) -> dict[int, int]:
@@ -155,7 +155,7 @@ class Preprocessor(nn.Module):
             parts.append(torch.where(self.is_index, chosen - self.values, one_hot) if self.indexes else one_hot)
         if pixels.shape[-1]:
             parts.append(pixels.float())
-        if privileged is not None:
+        if privileged is not None and self.privileged_normalizer is not None:
             privileged = self.privileged_normalizer(privileged)
         return layout.join(parts, privileged=privileged, mask=layout.take(vector, "mask") if layout.mask else None)
 

@@ -103,7 +103,10 @@ def nested(space: Space[Any], parts: Sequence[Any]) -> Any:
 
 
 class Observations:
-    """The vector holds the continuous parts, the discrete ones and any action mask. Images go channels first."""
+    """The vector holds the continuous parts, the discrete ones and any action mask. Images go channels first.
+
+    `layout` is the vector's. The tensor that networks read has its own, in the `Preprocessor`.
+    """
 
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
@@ -117,9 +120,8 @@ class Observations:
                 "apart only up to 2²⁴. Let it start at 0."
             )
         self._image_parts = [index for index, leaf in enumerate(self.leaves) if leaf.image_shape]
-        self.mask_size = space.size if isinstance(space, Masked) else 0
         others = [index for index in range(len(self.leaves)) if index not in self._image_parts]
-        mask = [others.pop()] if self.mask_size else []
+        mask = [others.pop()] if isinstance(space, Masked) else []
         self._continuous_parts = [index for index in others if not self.leaves[index].choices]
         self._vector_parts = [*sorted(others, key=lambda index: bool(self.leaves[index].choices)), *mask]
         self.vector_leaves = [self.leaves[index] for index in self._vector_parts]
@@ -132,8 +134,8 @@ class Observations:
         )
         self.choice_columns = slice(len(self.low), len(self.low) + len(self.choices))
         self.choice_bounds = np.array([(each.start, each.stop) for each in self.choices], np.float32).reshape(-1, 2).T
-        self.vector_size = self.choice_columns.stop + self.mask_size
-        self.layout = Layout(own=self.choice_columns.stop, mask=self.mask_size)  # of the vector
+        self.layout = Layout(own=self.choice_columns.stop, mask=space.size if isinstance(space, Masked) else 0)
+        self.vector_size = self.layout.width
         self.pixel_size = sum(map(math.prod, self.images))
         self.transition_bytes = 2 * (4 * self.vector_size + self.pixel_size)
         if not self.transition_bytes:
@@ -189,7 +191,7 @@ class Observations:
 
     def placeholder(self) -> np.ndarray:
         """A vector that any policy can act on."""
-        parts = np.zeros(len(self.low)), self.choice_bounds[0], np.ones(self.mask_size)
+        parts = np.zeros(len(self.low)), self.choice_bounds[0], np.ones(self.layout.mask)
         return np.concatenate(parts, dtype=np.float32)
 
     def allowed(self, obs: Tensor) -> Tensor | None:

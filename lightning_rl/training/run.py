@@ -205,6 +205,8 @@ class Run:
         if fresh is not None and agent.normalize_obs and not kept.fixes_observations:
             # Only now, so that an on-policy update sees each observation as the actor did.
             agent.preprocessor.observe(self.ranks.join(agent.through_parts("to_observe", fresh.vector)))
+            if (normalizer := agent.preprocessor.privileged_normalizer) is not None:
+                normalizer.update(self.ranks.join(fresh.privileged))
         agent.schedules.move_to(self.progress)
         agent.optimizer_set.follow(agent.schedules.values)
         agent.acting.catch_up(after_updates=True)

@@ -38,7 +38,7 @@ taxi = partial(EnvData, "Taxi-v4", **SHORT)
 
 
 def has_masks(agent):
-    return bool(agent.observations.mask_size)
+    return bool(agent.observations.layout.mask)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_trains_and_resumes_exactly(kind, settings, env, options, tmp_path):
     agent = fit(make_agent(), make_data(), tmp_path / "whole")
     assert all(each.traced is not None for each in agent.acting.prepared.values())
     assert_same_run(tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (4,)))
-    assert load(tmp_path / "whole").observations.mask_size == sum(agent.actions.choices)
+    assert load(tmp_path / "whole").observations.layout.mask == sum(agent.actions.choices)
 
 
 @pytest.mark.parametrize("source", ["obs", "info", "method", "parts"])

@@ -148,7 +148,7 @@ class Dataset:
         elif isinstance(own, Masked) and own.own.shape == (len(names),) and isinstance(space, Masked):
             own = own if WRAPPED in space.spaces else Masked(named, own.size)
         ours, wanted = Observations(own), Observations(space)
-        if layout(ours) == layout(wanted) and not (ours.choices and ours.mask_size != wanted.mask_size):
+        if layout(ours) == layout(wanted) and not (ours.choices and ours.layout.mask != wanted.layout.mask):
             return replace(self, observation_space=space)
         observations = repacked(self.observations, ours, wanted)
         successors = observations if self.successors is self.observations else repacked(self.successors, ours, wanted)
