@@ -35,11 +35,9 @@ class MAPPO(PPO):
         return slot_in(self.observations.space).state_size
 
     def make_features(self) -> nn.Module:
-        """A subclass's `make_encoder` may be PPO's, which takes no keyword and knows of no privileged span."""
+        """A `make_encoder` that was written for PPO takes no keyword, and its encoder expects no privileged span."""
         actor, critic, layout = self.make_encoder(), self.make_encoder(), self.preprocessor.layout
-        return Apart(
-            actor if self.recurrent else Memoryless(actor, layout.own + layout.mask), Privileged(critic, layout)
-        )
+        return Apart(actor if self.recurrent else Memoryless(actor, layout), Privileged(critic, layout))
 
     def make_columns(self, data: EnvData) -> list[ColumnSpec]:
         states = [ColumnSpec(name, FromEnv(), reach="replay") for name in ("privileged", "next_privileged")]

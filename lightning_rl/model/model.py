@@ -195,16 +195,14 @@ class Model(Configurable, LightningModule):
         Args:
             privileged: Let its features start with the privileged span, for a network that acting does not need.
         """
-        if privileged:
-            return Privileged(self.make_encoder(), self.preprocessor.layout)
         encoder = self._plain_encoder()
         for part in self.active_parts:
             encoder = part.wrap_network(encoder, "encoder")
-        return encoder
+        return Privileged(encoder, self.preprocessor.layout) if privileged else encoder
 
     def make_memoryless_encoder(self) -> Memoryless:
         """One that reads the present observation alone, even with `recurrent`."""
-        return Memoryless(self._plain_encoder(), self.preprocessor.layout.width)
+        return Memoryless(self._plain_encoder(), self.preprocessor.layout)
 
     def make_cell(self, inputs: int, width: int) -> Cell:
         """The memory of one encoder, with `recurrent`."""

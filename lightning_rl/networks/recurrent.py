@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lightning_rl.networks.cells import Cell
 from lightning_rl.networks.encoders import Encoder
+from lightning_rl.spaces.layout import Layout
 
 
 class Window(NamedTuple):
@@ -22,14 +23,14 @@ class Window(NamedTuple):
 
 
 class Recurrent(nn.Module):
-    """Given a `Window`, it unrolls its cell. A plain tensor holds the states already, before its `inputs` columns.
+    """Given a `Window`, it unrolls its cell. A plain tensor holds the states already, in its `memory` span.
 
     Its own state lies at `place` among those of an agent's cells.
     """
 
-    def __init__(self, encoder: Encoder, cell: Cell, inputs: int, place: slice) -> None:
+    def __init__(self, encoder: Encoder, cell: Cell, layout: Layout, place: slice) -> None:
         super().__init__()
-        self.encoder, self.cell, self.inputs, self.place = encoder, cell, inputs, place
+        self.encoder, self.cell, self.layout, self.place = encoder, cell, layout, place
         self.width = place.stop - place.start
         self.size = self.width + encoder.size
 
@@ -38,7 +39,7 @@ class Recurrent(nn.Module):
 
     def forward(self, obs: Any) -> Tensor:
         if not isinstance(obs, Window):
-            return torch.cat([obs[:, self.place], self._features(obs[:, -self.inputs :])], dim=-1)
+            return torch.cat([self.layout.take(obs, "memory")[:, self.place], self._features(obs)], dim=-1)
         state = obs.previous.new_zeros(obs.steps.shape[1], self.width)
         if obs.burn_in:
             with torch.no_grad():
@@ -54,15 +55,15 @@ class Recurrent(nn.Module):
         return self.cell.unroll(inputs, state, window.restart[span], stored), features
 
     def _features(self, obs: Tensor) -> Tensor:
-        return self.encoder(obs)[:].float()  # indexing expands one-hot features
+        return self.encoder(self.layout.take(obs, "shown"))[:].float()  # indexing expands one-hot features
 
 
 class Memoryless(nn.Module):
-    """Takes whatever `Recurrent` takes, and encodes only the observation's own `inputs` columns."""
+    """Takes whatever `Recurrent` takes, and encodes only what the env shows at present."""
 
-    def __init__(self, encoder: Encoder, inputs: int) -> None:
+    def __init__(self, encoder: Encoder, layout: Layout) -> None:
         super().__init__()
-        self.encoder, self.inputs, self.size = encoder, inputs, encoder.size
+        self.encoder, self.layout, self.size = encoder, layout, encoder.size
 
     def forward(self, obs: Any) -> Tensor:
-        return self.encoder(obs.packed if isinstance(obs, Window) else obs[:, -self.inputs :])[:]
+        return self.encoder(self.layout.take(obs, "shown"))[:]

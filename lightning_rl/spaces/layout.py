@@ -53,6 +53,10 @@ class Layout:
             parts = [parts[0].new_zeros(shape) if privileged is None else privileged, *parts]
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
+    def with_memory(self, obs: Tensor, *memory: Tensor) -> Tensor:
+        """An observation that has no memory yet, with these pieces as that span."""
+        return torch.cat([*memory, obs.float()], dim=-1)
+
     def allowed(self, obs: Any) -> Tensor | None:
         """[batch, mask], true where an action is allowed; None if there is no mask."""
         return self.take(obs, "mask") > 0.5 if self.mask else None

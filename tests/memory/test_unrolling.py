@@ -15,6 +15,7 @@ from lightning_rl.data.replay.windows import Windows
 from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Columns, Encoder
 from lightning_rl.networks.recurrent import Recurrent, Window
+from lightning_rl.spaces.layout import Layout
 from tests.helpers import Given, fit, tiny
 from tests.masks.envs import Gated
 
@@ -97,7 +98,7 @@ def test_unrolling_a_fresh_rollout_gives_the_memory_that_acting_had(rollout_step
 def test_burn_in_sets_the_memory_and_carries_no_gradient():
     steps = torch.tensor([1.0, 2, 3], requires_grad=True)
     window = Window(None, steps.view(3, 1, 1), torch.zeros(3, 1, 0), torch.zeros(3, 1, 1, dtype=bool), burn_in=2)
-    [[state, _]] = Recurrent(Encoder(1), Adding(), 1, slice(0, 1))(window)
+    [[state, _]] = Recurrent(Encoder(1), Adding(), Layout(own=1), slice(0, 1))(window)
     assert state == 6
     assert torch.autograd.grad(state, steps)[0].tolist() == [0, 0, 1]
 

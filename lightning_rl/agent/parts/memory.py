@@ -16,6 +16,7 @@ from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.windows import WINDOW_COLUMNS, Windows
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.networks.recurrent import Recurrent, Window
+from lightning_rl.spaces.layout import Layout
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import CountOrZero, Width
 
@@ -50,11 +51,15 @@ class Memory(Part):
                 raise InputError(f"{name} needs a memory. Give its width too, such as recurrent=64.")
         return is_on
 
+    @property
+    def layout(self) -> Layout:
+        return self.agent.preprocessor.layout
+
     def wrap_network(self, network: Any, role: str) -> Any:
         agent, width = self.agent, self.agent.recurrent
         cell = agent.make_cell(network.size + self.action_width + agent.recurrent_reward, width)
         start = width * len(self.encoders)
-        self.encoders.append(Recurrent(network, cell, agent.preprocessor.layout.width, slice(start, start + width)))
+        self.encoders.append(Recurrent(network, cell, self.layout, slice(start, start + width)))
         return self.encoders[-1]
 
     def finish_build(self) -> None:
@@ -94,7 +99,7 @@ class Memory(Part):
         def act(obs: Tensor, memory: Tensor, reward: Tensor, mode: Manner) -> tuple[Tensor, ...]:
             states, read = self.advance(obs, memory, reward)
             own = memory[:, : self.widths[0]]
-            action, mapped, own, *notes = step(torch.cat([states, obs.float()], dim=-1), own, reward, mode)
+            action, mapped, own, *notes = step(self.layout.with_memory(obs, states), own, reward, mode)
             parts = own, states, self.action_features(action), torch.ones_like(states[:, :1]), read
             kept = [part for part, width in zip(parts, self.widths, strict=True) if width]
             return action, mapped, torch.cat(kept, dim=-1), *notes
@@ -105,7 +110,7 @@ class Memory(Part):
         def appraise(obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
             own, states, _, has_begun, _ = memory.split(self.widths, dim=-1)
             states = torch.where(has_begun > 0, states, self.advance(obs, memory, has_begun[:, 0])[0])
-            return step(torch.cat([states, obs.float()], dim=-1), own)
+            return step(self.layout.with_memory(obs, states), own)
 
         return appraise
 
@@ -157,7 +162,7 @@ class ReplayMemory(Memory):
 class RolloutMemory(Memory):
     """Learns from chunks of consecutive steps, each from the memory that acting had there.
 
-    A rollout's `obs` is [the states after it, all that a chunk needs to recompute them, the observation].
+    The `memory` span of a rollout's `obs` holds the states after it, and all that a chunk needs to recompute them.
     Until the weights change, a network can take each row alone. In `update` it gets the whole chunk as a `Window`.
     """
 
@@ -179,8 +184,8 @@ class RolloutMemory(Memory):
         with torch.no_grad(), evaluating(self.agent):  # for bootstrapping; acting's own memory does not advance
             ahead, _ = self.advance(*(each.flatten(0, 1) for each in (plain.next_obs, next_memory, reward)))
         return plain._replace(
-            obs=torch.cat([after, before, restart, action, read, plain.obs], dim=-1),
-            next_obs=torch.cat([ahead.view_as(after), plain.next_obs], dim=-1),
+            obs=self.layout.with_memory(plain.obs, after, before, restart, action, read),
+            next_obs=self.layout.with_memory(plain.next_obs, ahead.view_as(after)),
         )
 
     def wrap_minibatches(self, step: Minibatches) -> Minibatches:
@@ -197,7 +202,9 @@ class RolloutMemory(Memory):
 
     def prepare(self, batch: Any) -> Any:
         _, states, action, _, read = self.widths
-        parts = [states, states, 1, action + read, self.encoders[0].inputs]
-        _, stored, restart, previous, steps = batch.obs.unflatten(0, (self.chunk_steps, -1)).split(parts, dim=-1)
+        steps = batch.obs.unflatten(0, (self.chunk_steps, -1))
+        _, stored, restart, previous = self.layout.take(steps, "memory").split(
+            [states, states, 1, action + read], dim=-1
+        )
         restart = torch.cat([torch.ones_like(restart[:1]), restart[1:]]) > 0
         return batch._replace(obs=Window(batch.obs, steps, previous, restart, stored))
