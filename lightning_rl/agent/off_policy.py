@@ -1,7 +1,7 @@
 """What off-policy algorithms share: a replay buffer, and a rhythm of steps and updates."""
 
 import math
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 import torch
 from pydantic import Field
@@ -55,7 +55,7 @@ class OffPolicyAgent(Agent):
         return super().prioritized_mean(batch, losses, errors)
 
     def replay_priority(self, error: Tensor) -> Tensor:
-        return (error + 1e-6) ** self.prioritized
+        return (error + 1e-6) ** cast(float, self.prioritized)
 
     def warm_up(self, obs: Tensor) -> Tensor:
         if self.warmup_action == "policy":

@@ -38,7 +38,7 @@ class LogOfEnv(OfflineData):
 
 
 class Mixed(Pipeline):
-    """Each minibatch has the same number of logged rows, which `log_pipeline` draws. `replay` draws the others."""
+    """Each minibatch has the same share of logged rows, which `log_pipeline` draws. `replay` draws the others."""
 
     needs_host = True
 
@@ -55,22 +55,22 @@ class Mixed(Pipeline):
         super().__init__(replay.chooser, replay.stages)
         self.fills = [(column, column.fill) for column in columns if column.fill is not None]
         self.for_stages = [column.name for column in columns if column.reach == "replay"]
-        self.log, self.log_pipeline, self.logged = log, log_pipeline, round(share * batch_size)
-        if 0 < share < 1 and self.logged in (0, batch_size):
+        self.log, self.log_pipeline, self.share = log, log_pipeline, share
+        if 0 < share < 1 and (logged := round(share * batch_size)) in (0, batch_size):
             raise InputError(
-                f"A dataset_share of {share:g} leaves no row for {'replay' if self.logged else 'the log'} in a "
+                f"A dataset_share of {share:g} leaves no row for {'replay' if logged else 'the log'} in a "
                 f"minibatch of {batch_size}. Change it, or raise batch_size."
             )
 
     def sample(self, source: Source, batches: int, size: int, random: np.random.Generator) -> Rows:
-        if not self.logged:
+        if not (logged := round(self.share * size)):
             return super().sample(source, batches, size, random)
-        theirs = self.log_pipeline.sample(self.log, batches, self.logged, random)
+        theirs = self.log_pipeline.sample(self.log, batches, logged, random)
         for column, fill in self.fills:
             theirs[column.name] = torch.full((theirs.count, *column.shape), fill, dtype=getattr(torch, column.dtype))
-        if self.logged == size:
+        if logged == size:
             return theirs
-        ours = super().sample(source, batches, size - self.logged, random)
+        ours = super().sample(source, batches, size - logged, random)
         ours = ours.only(name for name in ours if name not in self.for_stages)
         if lacking := sorted(ours.keys() - theirs.keys()):
             raise InputError(f"Rows from replay have the columns {lacking}, which a dataset lacks.")
