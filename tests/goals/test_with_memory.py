@@ -7,6 +7,7 @@ import torch
 
 from lightning_rl import DQN, TD3, EnvData
 from tests.goals.parts import Numbered, Told, drawn
+from tests.goals.test_relabelling import GOALS, Among
 from tests.helpers import assert_same_run, fit, tiny
 from tests.test_contract import break_move_and_resume
 
@@ -45,6 +46,16 @@ def test_a_window_shows_one_goal_and_its_rewards_follow_it(n_step, prioritized, 
     assert rows.next_vector.equal(learned[rows.window_next_rows])
     expected = [expected_outcome(*pair, n_step, ends) for pair in rows.vector[:, :2].long().tolist()]
     torch.testing.assert_close(torch.column_stack([rows.reward, rows.discount]), torch.tensor(expected))
+
+
+@pytest.mark.parametrize("kind", GOALS)
+def test_a_window_shows_its_rows_goal_in_any_form(kind):
+    rows = drawn(partial(Among, kind), count=60, encoder="mlp", recurrent_windows=20, **MEMORY)
+    for name in ("vector", "pixels"):
+        learned = rows[f"window_{name}"][:, BURN_IN:].transpose(0, 1).flatten(0, 1)
+        assert rows[name].equal(learned[rows.window_rows])
+        assert rows[f"next_{name}"].equal(learned[rows.window_next_rows])
+    assert 0 in rows.reward  # which the real goal never gives
 
 
 @pytest.mark.parametrize(
