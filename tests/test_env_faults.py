@@ -17,6 +17,7 @@ from gymnasium import spaces, wrappers
 
 from lightning_rl import PPO, TD3, EnvData, InputError, RunError, load
 from lightning_rl.acting.player import PlayPlan
+from lightning_rl.envs.making import find_env
 from lightning_rl.runs.steps import finished_episodes
 from tests.helpers import assert_same_run, assert_same_weights, curves, fit, run_cli, tiny
 from tests.toy_envs import Counter, Sampled
@@ -354,13 +355,19 @@ gym.register("Priced-v0", Priced)
 def test_rich_arguments_train_and_save_and_resuming_asks_for_them(prices):
     data = partial(EnvData, "tests.test_env_faults:Priced-v0", eval_episodes=1, eval_env_kwargs={"prices": prices})
     assert fit(tiny(TD3), data(steps=30, env_kwargs={"prices": prices}), "run").progress.evaluations[-1].mean == 9
-    assert f"prices: <{type(prices).__name__}>" in Path("run/config.yaml").read_text()
-    assert "Resume it in Python" in run_cli("fit", "--resume", "run").err
+    assert f"prices: <object {type(prices).__name__}>" in Path("run/config.yaml").read_text()
+    assert "trainer.fit(ckpt_path=...)" in run_cli("fit", "--resume", "run").err
     assert "was not stored" in run_cli("test", "--ckpt_path", "run").err
     assert "mean return 15.00" in run_cli("test", "--ckpt_path", "run", "--data.env_kwargs", "{prices: [5]}").out
     with pytest.raises(InputError, match=r"was not stored.*Pass the same env_kwargs again"):
         fit(tiny(TD3), data(steps=60, env_kwargs={"prices": 3}), "run", ckpt_path=LAST)
     assert fit(tiny(TD3), data(steps=60, env_kwargs={"prices": prices}), "run", ckpt_path=LAST).progress.steps == 60
+
+
+def test_a_class_is_not_mistaken_for_another_modules_env_of_its_name(monkeypatch):
+    monkeypatch.setitem(gym.registry, "Sampled-v0", gym.envs.registration.EnvSpec("Sampled-v0", Priced))
+    assert find_env("tests.toy_envs:Sampled").__module__ == "tests.toy_envs"
+    assert find_env("tests.toy_envs:Target") == "Target"  # with the time limit that its own module registered
 
 
 @pytest.mark.parametrize("env", ["OnlyHere-v0", partial(gym.make, "OnlyHere-v0")])

@@ -227,7 +227,10 @@ def find_env(name: str) -> str | Callable[..., Env]:
     if module:
         allow_local_imports()
         factory = getattr(importlib.import_module(module), env_id, None)
-        if callable(factory) and not any(known.rpartition("-v")[0] == env_id for known in gym.registry):
+        # Its registration may add a time limit, but that of another env with the same name must not take its place.
+        points = [spec.entry_point for spec in gym.registry.values() if spec.name == env_id and not spec.namespace]
+        homes = (module, getattr(factory, "__module__", module))
+        if callable(factory) and not any(_module_of(each) in homes for each in points):
             return factory
     if env_id.startswith(NAMESPACE):
         prepare_rendering()
@@ -244,6 +247,10 @@ def find_env(name: str) -> str | Callable[..., Env]:
         hint = suggest(env_id, gym.registry) or advice
         raise InputError(f"There is no env {env_id!r}.{hint}")
     return env_id
+
+
+def _module_of(entry_point: Any) -> str:
+    return entry_point.partition(":")[0] if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
 
 
 def allow_local_imports() -> None:

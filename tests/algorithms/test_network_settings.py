@@ -205,7 +205,7 @@ def test_from_the_command_line_to_an_onnx_file():
 def test_initial_weights_of_another_shape_are_pointed_out():
     fit(tiny(TD3, activation="gelu"), data_for(TD3, steps=10), "run")
     with pytest.warns(UserWarning, match="activation=gelu, but this agent has relu"):
-        tiny(TD3).init_from("run").prepare(data_for(TD3))
+        tiny(TD3, activation="relu").init_from("run").prepare(data_for(TD3))
     with pytest.raises(InputError, match="layer_norm"):
         tiny(TD3, activation="gelu", layer_norm=True).init_from("run").prepare(data_for(TD3))
 

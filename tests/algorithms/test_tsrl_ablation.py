@@ -24,5 +24,5 @@ def test_the_intervals_miss_one_time_in_twenty():
 
 @pytest.mark.parametrize("lasting", [False, True])
 def test_the_authors_dropout_reaches_the_target_actor(lasting):
-    agent, obs = built(AuthorsTSRL, lasting_dropout=lasting), torch.ones(4, 2)
+    agent, obs = built(AuthorsTSRL, dropout=0.1, lasting_dropout=lasting), torch.ones(4, 2)
     assert torch.equal(agent.target_actor(obs), agent.target_actor(obs)) is not lasting

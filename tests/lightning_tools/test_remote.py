@@ -75,7 +75,8 @@ def test_a_run_under_a_remote_root_resumes_exactly():
     run = as_path("memory://root/lightning_logs/version_0")
     assert json.loads((run / "summary.json").read_text())["status"] == "finished"
     assert list(run.glob("events.out.*"))
-    assert load(f"{run}/").progress.steps == 60
+    assert load(f"{run}/").progress.steps == json.loads((run / "summary.json").read_text())["best"]["step"]
+    assert load(run / "checkpoints/last.ckpt").progress.steps == 60
 
 
 def test_a_killed_run_in_a_store_that_cannot_append_resumes_with_whole_tables():

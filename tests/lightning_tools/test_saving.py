@@ -55,7 +55,7 @@ def test_a_constant_mask_is_saved_and_resumed_but_not_one_that_changes():
         ckpt_path="last",
         callbacks=[At(30, lambda: learner.attention.set_extra_state({"notes": "seen"}))],
     )
-    assert load("run").attention.notes == "seen"
+    assert load("run/checkpoints/last.ckpt").attention.notes == "seen"
     assert load("run").attention.mask[0, 1] == -math.inf
     spoil = At(40, lambda: learner.attention.mask[1, 0].fill_(-math.inf))
     with pytest.raises(RunError, match=r"attention\.mask became NaN or infinite by step 40"):

@@ -112,8 +112,9 @@ def test_what_cannot_remember_is_refused_by_name():
             kind(recurrent=8)
     with pytest.raises(InputError, match="recurrent_steps needs a memory"):
         fit(PPO(recurrent_steps=8), EnvData("CartPole-v1"))
+    log = {"observations": np.eye(4), "actions": [0, 1, 0, 1], "rewards": np.ones(4), "terminals": np.ones(4)}
     with pytest.raises(InputError, match="recurrent cannot be combined with a dataset"):
-        fit(DQN(recurrent=8), EnvData("CartPole-v1", dataset={}))
+        fit(DQN(recurrent=8), EnvData("CartPole-v1", dataset=log))
 
 
 def test_an_older_variant_may_keep_a_network_under_the_name():
