@@ -92,8 +92,8 @@ class Policy:
         """`step` must be told when other code may have changed the agent."""
         self._acting.catch_up(after_updates=True)
 
-    def compute(self, function: Callable[..., torch.Tensor], *steps: torch.Tensor) -> torch.Tensor:
-        return self._acting.compute(function, *steps)
+    def compute(self, function: Callable[..., torch.Tensor], steps: dict[str, torch.Tensor]) -> torch.Tensor:
+        return self._acting.compute(function, steps)
 
     def start_noting(self) -> None:
         self.mode = "note"

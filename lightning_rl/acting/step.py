@@ -72,13 +72,14 @@ class Acting(HiddenFromTracer):
             prepared = self._prepare(mode, inputs, prepared)
         return prepared.run
 
-    def compute(self, function: Callable[..., Tensor], *steps: Tensor) -> Tensor:
-        """`function(obs, action)` for the columns `vector`, `pixels` and `action`, as [time, env, ...]."""
+    def compute(self, function: Callable[..., Tensor], steps: dict[str, Tensor]) -> Tensor:
+        """`function(obs, action)` for collected columns, as [time, env, ...]. It is shown the privileged span too."""
         agent: Any = self.agent
+        names = ["action", "vector", "pixels", *["privileged"] * ("privileged" in steps)]
         with self.inference(seed=None) as device:
-            vector, pixels, action = (column.flatten(0, 1).to(device) for column in steps)
-            result = function(agent.preprocessor(vector, pixels), action)
-        return result.unflatten(0, steps[0].shape[:2]).to(steps[0].device)
+            action, *seen = (steps[name].flatten(0, 1).to(device) for name in names)
+            result = function(agent.preprocessor(*seen), action)
+        return result.unflatten(0, steps["end"].shape).to(steps["end"].device)
 
     def _prepare(self, mode: Manner, inputs: tuple[Array, ...], known: _Prepared | None) -> _Prepared:
         prepared = _Prepared(partial(self._run_in_torch, mode))

@@ -1,6 +1,6 @@
 """The base of every algorithm: what it learns with, what it defines, and Lightning's hooks, which delegate."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -139,16 +139,13 @@ class Agent(Model):
         if data.clips_rewards and getattr(self, "recurrent_reward", False):
             raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
         specs = self.make_columns(data) + [spec for part in self.active_parts for spec in part.columns(data)]
-        envs = data.training_envs.providing([spec.name for spec in specs])
         self._batch_columns = batched(specs)
-        collector = Collector(
-            envs, self.observations, self.actions, gamma=self.gamma, memory_size=self.memory_size, specs=specs
-        )
+        collector = Collector(data.training_envs, self.observations, self.actions, specs, self.gamma, self.memory_size)
         collector.on_first_observation = self.provenance.centre_on_first
         return collector
 
-    def with_extra_columns(self, batch: Any, rows: Rows, noted: Iterable[str] = ()) -> Any:
-        names = (*self.extra_columns(), *self._batch_columns, *noted)
+    def with_extra_columns(self, batch: Any, rows: Rows) -> Any:
+        names = (*self.extra_columns(), *self._batch_columns)
         return extended(batch, {name: rows[name].to(self.device) for name in names})
 
     def batches(self, round: Round) -> Iterator[Transitions]:

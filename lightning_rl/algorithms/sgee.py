@@ -12,7 +12,7 @@ from lightning_rl.data.batches import Rows, Transitions
 from lightning_rl.data.columns import ColumnSpec, Recorder
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.streams.base import Stream
-from lightning_rl.data.streams.episodes import EpisodeReplayStream
+from lightning_rl.data.streams.online import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.devices import widest_float

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from torch import Tensor
 
 from lightning_rl.data.batches import Rows
+from lightning_rl.data.replay.pipeline import Member
 from lightning_rl.utils.arrays import Column
 
 
@@ -60,12 +61,6 @@ class Recorder:
         pass
 
 
-class FromDraw(Protocol):
-    """A chooser or stage of the pipeline, which adds the column when rows are drawn. Replay does not hold it."""
-
-    def state(self) -> Any: ...
-
-
 @dataclass(frozen=True)
 class ColumnSpec:
     """A column whose name starts with `next_` describes the successor, and after n steps the last one.
@@ -75,7 +70,7 @@ class ColumnSpec:
     """
 
     name: str
-    source: FromEnv | FromInfo | FromPolicy | Recorder | FromDraw
+    source: FromEnv | FromInfo | FromPolicy | Recorder | Member  # a pipeline's member adds it as rows are drawn
     shape: tuple[int, ...] = ()
     dtype: str = "float32"
     summed: bool = False  # over n steps, with discounts, as rewards are

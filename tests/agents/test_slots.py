@@ -12,7 +12,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 from lightning_rl import MAPPO, PPO, EnvData, MultiAgentData
 from lightning_rl.data.batches import Rows
 from lightning_rl.data.collection.collector import Collector
-from lightning_rl.data.collection.rollouts import filled_up
+from lightning_rl.data.streams.online import filled_up
 from tests.agents.envs import Crowd, Scripted, Stateless
 from tests.helpers import assert_same_weights, fit, tiny
 

@@ -5,11 +5,14 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from gymnasium.vector import AutoresetMode
 from lightning import Callback
 
 from lightning_rl import DQN, PPO, SGEE, TD3, EnvData
 from lightning_rl.data.batches import sort_by_env
 from lightning_rl.data.columns import ColumnSpec, Recorder
+from lightning_rl.runs.progress import Progress
+from lightning_rl.runs.ranks import Ranks
 from tests.batched.envs import FORMS, LIMITS, MODES, Counters, Numbered, limit_of, synced, terminates
 from tests.helpers import assert_same_weights, curves, fit, sampled, tiny
 
@@ -147,6 +150,38 @@ def test_the_largest_batch_trains(kind):
 def test_rows_sort_by_env_in_time_order_whatever_the_number_of_envs(last):
     env, order = sort_by_env(torch.tensor([last, 0, 1, last, 0]))
     assert (env.tolist(), order.tolist()) == ([0, 0, 1, last, last], [1, 4, 2, 0, 3])
+
+
+def test_what_passes_between_steps_is_written_in_place():
+    agent = tiny(PPO, recurrent=4)
+    collector = agent.prepare(batch("torch", AutoresetMode.SAME_STEP)).collector
+    collector.open(agent.policy(explore=True), Progress(seed=0), Ranks())
+    reward, memory = collector.carry
+    rows = collector.collect(2)
+    assert reward.tolist() == [1, 2, 2, 2]
+    assert memory.any() and torch.equal(memory, (rows.next_memory * ~rows.end[:, None])[4:])
+
+
+def test_two_recorders_of_one_class_each_run_and_keep_their_state():
+    class Count(Recorder):
+        def __init__(self, name, stride):
+            self.name, self.stride, self.total = name, stride, 0
+
+        def record(self, steps):
+            self.total += self.stride
+            return {self.name: torch.full_like(steps.discount, self.total)}
+
+        def state(self):
+            return self.total
+
+    class Counting(TD3):
+        def make_columns(self, data):
+            return [ColumnSpec(name, Count(name, stride)) for name, stride in (("ones", 1), ("tens", 10))]
+
+    stream = fit(tiny(Counting, warmup_steps=100), EnvData(Numbered, 20, env_kwargs={"number": 2})).run.stream
+    rows = stream.buffer.gather(np.array([0, 19]))
+    assert (rows.ones.tolist(), rows.tens.tolist()) == ([1, 2], [10, 20])
+    assert list(stream.collector.state()["recorders"].values()) == [2, 20]
 
 
 @pytest.mark.parametrize("kind", [PPO, TD3])

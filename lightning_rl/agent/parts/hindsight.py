@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.agent.parts.part import Part
-from lightning_rl.data.collection.goal_recorder import GoalRecorder
+from lightning_rl.data.collection.recorders import GoalRecorder
 from lightning_rl.data.columns import ColumnSpec, FromEnv
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.replay.hindsight import Relabel

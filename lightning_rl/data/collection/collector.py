@@ -4,16 +4,16 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from lightning_rl.acting.policy import Policy
 from lightning_rl.data.batches import Rows, places_of
 from lightning_rl.data.collection.episode_counter import EpisodeCounter, are_usable
 from lightning_rl.data.collection.recorders import LateRewards
-from lightning_rl.data.columns import ColumnSpec, FromInfo, FromPolicy, Recorder
+from lightning_rl.data.columns import ColumnSpec, FromEnv, FromInfo, FromPolicy, Recorder
 from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.requests import Request
@@ -23,24 +23,7 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
-from lightning_rl.utils.arrays import Array, Column, library_of, to_place
-from lightning_rl.utils.errors import InputError
-
-
-class Actor(Protocol):
-    """The part of `Policy` that collection uses."""
-
-    observations: Observations
-    actions: Actions
-    memory: Array
-    random: np.random.Generator
-    warming_up: bool
-    notes: list[Array]
-
-    def catch_up(self) -> None: ...
-    def start_noting(self) -> None: ...
-    def compute(self, function: Callable[..., torch.Tensor], *steps: torch.Tensor) -> torch.Tensor: ...
-    def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]: ...
+from lightning_rl.utils.arrays import Array, Column, to_place
 
 
 class Carry(NamedTuple):
@@ -51,41 +34,35 @@ class Carry(NamedTuple):
 
 
 class Collector:
-    """`columns` describes the rows that `collect` returns."""
+    """`columns` gives the layout of each column that replay can ask for."""
 
     def __init__(
         self,
         group: EnvGroup,
         observations: Observations,
         actions: Actions,
-        *,
+        specs: Sequence[ColumnSpec],
         gamma: float,
-        memory_size: int = 0,
-        specs: Sequence[ColumnSpec] = (),
+        memory_size: int,
     ) -> None:
+        self.specs, self.count, self.observations, self.gamma = specs, group.rows, observations, gamma
         self.infos = {spec.name: spec.source for spec in specs if isinstance(spec.source, FromInfo)}
-        if self.infos and group.slots > 1:
-            raise InputError(f"The columns {list(self.infos)} come from `info`, which is not kept for each agent.")
-        requests = dict.fromkeys(source.request for source in self.infos.values())
-        self.group = replace(group, info_keys=(*group.info_keys, *requests))
-        self.count, self.observations, self.gamma = group.rows, observations, gamma
-        self.specs, sources = specs, [spec.source for spec in specs]
-        recorders = [LateRewards(gamma)] * (group.slots > 1) + [each for each in sources if isinstance(each, Recorder)]
-        self.recorders = {type(recorder).__name__: recorder for recorder in recorders}
-        of_policy = {spec.name: spec.source.compute for spec in specs if isinstance(spec.source, FromPolicy)}
-        self.columns = {spec.name: spec.layout for spec in specs if spec.is_collected}
-        self.noted = {name: self.columns[name] for name, compute in of_policy.items() if compute is None}
-        self._computed = {name: compute for name, compute in of_policy.items() if compute}
+        self._requests = list(dict.fromkeys(source.request for source in self.infos.values()))
+        self.group = group = group.asked_for([spec.name for spec in specs if spec.source == FromEnv()], self._requests)
+        self.noted = {spec.name: spec.layout for spec in specs if spec.source == FromPolicy()}
+        self._derived: list[ColumnSpec] = []  # once a stretch is over; one for each recorder
+        self.recorders: dict[str, Recorder] = {}
+        for spec in (ColumnSpec("reward", LateRewards(gamma)), *specs) if group.slots > 1 else specs:
+            self._declare(spec)
         self._stepped = {
             **self.noted,
             **observed_columns(observations),
             "action": Column(actions.shape, "float32" if actions.continuous else "int64"),
             **dict.fromkeys(("memory", "next_memory"), Column((memory_size,))),
-            **step_columns(observations, self.group.info_keys),
+            **step_columns(observations, group.info_keys),
             **group.columns,
         }
-        self._passing = ["terminated", *(INFO + request for request in requests)]  # other columns are made from these
-        self.columns |= {name: column for name, column in self._stepped.items() if name not in self._passing}
+        self.columns = {spec.name: spec.layout for spec in specs if spec.is_collected} | self._stepped
         self.columns |= {"reward": Column(), "discount": Column(), "env": Column(dtype="int64")}
         self.envs: EnvBatch | None = None
         self.on_first_observation: Callable[[list[Array]], None] | None = None
@@ -95,7 +72,7 @@ class Collector:
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
 
-    def open(self, policy: Actor, progress: Progress, ranks: Ranks) -> torch.Tensor:
+    def open(self, policy: Policy, progress: Progress, ranks: Ranks) -> torch.Tensor:
         """Make the envs and bring them to where the run stopped. Returns the mask of those that begin anew instead."""
         self.policy, saved = policy, self._saved
         envs = self._made_envs(progress, ranks)
@@ -193,6 +170,14 @@ class Collector:
             if state is not None and name in state["recorders"]:
                 recorder.restore(state["recorders"][name])
 
+    def _declare(self, spec: ColumnSpec) -> None:
+        source, name = spec.source, type(spec.source).__name__
+        if isinstance(source, Recorder) and source not in self.recorders.values():
+            self.recorders[f"{name}/{spec.name}" if name in self.recorders else name] = source
+            self._derived.append(spec)
+        elif isinstance(source, FromInfo | FromPolicy) and spec.name not in self.noted:
+            self._derived.append(spec)
+
     def _made_envs(self, progress: Progress, ranks: Ranks) -> EnvBatch:
         if self.envs is None:
             check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
@@ -266,28 +251,31 @@ class Collector:
         self._is_sound = True
         return self._finished(columns, length)
 
+    def _made(self, spec: ColumnSpec, steps: Rows) -> dict[str, torch.Tensor]:
+        source: Any = spec.source
+        if isinstance(source, Recorder):
+            return source.record(steps)
+        if isinstance(source, FromInfo):
+            given = steps[INFO + source.request]
+            values = given.masked_fill(given.isnan(), source.missing)
+        else:
+            values = self.policy.compute(source.compute, steps)
+        return {spec.name: values.to(getattr(torch, spec.dtype))}
+
     def _finished(self, columns: dict[str, Array], length: int) -> Rows:
         """Add the columns that follow from the others, and merge time and env."""
         assert self.envs is not None
         place = self.envs.place
-        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns["terminated"]
+        columns["discount"] = Column(fill=self.gamma).allocate(place, length, self.count) * ~columns.pop("terminated")
         columns["env"] = Column(dtype="int64").allocate(place, length, self.count)
         columns["env"][:] = np.arange(self.count) if place is None else torch.arange(self.count, device=place)
-        for name, source in self.infos.items():
-            given, library = columns[INFO + source.request], library_of(columns["end"])
-            columns[name] = to_place(
-                library.where(library.isnan(given), source.missing, given), place, self.columns[name].dtype
-            )
-        for name in self._passing:
-            del columns[name]
-        if self._computed or self.recorders:
+        if self._derived:
             steps = Rows(columns).map(torch.as_tensor)
-            for name, function in self._computed.items():
-                steps[name] = columns[name] = self.policy.compute(function, steps.vector, steps.pixels, steps.action)
-            for recorder in self.recorders.values():
-                recorded = recorder.record(steps)
-                steps |= recorded
-                columns |= recorded
+            for spec in self._derived:
+                steps |= (made := self._made(spec, steps))
+                columns |= made
+            for request in self._requests:
+                del columns[INFO + request]
         columns["reward"] = to_place(columns["reward"], place, "float32")
         rows = length * self.count
         return Rows(

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset
 
+from lightning_rl.acting.policy import Policy
 from lightning_rl.data.batches import Cycle, Round, Rows
-from lightning_rl.data.collection.collector import Actor
 from lightning_rl.data.replay.pipeline import DeviceDraws, Pipeline, Source
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
@@ -22,7 +22,7 @@ BLOCK_BYTES = 2**23
 class Context:
     """What a stream is given when training starts."""
 
-    policy: Actor
+    policy: Policy
     progress: Progress
     ranks: Ranks
     random: np.random.Generator

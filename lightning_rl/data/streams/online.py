@@ -1,21 +1,24 @@
-"""Streams that step envs: rollouts to learn from at once, and replay."""
+"""Streams that step envs: rollouts to learn from at once, and replay of steps or of filtered episodes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from lightning_rl.data.batches import Round, Rows, places_of
+from lightning_rl.data.batches import Round, Rows, places_of, sort_by_env
 from lightning_rl.data.collection.collector import Collector
-from lightning_rl.data.collection.rollouts import as_rollout, filled_up
 from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Context, Stream
+from lightning_rl.utils.arrays import Array, library_of, quickest
 from lightning_rl.utils.errors import InputError
 
 TRIAL_UPDATES = 50  # enough for those that are due only now and then
 TRIAL_STEPS = 10_000  # at most, where updates wait for an episode's end
+TYPICAL_EPISODE = 200  # steps; only to guess whether compiling pays
 
 
 class OnlineStream(Stream):
@@ -156,3 +159,101 @@ class ReplayStream(OnlineStream):
         if "buffer" in state:
             self.buffer.restore(state["buffer"])
             self.pipeline.restore(state["pipeline"])
+
+
+class EpisodeReplayStream(ReplayStream):
+    """Holds steps back until their episode ends. Each finished episode earns `updates` minibatches.
+
+    `admit` returns the mask of an episode's steps to keep. Until the buffer holds `warmup_steps`, all are kept.
+    """
+
+    needs_host = True
+
+    def __init__(self, *args: Any, admit: Callable[[Rows], Tensor], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.admit = admit
+        self.pending: list[Rows] = []  # of all envs, in time order
+
+    def store(self, rows: Rows) -> int:
+        self.pending.append(rows.only(dict.fromkeys([*self.buffer.names, "env", "end"])))
+        if not rows.end.any():
+            return 0
+        held, updates = Rows.joined(self.pending), 0
+        owner, order = sort_by_env(held.env)
+        # Among the rows sorted by env, an episode begins at its env's first row or after an end.
+        end, place = held.end[order], torch.arange(held.count, device=owner.device)
+        begins = (owner != owner.roll(1)) | end.roll(1)
+        firsts, lasts = (place * begins).cummax(0).values[end], place[end]
+        is_open = torch.ones_like(end)
+        for _, first, last in sorted(zip(order[lasts].tolist(), firsts.tolist(), lasts.tolist(), strict=True)):
+            is_open[order[first : last + 1]] = False
+            updates += self._take_in(held.select(order[first : last + 1]))
+        self.pending = [held.select(places_of(is_open))]
+        return updates
+
+    def planned_updates(self, budget: int) -> int:
+        return max(0, budget - self.warmup_steps) // TYPICAL_EPISODE * self.updates
+
+    def episodes_begin_anew(self, envs: Tensor) -> None:
+        assert self.collector.envs is not None
+        device = self.collector.envs.place or "cpu"
+        kept = (rows.select(places_of(~envs[rows.env])) for rows in self.pending)
+        self.pending = [rows.map(lambda column: column.to(device)) for rows in kept]
+
+    def state(self, *, with_buffer: bool) -> dict[str, Any]:
+        pending = [dict(Rows.joined(self.pending).map(Tensor.cpu))] if self.pending else []
+        return super().state(with_buffer=with_buffer) | {"pending": pending}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.pending = list(map(Rows, state.get("pending", ())))
+
+    def _take_in(self, episode: Rows) -> int:
+        is_filtered = self.buffer.written >= self.warmup_steps
+        self.buffer.add(
+            episode.select(places_of(self.admit(episode)).to(episode.end.device)) if is_filtered else episode
+        )
+        return self.updates if is_filtered else 0
+
+
+def as_rollout(rows: Rows, envs: int, *, even: bool) -> Rows:
+    """From time order to [time, env]. `even` says that each env took every step, and spent none on resetting."""
+    ordered = rows if even else _evened_out(rows, envs)
+    length = rows.count // envs
+    return ordered.map(lambda column: column.view(length, envs, *column.shape[1:]))
+
+
+def filled_up(rows: Rows, envs: int, length: int, random: np.random.Generator) -> Rows:
+    """Too few rows as `length` for each env, so that every rollout has one shape and the same number of updates.
+
+    Rows are repeated in turn from a random one on, which gives each the same expected weight.
+    """
+    repeated = (random.integers(rows.count) + np.arange(length * envs - rows.count)) % rows.count
+    return _in_columns(rows, envs, length, lambda _: repeated)
+
+
+def _evened_out(rows: Rows, envs: int) -> Rows:
+    """The surplus of the long columns fills the short ones."""
+    length = rows.count // envs
+
+    def surplus(owner: Array) -> Array:
+        return quickest(places_of(torch.as_tensor(owner[length:] == owner[:-length]))) + length
+
+    return _in_columns(rows, envs, length, surplus)
+
+
+def _in_columns(rows: Rows, envs: int, length: int, filler: Callable[[Array], Array]) -> Rows:
+    """Each env's rows go down its own column. `filler` picks, among rows sorted by env, those for the columns' feet.
+
+    Where a column passes from one env to another it gets an `end`, so values bootstrap there as at a time limit.
+    """
+    owner, by_env = map(quickest, sort_by_env(rows.env))
+    library = library_of(owner)
+    counts, time = library.bincount(owner, minlength=envs), library.arange(length, device=owner.device)
+    place = (counts.cumsum(0) - counts)[:, None] + time  # [env, time]: each cell's place among the sorted rows
+    place[time >= counts[:, None]] = filler(owner)
+    place = place.T.flatten()
+    evened = rows.select(torch.as_tensor(by_env[place]))
+    env, end = quickest(evened.env), quickest(evened.end)
+    end[:-envs] |= (place[envs:] != place[:-envs] + 1) | (env[envs:] != env[:-envs])
+    return evened

@@ -40,9 +40,9 @@ class EnvGroup:
         """What the batch observes or returns, beyond what every batch does."""
         return {}
 
-    def providing(self, names: Collection[str]) -> "EnvGroup":
-        """With those of these columns that its envs give only on request."""
-        return self
+    def asked_for(self, columns: Collection[str], stepwise: Sequence[str]) -> "EnvGroup":
+        """Giving those of these columns that its envs give only on request, and these values of each step's `info`."""
+        return replace(self, info_keys=(*self.info_keys, *stepwise))
 
     @property
     def is_batched(self) -> bool:

@@ -16,6 +16,7 @@ from lightning_rl.envs.failures import EnvFailure
 from lightning_rl.envs.teams.recipe import TeamRecipe
 from lightning_rl.envs.teams.team import OTHER_STATE, Moment
 from lightning_rl.utils.arrays import Array, Column
+from lightning_rl.utils.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +32,10 @@ class TeamGroup(EnvGroup):
         flags = dict.fromkeys(("real", "gone"), Column(dtype="bool"))
         return {**flags, "late_reward": Column(dtype="float64"), **dict.fromkeys(states, Column((self.state_size,)))}
 
-    def providing(self, names: Collection[str]) -> "TeamGroup":
-        return replace(self, recipe=replace(self.recipe, shows_state="privileged" in names))
+    def asked_for(self, columns: Collection[str], stepwise: Sequence[str]) -> "TeamGroup":
+        if stepwise:
+            raise InputError("A column cannot come from the `info` of a multi-agent env.")
+        return replace(self, recipe=replace(self.recipe, shows_state="privileged" in columns))
 
     def with_state_origin(self, origin: Sequence[float]) -> "TeamGroup":
         return replace(self, recipe=replace(self.recipe, state_origin=origin))
