@@ -13,7 +13,6 @@ from lightning_rl.algorithms.ddpg import DDPG, ActorCritic
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.model.encoder_choice import make_extractor
-from lightning_rl.model.network_settings import asked
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths
 
@@ -68,8 +67,8 @@ class WithHypothesis(ActorCritic):
         self.memory_size = sum(self.memory_parts)
 
     def make_encoder(self) -> Encoder:
-        if (extractor := asked(self, "extractor")) is not None:
-            return make_extractor(extractor, self.observations, passed=self.hypothesis_size)
+        if self.extractor is not None:
+            return make_extractor(self.extractor, self.observations, passed=self.hypothesis_size)
         return Encoder(self.preprocessor.size + self.hypothesis_size)
 
     def make_row_encoder(self, row: int) -> nn.Module:

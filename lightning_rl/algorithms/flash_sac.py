@@ -44,6 +44,7 @@ class FlashSAC(SAC):
 
     dropped_settings: ClassVar[tuple[str, ...]] = ("layer_norm", "normalize_reward")
     normalize_reward = True  # or values would not fit the atoms
+    td_target = None  # type: ignore[assignment]  # the target is a distribution
     entropy_per_action: ClassVar[float] = math.log(2 * math.pi * math.e * 0.15**2) / 2
     former_defaults: ClassVar[dict[str, Any]] = {"return_bound": "signed"}
 
@@ -97,7 +98,7 @@ class FlashSAC(SAC):
         return UnitNetwork(encoder, self.make_trunk((), encoder.size, self.hidden), head)
 
     def make_critics(self) -> CategoricalCritics:
-        encoder, widths = self.make_encoder(), self.critic_shape.get("hidden") or [2 * each for each in self.hidden]
+        encoder, widths = self.make_encoder(), self.critic_hidden or [2 * each for each in self.hidden]
         trunk = self.make_trunk((2,), encoder.size + self.actions.size, widths)
         return CategoricalCritics(encoder, trunk, Linear((2,), widths[-1], self.atoms, bias=True), self.value_limit)
 

@@ -46,7 +46,7 @@ class IQL(OfflineAgent):
         return self.make_network(self.actions.size)
 
     def make_value(self) -> nn.Module:
-        return self.make_network(1, **self.critic_shape).append(nn.Flatten(0))
+        return self.make_network(1, hidden=self.critic_hidden).append(nn.Flatten(0))
 
     def make_critics(self) -> nn.Module:
         return self.make_q_networks(2)

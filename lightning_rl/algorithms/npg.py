@@ -63,7 +63,7 @@ class NPG(OnPolicyAgent):
         return self.make_network(self.head.size, self.activation, output_gain=0.01)
 
     def make_critic(self) -> nn.Module:
-        return self.make_network(1, self.activation, output_gain=1.0, **self.critic_shape)
+        return self.make_network(1, self.activation, output_gain=1.0, hidden=self.critic_hidden)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         distribution = self.actor(obs)

@@ -18,6 +18,7 @@ class OptionCritic(OptionAgent):
     """Learns options' policies and terminations by gradient, and picks options ε-greedily by their values."""
 
     dropped_settings = ("batch_size", "passes", "gae_lambda", "advantage_memory")
+    advantages = minibatches = None  # type: ignore[assignment]  # one update on the whole rollout's returns
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 5.0}
 
     lr: Schedule = 1e-3

@@ -99,6 +99,7 @@ def option_in(memory: Tensor) -> tuple[Tensor, Tensor]:
 class OptionAgent(OnPolicyAgent):
     """The policy's memory is (the option + 1, whether the previous option terminated on this step)."""
 
+    act = None  # type: ignore[assignment]  # it acts with memory
     needs_action_bounds = takes_masks = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
 
@@ -116,10 +117,10 @@ class OptionAgent(OnPolicyAgent):
     def make_head(self, inputs: int, hidden: Sequence[int] | None = None) -> nn.Module:
         """A network with one output for each option."""
         hidden = self.hidden if hidden is None else hidden
-        return option_head(inputs, hidden, self.options, self.activation, layer_norm=self.wants_layer_norm)
+        return option_head(inputs, hidden, self.options, self.activation, layer_norm=self.layer_norm)
 
     def make_critic(self, inputs: int) -> nn.Module:
-        return self.make_head(inputs, **self.critic_shape)
+        return self.make_head(inputs, hidden=self.critic_hidden)
 
     def make_terminations(self, inputs: int) -> nn.Module:
         return self.make_head(inputs)
@@ -134,7 +135,7 @@ class OptionAgent(OnPolicyAgent):
             self.options,
             size,
             discrete=bool(choices),
-            layer_norm=self.wants_layer_norm,
+            layer_norm=self.layer_norm,
             layout=self.observations.layout,
         )
 

@@ -81,7 +81,7 @@ class PPO(OnPolicyAgent):
         return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)
 
     def make_critic(self, inputs: int) -> nn.Module:
-        return self.make_mlp(inputs, 1, self.activation, **self.critic_shape).orthogonal(1.0)
+        return self.make_mlp(inputs, 1, self.activation, hidden=self.critic_hidden).orthogonal(1.0)
 
     def distribution(self, features: Tensor) -> Distribution:
         outputs, allowed = self.actor(features), self.observations.allowed(features)

@@ -55,6 +55,7 @@ class TD7(TD3):
 
     dropped_settings = ("tau", "critic_norm", "cloning_penalty", "widen_actions", "critic_warmup")
     former_defaults: ClassVar[dict[str, Any]] = {"use_huber": True, "priority_correction": 0.0}
+    next_action = None  # type: ignore[assignment]  # the actor reads embeddings too
     value_range: ClassVar[Tensor]
     seen_range: ClassVar[Tensor]
 
@@ -90,7 +91,7 @@ class TD7(TD3):
         return Readers(self.make_encoder(), 0, self._size, [network])
 
     def make_critics(self) -> Readers:  # type: ignore[override]
-        networks = [self.make_mlp(3 * self._size, 1, "elu", **self.critic_shape) for _ in range(2)]
+        networks = [self.make_mlp(3 * self._size, 1, "elu", hidden=self.critic_hidden) for _ in range(2)]
         return Readers(self.make_encoder(), self.actions.size, self._size, networks)
 
     def values(self, critics: nn.Module, embeddings: Any, obs: Tensor, state: Tensor, action: Tensor) -> Tensor:

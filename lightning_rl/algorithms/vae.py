@@ -103,7 +103,7 @@ class VAE(OfflineAgent):
     def between_layers(self, channels: int) -> list[nn.Module]:
         """One group normalises over the whole layer, as LayerNorm does."""
         activation = ACTIVATIONS[self.activation_or("relu")]()
-        return [nn.GroupNorm(1, channels), activation] if self.wants_layer_norm else [activation]
+        return [nn.GroupNorm(1, channels), activation] if self.layer_norm else [activation]
 
     def decode(self, latent: Tensor) -> Tensor:
         """Images on the scale of [0, 1]. Sides that the strides rounded up are cropped again."""

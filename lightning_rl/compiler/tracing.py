@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from threading import RLock, get_ident
 from typing import Any
 
 import torch
@@ -19,13 +20,13 @@ from lightning_rl.compiler.assumptions import Assumptions, Read
 from lightning_rl.compiler.reachable import refused_attributes
 from lightning_rl.compiler.side_effects import SideEffects
 from lightning_rl.compiler.torch_internals import TorchDispatchMode
-from lightning_rl.utils.attribute_reads import reporting_reads
 from lightning_rl.utils.devices import forked_generators
 
 aten = torch.ops.aten
 Rewrites = Mapping[Any, Callable[..., Any]]
 Graph = Callable[..., Sequence[Tensor]]
 _is_recording = ContextVar("is_recording", default=False)
+_lock = RLock()
 
 
 class Untraceable(Exception):
@@ -141,7 +142,7 @@ def record(function: Graph, arguments: Sequence[Tensor], model: nn.Module, rewri
 
     token = _is_recording.set(True)
     try:
-        with preserved([], arguments[0].device), reporting_reads(note), _RefuseHostReads(), recorder:
+        with preserved([], arguments[0].device), _reporting_reads(note), _RefuseHostReads(), recorder:
             results = function(*arguments)
         recorder.graph.output(tuple(map(recorder.node, results)))
     finally:
@@ -173,3 +174,30 @@ def _write_back(copies: list[tuple[Tensor, Tensor]]) -> None:
 
 def _equal(ours: Tensor, theirs: Tensor) -> bool:
     return ours.dtype == theirs.dtype and torch.equal(ours, theirs)
+
+
+@contextmanager
+def _reporting_reads(report: Callable[[nn.Module, str], None]) -> Iterator[None]:
+    """Inside, `report` is called before this thread reads any attribute of any module, or assigns one."""
+    thread, is_reporting = get_ident(), False
+
+    def read(module: nn.Module, name: str) -> Any:
+        nonlocal is_reporting
+        if get_ident() == thread and not is_reporting:
+            is_reporting = True
+            try:
+                report(module, name)
+            finally:
+                is_reporting = False
+        return outer(module, name)
+
+    with _lock:
+        outer = nn.Module.__getattribute__
+        nn.Module.__getattribute__ = read  # type: ignore[assignment, method-assign]
+        try:
+            yield
+        finally:
+            if outer is object.__getattribute__:
+                del nn.Module.__getattribute__
+            else:
+                nn.Module.__getattribute__ = outer  # type: ignore[method-assign]

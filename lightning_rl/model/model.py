@@ -1,5 +1,6 @@
 """What an agent's settings and spaces decide: networks, optimisers and the acting step."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -28,13 +29,10 @@ from lightning_rl.model.encoder_choice import (
     resolved,
 )
 from lightning_rl.model.input_form import InputForm
-from lightning_rl.model.network_settings import asked, keeps_as_own, refusing_unread_settings, watched
-from lightning_rl.model.optimizer_set import OptimizerSet, Part, as_groups
+from lightning_rl.model.optimizer_set import Learned, OptimizerSet, as_groups
 from lightning_rl.model.optimizers import Adam, Optimizer, RAdam, RMSprop
 from lightning_rl.model.rebuilding import fitted_weights, rebuild, require_matching_spaces
-from lightning_rl.model.schedules import Schedules
-from lightning_rl.model.setting_changes import SettingChanges
-from lightning_rl.model.variants import declares_and_uses
+from lightning_rl.model.schedules import NETWORK_SETTINGS, Schedules, SettingChanges
 from lightning_rl.model.warm_start_record import WarmStartRecord
 from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Encoder, Privileged
@@ -62,6 +60,11 @@ from lightning_rl.utils.settings import (
 )
 
 HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module around every hook
+# Some algorithms call these and others do not, so a variant of the wrong one may well define them.
+USUAL_OVERRIDES = {
+    *("make_actor", "make_critic", "make_critics", "actor_loss", "critic_loss", "value_loss", "td_target"),
+    *("act", "next_action", "advantages", "minibatches"),
+}
 Kind = TypeVar("Kind")
 
 
@@ -82,11 +85,11 @@ class Model(Configurable, LightningModule):
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
-    critic_hidden: Widths | None = watched(None)
+    critic_hidden: Widths | None = None
     """Widths of the critics' hidden layers, where they differ from `hidden`."""
-    activation: Activation | None = watched(None)
+    activation: Activation | None = None
     """Between hidden layers: `relu`, `tanh`, `sigmoid`, `gelu`, `elu`, `silu`, `leaky_relu` or `mish`."""
-    layer_norm: bool = watched(False)
+    layer_norm: bool = False
     """Put a LayerNorm before each of those activations."""
     lr: Schedule = 3e-4
     """Learning rate: a number, or a schedule such as `{start: 1e-3, end: 0}`."""
@@ -102,7 +105,7 @@ class Model(Configurable, LightningModule):
     """Limit on the size of a reward that `normalize_reward` has scaled. Rare large rewards then count for less."""
     encoder: EncoderChoice = "auto"
     """`auto`, `mlp`, `cnn`, `impala`, `grid`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, `module:Class`."""
-    extractor: EncoderChoice | None = watched(None)
+    extractor: EncoderChoice | None = None
     """In the encoder's place, your own `module:Class` that is built from the observation space and reads all of it."""
     compile: bool | Literal["auto"] = "auto"  # type: ignore[assignment]
     """Run each update as one compiled graph. `auto` does when the run is long enough to repay it."""
@@ -114,7 +117,7 @@ class Model(Configurable, LightningModule):
 
     def __post_init__(self) -> None:
         self.automatic_optimization = False
-        given = {name: vars(self)[name] for name in self.scheduled_settings()}
+        given = {name: self.holder_of(name)[name] for name in self.scheduled_settings()}
         self.schedules = Schedules(
             {name: value for name, value in given.items() if value is not None}, self.pretraining_schedules()
         )
@@ -135,19 +138,17 @@ class Model(Configurable, LightningModule):
         if name == HOOK_NAME:  # Lightning sets it 22 times a cycle, and nn.Module's checks are slow
             vars(self)[name] = value
             return
-        if keeps_as_own(self, name, value):
-            return
         if name not in self.setting_types:
             super().__setattr__(name, value)
             return
         value = checked(name, value, self.setting_types[name])
         is_scheduled = name in self.scheduled_settings() and value is not None
-        if self.is_built and value != vars(self)[name]:
+        if self.is_built and value != self.holder_of(name)[name]:
             self.setting_changes.require_free(name, had_tensor=name in self.schedules.values, has_tensor=is_scheduled)
             self.setting_changes.originals.setdefault(name, self.stored(name))
         if is_scheduled:
             self.schedules.set(name, value)
-        vars(self)[name] = value
+        self.holder_of(name)[name] = value
         self.hparams.update(self.settings)
 
     # What an algorithm defines.
@@ -211,10 +212,10 @@ class Model(Configurable, LightningModule):
     def _plain_encoder(self) -> Encoder:
         # An algorithm that cannot take images reconstructs its inputs, and needs every feature.
         indexes = self.preprocessor.keep_indexes() if self.takes_images else {}
-        if (extractor := asked(self, "extractor")) is not None:
+        if self.extractor is not None:
             if self.encoder != "auto":
                 raise InputError("Give either encoder or extractor: an extractor reads the whole observation itself.")
-            encoder = make_extractor(extractor, self.observations, indexes)
+            encoder = make_extractor(self.extractor, self.observations, indexes)
         else:
             choice, observations = self._encoder_choice(), self.observations
             size, load_vae = self.preprocessor.size, partial(self.pretrained, "VAE")
@@ -224,7 +225,7 @@ class Model(Configurable, LightningModule):
         return encoder
 
     def _encoder_choice(self) -> EncoderChoice:
-        own = self.auto_encoders if asked(self, "extractor") is None else {}
+        own = self.auto_encoders if self.extractor is None else {}
         return resolved(self.encoder, own, self.observations)
 
     def make_mlp(
@@ -238,7 +239,7 @@ class Model(Configurable, LightningModule):
     ) -> MLP:
         """An MLP as the settings shape it. `activation` is the algorithm's own, which that setting replaces."""
         hidden, activation = self.hidden if hidden is None else hidden, self.activation_or(activation)
-        return MLP(inputs, hidden, outputs, activation, dropout, layer_norm=self.wants_layer_norm)
+        return MLP(inputs, hidden, outputs, activation, dropout, layer_norm=self.layer_norm)
 
     def make_network(
         self,
@@ -257,35 +258,27 @@ class Model(Configurable, LightningModule):
     def make_q_networks(self, count: int, encoder: Encoder | None = None) -> Critics:
         """So many critics Q(s, a), as the settings shape them, behind one encoder."""
         encoder = self.make_encoder() if encoder is None else encoder
-        hidden, activation = self.critic_shape.get("hidden", self.hidden), self.activation_or("relu")
-        return Critics(encoder, self.actions.size, hidden, count, activation, layer_norm=self.wants_layer_norm)
+        hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
+        return Critics(
+            encoder, self.actions.size, hidden, count, self.activation_or("relu"), layer_norm=self.layer_norm
+        )
 
     def activation_or(self, own: Activation) -> Activation:
-        activation = asked(self, "activation")
-        return own if activation in (None, self.unchosen_activation) else activation
-
-    @property
-    def wants_layer_norm(self) -> bool:
-        return bool(asked(self, "layer_norm"))
-
-    @property
-    def critic_shape(self) -> dict[str, Any]:
-        """Keywords for making a critic. By default there are none, as a subclass's `make_network` may take none."""
-        return {} if (hidden := asked(self, "critic_hidden")) is None else {"hidden": hidden}
+        return own if self.activation is None or self.activation == self.unchosen_activation else self.activation
 
     def adam(
-        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+        self, *parts: Learned, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
         """An optimiser for these modules, parameters and groups. `lr` is a number, or the name of a setting."""
         return self._add_optimizer(Adam, parts, lr, max_grad_norm, options)
 
     def radam(
-        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+        self, *parts: Learned, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
         return self._add_optimizer(RAdam, parts, lr, max_grad_norm, options)
 
     def rmsprop(
-        self, *parts: Part, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
+        self, *parts: Learned, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
         return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, options)
 
@@ -346,6 +339,23 @@ class Model(Configurable, LightningModule):
         if observations.images and not cls.takes_images:
             raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
 
+    @classmethod
+    def warn_of_unused_overrides(cls) -> None:
+        """An algorithm that inherits one of the usual methods, and never calls it, sets it to None."""
+        ours = [parent for parent in cls.__mro__ if parent.__module__.startswith("lightning_rl.")]
+        defined = {name for parent in cls.__mro__ if parent not in ours for name in vars(parent)}
+        if defined & {"update", "learn"}:  # which may call anything
+            return
+        inherited = {name: value for parent in reversed(ours) for name, value in vars(parent).items()}
+        called = {name for name, value in inherited.items() if callable(value)}
+        offered = sorted(name for name in called if name.endswith(("_loss", "_target")))
+        for name in sorted((USUAL_OVERRIDES & defined) - called):
+            warnings.warn(
+                f"{cls.__name__} defines {name}, which {ours[0].__name__} never calls. Its page in the manual lists "
+                f"the methods to override{''.join(f', such as {each}' for each in offered[:1])}.",
+                stacklevel=2,
+            )
+
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         """Make new networks for these spaces. `fit` calls this."""
         with self.setting_changes.building(self):
@@ -355,7 +365,7 @@ class Model(Configurable, LightningModule):
         observations, actions, name = Observations(observation_space), actions_of(action_space), type(self).__name__
         self.require_usable_spaces(observations, actions)
         inputs = observations.vector_size + sum(map(len, observations.choices))
-        for setting, widths in {"hidden": self.hidden, "critic_hidden": asked(self, "critic_hidden") or ()}.items():
+        for setting, widths in {"hidden": self.hidden, "critic_hidden": self.critic_hidden or ()}.items():
             weights = sum(before * after for before, after in pairwise([inputs, *widths]))
             require_memory(48 * weights, f"{name} with {setting}={list(widths)}", "Use narrower layers.")
         if self.inheritance and self.inheritance.action_range:
@@ -365,10 +375,10 @@ class Model(Configurable, LightningModule):
         # A convolution needs the same scale in every cell.
         normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
         self.preprocessor = make_preprocessor(
-            observations, normalize=normalize, for_extractor=asked(self, "extractor") is not None
+            observations, normalize=normalize, for_extractor=self.extractor is not None
         )
         if self.preprocessor.normalizer is not None:
-            self.preprocessor.normalizer.clip = None if declares_and_uses(type(self), "obs_clip") else self.obs_clip
+            self.preprocessor.normalizer.clip = self.obs_clip
         if size := self.privileged_size():
             self.preprocessor.add_privileged(size, RunningMoments(size, self.obs_clip) if self.normalize_obs else None)
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
@@ -376,8 +386,14 @@ class Model(Configurable, LightningModule):
         while self.active_parts:
             self.active_parts.pop().undo_build()
         self.active_parts = [kind(self) for kind in self.parts if kind.is_on(self)]
-        with refusing_unread_settings(self):
+        with self.noting_reads() as read:
             self.build()
+        for setting in (each for each in NETWORK_SETTINGS if each in self.setting_types and each not in read):
+            if getattr(self, setting) not in (None, False, getattr(type(self), setting)):
+                raise InputError(
+                    f"{name} makes no network that follows the setting {setting}. Leave it out, or build with "
+                    "make_network, make_mlp, make_q_networks and make_encoder, which read it."
+                )
         self.optimizer_set.add_held()
         for part in self.active_parts:
             part.finish_build()
@@ -499,7 +515,7 @@ class Model(Configurable, LightningModule):
     def require_batch_fits(self, rows: int, setting: str) -> None:
         if rows == 1 and needs_several_rows(self):
             raise InputError(f"BatchNorm cannot learn from batches of one row. Raise {setting}.")
-        units = max(sum(self.hidden), sum(asked(self, "critic_hidden") or ()))
+        units = max(sum(self.hidden), sum(self.critic_hidden or ()))
         needed = rows * (4 * self.row_bytes + 32 * units)  # inputs as floats, and activations
         require_memory(needed, f"A batch of {rows:,} rows", f"Lower {setting}.")
 
@@ -523,7 +539,7 @@ class Model(Configurable, LightningModule):
     def _add_optimizer(
         self,
         kind: type[Optimizer],
-        parts: Sequence[Part],
+        parts: Sequence[Learned],
         lr: str | float,
         max_grad_norm: float | None,
         options: dict[str, Any],

@@ -12,10 +12,10 @@ from lightning_rl.compiler.reachable import HiddenFromTracer, dotted, refused_at
 from lightning_rl.model.optimizers import FOLLOWED, Group, Optimizer
 from lightning_rl.utils.errors import InputError
 
-Part = nn.Module | Tensor | Group | Iterable[Any]
+Learned = nn.Module | Tensor | Group | Iterable[Any]
 
 
-def as_groups(parts: Iterable[Part]) -> list[Group]:
+def as_groups(parts: Iterable[Learned]) -> list[Group]:
     """Modules and parameters make the first group, and each dict is a group of its own, as in torch."""
     loose: list[Tensor] = []
     groups: list[Group] = []
@@ -27,7 +27,7 @@ def as_groups(parts: Iterable[Part]) -> list[Group]:
     return [{"params": loose}, *groups] if loose or not groups else groups
 
 
-def _flattened(parts: Iterable[Part]) -> Iterator[Any]:
+def _flattened(parts: Iterable[Learned]) -> Iterator[Any]:
     for part in parts:
         if isinstance(part, Tensor | dict):
             yield part

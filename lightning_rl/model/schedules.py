@@ -1,13 +1,20 @@
-"""Settings that change during a run."""
+"""Settings that change during a run, by a schedule or by assignment."""
 
 import math
-from typing import ClassVar
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar
 
 from torch import Tensor, nn, tensor
 
+from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.runs.progress import Progress
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Linear
+from lightning_rl.utils.settings import Configurable, Linear
+
+# Every algorithm inherits these, but only its `build` can give them effect.
+NETWORK_SETTINGS = ("critic_hidden", "activation", "layer_norm", "extractor", "recurrent")
 
 
 def value_at(schedule: float | Linear, steps: int, budget: int) -> float:
@@ -62,3 +69,26 @@ class Schedules(nn.Module):
         done = (progress.pretraining_updates, self.pretraining[name]) if name in self.pretraining else None
         self.values[name] = value_at(schedule, *done or (progress.steps, progress.budget))
         self[name].fill_(self.values[name])
+
+
+class SettingChanges(HiddenFromTracer):
+    """A setting that went into the networks, the optimisers or the buffer is fixed. All others are read as needed."""
+
+    def __init__(self) -> None:
+        self.built_in = set(NETWORK_SETTINGS)
+        self.originals: dict[str, Any] = {}  # of those that changed during the run, as plain values
+
+    @contextmanager
+    def building(self, model: Configurable) -> Iterator[None]:
+        with model.noting_reads() as read:
+            yield
+        self.built_in |= read
+
+    def require_free(self, name: str, *, had_tensor: bool, has_tensor: bool) -> None:
+        """A setting that can follow a schedule has a tensor, unless it is None."""
+        if had_tensor != has_tensor or (name in self.built_in and not has_tensor and name != "compile"):
+            raise InputError(
+                f"{name} cannot change once the networks exist. Use load(path, {name}=...), or a new agent."
+            )
+        if name in self.built_in and has_tensor:
+            warnings.warn(f"What `build` made from {name} keeps the old value.", stacklevel=3)

@@ -16,7 +16,6 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.model.input_form import InputForm, origin_near
 from lightning_rl.model.rebuilding import fitted_weights, without_targets
-from lightning_rl.model.variants import warn_of_unused_overrides
 from lightning_rl.runs.checkpoint import (
     SECTION,
     announce_checkpoint,
@@ -161,7 +160,7 @@ class Provenance(HiddenFromTracer):
             kind = agent.data_kind.__name__
             one = f"an {kind}" if kind[0] in "AEIOU" else f"a {kind}"
             raise InputError(f"{name} learns from {one}. On the command line: --data {kind}.")
-        warn_of_unused_overrides(type(agent))
+        agent.warn_of_unused_overrides()
         self._build_for(data)
         if (logged := data.log_like(agent.input_form.columns)) is not None:
             agent.read_inputs_as(replace(agent.input_form, columns=agent.input_form.columns | logged.column_names))

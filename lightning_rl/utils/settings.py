@@ -130,9 +130,7 @@ class Configurable:
         }
         for name in cls.setting_types:
             of_part = next((getattr(part, name) for part in cls.parts if hasattr(part, name)), inspect.Parameter.empty)
-            if not hasattr(default := inspect.getattr_static(cls, name, of_part), "__set_name__") and not isinstance(
-                default, Setting
-            ):
+            if not isinstance(default := inspect.getattr_static(cls, name, of_part), Setting):
                 setattr(cls, name, Setting(name, default))
         signature = inspect.Signature(cls._constructor_parameters())
 

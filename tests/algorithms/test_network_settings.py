@@ -7,7 +7,7 @@ from gymnasium import spaces
 from torch import nn
 
 from examples.a2c import A2C
-from lightning_rl import ALH, DQN, IQL, NPG, PPO, SAC, TD3, TDM, TSRL, InputError, load
+from lightning_rl import ALH, DQN, PPO, SAC, TD3, TDM, TSRL, InputError, load
 from lightning_rl.algorithms.tdm import with_tangent
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.networks.mlp import ACTIVATIONS, MLP, Critics
@@ -98,39 +98,11 @@ def test_an_algorithms_own_activation_stands_until_another_is_asked_for():
     assert activations_in(built(ALH).row_encoder) == {nn.Sigmoid}
 
 
-@pytest.mark.parametrize("kind", [NPG, IQL])
-def test_a_make_network_with_the_first_releases_arguments_still_serves(kind):
-    class Variant(kind):
-        def make_network(self, outputs, activation="relu", dropout=0.0, output_gain=None):
-            return super().make_network(outputs, "elu", dropout, output_gain)
-
-    assert nn.ELU in activations_in(built(Variant))
-
-
-def test_a_subclass_may_change_a_default_or_have_its_own_setting_of_that_name():
+def test_a_subclass_may_change_a_default():
     class Smooth(TD3):
         activation: str = "silu"
 
-    class NormedCritics(TD3):
-        layer_norm: bool = True
-
-        def make_critics(self):
-            return Critics(self.make_encoder(), self.actions.size, self.hidden, 2, layer_norm=self.layer_norm)
-
     assert activations_in(built(Smooth)) == {nn.SiLU, nn.Tanh}
-    assert built(NormedCritics).actor.state_dict().keys() == built(TD3).actor.state_dict().keys()
-
-
-def test_a_subclass_may_keep_networks_under_the_settings_names():
-    class Older(TD3):
-        def make_actor(self):
-            self.extractor, self.layer_norm, self.activation = nn.Linear(3, 4), nn.LayerNorm(4), nn.ELU()
-            return nn.Sequential(self.extractor, self.layer_norm, self.activation, nn.Linear(4, 2), nn.Tanh())
-
-    agent = fit(tiny(Older), data_for(TD3, steps=30), "run")
-    assert agent.settings == tiny(TD3).settings
-    assert (agent.critics.encoder.size, agent.critics.norms) == (3, None)
-    assert torch.equal(load("run").state_dict()["extractor.weight"], agent.actor[0].weight)
 
 
 class Spy(nn.Module):

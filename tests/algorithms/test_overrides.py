@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_rl import DAC, DQN, PPO, SAC, TD3, OptionCritic
+from lightning_rl import DAC, DQN, PPO, SAC, TD3, TD7, FlashSAC, InputError, OptionCritic
 from lightning_rl.networks.target import Target
 from tests.algorithms.networks import KINDS, Normed, data_for, spaces_for
 from tests.algorithms.parts import built
@@ -111,6 +111,8 @@ def test_dac_learns_the_preferences_that_it_acts_on():
         (SAC, "next_action"),
         (PPO, "make_critics"),
         (PPO, "value_loss"),
+        (TD7, "next_action"),
+        (FlashSAC, "td_target"),
         (DAC, "act"),
         (OptionCritic, "advantages"),
     ],
@@ -121,27 +123,24 @@ def test_an_override_that_nothing_calls_is_named(kind, method):
 
 
 @pytest.mark.filterwarnings("error:.*never calls")
-def test_a_variant_may_call_a_method_of_such_a_name_itself():
+def test_a_variant_with_its_own_update_may_call_a_method_of_such_a_name():
     class Variant(PPO):
         def value_loss(self, features):
             return self.value(features).abs().mean()
 
-        @torch.enable_grad()
-        def critic_loss(self, batch, features):
-            return sum(self.value_loss(each) for each in [features])
+        def update(self, batch, **flags):
+            self.minimize(self.value_loss(self.features(batch.obs)), self.optimizer, name="value")
 
     assert trained(Variant).progress.updates
 
 
-def test_a_variant_may_keep_attributes_of_its_own_under_the_names_of_settings():
+def test_a_variant_cannot_keep_an_attribute_of_its_own_under_a_settings_name():
     class Variant(DQN):
         def build(self):
-            self.activation, self.critic_hidden, self.layer_norm = torch.relu, 7, nn.LayerNorm(2)
-            super().build()
+            self.layer_norm = nn.LayerNorm(2)
 
-    agent = built(Variant, *spaces_for(DQN))
-    assert (agent.activation, agent.critic_hidden, type(agent.layer_norm)) == (torch.relu, 7, nn.LayerNorm)
-    assert agent.settings == built(DQN, *spaces_for(DQN)).settings
+    with pytest.raises(InputError, match="layer_norm cannot be LayerNorm"):
+        built(Variant, *spaces_for(DQN))
 
 
 def test_a_variant_may_have_an_origin_and_an_observation_limit_of_its_own():
@@ -157,7 +156,7 @@ def test_a_variant_may_have_an_origin_and_an_observation_limit_of_its_own():
 
     agent = Variant.from_checkpoint(fit(tiny(Variant), data_for(PPO, steps=10)).provenance.snapshot())
     assert agent.origin.tolist() == [1, 1]
-    assert agent.preprocessor.normalizer(agent.preprocessor.normalizer.center + 1e3).min() > 1
+    assert agent.preprocessor.normalizer(agent.preprocessor.normalizer.center + 1e3).tolist() == [0.5] * 3
 
 
 def test_ppo_hands_its_losses_the_advantages_that_the_value_targets_were_made_from():

@@ -6,8 +6,6 @@ import gymnasium as gym
 import numpy as np
 import onnxruntime
 import pytest
-import torch
-from torch import nn
 
 from lightning_rl import ALH, DQN, PPO, SAC, SGEE, TD3, TRPO, EnvData, InputError, load
 from lightning_rl.experiments.export import export_policy
@@ -115,13 +113,3 @@ def test_what_cannot_remember_is_refused_by_name():
     log = {"observations": np.eye(4), "actions": [0, 1, 0, 1], "rewards": np.ones(4), "terminals": np.ones(4)}
     with pytest.raises(InputError, match="recurrent cannot be combined with a dataset"):
         fit(DQN(recurrent=8), EnvData("CartPole-v1", dataset=log))
-
-
-def test_an_older_variant_may_keep_a_network_under_the_name():
-    class Older(PPO):
-        def build(self):
-            super().build()
-            self.recurrent = nn.Identity()
-
-    agent = fit(tiny(Older), EnvData("CartPole-v1", steps=10, eval_episodes=0))
-    assert (agent.recurrent(torch.ones(1)).item(), agent.memory_size) == (1, 0)
