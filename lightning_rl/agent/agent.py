@@ -26,7 +26,6 @@ from lightning_rl.training.lightning_internals import adapt_trainer
 from lightning_rl.training.own_checkpoints import own_checkpoint
 from lightning_rl.training.provenance import Provenance
 from lightning_rl.training.run import Run, set_up
-from lightning_rl.training.starting import start_from_weights
 from lightning_rl.training.trainer_setup import callbacks_for, data_of
 from lightning_rl.training.updater import Loss, Updater
 from lightning_rl.utils.errors import InputError
@@ -121,10 +120,6 @@ class Agent(Model):
         """By default, one update on each minibatch that the stream drew."""
         for batch in self.batches(round):
             self.optimize(batch)
-
-    def _start_from(self, checkpoint: dict[str, Any], data: RunData) -> None:
-        if not any(kind.start_from(self, checkpoint, data) for kind in self.parts):
-            start_from_weights(self, checkpoint, data.spaces())
 
     def held_out_losses(self) -> dict[str, float]:
         return {}

@@ -133,7 +133,6 @@ class Fit(Command):
             require_resumable(section, agent, data)
             if section["progress"]["seed"] != self.config.seed_everything:
                 raise InputError(f"A resumed run cannot change its seed, which is {section['progress']['seed']}.")
-            agent.part_descriptions = section["parts"]
         elif self.config.init_from:
             agent.init_from(self.config.init_from)
         with torch.random.fork_rng([]):

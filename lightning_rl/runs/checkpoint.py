@@ -17,7 +17,6 @@ from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.migrations import SECTION, migrate
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import reason_of, replacing
-from lightning_rl.utils.messages import log
 from lightning_rl.utils.paths import as_path, is_remote
 
 
@@ -30,18 +29,6 @@ def find_checkpoint(path: str | Path) -> Path:
         hint = f" A run writes it once learning has begun. For its latest weights, name {last}." * last.is_file()
         raise InputError(f"There is no checkpoint at {found}.{hint}")
     return found
-
-
-def is_untrained(checkpoint: dict[str, Any]) -> bool:
-    return bool(checkpoint[SECTION].get("untrained"))
-
-
-def announce_checkpoint(path: str | Path | None, *, untrained: bool) -> None:
-    """Say which file a run folder stands for."""
-    if path is not None and untrained:
-        log.warning(f"Using the policy in {find_checkpoint(path)}. It is untrained: its run had not updated it.")
-    elif path is not None:
-        log.info(f"Using the policy in {find_checkpoint(path)}.")
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: str | Path, *, keep: bool = False) -> None:

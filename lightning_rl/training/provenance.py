@@ -16,14 +16,7 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.model.input_form import InputForm, origin_near
 from lightning_rl.model.rebuilding import fitted_weights, without_targets
-from lightning_rl.runs.checkpoint import (
-    SECTION,
-    announce_checkpoint,
-    find_checkpoint,
-    is_untrained,
-    read_checkpoint,
-    write_checkpoint,
-)
+from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint, write_checkpoint
 from lightning_rl.runs.config import FORMAT_VERSION
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
@@ -34,6 +27,7 @@ from lightning_rl.training.lightning_internals import align_loop
 from lightning_rl.training.starting import adopt_settings, obeying_masks, restore_warm_start, start_from_weights
 from lightning_rl.utils.arrays import Array
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.messages import log
 from lightning_rl.utils.plain_values import plain
 
 
@@ -90,7 +84,7 @@ class Provenance(HiddenFromTracer):
         """Into an agent that was rebuilt from it."""
         section = checkpoint[SECTION]
         self.agent.load_state_dict(fitted_weights(self.agent, checkpoint["state_dict"]))
-        self.is_trained, self.began_untrained = True, is_untrained(checkpoint)
+        self.is_trained, self.began_untrained = True, section["untrained"]
         self.loaded_data = plain(section["data"])  # an earlier release stored credentials
         self.origin, self.progress = Origin.of(section), Progress.from_state(section["progress"])
         self.agent.schedules.move_to(self.progress)
@@ -102,8 +96,13 @@ class Provenance(HiddenFromTracer):
 
     def announce(self, path: str | Path | None = None) -> None:
         """Say which file the policy is from. Whatever takes a policy does, once it has checked its other inputs."""
-        if self.agent.ranks.rank == 0:
-            announce_checkpoint(path or self.loaded_from, untrained=self.is_untrained)
+        untrained = self.began_untrained if path else self.is_untrained  # a loaded agent may have learned since
+        if (path := path or self.loaded_from) and self.agent.ranks.rank == 0:
+            line = f"Using the policy in {find_checkpoint(path)}."
+            if untrained:
+                log.warning(f"{line} It is untrained: its run had not updated it.")
+            else:
+                log.info(line)
 
     def expect(self, section: dict[str, Any], data: RunData) -> None:
         """Have the agent and the data be as a stored run had them, wherever they leave that to their defaults."""
@@ -124,7 +123,7 @@ class Provenance(HiddenFromTracer):
     def take_weights(self, checkpoint: dict[str, Any]) -> None:
         """Get the checkpoint that was expected ready for Lightning to load."""
         agent, section, fitting = self.agent, checkpoint[SECTION], self.agent.trainer.state.fn == "fit"
-        self.weights_left_run, self.began_untrained = not fitting, is_untrained(checkpoint)
+        self.weights_left_run, self.began_untrained = not fitting, section["untrained"]
         agent.read_inputs_as(InputForm.of(section))  # whatever the data has said since
         if fitting:
             position = agent.run.stream.position(self.progress, agent.ranks)
@@ -132,7 +131,7 @@ class Provenance(HiddenFromTracer):
         else:
             if self.fit_loop is None:  # else keep the history of the run that this agent made
                 self.progress = Progress.from_state(section["progress"])
-            announce_checkpoint(None if agent.ranks.rank else agent.trainer.ckpt_path, untrained=self.began_untrained)
+            self.announce(agent.trainer.ckpt_path)
         checkpoint["state_dict"] = fitted_weights(agent, checkpoint["state_dict"])
 
     # Meeting data.
@@ -194,8 +193,10 @@ class Provenance(HiddenFromTracer):
             data.log_like(learned)
         spaces = data.spaces()
         if initial is not None:
-            agent._start_from(obeying_masks(initial, spaces[0]), data)
-            self.is_trained, self.began_untrained = True, is_untrained(initial)
+            initial = obeying_masks(initial, spaces[0])
+            if not any(kind.start_from(agent, initial, data) for kind in agent.parts):
+                start_from_weights(agent, initial, data.spaces())
+            self.is_trained, self.began_untrained = True, initial[SECTION]["untrained"]
         elif not agent.is_built:
             agent.build_for(*spaces)
         if spaces != (agent.observations.space, agent.actions.space):  # with other bounds, or with masks

@@ -214,6 +214,7 @@ class Run:
     def finish_cycle(self) -> None:
         """Read what the cycle's rounds have left on the device, and move the clocks on."""
         progress, trainer = self.progress, self.agent.trainer
+        self.stream.finish_cycle()
         self.agent.metrics.finish_cycle(progress.position)
         progress.cycles += 1
         progress.seconds = time.perf_counter() - self._began

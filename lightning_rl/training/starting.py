@@ -56,7 +56,7 @@ def restore_warm_start(agent: Model, section: dict[str, Any]) -> None:
     saved, form = WarmStartRecord.of(section), InputForm.of(section)
     differs = saved != agent.inheritance or form.columns not in ({}, agent.input_form.columns)
     differs |= form.state_origin != agent.input_form.state_origin
-    agent.inheritance = saved
+    agent.inheritance, agent.part_descriptions = saved, dict(section["parts"])
     agent.read_inputs_as(form)
     if differs:
         adopt_settings(agent, saved.settings if saved else {})

@@ -69,7 +69,7 @@ class Stream(IterableDataset[Cycle]):
         done = self._epoch_rounds_done(self.context.progress, self.context.ranks)
         rounds = min(self.cycle_rounds - done % self.cycle_rounds, self.epoch_rounds - done)
         first = self.next_round()
-        self.finish_cycle()
+        self.finish_cycle()  # callbacks judge these episodes before the weights that earned them change
         return Cycle(first, self.trial_rounds() if self.is_trial else self._later_rounds(rounds - 1))
 
     def position(self, progress: Progress, ranks: Ranks) -> int:
@@ -113,4 +113,3 @@ class Stream(IterableDataset[Cycle]):
         for _ in range(count):
             if progress.steps < progress.budget:
                 yield self.next_round()
-        self.finish_cycle()

@@ -122,7 +122,6 @@ class ReplayStream(OnlineStream):
         for _ in range(math.ceil(TRIAL_STEPS / self.round_steps)):
             if progress.updates < wanted:
                 yield self.next_round()
-        self.finish_cycle()
 
     def store(self, rows: Rows) -> int:
         """Put a round's rows in the buffer. Returns the number of updates that they earn."""
