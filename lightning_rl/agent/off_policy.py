@@ -124,9 +124,9 @@ class OffPolicyAgent(Agent):
         stream.pipeline = Mixed(stream.pipeline, log, log_pipeline, specs, share=share, batch_size=self.batch_size)
         stream.log_fingerprint = log.dataset.fingerprint()
         normalizer = self.preprocessor.normalizer
-        if share and normalizer is not None and not normalizer.moments.any() and self.inheritance is None:
+        if share and normalizer is not None and not normalizer.moments.any() and self.warm_start_record is None:
             for block in log.blocks():  # or its rows would be scaled, and clipped, by the first few steps' statistics
                 self.preprocessor.observe(block.vector)
-        scaler, is_fixed = self.reward_scaler, self.inheritance and self.inheritance.fixes_rewards
+        scaler, is_fixed = self.reward_scaler, self.warm_start_record and self.warm_start_record.fixes_rewards
         if share and scaler is not None and not scaler.moments.any() and not is_fixed:
             scaler.update(log.running_returns())

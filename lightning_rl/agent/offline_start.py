@@ -52,10 +52,8 @@ def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any
     taken = adopt_settings(
         agent, {name: shaping[name] for name in (*POLICY_SETTINGS, *CRITIC_SETTINGS) if name in shaping}
     )
-    inheritance = WarmStartRecord(
-        settings=taken, fixes_observations=True, fixes_rewards=source.reward_scaler is not None
-    )
-    agent.inheritance = inheritance = with_range_of(description, inheritance, spaces[1])
+    record = WarmStartRecord(settings=taken, fixes_observations=True, fixes_rewards=source.reward_scaler is not None)
+    agent.warm_start_record = record = with_range_of(description, record, spaces[1])
     agent.part_descriptions, agent.input_form = dict(source.part_descriptions), source.input_form
     agent.build_for(*spaces)
 
@@ -69,7 +67,7 @@ def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any
     if not has_same_networks and not (_policy_fits(new, saved) and _agree(action, known_action)):
         raise InputError(_refusal(agent, source))
     if known_value is None or value is None or not _agree(value, known_value):
-        agent.inheritance = replace(inheritance, has_new_critics=True)
+        agent.warm_start_record = replace(record, has_new_critics=True)
         agent.build_for(*spaces)
         carried = {key: value for key, value in weights.items() if not key.startswith(("critics.", "target_"))}
         agent.load_state_dict(fitted_weights(agent, without_targets(agent) | carried))

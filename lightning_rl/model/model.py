@@ -123,7 +123,7 @@ class Model(Configurable, LightningModule):
         )
         self.acting = Acting(self, self.decide)
         self.part_descriptions: dict[str, dict[str, Any]] = {}
-        self.inheritance: WarmStartRecord | None = None
+        self.warm_start_record: WarmStartRecord | None = None
         self.input_form = InputForm()
         self.env_choices: tuple[Discrete, list[int]] | None = None  # the env's action for each label, in playing
         self.is_built = False
@@ -368,8 +368,8 @@ class Model(Configurable, LightningModule):
         for setting, widths in {"hidden": self.hidden, "critic_hidden": self.critic_hidden or ()}.items():
             weights = sum(before * after for before, after in pairwise([inputs, *widths]))
             require_memory(48 * weights, f"{name} with {setting}={list(widths)}", "Use narrower layers.")
-        if self.inheritance and self.inheritance.action_range:
-            actions.keep_range(rebuild_space(self.inheritance.action_range))
+        if self.warm_start_record and self.warm_start_record.action_range:
+            actions.keep_range(rebuild_space(self.warm_start_record.action_range))
         self.input_form.apply_to(observations)
         self.observations, self.actions, self.env_choices = observations, actions, None
         # A convolution needs the same scale in every cell.
@@ -442,7 +442,7 @@ class Model(Configurable, LightningModule):
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,
             "input_form": self.input_form.describe(),
-            **({"inheritance": self.inheritance.describe()} if self.inheritance else {}),
+            **({"inheritance": self.warm_start_record.describe()} if self.warm_start_record else {}),
         }
 
     def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:

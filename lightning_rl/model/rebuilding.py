@@ -28,7 +28,7 @@ from lightning_rl.utils.settings import class_path, with_former_defaults
 
 class Buildable(Protocol):
     part_descriptions: dict[str, dict[str, Any]]
-    inheritance: WarmStartRecord | None
+    warm_start_record: WarmStartRecord | None
     input_form: InputForm
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None: ...
@@ -77,7 +77,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
         if name not in overrides:
             require_imported(name, description["settings"].get(name))
     agent = kind(**with_former_defaults(kind, description["settings"]) | overrides)
-    agent.part_descriptions, agent.inheritance = dict(description["parts"]), WarmStartRecord.of(description)
+    agent.part_descriptions, agent.warm_start_record = dict(description["parts"]), WarmStartRecord.of(description)
     agent.input_form = InputForm.of(description)
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
         agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))

@@ -31,25 +31,25 @@ class WarmStartRecord:
         return asdict(self)
 
 
-def with_range_of(description: dict[str, Any], inheritance: WarmStartRecord, space: Space[Any]) -> WarmStartRecord:
+def with_range_of(description: dict[str, Any], record: WarmStartRecord, space: Space[Any]) -> WarmStartRecord:
     """For acting in `space` with weights that were trained as described."""
-    trained = rebuild_space(inheritance.action_range or description["action_space"])
+    trained = rebuild_space(record.action_range or description["action_space"])
     if not (isinstance(trained, Box) and isinstance(space, Box)) or have_same_bounds(trained, space):
-        return replace(inheritance, action_range=None)
+        return replace(record, action_range=None)
     if ((trained.low > space.high) | (trained.high < space.low)).any():
         warnings.warn(
             f"The checkpoint acts in {bounds_of(trained)}, outside the env's {bounds_of(space)}. Its actions are "
             "stretched from the one range to the other, so the policy acts differently.",
             stacklevel=2,
         )
-        return replace(inheritance, action_range=None)
+        return replace(record, action_range=None)
     if ((trained.low < space.low) | (trained.high > space.high)).any():
         warnings.warn(
             f"The checkpoint acts in {bounds_of(trained)}, but the env allows only {bounds_of(space)}. "
             "Actions beyond that are clipped.",
             stacklevel=2,
         )
-    return replace(inheritance, action_range=describe_space(trained))
+    return replace(record, action_range=describe_space(trained))
 
 
 def have_same_bounds(first: Box, second: Box) -> bool:

@@ -193,8 +193,8 @@ class Run:
         """It reads nothing from the agent's device, unless the algorithm does."""
         agent = self.agent
         # New statistics would change a trained policy, so they wait for its first update.
-        fresh = round.fresh if agent.inheritance is None or round.updates or self.progress.updates else None
-        kept = agent.inheritance or WarmStartRecord()
+        fresh = round.fresh if agent.warm_start_record is None or round.updates or self.progress.updates else None
+        kept = agent.warm_start_record or WarmStartRecord()
         if fresh is not None and agent.reward_scaler is not None and not kept.fixes_rewards:
             agent.reward_scaler.update(self.ranks.join(fresh.running_return[:, None]))
         torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely

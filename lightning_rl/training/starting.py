@@ -54,9 +54,9 @@ def adopt_settings(agent: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
 def restore_warm_start(agent: Model, section: dict[str, Any]) -> None:
     """Give the agent the record of a saved run. Where that differs from its own, it needs new networks."""
     saved, form = WarmStartRecord.of(section), InputForm.of(section)
-    differs = saved != agent.inheritance or form.columns not in ({}, agent.input_form.columns)
+    differs = saved != agent.warm_start_record or form.columns not in ({}, agent.input_form.columns)
     differs |= form.state_origin != agent.input_form.state_origin
-    agent.inheritance, agent.part_descriptions = saved, dict(section["parts"])
+    agent.warm_start_record, agent.part_descriptions = saved, dict(section["parts"])
     agent.read_inputs_as(form)
     if differs:
         adopt_settings(agent, saved.settings if saved else {})
@@ -75,19 +75,19 @@ def start_from_weights(agent: Model, checkpoint: dict[str, Any], spaces: Spaces)
     """From a checkpoint that has the agent's own networks."""
     section = checkpoint[SECTION]
     require_matching_spaces(section, *spaces)
-    inheritance = WarmStartRecord.of(section) or WarmStartRecord()
+    record = WarmStartRecord.of(section) or WarmStartRecord()
     stored = with_former_defaults(type(agent), section["settings"])
-    settings = inheritance.settings | {name: value for name, value in stored.items() if name in UNSEEN}
+    settings = record.settings | {name: value for name, value in stored.items() if name in UNSEEN}
     adopt_settings(agent, settings)
     own, defaults = agent.settings, agent.default_settings()
     settings = {name: value for name, value in settings.items() if own.get(name) == value != defaults.get(name)}
     if learns_offline(type(agent)):
-        _warn_of_other_range(rebuild_space(inheritance.action_range or section["action_space"]), spaces[1])
-        agent.inheritance = WarmStartRecord(settings=settings) if settings else None
+        _warn_of_other_range(rebuild_space(record.action_range or section["action_space"]), spaces[1])
+        agent.warm_start_record = WarmStartRecord(settings=settings) if settings else None
     else:
         if is_offline(section):
-            inheritance = replace(inheritance, fixes_observations=True, fixes_rewards=True)
-        agent.inheritance = with_range_of(section, replace(inheritance, settings=settings), spaces[1])
+            record = replace(record, fixes_observations=True, fixes_rewards=True)
+        agent.warm_start_record = with_range_of(section, replace(record, settings=settings), spaces[1])
     agent.part_descriptions, agent.input_form = dict(section["parts"]), InputForm.of(section)
     agent.build_for(*spaces)
     new = {key: value for key, value in agent.state_dict().items() if is_widening(key) and key.startswith("actor.")}
@@ -104,11 +104,11 @@ def start_from_weights(agent: Model, checkpoint: dict[str, Any], spaces: Spaces)
 
 def announcement(agent: Model) -> Iterator[str]:
     """What a new run took from its checkpoint, where that is more than weights."""
-    if (inheritance := agent.inheritance) is None:
+    if (record := agent.warm_start_record) is None:
         return
-    if inheritance.settings:
-        yield f"From the checkpoint: {', '.join(f'{name}={value}' for name, value in inheritance.settings.items())}."
-    if (updates := getattr(agent, "critic_warmup", 0) - inheritance.critic_updates) > 0 and inheritance.has_new_critics:
+    if record.settings:
+        yield f"From the checkpoint: {', '.join(f'{name}={value}' for name, value in record.settings.items())}."
+    if (updates := getattr(agent, "critic_warmup", 0) - record.critic_updates) > 0 and record.has_new_critics:
         yield f"Only the policy carries over. It stays fixed for the first {updates:,} updates, which learn its values."
     if line := _describe_range(agent):
         yield line
@@ -116,7 +116,7 @@ def announcement(agent: Model) -> Iterator[str]:
 
 def _describe_range(agent: Model) -> str | None:
     """A line for the user, where the env has actions that the policy's range lacks."""
-    described, space = agent.inheritance and agent.inheritance.action_range, agent.actions.space
+    described, space = agent.warm_start_record and agent.warm_start_record.action_range, agent.actions.space
     if not described:
         return None
     kept = rebuild_space(described)

@@ -29,7 +29,7 @@ class WarmStart(Part):
 
     @classmethod
     def is_on(cls, agent: Any) -> bool:
-        return agent.inheritance is not None
+        return agent.warm_start_record is not None
 
     @classmethod
     def start_from(cls, agent: Any, checkpoint: dict[str, Any], data: RunData) -> bool:
@@ -41,7 +41,7 @@ class WarmStart(Part):
 
     @property
     def holds_policy(self) -> bool:
-        kept = self.agent.inheritance
+        kept = self.agent.warm_start_record
         return kept.has_new_critics and kept.critic_updates < self.agent.critic_warmup
 
     def wrap_optimize(self, step: Optimize) -> Optimize:
@@ -49,7 +49,7 @@ class WarmStart(Part):
 
     def _learn_values(self, batch: Transitions, **flags: bool) -> None:
         self.agent.progress.updates += 1
-        self.agent.inheritance.critic_updates += 1
+        self.agent.warm_start_record.critic_updates += 1
         self.evaluate_policy(batch)
 
     def evaluate_policy(self, batch: Transitions) -> None:
@@ -57,7 +57,7 @@ class WarmStart(Part):
         self.agent.target_critics.follow(max(self.agent.tau, LEAST_TAU))
 
     def wrap_batches(self, step: Batches) -> Batches:
-        if not self.agent.inheritance.fixes_observations:
+        if not self.agent.warm_start_record.fixes_observations:
             return step
         return lambda round: step(replace(round, blocks=map(self._renew_statistics, round.blocks)))
 
@@ -68,7 +68,7 @@ class WarmStart(Part):
             features = block.vector[:, : agent.preprocessor.continuous].to(normalizer.moments.device).double()
             mean = agent.average(features.mean(dim=0))
             renew_features(normalizer, mean, agent.average((features - mean).square().mean(dim=0)))
-        if agent.reward_scaler is not None and agent.inheritance.fixes_rewards:
+        if agent.reward_scaler is not None and agent.warm_start_record.fixes_rewards:
             renew_reward_scale(agent.reward_scaler, agent.average(block.reward.to(agent.device).square().mean()))
         return block
 
@@ -78,7 +78,7 @@ class QWarmStart(WarmStart):
 
     def finish_build(self) -> None:
         agent = self.agent
-        if agent.inheritance.has_new_critics:
+        if agent.warm_start_record.has_new_critics:
             agent.spare_q = agent.obeying_masks(agent.make_q_network())
             agent.spare_optimizer = agent.adam(agent.spare_q, max_grad_norm=agent.max_grad_norm)
 
