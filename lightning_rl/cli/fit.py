@@ -19,7 +19,7 @@ from lightning_rl.callbacks.signals import Job
 from lightning_rl.cli.config_option import LOCATIONS
 from lightning_rl.cli.implied import implied_data, inherited_arguments, locate
 from lightning_rl.cli.parsing import Command
-from lightning_rl.data.origin import Origin
+from lightning_rl.data.run_data import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
 from lightning_rl.runs.resuming import require_resumable

@@ -54,7 +54,6 @@ class Mixed(Pipeline):
     ) -> None:
         super().__init__(replay.chooser, replay.stages)
         self.fills = [(column, column.fill) for column in columns if column.fill is not None]
-        self.for_stages = [column.name for column in columns if column.reach == "replay"]
         self.log, self.log_pipeline, self.share = log, log_pipeline, share
         if 0 < share < 1 and (logged := round(share * batch_size)) in (0, batch_size):
             raise InputError(
@@ -71,10 +70,9 @@ class Mixed(Pipeline):
         if logged == size:
             return theirs
         ours = super().sample(source, batches, size - logged, random)
-        ours = ours.only(name for name in ours if name not in self.for_stages)
-        if lacking := sorted(ours.keys() - theirs.keys()):
-            raise InputError(f"Rows from replay have the columns {lacking}, which a dataset lacks.")
-        rows = Rows({name: torch.cat([theirs[name].to(column.device), column]) for name, column in ours.items()})
+        rows = Rows(
+            {name: torch.cat([theirs[name].to(ours[name].device), ours[name]]) for name in ours if name in theirs}
+        )
         places = np.hstack([part.reshape(batches, -1) for part in np.split(np.arange(rows.count), [theirs.count])])
         # Shuffled within each minibatch, because ALH takes neighbouring rows for a random subset.
         order = torch.from_numpy(random.permuted(places, axis=1).ravel())

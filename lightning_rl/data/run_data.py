@@ -2,18 +2,19 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
 from gymnasium import Env, Space
+from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
 from pydantic import BeforeValidator, Field
 
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.datasets import Dataset
-from lightning_rl.data.origin import Origin
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
@@ -24,7 +25,8 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.spaces.actions import actions_of
-from lightning_rl.spaces.kinds import Masked
+from lightning_rl.spaces.description import rebuild_space
+from lightning_rl.spaces.kinds import Masked, own_space
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
@@ -45,6 +47,36 @@ class RunSoFar(Protocol):
 
     @property
     def progress(self) -> Progress: ...
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a trained agent met in training. It settles whatever a DataModule's settings leave open."""
+
+    observations: Space[Any] | None = None  # None for an agent without networks
+    action_masks: bool | str = "auto"  # the setting of its run
+    allows_statistics: bool = False  # in wrappers, which runs of format 2 and earlier could have
+    starts_run: bool = False
+    columns: Mapping[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
+
+    @property
+    def may_gain_masks(self) -> bool:
+        """A new run obeys the masks that it is offered, also from weights that never met any."""
+        return self.observations is None or (self.starts_run and not isinstance(self.observations, Masked))
+
+    @classmethod
+    def of(cls, section: Mapping[str, Any]) -> "Origin":
+        """For playing or resuming a checkpoint."""
+        data = section["data"] or {"settings": {}}
+        masks = data["settings"].get("action_masks", False)
+        observations, columns = rebuild_space(section["observation_space"]), section["input_form"]["columns"]
+        return cls(observations, masks, data.get("allows_statistics", True), columns=columns)
+
+    @property
+    def joined_columns(self) -> Sequence[str]:
+        """Those that the agent reads as one vector."""
+        is_vector = self.observations is not None and isinstance(own_space(self.observations), Box)
+        return self.columns.get("observations", ()) if is_vector else ()
 
 
 class RunData(Configurable, LightningDataModule):

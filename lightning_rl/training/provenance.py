@@ -11,8 +11,7 @@ from gymnasium.spaces import Discrete
 from lightning_rl.acting.policy import numbers_of
 from lightning_rl.callbacks.episode_tables import recall_episodes
 from lightning_rl.compiler.reachable import HiddenFromTracer
-from lightning_rl.data.origin import Origin
-from lightning_rl.data.run_data import RunData
+from lightning_rl.data.run_data import Origin, RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.model.input_form import InputForm, origin_near
 from lightning_rl.model.rebuilding import fitted_weights, without_targets
