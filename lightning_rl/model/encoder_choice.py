@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, Literal, NotRequired
 
 import torch
-from gymnasium import spaces
 from pydantic import ConfigDict, with_config
 from torch import Tensor, nn
 from typing_extensions import TypedDict
@@ -16,7 +15,6 @@ from typing_extensions import TypedDict
 from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.networks.convolutions import KERNEL, Grid, Impala
 from lightning_rl.networks.encoders import CNN, Encoder, ImageShape
-from lightning_rl.networks.normalizers import Preprocessor
 from lightning_rl.spaces.kinds import Masked
 from lightning_rl.spaces.observations import Leaf, Observations
 from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception, suggest
@@ -206,25 +204,6 @@ def _in_own_shape(columns: Tensor, leaf: Leaf) -> Tensor:
         part = columns.reshape(-1, *leaf.shape)
     part = part.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
     return part / 255 if leaf.image_shape else part
-
-
-class SparesBinary(Preprocessor):
-    """Leaves the columns of MultiBinary parts at 0 and 1, as an extractor may use them as masks."""
-
-    is_binary: Tensor
-
-    def standardized(self, continuous: Tensor) -> Tensor:
-        return torch.where(self.is_binary, continuous, super().standardized(continuous))
-
-
-def make_preprocessor(observations: Observations, *, normalize: bool, for_extractor: bool) -> Preprocessor:
-    continuous = [observations.leaves[index] for index, _ in observations.continuous_columns]
-    is_binary = [isinstance(leaf.space, spaces.MultiBinary) for leaf in continuous for _ in range(leaf.size)]
-    if not (for_extractor and any(is_binary)):
-        return Preprocessor(observations, normalize=normalize)
-    preprocessor = SparesBinary(observations, normalize=normalize)
-    preprocessor.register_buffer("is_binary", torch.tensor(is_binary), persistent=False)
-    return preprocessor
 
 
 def make_extractor(

@@ -24,7 +24,6 @@ from lightning_rl.model.encoder_choice import (
     describe_choice,
     make_encoder,
     make_extractor,
-    make_preprocessor,
     name_of,
     resolved,
 )
@@ -38,7 +37,7 @@ from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Encoder, Privileged
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
-from lightning_rl.networks.normalizers import LIMIT, RewardScaler, RunningMoments
+from lightning_rl.networks.normalizers import LIMIT, Preprocessor, RewardScaler, RunningMoments
 from lightning_rl.networks.recurrent import Memoryless
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions, actions_of
@@ -374,11 +373,9 @@ class Model(Configurable, LightningModule):
         self.observations, self.actions, self.env_choices = observations, actions, None
         # A convolution needs the same scale in every cell.
         normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
-        self.preprocessor = make_preprocessor(
-            observations, normalize=normalize, for_extractor=self.extractor is not None
+        self.preprocessor = Preprocessor(
+            observations, normalize=normalize, clip=self.obs_clip, spares_binary=self.extractor is not None
         )
-        if self.preprocessor.normalizer is not None:
-            self.preprocessor.normalizer.clip = self.obs_clip
         if size := self.privileged_size():
             self.preprocessor.add_privileged(size, RunningMoments(size, self.obs_clip) if self.normalize_obs else None)
         self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
@@ -427,7 +424,7 @@ class Model(Configurable, LightningModule):
             normalizer.moments[1] -= shift.to(normalizer.moments)
             normalizer.center.copy_((normalizer.center.cpu() - shift).float())
         else:  # its first guess comes from the bounds
-            guess: Any = make_preprocessor(self.observations, normalize=True, for_extractor=False).normalizer
+            guess: Any = Preprocessor(self.observations, normalize=True).normalizer
             normalizer.load_state_dict(guess.state_dict())
 
     def act_on_host(self, wanted: bool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 import torch
+from gymnasium.spaces import MultiBinary
 from torch import Tensor, nn
 
 from lightning_rl.spaces.observations import Observations
@@ -91,25 +92,31 @@ class Preprocessor(nn.Module):
 
     Its `own` span is [continuous features, one-hot choices, pixel values]. Pixels alone stay uint8 until they reach an
     encoder. Before the pixels, `width` numbers come out and stand for `size` features. The two differ after
-    `keep_indexes`.
+    `keep_indexes`. `spares_binary` leaves MultiBinary parts at 0 and 1, as an extractor may use them as masks.
     """
 
     columns: Tensor
     values: Tensor
     is_index: Tensor
+    is_binary: Tensor | None
 
-    def __init__(self, observations: Observations, *, normalize: bool) -> None:
+    def __init__(
+        self, observations: Observations, *, normalize: bool, clip: float | None = LIMIT, spares_binary: bool = False
+    ) -> None:
         super().__init__()
         origin = observations.origin[: len(observations.low)]
         low, high = (torch.tensor(bound - origin).float() for bound in (observations.low, observations.high))
         self.continuous, self.choices, self.pixel_size = len(low), observations.choices, observations.pixel_size
         self.size = self.continuous + sum(map(len, self.choices))
-        self.normalizer = RunningMoments(self.continuous) if normalize and self.continuous else None
+        self.normalizer = RunningMoments(self.continuous, clip) if normalize and self.continuous else None
         if self.normalizer is not None:
             # Until there are statistics, finite bounds are the best guess at offset and scale.
             bounded = (high > low) & (high - low < 1e6)
             self.normalizer.center.copy_(torch.where(bounded, (high + low) / 2, 0))
             self.normalizer.scale.copy_(torch.where(bounded, 2 / (high - low), 1))
+        kinds = [isinstance(leaf.space, MultiBinary) for leaf in observations.vector_leaves for _ in range(leaf.size)]
+        is_binary = torch.tensor(kinds[: self.continuous])
+        self.register_buffer("is_binary", is_binary if spares_binary and is_binary.any() else None, persistent=False)
         self.privileged_normalizer: RunningMoments | None = None
         self.layout = observations.layout
         self._lay_out([False] * len(self.choices))
@@ -148,7 +155,9 @@ class Preprocessor(nn.Module):
         if layout.width == self.pixel_size:
             return pixels
         if self.continuous:
-            parts.append(self.standardized(vector[..., : self.continuous] if self.choices or layout.mask else vector))
+            raw = vector[..., : self.continuous] if self.choices or layout.mask else vector
+            scaled = raw if self.normalizer is None else self.normalizer(raw)
+            parts.append(scaled if self.is_binary is None else torch.where(self.is_binary, raw, scaled))
         if self.choices:
             chosen = vector.index_select(-1, self.columns)
             one_hot = (chosen == self.values).float()
@@ -158,9 +167,6 @@ class Preprocessor(nn.Module):
         if privileged is not None and self.privileged_normalizer is not None:
             privileged = self.privileged_normalizer(privileged)
         return layout.join(parts, privileged=privileged, mask=layout.take(vector, "mask") if layout.mask else None)
-
-    def standardized(self, continuous: Tensor) -> Tensor:
-        return continuous if self.normalizer is None else self.normalizer(continuous)
 
 
 def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -> None:

@@ -53,11 +53,8 @@ def with_one_origin_for_goals(origin: np.ndarray, observations: Observations) ->
 
 
 def _span(observations: Observations, leaf: Leaf) -> slice:
-    start = 0
-    if leaf.image_shape:
-        earlier = observations.leaves[: observations.leaves.index(leaf)]
-        start = sum(each.size for each in earlier if each.image_shape)
-    else:
-        while (found := observations.describe_column(start)[0]) is not leaf:
-            start += found.size
+    place = observations.leaves.index(leaf)
+    if not leaf.image_shape:
+        return dict(observations.vector_columns)[place]
+    start = sum(each.size for each in observations.leaves[:place] if each.image_shape)
     return slice(start, start + leaf.size)
