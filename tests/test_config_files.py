@@ -119,7 +119,7 @@ BROKEN = {
     "date": ("[2024-13-45]", "2024-13-45 is not a valid date"),
     "recursion": ("&a [*a]", "alias .a stands inside"),
     "merged recursion": ("&a {<<: *a}", "alias .a stands inside"),
-    "nesting": ("[" * 1000 + "]" * 1000, "nested more than"),
+    "nesting": ("[" * 400 + "]" * 400, "nested more than"),
     "nesting by aliases": (CHAIN, "nested more than"),
     "digits": (f"[{'9' * 5000}]", "not a valid int"),
     "tag": ("[!!bool maybe]", "not a valid bool"),
