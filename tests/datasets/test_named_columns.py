@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from gymnasium import spaces
 
 from lightning_rl import BC, TD3, EnvData, OfflineData, load
@@ -13,7 +14,7 @@ from lightning_rl.experiments.assess.episodes import read_for
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.runs.migrations import MIGRATIONS
 from lightning_rl.utils.errors import InputError
-from tests.helpers import assert_same_weights, fit, run_cli, tiny, trainer_for
+from tests.helpers import ROOT, assert_same_weights, fit, run_cli, tiny, trainer_for
 from tests.toy_envs import Sampled
 
 RANDOM = np.random.default_rng(0)
@@ -134,16 +135,10 @@ def test_fine_tuning_mixes_a_log_in_by_name():
 
 
 def test_a_stored_run_has_the_names_that_its_settings_list():
-    box = {"type": "Box", "shape": [2]}
-    columns = {"observations": ["heat", "flow"], "actions": ["a*", "b"]}
-    section = {
-        "settings": {},
-        "observation_space": box,
-        "action_space": box,
-        "data": {"settings": {"columns": columns}},
-    }
-    MIGRATIONS[2]({SECTION: section})
-    assert section["input_form"]["columns"] == {"observations": ["heat", "flow"]}
+    checkpoint = torch.load(ROOT / "tests/released/format_2/BC/checkpoints/best.ckpt")
+    checkpoint[SECTION]["data"]["settings"]["columns"] = {"observations": ["heat", "flow", "load"], "actions": ["a*"]}
+    MIGRATIONS[2](checkpoint)
+    assert checkpoint[SECTION]["input_form"]["columns"] == {"observations": ["heat", "flow", "load"]}
 
 
 class Valve(gym.Env):
