@@ -135,8 +135,9 @@ class EpisodePlayer:
         is_filmed = plan.wants_frame is not None and plan.wants_frame(episode.number, len(episode.rewards) - 1)
         frame = seats.frame(env) if is_filmed else None
         details = seats.details(env, episode, is_over=info is not None) if plan.wants_details else (None, None)
-        seen, rewards = (episode.obs, action, reward, obs), None if info is None else episode.rewards
-        step = Step(episode.number, *seen, terminated, truncated, info or {}, memory, frame, *details, rewards)
+        seen = episode.obs, action, reward, obs, terminated, truncated, info or {}
+        (whole_info, thoughts), rewards = details, None if info is None else episode.rewards
+        step = Step(episode.number, *seen, memory, frame, whole_info, thoughts, rewards)
         return with_agents(step, self.group.agents) if plan.wants_steps and isinstance(self.group, TeamGroup) else step
 
     def _endless(self, rewards: list[float]) -> EndlessEpisode:

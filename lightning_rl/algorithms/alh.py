@@ -14,6 +14,7 @@ from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.model.encoder_choice import make_extractor
 from lightning_rl.networks.encoders import Encoder
+from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths
 
 
@@ -66,7 +67,9 @@ class WithHypothesis(ActorCritic):
         self.memory_parts = [1, size, row - 1]  # whether the episode has begun, h, and the last state and action
         self.memory_size = sum(self.memory_parts)
 
-    def make_encoder(self) -> Encoder:
+    def make_encoder(self, *, privileged: bool = False) -> Encoder:
+        if privileged:
+            raise InputError("ALH reconstructs its inputs, so it cannot have privileged ones.")
         if self.extractor is not None:
             return make_extractor(self.extractor, self.observations, passed=self.hypothesis_size)
         return Encoder(self.preprocessor.size + self.hypothesis_size)

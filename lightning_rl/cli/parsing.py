@@ -111,8 +111,8 @@ class _Parser(LightningArgumentParser):
         config = parse_yaml(text) if hasattr(self, "print_config") else None  # while `--print_config` is answered
         return text if plain(config) == config else dump_yaml(plain(config))
 
-    def format_help(self) -> str:
-        return scrubbed(super().format_help())  # a default may come from the environment, as MLflow's URI does
+    def format_help(self, *args: Any) -> str:
+        return scrubbed(super().format_help(*args))  # a default may come from the environment, as MLflow's URI does
 
 
 class Command(LightningCLI):

@@ -51,12 +51,12 @@ class Format(TimeOptions):
             raise InputError(f"The csv option encoding is a name such as cp1252; got {self.encoding!r}.") from error
 
     @classmethod
-    def from_options(cls, options: Mapping[str, Any], **settings: bool) -> "Format":
+    def from_options(cls, options: Mapping[str, Any], **settings: Any) -> "Format":
         known = [field.name for field in fields(cls) if field.name not in settings]
         for name in options:
             if name not in known:
                 raise InputError(f"There is no csv option {name!r}; they are {', '.join(known)}.{suggest(name, known)}")
-        return cls(**options | settings)
+        return cls(**options, **settings)
 
     def dialect(self, separator: str) -> dict[str, Any]:
         """As both the csv module and pandas take it."""
