@@ -10,7 +10,7 @@ from lightning_rl.callbacks.diagnostics.scene import Scene
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.display import Film
 from lightning_rl.runs.folder import RunPaths
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.settings import Count, Positive, checked
 
 
@@ -30,10 +30,8 @@ class Video(Diagnostic):
         self.fps, self.max_frames = checked("fps", fps, Positive | None), checked("max_frames", max_frames, Count)
 
     def check(self, data: RunData) -> None:
-        try:
+        with reworded(InputError, "Video has nothing to film. "):
             self._real_fps = data.evaluation_recipe.frame_rate()
-        except InputError as error:
-            raise InputError(f"Video has nothing to film. {error}") from error
 
     def draw(self, scene: Scene) -> None:
         if scene.step:  # else it is pretraining

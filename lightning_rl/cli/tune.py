@@ -7,7 +7,7 @@ from typing import Any
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse, positive
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.tuning.search_space import as_arguments, read_space
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.messages import quoted, quoted_path
 
 
@@ -57,10 +57,8 @@ def main(arguments: list[str]) -> None:
 
     for dimension in space:
         for value in dimension.examples:
-            try:
+            with reworded(InputError, f"In {options.space}, the {dimension.kind} of {dimension.option}: "):
                 require_same_env(base, make_method({dimension.option: value}))
-            except InputError as error:
-                raise InputError(f"In {options.space}, the {dimension.kind} of {dimension.option}: {error}") from error
     with open_runner(options) as runner:
         search = Search(
             make_method, space, options.out, startup_trials=options.startup_trials, prune_after=options.prune_after

@@ -4,7 +4,8 @@ import difflib
 import importlib
 import sysconfig
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -50,6 +51,15 @@ def failing_on_quit(function: Callable[..., Any], /, *arguments: Any, **options:
             f"Your code raised {describe_exception(stop)} before the work was done. "
             "To end a run early, set trainer.should_stop = True."
         ) from stop
+
+
+@contextmanager
+def reworded(kinds: Any, before: str, after: str = "") -> Iterator[None]:
+    """An error of these kinds becomes an `InputError`, with its own text between `before` and `after`."""
+    try:
+        yield
+    except kinds as error:
+        raise InputError(f"{before}{error}{after}") from error
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

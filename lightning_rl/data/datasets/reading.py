@@ -18,7 +18,7 @@ from lightning_rl.data.datasets.minari_episodes import MINARI_ID, find_minari_id
 from lightning_rl.data.datasets.tables import read_csv, read_frame, read_parquet, read_workbook
 from lightning_rl.data.datasets.timestamps import TimeOptions
 from lightning_rl.data.datasets.transitions import build_dataset, follow_time, shows_cuts, warn_of_hidden_ends
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 
 _ARRAY_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz}
 _TABLE_READERS = {
@@ -69,7 +69,7 @@ def read_dataset(
             raise InputError(f"A dataset is a path, a Minari id or a dict of arrays; got {type(source).__name__}.")
         read = read_frame if is_table(source) and strict_reading else read_arrays
         return _assemble(read(source, named, action_choices, form), max_episode_steps, env_time_limit, in_place=False)
-    try:
+    with reworded((InputError, OSError), f"{source}: "):
         path = _locate(source)
         if not path.is_dir() or is_table(path):  # Parquet may come as a folder of parts
             table = _read_file(path, named, action_choices, form)
@@ -80,8 +80,6 @@ def read_dataset(
             )
         dataset = read_minari(path)
         return masked(dataset) if action_masks or (action_masks is None and has_masks(dataset)) else dataset
-    except (InputError, OSError) as error:
-        raise InputError(f"{source}: {error}") from error
 
 
 def is_table(source: object) -> bool:

@@ -23,7 +23,7 @@ from lightning_rl.data.datasets.csv_layout import Format, Header, find_header, r
 from lightning_rl.data.datasets.labels import clean
 from lightning_rl.data.datasets.markers import marker_names
 from lightning_rl.data.datasets.timestamps import import_pandas
-from lightning_rl.utils.errors import InputError, import_extra
+from lightning_rl.utils.errors import InputError, import_extra, reworded
 
 _SHIFT_ADVICE = "Does a value contain the separator without being quoted, or is there a stray quote?"
 
@@ -126,11 +126,9 @@ def _read_blocks(file: TextIO, header: Header, decimal: str, text_columns: list[
 
 def read_parquet(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
     arrow = import_extra("pyarrow", "offline", "Reading Parquet")
-    try:
+    with reworded(arrow.ArrowException, "This is not an intact Parquet file (", ")."):
         stored = import_extra("pyarrow.parquet", "offline", "Reading Parquet").read_table(path)
         frame = stored.to_pandas()
-    except arrow.ArrowException as error:
-        raise InputError(f"This is not an intact Parquet file ({error}).") from error
     # pandas notes that a column of numbers is Categorical, but reads it back as plain numbers.
     noted = (stored.schema.pandas_metadata or {}).get("columns", ())
     kinds = {

@@ -11,7 +11,7 @@ import numpy as np
 
 from lightning_rl.data.datasets.labels import Vocabulary
 from lightning_rl.data.datasets.unreadable import Unreadable, shown
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 
 HOUR, DAY = 3600, 86_400
 FIRST_YEAR = 1950  # of those that two digits can stand for
@@ -136,10 +136,8 @@ class Clock:
 
     def _formatted(self, cells: list[str]) -> tuple[np.ndarray, bool]:
         pandas, form = import_pandas(), str(self.options.time_format)
-        try:
+        with reworded((ValueError, re.error), "The csv option time_format cannot be used (", ")."):
             parsed = pandas.to_datetime([cell.strip() for cell in cells], format=form, errors="coerce", utc=True)
-        except (ValueError, re.error) as error:
-            raise InputError(f"The csv option time_format cannot be used ({error}).") from error
         return _since_1970(parsed), "%z" in form.lower()
 
     def _midnights(self, days: list[str]) -> np.ndarray:

@@ -24,7 +24,7 @@ from lightning_rl.runs.folder import RunPaths, read_summary
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.steps import EndlessEpisode, Step
 from lightning_rl.spaces.observations import Observations
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.opening import trusting
 from lightning_rl.utils.plain_values import left_out, plain
 from lightning_rl.utils.settings import CountOrZero, checked
@@ -107,20 +107,16 @@ def compare_entrants(
 
 
 def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list[Episode]:
-    try:
+    with reworded(EndlessEpisode, f"{name} cannot be scored. "):
         return play_episodes(agent, data, count, seed)
-    except EndlessEpisode as error:
-        raise InputError(f"{name} cannot be scored. {error}") from error
 
 
 def _fit_to_env(entrant: Entrant, data: RunData) -> None:
     for agent in entrant.agents:
         agent.provenance.meet(data)
         data.spaces()  # an env that cannot be made is no fault of the entrant's
-        try:
+        with reworded(InputError, f"{entrant.name} cannot play in {data.evaluation_recipe.name}. "):
             agent.provenance.fit_to_play(data)
-        except InputError as error:
-            raise InputError(f"{entrant.name} cannot play in {data.evaluation_recipe.name}. {error}") from error
 
 
 def _labels(data: RunData, count: int, seed: int) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.files import latest
 
 EVENTS, TABLE = "events.out.tfevents.*", "metrics.csv"
@@ -17,12 +17,10 @@ EVENTS, TABLE = "events.out.tfevents.*", "metrics.csv"
 
 def read_log(path: Path) -> bytes:
     """Checked as UTF-8, with plain line ends. It stays bytes, since pandas would copy text several times over."""
-    try:
+    with reworded((OSError, UnicodeDecodeError), f"Cannot read {path} as UTF-8 text: "):
         data = latest(path).read_bytes()
         if not data.isascii():
             data = data.decode("utf-8-sig").encode()
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {path} as UTF-8 text: {error}") from error
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
@@ -85,10 +83,8 @@ def read_scalars(folder: Path) -> dict[str, np.ndarray]:
 def _from_table(path: Path) -> dict[str, np.ndarray]:
     """A resumed run has already cut it back."""
     data = read_log(path)
-    try:
+    with reworded(ValueError, f"{path} is not a comma-separated table of numbers: "):
         table = pd.read_csv(io.BytesIO(data[: data.rfind(b"\n") + 1] or b"step"), dtype=float, index_col=False)
-    except ValueError as error:
-        raise InputError(f"{path} is not a comma-separated table of numbers: {error}") from error
     curves = {tag: table.reindex(columns=["step", tag]).dropna() for tag in table if tag != "step"}
     return {
         tag: np.asarray(rows.drop_duplicates("step", keep="last").sort_values("step")) for tag, rows in curves.items()

@@ -10,7 +10,7 @@ from typing import Any
 
 import jinja2
 
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.files import set_aside
 from lightning_rl.utils.messages import printable, spreadsheet_text
 
@@ -20,7 +20,7 @@ MANIFEST = ".report_checksums"
 
 def write_files(out: Path, files: dict[str, bytes], checksums: str = MANIFEST) -> None:
     """Set aside what differs of an earlier report. Refuse, with nothing changed, if another file is in the way."""
-    try:
+    with reworded(OSError, f"Cannot write the report to {out}: "):
         ours = _earlier_report(out, checksums)
         in_the_way = [
             name for name in files if name not in ours and ((out / name).exists() or (out / name).is_symlink())
@@ -43,8 +43,6 @@ def write_files(out: Path, files: dict[str, bytes], checksums: str = MANIFEST) -
                     set_aside(out / name)
             for name in [*files, checksums]:
                 Path(staging, name).replace(out / name)
-    except OSError as error:
-        raise InputError(f"Cannot write the report to {out}: {error}") from error
 
 
 def _earlier_report(out: Path, checksums: str) -> set[str]:

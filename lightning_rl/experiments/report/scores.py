@@ -15,7 +15,7 @@ from lightning_rl.experiments.report.settings import ENV_SETTINGS, HELD_OUT_SETT
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 from lightning_rl.runs.config import read_run_config, settings_in
 from lightning_rl.runs.folder import read_summary
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.plain_values import left_out
 
 HELD_OUT_TAGS = "held_out/"
@@ -78,10 +78,8 @@ def _play(policy: str, run: RecordedRun, metric: str) -> float:
     # An env may follow the run, as Four Rooms' goal does.
     agent.progress.seed = run.seed or 0
     agent.progress.episode_count = read_summary(run.path, strict=False).get("episodes", len(run.episodes))
-    try:
+    with reworded(InputError, f"{policy} cannot play the episodes of {run.path}. "):
         means = Episodes.of(play_episodes(agent, _data_of(run))).means("")
-    except InputError as error:
-        raise InputError(f"{policy} cannot play the episodes of {run.path}. {error}") from error
     key = "/return" if metric in RETURNS else f"/{metric.partition('/')[2]}"
     if key not in means:
         raise InputError(f"The episodes of {policy} have no {key[1:]}, so it cannot be drawn for {metric}.")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.utils.config_files import read_yaml
-from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError, reworded, suggest
 from lightning_rl.utils.plain_values import left_out, plain
 
 KINDS = ("uniform", "log_uniform", "integer", "log_integer", "choice")
@@ -53,7 +53,7 @@ def as_arguments(values: dict[str, Any]) -> list[str]:
 
 def read_space(path: Path) -> list[Dimension]:
     content = read_yaml(path)
-    try:
+    with reworded(InputError, f"In {path}, "):
         space = list(_dimensions(content, ()))
         options = [dimension.option for dimension in space]
         if not options:
@@ -63,8 +63,6 @@ def read_space(path: Path) -> list[Dimension]:
                 raise InputError(f"{option} is given twice.")
             if any(fnmatchcase(option, pattern) for pattern in FIXED):
                 raise InputError(f"{option} cannot be searched: it must be the same for every trial.")
-    except InputError as error:
-        raise InputError(f"In {path}, {error}") from error
     return space
 
 
