@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import torch
 
-from lightning_rl.callbacks.diagnostics.base import Diagnostic, as_agent_sees
-from lightning_rl.callbacks.diagnostics.option_usage import require_options
+from lightning_rl.callbacks.diagnostics.base import as_agent_sees
+from lightning_rl.callbacks.diagnostics.option_usage import OptionDiagnostic
 from lightning_rl.callbacks.diagnostics.scene import Scene, new_figure, option_colours
-from lightning_rl.callbacks.protocol import AgentView
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.four_rooms import CELLS, MOVES, WALLS, FourRooms
 
@@ -35,7 +34,7 @@ def measure_maps(agent: Any) -> Maps:
     return Maps(*(each.cpu().numpy() for each in maps))
 
 
-class FourRoomsMaps(Diagnostic):
+class FourRoomsMaps(OptionDiagnostic):
     """Draws each option's chance of ending and greedy action in every cell, and the option preferred there.
 
     Args:
@@ -44,9 +43,6 @@ class FourRoomsMaps(Diagnostic):
 
     def check(self, data: RunData) -> None:
         self._env = self.require_env(data.recipe, FourRooms)
-
-    def check_agent(self, agent: AgentView) -> None:
-        require_options(self, agent)
 
     def draw(self, scene: Scene) -> None:
         progress, maps = scene.agent.progress, measure_maps(scene.agent)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 
 from lightning_rl.callbacks.diagnostics.base import Diagnostic
 from lightning_rl.callbacks.diagnostics.scene import Scene, new_figure, option_colours
@@ -38,14 +38,15 @@ def close_stretches(begins: np.ndarray, carried: np.ndarray) -> tuple[list[int],
     return lengths[lengths > 0].tolist(), len(begins) - starts[is_last]
 
 
-def require_options(callback: Callback, agent: AgentView) -> None:
-    if not hasattr(agent, "option_preferences"):
-        raise InputError(
-            f"{type(callback).__name__} needs an agent with options (OptionCritic or DAC), not {type(agent).__name__}."
-        )
+class OptionDiagnostic(Diagnostic):
+    def check_agent(self, agent: AgentView) -> None:
+        if not hasattr(agent, "option_preferences"):
+            raise InputError(
+                f"{type(self).__name__} needs an agent with options (OptionCritic or DAC), not {type(agent).__name__}."
+            )
 
 
-class OptionUsage(Diagnostic):
+class OptionUsage(OptionDiagnostic):
     """Logs each option's share of steps, how often options end and switch, and how much their policies differ.
 
     Given to a test, it measures the test's episodes instead, and writes `option_usage.json`.
@@ -70,9 +71,6 @@ class OptionUsage(Diagnostic):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._open, self._memories = state_dict["open"], state_dict["memories"]
         self.history, self._warned = state_dict.get("history", []), set(state_dict.get("warned", ()))
-
-    def check_agent(self, agent: AgentView) -> None:
-        require_options(self, agent)
 
     def on_test_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         if not self._has_seen_fit:  # else the agent may have added it unasked
@@ -153,15 +151,12 @@ def _divergence(agent: Any, rows: Rows) -> float:
     return float(torch.stack([ours.kl(theirs).mean() for ours, theirs in permutations(policies, 2)]).mean())
 
 
-class OptionPictures(Diagnostic):
+class OptionPictures(OptionDiagnostic):
     """Draws the options' shares and durations so far, and the active option along the first evaluation episode.
 
     Args:
         every: Evaluations between pictures. The run's last evaluation is always drawn.
     """
-
-    def check_agent(self, agent: AgentView) -> None:
-        require_options(self, agent)
 
     def draw(self, scene: Scene) -> None:
         options = scene.agent.options

@@ -40,15 +40,11 @@ class Video(Diagnostic):
     def draw_test(self, scene: Scene) -> None:
         if not (scene.agent.has_policy and scene.folder):
             return
-        film, path = (
-            Film(self.fps or self._real_fps / self.stride),
-            RunPaths(scene.folder).videos / f"step_{scene.step}.gif",
-        )
-        with closing(scene.steps(1, wants_frame=self._wants_frame)) as steps:
+        film = Film(self.fps or self._real_fps / self.stride)
+        with closing(scene.steps(1, wants_frame=lambda _, time: time % self.stride == 0)) as steps:
             for step in islice(steps, 0, self.stride * self.max_frames, self.stride):
                 film.add(step.frame)
-        gif = film.save(path)
-        scene.written.append(path)
+        scene.write(RunPaths().videos / f"step_{scene.step}.gif", gif := film.gif())
         # `add_video` needs MoviePy only to make the same kind of summary.
         width, height = film.frames[0].size
         image = Summary.Image(height=height, width=width, colorspace=3, encoded_image_string=gif)
@@ -56,6 +52,3 @@ class Video(Diagnostic):
             writer._get_file_writer().add_summary(
                 Summary(value=[Summary.Value(tag="eval/video", image=image)]), scene.step
             )
-
-    def _wants_frame(self, episode: int, time: int) -> bool:
-        return time % self.stride == 0

@@ -95,9 +95,6 @@ class Policy:
     def compute(self, function: Callable[..., torch.Tensor], steps: dict[str, torch.Tensor]) -> torch.Tensor:
         return self._acting.compute(function, steps)
 
-    def start_noting(self) -> None:
-        self.mode = "note"
-
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
         """For packed observations: the actions as the algorithm sees them, and the envs' own.
 

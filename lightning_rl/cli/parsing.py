@@ -49,9 +49,7 @@ def as_config(content: dict[str, Any]) -> list[str]:
 
 def option_value(arguments: list[str], name: str) -> str | None:
     """The last value given for an option that decides how the others are read."""
-    words = list(split_assignments(arguments))
-    found = [words[index + 1] for index, word in enumerate(words[:-1]) if word == name]
-    return found[-1] if found else None
+    return dict(pairwise(split_assignments(arguments))).get(name)
 
 
 def split_assignments(arguments: list[str]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from lightning_rl.acting.player import PlayPlan
 from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.play_command import EnvCommand, PlayingCommand
+from lightning_rl.data.mixed_log import READING_SETTINGS
 from lightning_rl.envs.display import Film, Window
 from lightning_rl.experiments.policies import open_checkpoint, require_trusted_data
 from lightning_rl.experiments.trace import Trace
@@ -21,16 +22,7 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.files import require_new
 from lightning_rl.utils.settings import Count, Positive, checked
 
-DATASET_SETTINGS = (
-    "dataset",
-    "columns",
-    "csv",
-    "action_range",
-    "action_choices",
-    "strict_reading",
-    "subsample",
-    "held_out",
-)
+DATASET_SETTINGS = (*READING_SETTINGS, "action_range", "subsample", "held_out")
 
 
 class DrawModel(EnvCommand):

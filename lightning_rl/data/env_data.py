@@ -15,7 +15,7 @@ from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv
 from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import LoggedRows
-from lightning_rl.data.streams.online import OnlineStream, ReplayStream
+from lightning_rl.data.streams.online import OnlineStream
 from lightning_rl.envs.batched.group import EnvGroup, require_separate_envs
 from lightning_rl.envs.batched.recipe import BatchRecipe, can_be_batched, clipping_argument
 from lightning_rl.envs.batched.requests import Request
@@ -101,7 +101,7 @@ class EnvData(RunData):
             for name in ("dataset_share", "columns", "csv"):
                 if self.stored(name) != self.default_settings()[name]:
                     raise InputError(f"{name} needs a dataset. Name one with --data.dataset.")
-        elif not (isinstance(stream, ReplayStream) and stream.log_fingerprint):
+        elif not stream.fingerprint:
             raise InputError(
                 f"{algorithm} learns only from its own latest steps, so it cannot mix in a dataset. "
                 "Use an off-policy algorithm, such as TD3, SAC or DQN."

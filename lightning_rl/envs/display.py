@@ -41,11 +41,9 @@ class Film:
         self.frames[0].save(content, "GIF", save_all=True, append_images=self.frames[1:], duration=delay, loop=0)
         return content.getvalue()
 
-    def save(self, path: Path) -> bytes:
-        content = self.gif()
+    def save(self, path: Path) -> None:
         with replacing(path) as file:
-            file.write(content)
-        return content
+            file.write(self.gif())
 
 
 class Window:

@@ -83,14 +83,11 @@ class Hooks:
 
     def restores_bare_env(self, states: list[Any] | None) -> bool:
         """Whether the env inside the wrappers takes its whole state back by itself."""
-        return has_state_hooks(self.bare) and self._fits(states) and states is not None and states[0] is not None
-
-    def _fits(self, states: list[Any] | None) -> bool:
-        return states is not None and len(states) == len(self.stateful)
+        return has_state_hooks(self.bare) and len(states or ()) == len(self.stateful) and bool(states and states[0])
 
     def restore(self, states: list[Any] | None) -> None:
         """An env that gained or lost hooks since the checkpoint keeps the state that it was made with."""
-        saved = zip(self.stateful, revived(states), strict=True) if self._fits(states) else ()
+        saved = zip(self.stateful, revived(states), strict=True) if states and len(states) == len(self.stateful) else ()
         for layer, [state] in (pair for pair in saved if pair[1] is not None):
             if has_state_hooks(layer):
                 layer.load_state_dict(state)

@@ -259,10 +259,6 @@ def allow_local_imports() -> None:
         sys.path.append("")
 
 
-def stock_wrapper_names(*, batched: bool = False) -> list[str]:
-    return list(stock_wrappers.vector.__all__) if batched else [*stock_wrappers.__all__, *OUR_WRAPPERS]
-
-
 def resolve_wrapper(choice: WrapperChoice, *, batched: bool = False) -> tuple[Callable[..., Env], dict[str, Any]]:
     """A wrapper is a callable, a name in `gymnasium.wrappers[.vector]`, `module:Name`, or {name: arguments}."""
     if callable(choice):
@@ -278,7 +274,8 @@ def resolve_wrapper(choice: WrapperChoice, *, batched: bool = False) -> tuple[Ca
     if ":" in name or "." in name:
         allow_local_imports()
         return pkgutil.resolve_name(name), arguments
-    if name not in (known := stock_wrapper_names(batched=batched)):
+    known = stock_wrappers.vector.__all__ if batched else [*stock_wrappers.__all__, *OUR_WRAPPERS]
+    if name not in known:
         where = " for batched envs" if batched else ""
         raise InputError(f"There is no wrapper {name!r}{where}.{suggest(name, known)}")
     return OUR_WRAPPERS.get(name) or getattr(stock_wrappers.vector if batched else stock_wrappers, name), arguments

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 import lightning_rl
 from lightning_rl.envs.batched.base import observed_columns
 from lightning_rl.model.model import Model
+from lightning_rl.networks.modes import evaluating
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.spaces.description import describe_space
@@ -140,7 +141,8 @@ def export_policy(
     as_onnx = require_destination(path) == ".onnx"
     agent.policy()  # refuses an agent that has none
     with _acting(agent):
-        program, inputs = _capture(agent)
+        inputs = _observed_ports(agent.observations) + (_state_ports(agent) if agent.memory_size else [])
+        program = _trace(agent, ExportedPolicy(agent), inputs)
     numbers = _numeric_labels(agent)
     outputs = [
         Port(_port_name("action", leaf.path), str(leaf.space.dtype if numbers is None else numbers.dtype), leaf.shape)
@@ -172,22 +174,14 @@ def require_destination(path: Path) -> str:
 @contextmanager
 def _acting(agent: Model) -> Iterator[None]:
     """On the CPU, with no dropout and no gradients; afterwards the agent is as it was."""
-    device, training = agent.device, [module for module in agent.modules() if module.training]
-    learning = [parameter for parameter in agent.parameters() if parameter.requires_grad]
+    device, learning = agent.device, [parameter for parameter in agent.parameters() if parameter.requires_grad]
     try:
-        agent.cpu().eval().requires_grad_(False)
-        yield
+        with evaluating(agent.cpu().requires_grad_(False)):
+            yield
     finally:
         agent.to(device)
-        for module in training:
-            module.training = True
         for parameter in learning:
             parameter.requires_grad_()
-
-
-def _capture(agent: Model) -> tuple[torch.export.ExportedProgram, list[Port]]:
-    inputs = _observed_ports(agent.observations) + (_state_ports(agent) if agent.memory_size else [])
-    return _trace(agent, ExportedPolicy(agent), inputs), inputs
 
 
 def _state_ports(agent: Model) -> list[Port]:

@@ -1,7 +1,7 @@
 """What an agent's first data decided about its inputs, beyond their space. Its weights mean nothing without it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,6 @@ class InputForm:
     @classmethod
     def of(cls, description: dict[str, Any]) -> "InputForm":
         return cls(**description.get("input_form", {"origin": []}))
-
-    def describe(self) -> dict[str, Any]:
-        return asdict(self)
 
     def centred_on(self, origin: np.ndarray, observations: Observations) -> "InputForm":
         """A column keeps the origin that it has, unless a new one lies far from that."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -438,8 +439,8 @@ class Model(Configurable, LightningModule):
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,
-            "input_form": self.input_form.describe(),
-            **({"inheritance": self.warm_start_record.describe()} if self.warm_start_record else {}),
+            "input_form": asdict(self.input_form),
+            **({"inheritance": asdict(self.warm_start_record)} if self.warm_start_record else {}),
         }
 
     def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:

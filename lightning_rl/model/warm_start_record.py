@@ -1,7 +1,7 @@
 """What an online run keeps from the checkpoint that it starts from, so that the policy acts as it did there."""
 
 import warnings
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,6 @@ class WarmStartRecord:
     def of(cls, description: dict[str, Any]) -> "WarmStartRecord | None":
         saved = description.get("inheritance")
         return None if saved is None else cls(**saved)
-
-    def describe(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def with_range_of(description: dict[str, Any], record: WarmStartRecord, space: Space[Any]) -> WarmStartRecord:

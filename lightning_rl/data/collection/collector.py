@@ -77,7 +77,7 @@ class Collector:
         self.policy, saved = policy, self._saved
         envs = self._made_envs(progress, ranks)
         if self.noted:
-            policy.start_noting()
+            policy.mode = "note"
         if saved is None:
             policy.memory = np.zeros((self.count, policy.memory.shape[1]), np.float32)
             with self._explained():

@@ -150,8 +150,12 @@ class Dataset:
         ours, wanted = Observations(own), Observations(space)
         if layout(ours) == layout(wanted) and not (ours.choices and ours.layout.mask != wanted.layout.mask):
             return replace(self, observation_space=space)
-        observations = repacked(self.observations, ours, wanted)
-        successors = observations if self.successors is self.observations else repacked(self.successors, ours, wanted)
+        return self.observing(space, lambda rows: repacked(rows, ours, wanted))
+
+    def observing(self, space: Space, change: Callable[[np.ndarray], np.ndarray]) -> "Dataset":
+        """With its observations and successors changed alike, into those of this space."""
+        observations = change(self.observations)
+        successors = observations if self.successors is self.observations else change(self.successors)
         return replace(self, observations=observations, successors=successors, observation_space=space)
 
     def _without_masks(self, own: Dict) -> "Dataset":
@@ -162,10 +166,7 @@ class Dataset:
             vector, pixels = packed(rows, ours)
             return records_of(vector.compress(is_kept, axis=1), pixels)
 
-        observations = kept(self.observations)
-        successors = kept(self.successors) if self.lists_successors else observations
-        rest = Dict([(key, part) for key, part in own.items() if key != MASK])
-        return replace(self, observations=observations, successors=successors, observation_space=rest)
+        return self.observing(Dict([(key, part) for key, part in own.items() if key != MASK]), kept)
 
     def check_against(self, observation_space: Space, action_space: Space) -> None:
         """Raise InputError unless an env with these spaces could have produced the data."""

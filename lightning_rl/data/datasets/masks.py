@@ -50,10 +50,7 @@ def masked(dataset: Dataset) -> Dataset:
         vector, pixels = packed(observations, own)
         return records_of(vector.take(is_mask.argsort(kind="stable"), axis=1), pixels)
 
-    observations = with_mask_last(dataset.observations)
-    successors = with_mask_last(dataset.successors) if dataset.lists_successors else observations
-    space = Masked(space, int(is_mask.sum()))
-    return replace(dataset, observations=observations, successors=successors, observation_space=space)
+    return dataset.observing(Masked(space, int(is_mask.sum())), with_mask_last)
 
 
 def settle_masks(dataset: Dataset, actions: Space) -> None:

@@ -74,10 +74,8 @@ def repacked(rows: np.ndarray, own: Observations, wanted: Observations) -> np.nd
 
 def _columns(observations: Observations) -> dict[tuple[str | int, ...], range]:
     """Where each part lies in the vector, in the order of the parts."""
-    spans, start = {}, 0
-    for leaf in observations.vector_leaves:
-        spans[leaf.path] = range(start, start := start + leaf.size)
-    return {leaf.path: spans[leaf.path] for leaf in observations.leaves}
+    spans = sorted(observations.vector_columns)
+    return {observations.leaves[place].path: range(span.start, span.stop) for place, span in spans}
 
 
 def _translation(own: Leaf, wanted: Leaf) -> np.ndarray | None:

@@ -136,11 +136,7 @@ def follow_time(arrays: dict[str, np.ndarray], clock: Clock, unreadable: Unreada
 
 def _in_order(times: np.ndarray, episodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Episodes by their first time. Those that start together, as when each counts from 0, keep their order."""
-    own, first_time, first_row = (
-        episodes[rows],
-        np.full(episodes.max() + 1, np.inf),
-        np.full(episodes.max() + 1, np.inf),
-    )
+    own, (first_time, first_row) = episodes[rows], np.full((2, episodes.max() + 1), np.inf)
     np.minimum.at(first_time, own, times[rows])
     np.minimum.at(first_row, own, rows)
     rank = np.lexsort((first_row, first_time)).argsort().astype(episodes.dtype)

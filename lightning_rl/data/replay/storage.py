@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -75,12 +76,7 @@ class ReplayBuffer:
         while done < rows.count:
             at = self.written % self.capacity
             count = min(rows.count - done, self.capacity - at)
-            self._write(
-                rows
-                if count == rows.count
-                else Rows({name: column[done : done + count] for name, column in rows.items()}),
-                at,
-            )
+            self._write(rows if count == rows.count else rows.map(itemgetter(slice(done, done + count))), at)
             done += count
 
     def cut(self, envs: Tensor) -> None:

@@ -14,6 +14,7 @@ from lightning_rl.data.batches import Cycle, Round, Rows
 from lightning_rl.data.replay.pipeline import DeviceDraws, Pipeline, Source
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
+from lightning_rl.utils.errors import InputError
 
 BLOCK_BYTES = 2**23
 
@@ -33,6 +34,7 @@ class Context:
 
 class Stream(IterableDataset[Cycle]):
     round_steps: int  # by which one rank's round advances the run
+    fingerprint: str | None = None  # of the dataset that it learns from, or mixes in
     cycle_rounds = 1
     epoch_rounds = 1
     is_trial = False  # as for `fast_dev_run`, whose one cycle must reach every kind of update
@@ -85,10 +87,19 @@ class Stream(IterableDataset[Cycle]):
         """Let go of envs. `open` can follow again."""
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
-        return {}
+        return {"fingerprint": self.fingerprint}
 
     def require_same_source(self, state: dict[str, Any]) -> None:
         """Refuse a state that was saved from other data."""
+        if (saved := state.get("fingerprint")) != self.fingerprint:
+            if saved is None or self.fingerprint is None:
+                fault = "A dataset cannot be added to a run or taken from it"
+            else:
+                fault = "The dataset is not the one that this run learned from"
+            raise InputError(
+                f"{fault}, so it cannot resume. "
+                "To go on from its weights with other data, start a new run with --init_from."
+            )
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` returned, before `open`."""

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -161,13 +160,3 @@ class DatasetStream(Stream):
 
     def planned_updates(self, budget: int) -> int:
         return budget + (self.pretraining[1] if self.pretraining else 0)
-
-    def state(self, *, with_buffer: bool) -> dict[str, Any]:
-        return {"fingerprint": self.fingerprint}
-
-    def require_same_source(self, state: dict[str, Any]) -> None:
-        if state["fingerprint"] != self.fingerprint:
-            raise InputError(
-                "The dataset is not the one that this run learned from, so it cannot resume. "
-                "To go on from its weights with other data, start a new run with --init_from."
-            )

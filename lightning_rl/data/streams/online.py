@@ -14,7 +14,6 @@ from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Context, Stream
 from lightning_rl.utils.arrays import Array, library_of, quickest
-from lightning_rl.utils.errors import InputError
 
 TRIAL_UPDATES = 50  # enough for those that are due only now and then
 TRIAL_STEPS = 10_000  # at most, where updates wait for an episode's end
@@ -58,7 +57,7 @@ class OnlineStream(Stream):
         self.collector.close()
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
-        return {"collector": self.collector.state()}
+        return super().state(with_buffer=with_buffer) | {"collector": self.collector.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
@@ -86,8 +85,6 @@ class RolloutStream(OnlineStream):
 
 class ReplayStream(OnlineStream):
     """Each round adds its steps to a buffer and, once that holds `warmup_steps`, draws `updates` minibatches."""
-
-    log_fingerprint: str | None = None  # of a dataset that the pipeline mixes in
 
     def __init__(
         self,
@@ -139,19 +136,8 @@ class ReplayStream(OnlineStream):
         self.buffer.cut(envs)
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
-        state = super().state(with_buffer=with_buffer) | {"fingerprint": self.log_fingerprint}
+        state = super().state(with_buffer=with_buffer)
         return state | ({"buffer": self.buffer.state(), "pipeline": self.pipeline.state()} if with_buffer else {})
-
-    def require_same_source(self, state: dict[str, Any]) -> None:
-        if (saved := state.get("fingerprint")) != self.log_fingerprint:
-            if saved is None or self.log_fingerprint is None:
-                fault = "A dataset cannot be added to a run or taken from it"
-            else:
-                fault = "The dataset is not the one that this run learned from"
-            raise InputError(
-                f"{fault}, so it cannot resume. "
-                "To go on from its weights with other data, start a new run with --init_from."
-            )
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)

@@ -37,15 +37,12 @@ def read_for(agent: Agent, data: OfflineData) -> LoggedRows:
         if agent.actions.kind == "Discrete":
             dataset = _numbered(dataset, agent.actions, is_listed=isinstance(data.action_choices, list))
         # The log may well hold amounts beyond the policy's own range.
-        dataset.check_against(agent.observations.space, space if agent.actions.choices else _unbounded(space))
+        allowed = space if agent.actions.choices else Box(-np.inf, np.inf, space.shape)
+        dataset.check_against(agent.observations.space, allowed)
     except InputError as error:
         raise InputError(f"The log does not fit the policy. {str(error).replace('the env', 'the policy')}") from error
     actions = Actions(space if agent.actions.choices else replace(dataset, action_space=None).infer_spaces()[1])
     return LoggedRows(dataset, _some_episodes(dataset), agent.observations, actions, gamma=1.0)
-
-
-def _unbounded(space: Box) -> Box:
-    return Box(-np.inf, np.inf, space.shape)
 
 
 def _numbered(dataset: Dataset, actions: Actions, *, is_listed: bool) -> Dataset:

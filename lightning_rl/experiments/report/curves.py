@@ -158,7 +158,7 @@ def _on_grid(method: MethodRuns, trials: list[RunCurve], grid: np.ndarray, metri
 
     # Trials with one budget end their last episodes a little apart. That is not an early stop, and a mean over
     # that ragged end would leap about as trials drop out, so the mean ends with the first of them.
-    longest_episode = 0 if metric == "evaluation" else max(map(_longest_gap, trials))
+    longest_episode = 0 if metric == "evaluation" else max(np.diff(each.steps).max(initial=0) for each in trials)
     furthest = max(trial.last_step for trial in trials)
     full_length = furthest - min(2 * longest_episode, 0.1 * furthest)
     end = min(trial.last_step for trial in trials if trial.last_step >= full_length)
@@ -172,7 +172,3 @@ def _on_grid(method: MethodRuns, trials: list[RunCurve], grid: np.ndarray, metri
     covered = lines.loc[start : max(start, end)].dropna(how="all")
     band = pd.DataFrame({"mean": covered.mean(axis=1), "std": covered.std(axis=1), "runs": covered.count(axis=1)})
     return MethodCurves(method, trials, stopped, lines, band)
-
-
-def _longest_gap(trial: RunCurve) -> float:
-    return float(np.diff(trial.steps).max(initial=0))

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from lightning_rl.experiments.report.runs import MONITOR_ALGORITHM, RecordedRun, with_later_settings
+from lightning_rl.experiments.report.settings import differing_names
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import printable
 
@@ -83,7 +84,7 @@ def _name_methods(groups: list[list[RecordedRun]]) -> list[MethodRuns]:
     for runs in groups:
         algorithm = runs[0].algorithm
         rivals = [group for group in groups if group[0].algorithm == algorithm]
-        names = _differing([group[0] for group in rivals])
+        names = differing_names([group[0].settings for group in rivals])
         position = rivals.index(runs)
         if algorithm == MONITOR_ALGORITHM:
             detail = _shortest_names([Path(group[0].settings["folder"]) for group in rivals])[position]
@@ -116,11 +117,6 @@ def _shortest_names(folders: list[Path]) -> list[str]:
     return [Path(*folder.parts[-depth:]).as_posix() for folder in folders]
 
 
-def _differing(runs: list[RecordedRun]) -> list[str]:
-    names = {name for run in runs for name in run.settings}
-    return sorted(name for name in names if len({run.settings.get(name) for run in runs}) > 1)
-
-
 def _describe(run: RecordedRun, names: dict[str, str]) -> str:
     """A setting may be one value in one method, and have parts in another, such as a schedule's `lr.start`."""
 
@@ -134,7 +130,7 @@ def _doubts(task: Task) -> list[str]:
     """Where the grouping rests on an assumption that the reader should check."""
     doubts = []
     own = [method.runs[0] for method in task.methods if method.runs[0].algorithm != MONITOR_ALGORITHM]
-    if "data.env_module" in _differing(own):
+    if "data.env_module" in differing_names([run.settings for run in own]):
         doubts.append(f"{task.title}: methods differ in data.env_module, so their returns may not be comparable.")
     if not _is_named(task.env, task.dataset):
         advice = "Runs in this folder are assumed to share one." if own else "Name it with --monitor_env."

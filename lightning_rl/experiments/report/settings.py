@@ -58,10 +58,13 @@ def env_terms(config: dict[str, Any], *, evaluation: bool) -> dict[str, str]:
     return dict(_leaves(terms, ()))
 
 
+def differing_names(terms: Sequence[dict[str, str]]) -> list[str]:
+    return sorted(name for name in set().union(*terms) if len({each.get(name) for each in terms}) > 1)
+
+
 def differing_terms(terms: Sequence[dict[str, str]]) -> list[str]:
     """For each, the terms that not all share, as text."""
-    names = sorted({name for each in terms for name in each})
-    names = [name for name in names if len({each.get(name) for each in terms}) > 1]
+    names = differing_names(terms)
     return [", ".join(f"{name}={each.get(name, 'unset')}" for name in names) for each in terms]
 
 

@@ -110,17 +110,15 @@ class _Display:
         )
 
     def follow(self, trial: PlannedTrial) -> None:
-        self._move(trial, min(trial.summary.get("steps", 0), trial.method.budget))
+        steps = min(trial.summary.get("steps", 0), trial.method.budget)
+        before = self.seen.get(trial.name, steps)
+        self.seen[trial.name] = max(before, steps)
+        self.bar.update(min(self.seen[trial.name] - before, self.bar.total - self.bar.n))
 
     def finish(self, trial: PlannedTrial) -> None:
         self.ended += 1
         self.bar.set_description_str(f"{self.ended}/{self.count} trials", refresh=False)
         self.bar.total = max(1, self.bar.n, self.bar.total - (trial.method.budget - self.seen[trial.name]))
-
-    def _move(self, trial: PlannedTrial, steps: int) -> None:
-        before = self.seen.get(trial.name, steps)
-        self.seen[trial.name] = max(before, steps)
-        self.bar.update(min(self.seen[trial.name] - before, self.bar.total - self.bar.n))
 
 
 class TrialSet:
