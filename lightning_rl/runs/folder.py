@@ -36,17 +36,12 @@ class RunPaths:
         paths = cls(folder.parent)
         return paths if paths.checkpoints == folder else None
 
-    def name_of(self, path: Path) -> str:
-        """One of these paths as it is spelled within the folder, such as checkpoints/last.ckpt."""
-        return path.relative_to(self.root).as_posix()
-
     def require_no_run(self) -> None:
         for path in (self.config, self.summary, self.episodes, self.evaluations, self.last, self.best):
             if path.exists():
                 other_way = f", or go on with that run: {self.resume_command}" if path == self.config else "."
-                raise InputError(
-                    f"{self.root} already holds a run ({self.name_of(path)} is there). Choose another folder{other_way}"
-                )
+                name = path.relative_to(self.root).as_posix()
+                raise InputError(f"{self.root} already holds a run ({name} is there). Choose another folder{other_way}")
 
     @property
     def resume_command(self) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -218,13 +219,11 @@ class Dataset:
             raise InputError("The dataset's actions are discrete, so they take no action range.")
         shape = self.actions.shape[1:]
         advice = f"An action range is finite (low, high) with low < high, each a number or of shape {shape}"
-        try:
+        with suppress(TypeError, ValueError):
             low, high = (np.full(shape, bound, np.result_type(self.actions, np.float32)) for bound in action_range)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{advice}; got {action_range!r}.") from error
-        if not np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
-            raise InputError(f"{advice}; got {action_range!r}.")
-        return Box(low, high, dtype=low.dtype.type)
+            if np.all(np.isfinite(low) & np.isfinite(high) & (low < high)):
+                return Box(low, high, dtype=low.dtype.type)
+        raise InputError(f"{advice}; got {action_range!r}.")
 
     def _check_parts(self, observations: Observations) -> None:
         """Only discrete observations are bounded here: envs often leave the Box that they declare."""

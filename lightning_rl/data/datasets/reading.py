@@ -20,12 +20,12 @@ from lightning_rl.data.datasets.timestamps import TimeOptions
 from lightning_rl.data.datasets.transitions import build_dataset, follow_time, shows_cuts, warn_of_hidden_ends
 from lightning_rl.utils.errors import InputError, reworded
 
-_ARRAY_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz}
 _TABLE_READERS = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".gz", ".bz2", ".xz", ".zip"), read_csv),
     **dict.fromkeys((".xlsx", ".xlsm"), read_workbook),
     **dict.fromkeys((".parquet", ".pq", ".gzip"), read_parquet),  # as in pandas' df.parquet.gzip
 }
+_READERS = {".hdf5": read_hdf5, ".h5": read_hdf5, ".npz": read_npz} | _TABLE_READERS
 
 
 def read_dataset(
@@ -72,7 +72,9 @@ def read_dataset(
     with reworded((InputError, OSError), f"{source}: "):
         path = _locate(source)
         if not path.is_dir() or is_table(path):  # Parquet may come as a folder of parts
-            table = _read_file(path, named, action_choices, form)
+            if path.suffix.lower() not in _READERS:
+                raise InputError(f"A dataset file ends in one of {', '.join(_READERS)}.")
+            table = _READERS[path.suffix.lower()](path, named, action_choices, form)
             return _assemble(table, max_episode_steps, env_time_limit, in_place=True)
         if columns or max_episode_steps or isinstance(action_choices, Sequence):
             raise InputError(
@@ -104,13 +106,6 @@ def _locate(source: str | Path) -> Path:
     if MINARI_ID.fullmatch(str(source)):
         return find_minari_id(str(source))
     raise InputError("No such file or folder.")
-
-
-def _read_file(path: Path, columns: Columns, choices: Declared, form: Format) -> Table:
-    readers = _ARRAY_READERS | _TABLE_READERS
-    if path.suffix.lower() not in readers:
-        raise InputError(f"A dataset file ends in one of {', '.join(readers)}.")
-    return readers[path.suffix.lower()](path, columns, choices, form)
 
 
 def _assemble(table: Table, max_episode_steps: int | None, env_time_limit: int | None, *, in_place: bool) -> Dataset:

@@ -184,7 +184,7 @@ def _draw_line(axes: Axes, values: pd.Series, line: dict[str, Any]) -> None:
     axes.plot(values, **style)
 
 
-def _wrap(name: str, width: int = 48) -> str:
+def _wrap(name: str, width: int) -> str:
     return textwrap.fill(printable(name), width)
 
 
