@@ -5,6 +5,7 @@ model:
   init_args:
     hidden: [128, 128]
     lr: {start: 1.0e-3, end: 0.0}
+    obs_clip: 10.0 # as when its results were measured
 data:
   class_path: OfflineData
   init_args:

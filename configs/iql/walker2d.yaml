@@ -6,6 +6,7 @@ model:
     hidden: [128, 128]
     lr: {start: 1.0e-3, end: 0.0}
     max_leeway: null # the paper's weights
+    obs_clip: 10.0 # as when its results were measured
 data:
   class_path: OfflineData
   init_args:

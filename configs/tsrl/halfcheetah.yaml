@@ -10,6 +10,7 @@ model:
     max_leeway: null
     tdm_steps: 3000
     tdm_warmup_steps: 300
+    obs_clip: 10.0 # as when its results were measured
 data:
   class_path: OfflineData
   init_args:

@@ -12,6 +12,7 @@ model:
     tdm_warmup_steps: 300
     action_weight: 200
     augment_quantile: 0.5
+    obs_clip: 10.0 # as when its results were measured
 data:
   class_path: OfflineData
   init_args:
