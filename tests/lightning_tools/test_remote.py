@@ -155,7 +155,7 @@ def test_the_command_line_trains_resumes_and_tests_there():
     assert "mean return" in run_cli("test", "--ckpt_path", "memory://runs/a b", "--episodes", 1).out
     again = ["--init_from", "memory://runs/a b", "--trainer.default_root_dir", "memory://more", "--data.steps", 10]
     assert run_cli("fit", "--config", "memory://runs/a b/config.yaml", *again).status == 0
-    assert load("memory://more/ppo_pendulum-v1/version_0").progress.steps == 10
+    assert load("memory://more/ppo_pendulum-v1/version_0/checkpoints/last.ckpt").progress.steps == 10
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from lightning.pytorch.loggers import CSVLogger
 
 from lightning_rl import EnvData
-from lightning_rl.experiments.trace import csv_text
+from lightning_rl.experiments.report.output import csv_text
 from tests.helpers import fit, run_cli
 from tests.lightning_tools.runs import COMMAND, agent, data, steps_of
 
@@ -28,7 +28,7 @@ def formulas(text):
 
 
 def test_no_separator_makes_a_formula_of_a_name():
-    assert formulas(csv_text(["first", *KEYS], [["=x", *KEYS]])) == []
+    assert formulas(csv_text([["first", *KEYS], ["=x", *KEYS]])) == []
     for steps, checkpoint in ((10, None), (20, "last")):
         env = lambda: Telling(gymnasium.make("Pendulum-v1", max_episode_steps=5))  # noqa: E731
         source = EnvData(env, steps=steps, log_info=KEYS, eval_episodes=1)
