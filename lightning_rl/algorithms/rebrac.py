@@ -1,6 +1,6 @@
 """ReBRAC (Tarasov et al., 2023)."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from lightning_rl.functional.objectives import tethered
 from lightning_rl.model.optimizers import decay
 from lightning_rl.networks.mlp import Critics
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import NonNegative, Positive, Schedule, Share, Widths
+from lightning_rl.utils.settings import NonNegative, Positive, Share
 
 WEIGHTED, UNIFORM = slice(0, None, 2), slice(1, None, 2)
 
@@ -45,9 +45,8 @@ class ReBRAC(TD3BC):
     dropped_settings = ("alpha",)
     alpha = 1.0  # `actor_penalty` sets the balance
     critic_norm = True
+    former_defaults: ClassVar[dict[str, Any]] = {"hidden": [256, 256, 256], "lr": 1e-3}
 
-    hidden: Widths = (256, 256, 256)
-    lr: Schedule = 1e-3
     actor_penalty: NonNegative = 0.1
     """β_a: weight of the actor's squared distance from the logged action, against the normalised value."""
     critic_penalty: NonNegative = 0.01
