@@ -1,0 +1,48 @@
+seed_everything: 0
+model:
+  class_path: lightning_rl.BC
+  init_args:
+    hidden:
+    - 8
+    - 8
+    activation: null
+    layer_norm: false
+    lr: 0.0003
+    normalize_obs: true
+    obs_clip: 100.0
+    encoder: auto
+    extractor: null
+    compile: auto
+    batch_size: 8
+    return_temperature: null
+    dropout: 0.0
+    actor_weight_decay: 0.0
+data:
+  class_path: lightning_rl.OfflineData
+  init_args:
+    env: Pendulum-v1
+    steps: 100
+    env_kwargs: null
+    wrappers: []
+    max_episode_steps: 30
+    action_masks: auto
+    eval_every: 10000
+    eval_episodes: 1
+    log_info: []
+    eval_seed: null
+    eval_scenarios: null
+    dataset: /tmp/tmpouy90uce/BC/log.npz
+    columns: null
+    csv: null
+    action_range: null
+    action_choices: null
+    strict_reading: true
+    subsample: 1.0
+    held_out: null
+threads: 1
+checkpoint_buffer: true
+window: 50
+trainer:
+  accelerator: cpu
+video: false
+format: 3

@@ -1,0 +1,62 @@
+seed_everything: 0
+model:
+  class_path: lightning_rl.MAPPO
+  init_args:
+    recurrent: null
+    recurrent_steps: 32
+    recurrent_reward: false
+    hidden:
+    - 8
+    - 8
+    critic_hidden: null
+    activation: tanh
+    layer_norm: false
+    lr: 0.0007
+    gamma: 0.99
+    normalize_obs: true
+    obs_clip: 100.0
+    normalize_reward: true
+    scaled_reward_clip: null
+    encoder: auto
+    extractor: null
+    compile: auto
+    rollout_steps: 10
+    batch_size: 8
+    passes: 2
+    gae_lambda: 0.95
+    advantage_memory: 0.95
+    clip: 0.2
+    entropy_weight: 0.01
+    value_weight: 0.5
+    max_grad_norm: null
+    target_kl: null
+    initial_log_std: 0.0
+data:
+  class_path: lightning_rl.MultiAgentData
+  init_args:
+    env: mpe2.simple_spread_v4:parallel_env
+    steps: 100
+    env_kwargs: null
+    wrappers: []
+    max_episode_steps: 30
+    action_masks: auto
+    eval_every: 10000
+    eval_episodes: 1
+    log_info: []
+    eval_seed: null
+    eval_scenarios: null
+    num_envs: 1
+    subprocesses: false
+    eval_env: null
+    eval_env_kwargs: null
+    keep_info: false
+    agent_ids: true
+    sum_rewards: false
+    global_state: auto
+threads: 1
+checkpoint_buffer: true
+window: 50
+trainer:
+  accelerator: cpu
+video: false
+format: 3

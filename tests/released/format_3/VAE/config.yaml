@@ -1,0 +1,45 @@
+seed_everything: 0
+model:
+  class_path: lightning_rl.VAE
+  init_args:
+    hidden:
+    - 8
+    - 8
+    activation: null
+    layer_norm: false
+    lr: 0.001
+    compile: auto
+    batch_size: 8
+    return_temperature: null
+    latent_size: 2
+    beta: 1.0
+    jitter: 0.0
+data:
+  class_path: lightning_rl.OfflineData
+  init_args:
+    env: null
+    steps: 100
+    env_kwargs: null
+    wrappers: []
+    max_episode_steps: 30
+    action_masks: auto
+    eval_every: 10000
+    eval_episodes: 1
+    log_info: []
+    eval_seed: null
+    eval_scenarios: null
+    dataset: /tmp/tmpouy90uce/VAE/log.npz
+    columns: null
+    csv: null
+    action_range: null
+    action_choices: null
+    strict_reading: true
+    subsample: 1.0
+    held_out: null
+threads: 1
+checkpoint_buffer: true
+window: 50
+trainer:
+  accelerator: cpu
+video: false
+format: 3
