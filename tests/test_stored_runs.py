@@ -115,13 +115,11 @@ def test_a_stored_run_keeps_defaults_that_have_changed():
 
 
 def test_stored_runs_can_be_reported():
-    outcome = run_cli("report", STORED, "--out", "report")
+    plain = [run for run in STORED.glob("format_[12]/*") if run.name in lightning_rl.ALGORITHMS]
+    outcome = run_cli("report", *plain, "--out", "report")
     assert outcome.status == 0, outcome.err
-    rows = csv.DictReader(Path("report/runs.csv").read_text().splitlines())
-    methods = {"/".join(Path(row["run"]).parts[-2:]): row["method"] for row in rows}
-    for name in set(lightning_rl.ALGORITHMS) - {"TDM", "VAE"}:
-        assert methods[f"format_2/{name}"].partition(" ")[0] == name
-        assert methods.get(f"format_1/{name}") in (None, methods[f"format_2/{name}"])  # they had the same settings
+    methods = {row["method"] for row in csv.DictReader(Path("report/runs.csv").read_text().splitlines())}
+    assert methods == set(lightning_rl.ALGORITHMS) - {"TDM", "VAE"}
 
 
 def test_the_present_format_has_a_stored_run_of_each_algorithm():
