@@ -11,7 +11,7 @@ model:
     warmup_steps: 5000
     hypothesis_hidden: [64, 64]
     hypothesis_size: 16
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: HalfCheetah-v5

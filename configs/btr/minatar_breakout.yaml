@@ -16,7 +16,7 @@ model:
     n_step: 5
     prioritized: 0.5
     epsilon: {start: 1.0, end: 0.05, share: 0.1}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     priority_correction: 0.2
     use_huber: true
     max_grad_norm: 10.0

@@ -7,7 +7,7 @@ model:
     batch_size: 250
     lr: 1.0e-3
     activation: relu
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

@@ -11,7 +11,7 @@ model:
     warmup_steps: 200
     target_every: 100
     epsilon: {start: 1.0, end: 0.1, share: 0.2}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     use_huber: true
     max_grad_norm: 10.0
 data:

@@ -14,7 +14,7 @@ model:
     n_step: 5
     target_every: 1000
     epsilon: {start: 1.0, end: 0.04, share: 0.16}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     use_huber: true
     max_grad_norm: 10.0

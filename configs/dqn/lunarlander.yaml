@@ -12,7 +12,7 @@ model:
     duelling: true
     target_every: 500
     epsilon: {start: 1.0, end: 0.02, share: 0.2}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     use_huber: true
     max_grad_norm: 10.0

@@ -12,7 +12,7 @@ model:
     updates: 16
     target_every: 1000
     epsilon: {start: 1.0, end: 0.1, share: 0.3}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     use_huber: true
     max_grad_norm: 10.0
 data:

@@ -8,7 +8,7 @@ model:
     batch_size: 128
     tau: 0.02
     warmup_steps: 2000
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     return_bound: signed
 data:
   env: HalfCheetah-v5

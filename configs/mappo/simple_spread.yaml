@@ -6,7 +6,7 @@ model:
     rollout_steps: 25
     batch_size: 600
     gamma: 0.9
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 10.0

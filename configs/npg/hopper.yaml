@@ -8,7 +8,7 @@ model:
     gamma: 0.995
     gae_lambda: 0.97
     initial_log_std: -0.5
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
 data:

@@ -10,7 +10,7 @@ model:
     optimizer_kind: adam
     lr: {start: 2.0e-3, end: 0.0}
     entropy_weight: 0.0
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     max_grad_norm: 5.0
 data:
   env: CartPole-v1

@@ -7,7 +7,7 @@ model:
     lr: 3.0e-3
     gamma: 0.95
     normalize_reward: false
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     max_grad_norm: 5.0
 data:
   env: lightning_rl/FourRooms-v0

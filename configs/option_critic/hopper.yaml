@@ -7,7 +7,7 @@ model:
     lr: {start: 1.0e-3, end: 0.0}
     epsilon: 0.1
     max_grad_norm: 0.5
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: Hopper-v5

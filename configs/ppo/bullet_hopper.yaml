@@ -9,7 +9,7 @@ model:
     gamma: 0.985  # 0.98 tends to dive forward and fall, and 0.99 to stand still
     entropy_weight: {start: 0.04, end: 0.01}  # or the noise dies away before it has found a hop
     initial_log_std: -0.5
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

@@ -12,7 +12,7 @@ model:
     lr: {start: 1.0e-3, end: 0.0}
     gamma: 0.98
     gae_lambda: 0.9
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

@@ -9,7 +9,7 @@ model:
     gamma: 0.98
     gae_lambda: 0.92
     initial_log_std: -1.0  # wider noise tends to settle on running upside down
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

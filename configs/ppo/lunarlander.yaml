@@ -5,11 +5,12 @@ model:
   init_args:
     rollout_steps: 256
     batch_size: 256
-    passes: 8
+    passes: 10
     lr: {start: 1.5e-3, end: 0.0}
-    gamma: 0.995
-    gae_lambda: 0.95
-    entropy_weight: 0.005
+    gamma: 0.999
+    gae_lambda: 0.97
+    entropy_weight: {start: 0.01, end: 0.0}
+    max_grad_norm: 0.5
 data:
   env: LunarLander-v3
   steps: 400_000

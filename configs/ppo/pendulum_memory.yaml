@@ -11,7 +11,7 @@ model:
     passes: 8
     lr: {start: 2.0e-3, end: 0.0}
     gamma: 0.95
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

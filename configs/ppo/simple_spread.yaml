@@ -9,7 +9,7 @@ model:
     lr: 7.0e-4
     entropy_weight: 0.01
     max_grad_norm: 10.0
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
 data:

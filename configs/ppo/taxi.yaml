@@ -9,7 +9,7 @@ model:
     lr: {start: 2.0e-3, end: 0.0}
     gamma: 0.95
     entropy_weight: {start: 0.02, end: 0.0}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
 data:

@@ -7,7 +7,7 @@ model:
     batch_size: 64
     lr: {start: 3.0e-4, end: 0.0}
     initial_log_std: -1.0
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

@@ -9,7 +9,7 @@ model:
     passes: 1
     lr: {start: 1.0e-3, end: 0.0}
     normalize_reward: false
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     max_grad_norm: 10.0
 data:
   env: MinAtar/Breakout-v0

@@ -6,7 +6,7 @@ model:
     hindsight: 4
     hidden: [64, 64]
     gamma: 0.95
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: gymnasium_robotics:FetchReach-v4

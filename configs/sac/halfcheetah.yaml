@@ -10,7 +10,7 @@ model:
     tau: 0.01
     warmup_steps: 5000
     temperature: 0.2
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: HalfCheetah-v5

@@ -13,7 +13,7 @@ model:
     batch_size: 128
     update_every: 100
     updates: 12
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: Pendulum-v1

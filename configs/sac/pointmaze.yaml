@@ -10,7 +10,7 @@ model:
     tau: 0.02
     temperature: 0.1
     updates: 25
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: gymnasium_robotics:PointMaze_UMaze-v3

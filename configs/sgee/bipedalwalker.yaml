@@ -11,7 +11,7 @@ model:
     buffer_size: 200_000
     warmup_steps: 10_000
     exploration_noise: {start: 0.25, end: 0.1}
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     filter_correction: false
 data:

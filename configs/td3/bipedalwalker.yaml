@@ -12,7 +12,7 @@ model:
     warmup_steps: 10_000
     exploration_noise: {start: 0.25, end: 0.1}
     n_step: 3
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: BipedalWalker-v3

@@ -9,7 +9,7 @@ model:
     gamma: 0.98
     tau: 0.01
     warmup_steps: 5000
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
 data:
   env: HalfCheetah-v5

@@ -10,7 +10,7 @@ model:
     gamma: 0.98
     warmup_steps: 5000
     copy_every: 100
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     priority_correction: 0.0
     use_huber: true
 data:

@@ -12,7 +12,7 @@ model:
     n_step: 2
     target_entropy: 0.0
     warmup_steps: 2000
-    # As when its results were measured. The defaults are fairer to rare events.
+    # It was tuned with these. The defaults are fairer to rare events.
     return_bound: null
 data:
   env: HalfCheetah-v5
