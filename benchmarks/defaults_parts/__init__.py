@@ -1,0 +1,1 @@
+"""The tasks of `benchmarks/defaults.py`, and how each library learns them."""
