@@ -13,6 +13,7 @@ from lightning_rl.utils.settings import (
     ShareSchedule,
     Width,
     Widths,
+    auto,
 )
 
 __all__ = [
@@ -28,4 +29,5 @@ __all__ = [
     "ShareSchedule",
     "Width",
     "Widths",
+    "auto",
 ]

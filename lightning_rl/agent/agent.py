@@ -97,6 +97,9 @@ class Agent(Model):
 
     # What a family of algorithms, or a feature, defines.
 
+    def follow_envs(self, envs: int) -> None:
+        """Call `choose_settings` for so many envs on each device. Those at `auto` are as for one env by now."""
+
     def make_stream(self, data: Any) -> Stream:
         raise NotImplementedError
 
@@ -177,6 +180,12 @@ class Agent(Model):
         return self
 
     # Starting a run, and judging it.
+
+    def size_for(self, data: RunData) -> None:
+        """Choose the settings that are at `auto`, for a new run."""
+        self.choose_settings(**self.default_settings())
+        if (envs := getattr(data, "num_envs", 1)) > 1:
+            self.follow_envs(envs)
 
     def prepare(self, data: RunData) -> Stream:
         """Build the networks if need be, and the stream. Whatever is wrong with the inputs shows here."""

@@ -23,9 +23,10 @@ from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.data.streams.online import ReplayStream
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, CountOrZero
+from lightning_rl.utils.settings import Count, CountOrZero, auto
 
 CYCLE_UPDATES = 50
+FEW_ENVS = 8  # the steps of further envs earn larger batches, and no more updates
 
 
 class OffPolicyAgent(Agent):
@@ -34,18 +35,18 @@ class OffPolicyAgent(Agent):
     parts: ClassVar[tuple[type, ...]] = (Hindsight, Priorities)
     _updates_per_step: ClassVar[int] = 1
 
-    batch_size: Count = 256
-    """Transitions in each update, on each device."""
-    buffer_size: Count = 1_000_000
-    """Transitions that replay holds, on each device."""
-    warmup_steps: CountOrZero = 1000
-    """Env steps before the first update."""
+    batch_size: Count = auto(256)
+    """Transitions in each update, on each device. With many envs, `auto` grows up to fourfold."""
+    buffer_size: Count = auto(1_000_000)
+    """Transitions that replay holds, on each device. `auto`: a million, or 1,000 an env up to ten million."""
+    warmup_steps: CountOrZero = auto(1000)
+    """Env steps before the first update. `auto` gives each env at least 10."""
     warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
     """How to act until then. `zero` is the middle of a Box, or the first allowed choice."""
     update_every: Count = 50
     """Env steps between rounds of updates, on each device, rounded up to a whole step of every env."""
-    updates: Count | None = None
-    """Updates in each round. By default, one for each env step."""
+    updates: Count | None = auto(None)
+    """Updates in each round. `null` is one for each env step, and `auto` counts the steps of at most 8 envs."""
     n_step: Annotated[Count, Field(le=100)] = 1
     """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
 
@@ -77,6 +78,15 @@ class OffPolicyAgent(Agent):
         assert isinstance(stream, ReplayStream)
         stays_on_device = stream.collector.group.is_batched and self.trainer.strategy.root_device.type != "cpu"
         return max(1, CYCLE_UPDATES // stream.updates) if self.update_every == 1 or stays_on_device else 1
+
+    def follow_envs(self, envs: int) -> None:
+        self.choose_settings(
+            batch_size=min(max(self.batch_size, 2 * envs), 4 * self.batch_size),
+            buffer_size=min(max(self.buffer_size, 1000 * envs), 10 * self.buffer_size),
+            warmup_steps=max(self.warmup_steps, 10 * envs),
+        )
+        if envs > FEW_ENVS:
+            self.choose_settings(updates=self._updates_per_step * FEW_ENVS * math.ceil(self.update_every / envs))
 
     def make_stream(self, data: EnvData) -> Stream:
         return self.replay_stream(data)

@@ -29,7 +29,10 @@ from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.runs.checkpoint import SECTION
-from lightning_rl.utils.settings import Count, Share, Widths
+from lightning_rl.utils.settings import Count, Share, Widths, auto
+
+SHORT_ROLLOUT, MINIBATCHES = 32, 32
+MANY_ENVS, FEW_PASSES = 64, 4
 
 
 class OnPolicyAgent(Agent):
@@ -42,12 +45,12 @@ class OnPolicyAgent(Agent):
     hidden: Widths = (64, 64)
     normalize_reward: bool = True
     activation: Annotated[Activation, BeforeValidator(lambda name: "tanh" if name is None else name)] = "tanh"
-    rollout_steps: Count = 2048
-    """Steps from each env in a cycle."""
-    batch_size: Count = 64
-    """Steps in each minibatch, on each device."""
-    passes: Count = 10
-    """Passes over each rollout."""
+    rollout_steps: Count = auto(2048)
+    """Steps from each env in a cycle. `auto` shares one env's rollout among the envs, down to 32 steps each."""
+    batch_size: Count = auto(64)
+    """Steps in each minibatch, on each device. With many envs, `auto` is a 32nd of the rollout."""
+    passes: Count = auto(10)
+    """Passes over each rollout. With more than 64 envs, `auto` is at most 4."""
     gae_lambda: Share = 0.95
     """λ of generalised advantage estimation: 0 is one-step TD, and 1 is Monte Carlo."""
     advantage_memory: Share = 0.95
@@ -111,6 +114,14 @@ class OnPolicyAgent(Agent):
 
     def updates_per_rollout(self, rows: int) -> int:
         return self.passes * math.ceil(rows / self.batch_size)
+
+    def follow_envs(self, envs: int) -> None:
+        shortest = min(self.rollout_steps, max(SHORT_ROLLOUT, getattr(self, "recurrent_steps", 0)))
+        self.choose_settings(rollout_steps=max(shortest, math.ceil(self.rollout_steps / envs)))
+        part = math.ceil(self.rollout_steps * envs / MINIBATCHES)
+        self.choose_settings(batch_size=min(max(self.batch_size, part), self.batch_size * envs))
+        if envs > MANY_ENVS:
+            self.choose_settings(passes=min(self.passes, FEW_PASSES))
 
     def make_stream(self, data: EnvData) -> Stream:
         rows = self.rollout_steps * data.training_envs.rows

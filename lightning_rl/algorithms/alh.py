@@ -15,7 +15,7 @@ from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.model.encoder_choice import make_extractor
 from lightning_rl.networks.encoders import Encoder
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths
+from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths, auto
 
 
 def unit(vector: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class WithHypothesis(ActorCritic):
     dropped_settings: ClassVar[tuple[str, ...]] = ("encoder", "noise_correlation", "n_step")
 
     lr: Schedule = 3e-4
-    batch_size: Annotated[Count, Field(ge=3, le=2**14)] = 256
+    batch_size: Annotated[Count, Field(ge=3, le=2**14)] = auto(256)
     acting_rule: Literal["adaptive", "greedy"] = "adaptive"
     """While collecting, ALH-a updates h after every step, and ALH-g keeps the prior. Evaluation always updates it."""
     hypothesis_size: Width = 64

@@ -10,7 +10,7 @@ from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.functional.objectives import approximate_kl, clipped_surrogate, squared_error, standardize
 from lightning_rl.networks.distributions import Categorical, pick
 from lightning_rl.networks.modes import evaluating
-from lightning_rl.utils.settings import Count, NonNegative, Schedule
+from lightning_rl.utils.settings import Count, NonNegative, Schedule, auto
 
 
 class LevelSamples(NamedTuple):
@@ -29,7 +29,7 @@ class LevelSamples(NamedTuple):
 class DAC(OptionAgent):
     """Treats choosing options and choosing actions as two MDPs on one trajectory, with one critic Q(s, o)."""
 
-    passes: Count = 5
+    passes: Count = auto(5)
     """Passes over each rollout, for each level."""
     clip: Schedule = 0.2
     """PPO's limit on both levels' probability ratios."""

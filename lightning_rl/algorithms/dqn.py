@@ -15,7 +15,7 @@ from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.masking import obeying_masks
 from lightning_rl.networks.target import Target
-from lightning_rl.utils.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths
+from lightning_rl.utils.settings import Count, Positive, Rate, Schedule, ShareSchedule, Widths, auto
 
 
 class Duelling(nn.Module):
@@ -88,13 +88,18 @@ class DQN(QLearning, OffPolicyAgent):
     parts = (*OffPolicyAgent.parts, ReplayMemory, QWarmStart)
 
     lr: Schedule = 5e-4
-    batch_size: Count = 64
+    batch_size: Count = auto(64)
     epsilon: ShareSchedule = {"start": 1.0, "end": 0.05, "share": 0.2}  # noqa: RUF012
     """Chance of a uniform action while training."""
-    target_every: Count = 250
-    """Env steps between updates of the target network."""
+    target_every: Count = auto(250)
+    """Env steps between updates of the target network. `auto`: 250, or 8 an env."""
     tau: Rate = 1.0
     """How far the target then moves to the online network; 1 is a copy."""
+
+    def follow_envs(self, envs: int) -> None:
+        """Or the target would move before every update."""
+        super().follow_envs(envs)
+        self.choose_settings(target_every=max(self.target_every, 8 * envs))
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         values = self.q(obs)

@@ -29,7 +29,7 @@ from lightning_rl.networks.unit_layers import (
     running_statistics,
 )
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, CountOrZero, Positive, Rate, Real, Schedule, Width, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Positive, Rate, Real, Schedule, Width, Widths, auto
 
 
 class RunningSize(RunningReturn):
@@ -53,8 +53,8 @@ class FlashSAC(SAC):
     lr: Schedule = {"start": 3e-4, "end": 1.5e-4, "shape": "cosine"}  # noqa: RUF012
     normalize_obs: bool = False
     """Also standardise observations before the first batch normalisation."""
-    batch_size: Annotated[Count, Field(ge=2)] = 512
-    warmup_steps: CountOrZero = 10_000
+    batch_size: Annotated[Count, Field(ge=2)] = auto(512)
+    warmup_steps: CountOrZero = auto(10_000)
     tau: Rate = 0.01
     temperature: Positive = 0.01
     target_entropy: Real | None = None

@@ -17,7 +17,7 @@ from lightning_rl.networks.recurrent import Memoryless
 from lightning_rl.spaces.kinds import slot_in
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, Schedule
+from lightning_rl.utils.settings import Count, Schedule, auto
 
 
 class MAPPO(PPO):
@@ -28,7 +28,7 @@ class MAPPO(PPO):
 
     lr: Schedule = 7e-4
     entropy_weight: Schedule = 0.01
-    rollout_steps: Count = 3200
+    rollout_steps: Count = auto(3200)
     batch_size: Count = 65_536  # so that a rollout is one minibatch
 
     def privileged_size(self) -> int:

@@ -14,7 +14,7 @@ from lightning_rl.functional.trust_region import assign, flatten, hessian_produc
 from lightning_rl.networks.distributions import ActionHead, Distribution
 from lightning_rl.networks.masking import MaskedActor
 from lightning_rl.networks.modes import evaluating, keeps_statistics
-from lightning_rl.utils.settings import Count, NonNegative, Positive, Real, Schedule
+from lightning_rl.utils.settings import Count, NonNegative, Positive, Real, Schedule, auto
 
 # The actor's present (surrogate, KL from the policy that acted).
 Measure = Callable[[], tuple[Tensor, Tensor]]
@@ -41,7 +41,7 @@ class NPG(OnPolicyAgent):
 
     lr: Schedule = 1e-3
     """The critic's learning rate."""
-    batch_size: Count = 128
+    batch_size: Count = auto(128)
     """Steps in each of the critic's minibatches. The actor uses the whole rollout."""
     max_kl: Positive = 0.01
     """δ, the KL divergence that a step aims at."""

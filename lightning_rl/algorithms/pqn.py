@@ -15,7 +15,7 @@ from lightning_rl.networks.distributions import epsilon_greedy, pick
 from lightning_rl.networks.masking import obeying_masks
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
-from lightning_rl.utils.settings import Count, Positive, Schedule, Share, ShareSchedule, Widths
+from lightning_rl.utils.settings import Count, Positive, Schedule, Share, ShareSchedule, Widths, auto
 
 
 class Samples(NamedTuple):
@@ -40,7 +40,7 @@ class PQN(OnPolicyAgent):
     layer_norm: bool = True
     lr: Schedule = {"start": 5e-4, "end": 0.0}  # noqa: RUF012
     rollout_steps: Count = 32
-    batch_size: Count = 128
+    batch_size: Count = auto(128)
     passes: Count = 2
     gae_lambda: Share = 0.65
     """λ of the returns: 0 is one-step Q-learning, and 1 follows the rewards to the rollout's end."""

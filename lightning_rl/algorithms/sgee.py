@@ -1,10 +1,12 @@
 """Self Generate Expert Experience (github.com/alhabk/SGEE--pytorch): TD3 with a filtered replay buffer."""
 
+import math
 from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
+from lightning_rl.agent.off_policy import FEW_ENVS
 from lightning_rl.agent.parts.priorities import Priorities
 from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.algorithms.td3 import TD3
@@ -16,7 +18,7 @@ from lightning_rl.data.streams.online import EpisodeReplayStream
 from lightning_rl.functional.returns import bootstrapped_returns
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.utils.devices import widest_float
-from lightning_rl.utils.settings import Count, CountOrZero, Share, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Share, Widths, auto
 
 
 class UnitWeights(Recorder):
@@ -35,12 +37,12 @@ class SGEE(TD3):
     former_defaults: ClassVar[dict[str, Any]] = {"filter_correction": False}
 
     hidden: Widths = (400, 300)
-    batch_size: Count = 100
-    warmup_steps: CountOrZero = 10_000
+    batch_size: Count = auto(100)
+    warmup_steps: CountOrZero = auto(10_000)
     """Steps of whole episodes that enter replay unfiltered, before the first update."""
     warmup_action: Literal["uniform", "zero", "policy"] = "policy"
-    updates: Count = 200
-    """Updates after each episode, whatever its length."""
+    updates: Count = auto(200)
+    """Updates after each episode, whatever its length. `auto`: 200, or fewer with more than 8 envs."""
     admission: Literal["advantage", "reference"] = "advantage"
     """Keep the steps that did as well as the critic expected, or those that the reference code keeps."""
     filter_prob: Share = 0.6
@@ -74,6 +76,11 @@ class SGEE(TD3):
             keep = torch.ones_like(keep)
         self.track("sgee/admitted", keep.float().mean())
         return keep
+
+    def follow_envs(self, envs: int) -> None:
+        updates = math.ceil(self.updates * min(envs, FEW_ENVS) / envs)
+        super().follow_envs(envs)
+        self.choose_settings(updates=updates)
 
     def make_stream(self, data: EnvData) -> Stream:
         return self.replay_stream(data, EpisodeReplayStream, admit=self.admit)

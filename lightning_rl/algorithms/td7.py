@@ -13,7 +13,7 @@ from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import td_losses
 from lightning_rl.networks.target import Target
-from lightning_rl.utils.settings import Count, CountOrZero, Schedule, Share, Width, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Schedule, Share, Width, Widths, auto
 
 
 def unit_mean(features: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class TD7(TD3):
     hidden: Annotated[Widths, Field(min_length=1)] = (256, 256)
     lr: Schedule = 3e-4
     normalize_obs: bool = False
-    warmup_steps: CountOrZero = 25_000
+    warmup_steps: CountOrZero = auto(25_000)
     prioritized: Share = 0.4
     use_huber: bool = False
     """The paper's loss, in place of the squared error. Rare large rewards then count for less."""

@@ -11,7 +11,7 @@ from lightning_rl.algorithms.flash_sac import FlashSAC
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.mlp import ACTIVATIONS
 from lightning_rl.networks.unit_layers import BatchNorm, Layers, Linear, Stack
-from lightning_rl.utils.settings import Count, CountOrZero, Rate, Schedule, Width, Widths
+from lightning_rl.utils.settings import Count, CountOrZero, Rate, Schedule, Width, Widths, auto
 
 
 class XQC(FlashSAC):
@@ -24,10 +24,10 @@ class XQC(FlashSAC):
     hidden: Annotated[Widths, Field(min_length=1)] = (256, 256, 256, 256)
     """Widths of the actor's hidden layers. By default the critics' are twice as wide."""
     lr: Schedule = {"start": 3e-4, "end": 3e-5}  # noqa: RUF012
-    batch_size: Annotated[Count, Field(ge=2)] = 256
-    warmup_steps: CountOrZero = 5000
-    updates: Count | None = None
-    """Updates in each round. By default, two for each env step."""
+    batch_size: Annotated[Count, Field(ge=2)] = auto(256)
+    warmup_steps: CountOrZero = auto(5000)
+    updates: Count | None = auto(None)
+    """Updates in each round. `null` is two for each env step, and `auto` counts the steps of at most 8 envs."""
     tau: Rate = 0.005
     policy_delay: Count = 3
     noise_hold: Width = 1

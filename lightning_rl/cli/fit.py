@@ -22,7 +22,7 @@ from lightning_rl.cli.parsing import Command
 from lightning_rl.data.run_data import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
-from lightning_rl.runs.resuming import require_resumable
+from lightning_rl.runs.resuming import keep_choices, require_resumable
 from lightning_rl.training.lightning_internals import chosen_version
 from lightning_rl.training.starting import restore_warm_start
 from lightning_rl.training.trainer_setup import require_supported_trainer
@@ -89,6 +89,7 @@ class Fit(Command):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config, self.config_init.trainer
+        self.model.size_for(self.datamodule)  # now, as `trials` and a requeued job know a run by its settings
         self.own_folder, self.checkpoint = locate(config.resume, config.ckpt_path, config.out)
         if given.fast_dev_run:  # a trial of the code, which leaves nothing behind
             if self.own_folder or self.checkpoint:
@@ -130,7 +131,9 @@ class Fit(Command):
             restore_warm_start(agent, section)
             agent.provenance.origin = Origin.of(section)
             agent.provenance.meet(data)
+            keep_choices(section, agent, data)
             require_resumable(section, agent, data)
+            agent.automatic_settings.update(section.get("automatic", ()))  # its config.yaml spells them out
             if section["progress"]["seed"] != self.config.seed_everything:
                 raise InputError(f"A resumed run cannot change its seed, which is {section['progress']['seed']}.")
         elif self.config.init_from:

@@ -17,6 +17,7 @@ from lightning_rl.training.starting import learns_offline
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.paths import as_path
+from lightning_rl.utils.settings import AUTO
 
 TRAINER_LIMITS = ("max_time", "max_steps", "max_epochs")
 
@@ -62,7 +63,9 @@ def inherited_arguments(arguments: list[str]) -> list[str]:
         section, model = open_checkpoint(init_from)[SECTION], option_value(arguments, "--model")
         if model is None or re.split("[.:]", model)[-1] == section["algorithm"].rpartition(".")[2]:
             agent = rebuild(section, Agent)  # which refuses a checkpoint that would import something
-            return as_config({"model": agent.config_entry()})
+            entry = agent.config_entry()
+            entry["init_args"] |= dict.fromkeys(agent.automatic_settings, AUTO)
+            return as_config({"model": entry})
     return []
 
 

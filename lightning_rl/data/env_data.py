@@ -28,6 +28,7 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, Share
 
 MOST_PYTHON_ENVS = 4096
+STEPS_OF_EACH_ENV = 2000  # about 60 short rollouts, or 16,000 updates from replay
 
 
 class EnvData(RunData):
@@ -78,6 +79,8 @@ class EnvData(RunData):
             raise InputError(
                 f"num_envs cannot be {self.num_envs}: more than {MOST_PYTHON_ENVS} need a batched env, with vectorized."
             )
+        self.choose_settings(steps=max(self.steps, STEPS_OF_EACH_ENV * self.num_envs))
+        self.choose_settings(eval_every=max(self.eval_every, STEPS_OF_EACH_ENV * self.num_envs // 10))
         self._is_usable = False
         self._ask: Callable[[Request], Any] | None = None
         self._waiting: list[Request] = []

@@ -30,7 +30,7 @@ from lightning_rl.spaces.kinds import Masked, own_space
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
-from lightning_rl.utils.settings import Configurable, Count, CountOrZero, checked, class_path
+from lightning_rl.utils.settings import Configurable, Count, CountOrZero, auto, checked, class_path
 
 
 def _no_pettingzoo_object(env: Any) -> Any:
@@ -89,8 +89,8 @@ class RunData(Configurable, LightningDataModule):
 
     env: EnvChoice | None = None
     """A Gymnasium id, `module:Id` for an env in a file of yours, `envpool:Id`; in Python also an env or its maker."""
-    steps: Count = 100_000
-    """The budget: env steps of all envs and devices together, or updates when learning offline."""
+    steps: Count = auto(100_000)
+    """The budget: env steps of all envs and devices together, or updates offline. `auto`: 100,000, or 2,000 an env."""
     env_kwargs: dict[str, Any] | None = None
     """Arguments for the env."""
     wrappers: tuple[WrapperChoice, ...] = ()
@@ -99,8 +99,8 @@ class RunData(Configurable, LightningDataModule):
     """Replaces the env's time limit. Reaching it counts as truncation."""
     action_masks: bool | Literal["auto"] = "auto"
     """Take no action that an `action_mask` forbids. `auto` does so if the env, or else the log, offers masks."""
-    eval_every: Count = 10_000
-    """Steps between evaluations, rounded up to whole rounds. This is one Lightning epoch."""
+    eval_every: Count = auto(10_000)
+    """Steps between evaluations, rounded up to whole rounds. One Lightning epoch. `auto`: 10,000, or 200 an env."""
     eval_episodes: CountOrZero = 10
     """Episodes in each evaluation; 0 turns evaluation off."""
     log_info: tuple[str, ...] = ()
@@ -119,6 +119,11 @@ class RunData(Configurable, LightningDataModule):
         self.task_may_change = False  # as a run goes on; known once `spaces` is
         self._has_masks: bool | None = None  # the env or the log; None until someone has looked
         self._expects_no_masks = False  # of an env that could have had them
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.setting_types:
+            self.automatic_settings.discard(name)
+        super().__setattr__(name, value)
 
     def suit(self, origin: Origin) -> None:
         """Get ready for an agent, which may not be the first that this data meets."""

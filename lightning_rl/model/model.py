@@ -149,6 +149,11 @@ class Model(Configurable, LightningModule):
         if is_scheduled:
             self.schedules.set(name, value)
         self.holder_of(name)[name] = value
+        self.automatic_settings.discard(name)
+        self.hparams.update(self.settings)
+
+    def choose_settings(self, **values: Any) -> None:
+        super().choose_settings(**values)
         self.hparams.update(self.settings)
 
     # What an algorithm defines.
@@ -436,6 +441,7 @@ class Model(Configurable, LightningModule):
         return {
             "algorithm": class_path(type(self)),
             "settings": self.settings,
+            "automatic": sorted(self.automatic_settings),
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,

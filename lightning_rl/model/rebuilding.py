@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import torch
 from gymnasium import Space
@@ -30,6 +30,10 @@ class Buildable(Protocol):
     part_descriptions: dict[str, dict[str, Any]]
     warm_start_record: WarmStartRecord | None
     input_form: InputForm
+    automatic_settings: ClassVar[set[str]]
+
+    @classmethod
+    def is_automatic(cls, name: str) -> bool: ...
 
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None: ...
 
@@ -77,6 +81,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
         if name not in overrides:
             require_imported(name, description["settings"].get(name))
     agent = kind(**with_former_defaults(kind, description["settings"]) | overrides)
+    agent.automatic_settings.update(filter(kind.is_automatic, set(description.get("automatic", ())) - set(overrides)))
     agent.part_descriptions, agent.warm_start_record = dict(description["parts"]), WarmStartRecord.of(description)
     agent.input_form = InputForm.of(description)
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process

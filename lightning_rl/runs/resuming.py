@@ -28,6 +28,13 @@ def changes_to_keep(section: dict[str, Any], agent: Configurable) -> dict[str, A
     return {name: section["settings"][name] for name, value in originals.items() if agent.stored(name) == value}
 
 
+def keep_choices(section: dict[str, Any], agent: Configurable, data: Configurable) -> None:
+    """Settings at `auto` become as the run began with them. The data's may change, so only defaults are kept there."""
+    agent.choose_settings(**section["settings"] | section.get("original_settings", {}))
+    saved = section["data"]["settings"] if section["data"] else {}
+    data.choose_settings(**{name: value for name, value in data.default_settings().items() if saved.get(name) == value})
+
+
 def require_same_algorithm(section: dict[str, Any], agent: Any) -> None:
     saved = section["algorithm"].rpartition(".")[2]
     if saved != type(agent).__name__:

@@ -19,7 +19,7 @@ from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoi
 from lightning_rl.runs.config import FORMAT_VERSION
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
-from lightning_rl.runs.resuming import former_defaults_to_keep, require_same_algorithm
+from lightning_rl.runs.resuming import former_defaults_to_keep, keep_choices, require_same_algorithm
 from lightning_rl.spaces.description import rebuild_space
 from lightning_rl.spaces.kinds import Choices
 from lightning_rl.training.lightning_internals import align_loop
@@ -109,6 +109,7 @@ class Provenance(HiddenFromTracer):
         require_same_algorithm(section, agent)
         self.origin = Origin.of(section)
         self.meet(data)
+        keep_choices(section, agent, data)
         if kept := former_defaults_to_keep(agent, section["settings"]):
             adopt_settings(agent, kept)
         if section["data"] and (of_data := former_defaults_to_keep(data, section["data"]["settings"])):
@@ -159,6 +160,8 @@ class Provenance(HiddenFromTracer):
             one = f"an {kind}" if kind[0] in "AEIOU" else f"a {kind}"
             raise InputError(f"{name} learns from {one}. On the command line: --data {kind}.")
         agent.warn_of_unused_overrides()
+        if self.origin is None and not self.progress.steps:  # else the run goes on with what it has
+            agent.size_for(data)
         self._build_for(data)
         if (logged := data.log_like(agent.input_form.columns)) is not None:
             agent.read_inputs_as(replace(agent.input_form, columns=agent.input_form.columns | logged.column_names))

@@ -1,7 +1,9 @@
 """One `fit`: it starts or resumes, learns round by round, keeps the clock, and tells a checkpoint its state."""
 
+import math
 import time
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,8 @@ from lightning_rl.training.own_checkpoints import stored_section
 from lightning_rl.training.starting import announcement
 from lightning_rl.training.trainer_setup import data_of, keep_small_networks_on_cpu, require_supported_trainer
 from lightning_rl.utils.errors import InputError
+
+FEW_ROUNDS = 20
 
 
 def set_up(agent: Any, *, fitting: bool) -> None:
@@ -137,10 +141,18 @@ class Run:
             agent.trainer.should_stop = True
         else:
             self._choose_compilation()
-        for line in () if progress.steps else announcement(agent):
+        for line in () if progress.steps else (*self._describe_choices(), *announcement(agent)):
             self.ranks.say(line)
         self._open()
         self._began = time.perf_counter() - progress.seconds
+
+    def _describe_choices(self) -> Iterator[str]:
+        if not (chosen := self.agent.chosen_settings() | self.data.chosen_settings()):
+            return
+        values = ", ".join(f"{name}={value}" for name, value in chosen.items())
+        yield f"Chosen for {getattr(self.data, 'num_envs', 1):,} envs: {values}."
+        if (rounds := math.ceil(self.progress.budget / (self.stream.round_steps * self.ranks.count))) < FEW_ROUNDS:
+            yield f"The budget allows only {rounds} round{'s' * (rounds > 1)}. Give more steps, or fewer envs."
 
     def _choose_compilation(self) -> None:
         """Compiled arithmetic rounds differently, so a run keeps its choice."""

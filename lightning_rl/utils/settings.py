@@ -6,7 +6,7 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Annotated, Any, ClassVar, Literal, NotRequired, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, NotRequired, TypeVar, cast, dataclass_transform
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
@@ -47,6 +47,8 @@ class Linear(TypedDict):
     shape: NotRequired[Literal["linear", "cosine"]]
 
 
+AUTO = "auto"
+Value = TypeVar("Value")
 SCHEDULED = object()
 Schedule = Annotated[NonNegative | Linear, SCHEDULED]
 ShareSchedule = Annotated[Share | Linear, SCHEDULED]
@@ -92,6 +94,18 @@ class Setting:
         return self.default
 
 
+class Automatic(Setting):
+    """Its default is for one env. The constructor's is `auto`, to tell it from the same value when given."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+
+def auto(for_one_env: Value) -> Value:
+    """A setting's default that follows the number of envs. A plain default stays as it is."""
+    return cast(Value, Automatic("", for_one_env))
+
+
 def _declared(kinds: Iterable[type]) -> dict[str, Any]:
     """The types of the settings of these parts."""
     hints = (typing.get_type_hints(kind, include_extras=True) for kind in kinds)
@@ -110,6 +124,7 @@ class Configurable:
     parts: ClassVar[tuple[Any, ...]] = ()  # further classes, whose annotated attributes are settings of this one
     positional_settings: ClassVar[tuple[str, ...]] = ()
     former_defaults: ClassVar[dict[str, Any]] = {}  # what earlier releases did, which the runs that they stored keep
+    automatic_settings: ClassVar[set[str]]  # of each instance: those that the user has left at `auto`
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -140,9 +155,12 @@ class Configurable:
             bound = signature.bind(self, *args, **given)
             bound.apply_defaults()
             super().__init__()
-            vars(self).update(_written={}, _unread={})
+            vars(self).update(_written={}, _unread={}, automatic_settings=set())
             for name, hint in cls.setting_types.items():
                 argument = bound.arguments[name]
+                if cls.is_automatic(name) and isinstance(argument, str) and argument == AUTO:
+                    argument = getattr(cls, name)
+                    self.automatic_settings.add(name)
                 is_setting = hint is not Any or isinstance(argument, str)  # else it may be a whole dataset
                 plain(is_setting and argument, name, arrays=False)  # from now on, no message shows a credential in it
                 value = written = checked(name, argument, hint)
@@ -164,7 +182,7 @@ class Configurable:
         keywords = [name for name in cls.setting_types if name not in cls.positional_settings]
         return [
             *(
-                kind(name, kind.POSITIONAL_OR_KEYWORD, default=getattr(cls, name, kind.empty), annotation=Any)
+                kind(name, kind.POSITIONAL_OR_KEYWORD, default=cls._default(name), annotation=Any)
                 for name in ("self", *cls.positional_settings)
             ),
             *(kind(name, kind.KEYWORD_ONLY, default=cls._default(name), annotation=Any) for name in keywords),
@@ -172,8 +190,22 @@ class Configurable:
 
     @classmethod
     def _default(cls, name: str) -> Any:
-        default = getattr(cls, name, inspect.Parameter.empty)
+        default = AUTO if cls.is_automatic(name) else getattr(cls, name, inspect.Parameter.empty)
         return list(default) if isinstance(default, tuple) else default  # as YAML would give it back
+
+    @classmethod
+    def is_automatic(cls, name: str) -> bool:
+        return isinstance(inspect.getattr_static(cls, name, None), Automatic)
+
+    def choose_settings(self, **values: Any) -> None:
+        """Set those of these settings that the user has left at `auto`."""
+        for name in self.automatic_settings & values.keys():
+            self.holder_of(name)[name] = checked(name, values[name], self.setting_types[name])
+
+    def chosen_settings(self) -> dict[str, Any]:
+        """Those at `auto` that are not as with one env."""
+        values = {name: getattr(self, name) for name in self.setting_types if name in self.automatic_settings}
+        return {name: value for name, value in values.items() if value != getattr(type(self), name)}
 
     def _finish_construction(self) -> None:
         self.__post_init__()
