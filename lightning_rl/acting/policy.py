@@ -9,6 +9,7 @@ from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from lightning_rl.acting.colored_noise import ColoredNoise, Course
 from lightning_rl.acting.step import Acting, Manner
 from lightning_rl.envs.mask_reading import MaskedPacking
 from lightning_rl.networks.normalizers import RewardScaler
@@ -44,6 +45,8 @@ class Policy:
         self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
         self.memory = np.zeros((1, memory_size), np.float32)
+        self._noise: ColoredNoise | None = vars(acting.agent).get("colored_noise")
+        self.noise_course: Course | None = None
         self.catch_up()
 
     def reset(self, mask: ArrayLike | None = None) -> None:
@@ -101,6 +104,9 @@ class Policy:
         Given tensors, and a `memory` on their device, it returns tensors on that device.
         """
         inputs = vector, pixels, self.memory, reward
+        if self._noise is not None and self.mode != "greedy":
+            noise, self.noise_course = self._noise.draw(self.noise_course, len(vector), self.random, place_of(vector))
+            inputs += (noise,)  # type: ignore[assignment]
         program = self._acting.program("warmup" if self.warming_up else self.mode, inputs)
         action, mapped, memory, *self.notes = program(*inputs, self.random)
         if not isinstance(mapped, np.ndarray):

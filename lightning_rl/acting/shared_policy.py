@@ -23,6 +23,7 @@ class SharedPolicy(Policy):
         super().__init__(*args, **kwargs)
         self._slot = slot_in(self.observations.space)
         self._memories: dict[str, np.ndarray] = {}
+        self._noise_courses: dict[str, Any] = {}
 
     def reset(self, mask: ArrayLike | None = None, *, agent: Any = None) -> None:
         """Call at the start of each episode. With `agent`, only that one forgets."""
@@ -48,8 +49,9 @@ class SharedPolicy(Policy):
             hint = suggest(name, known) or f" The agents are {', '.join(known):.200}."
             raise InputError(f"The policy knows no agent {agent!r}.{hint}")
         self.memory = self._memories.get(name, np.zeros_like(self.memory[:1]))
+        self.noise_course = self._noise_courses.get(name)
         yield
-        self._memories[name] = self.memory
+        self._memories[name], self._noise_courses[name] = self.memory, self.noise_course
 
     def _joined(self, obs: Any, agent: Any) -> dict[str, Any]:
         slot, first = self._slot, self.observations.leaves[0]

@@ -17,12 +17,13 @@ from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.compiler.rewrites import CPU_REWRITES, MANY_ROWS
 from lightning_rl.compiler.self_check import Inspections, require_same_trace
 from lightning_rl.compiler.tracing import Mismatch, Trace, record, trace
+from lightning_rl.networks.action_noise import supplying
 from lightning_rl.utils.arrays import Array, place_of, to_place
 from lightning_rl.utils.devices import forked_generators
 
 Mode = Literal["greedy", "explore", "warmup"]
 Manner = Mode | Literal["note"]  # `note` explores, and also returns the columns that the algorithm keeps from acting
-# (vector, pixels, memory, reward, generator) to (action, the env's action, memory, *notes)
+# (vector, pixels, memory, reward, any coloured noise, generator) to (action, the env's action, memory, *notes)
 Program = Callable[..., tuple[Array, ...]]
 
 MOST_PROGRAMS = 32  # each batch size has its own
@@ -41,7 +42,7 @@ class Acting(HiddenFromTracer):
     """`decide` is the agent's step on tensors. Small networks run as NumPy code or C++, and all others in torch."""
 
     def __init__(self, agent: nn.Module, decide: Callable[..., tuple[Tensor, ...]]) -> None:
-        self.agent, self.decide = agent, decide
+        self.agent, self._decide = agent, decide
         self.on_host = True
         self.compiles = False  # whether exploring in a large batch may run as C++
         self.is_trusted = True  # until a program is found to differ from `decide`
@@ -62,7 +63,19 @@ class Acting(HiddenFromTracer):
         self._mirrors.is_stale |= after_updates
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Acting, (self.agent, self.decide)  # a copy must not read the original's weights
+        return Acting, (self.agent, self._decide)  # a copy must not read the original's weights
+
+    def decide(self, *inputs: Tensor, mode: Manner) -> tuple[Tensor, ...]:
+        agent: Any = self.agent
+        with supplying(*inputs[4:]) as unused:
+            results = self._decide(*inputs[:4], mode=mode)
+        if unused and mode != "warmup" and agent.noise_color != type(agent).noise_color:
+            warnings.warn(
+                f"noise_color does not reach the policy of this {type(agent).__name__}, which has noise of its own. "
+                "It colours the samples of our distributions, and lightning_rl.networks.action_noise.action_noise.",
+                stacklevel=1,
+            )
+        return results
 
     def program(self, mode: Manner, inputs: tuple[Array, ...]) -> Program:
         if isinstance(inputs[0], Tensor):

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from lightning_rl.acting.colored_noise import Color
 from lightning_rl.acting.step import Mode
 from lightning_rl.agent.agent import Agent
 from lightning_rl.agent.parts.hindsight import Hindsight
@@ -43,6 +44,8 @@ class OffPolicyAgent(Agent):
     """Env steps before the first update. `auto` gives each env at least 10."""
     warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
     """How to act until then. `zero` is the middle of a Box, or the first allowed choice."""
+    noise_color: Color = 0.0
+    """Of the noise on Box actions, warm-up included: 0 is white, and 1 is pink, which keeps a direction for longer."""
     update_every: Count = 50
     """Env steps between rounds of updates, on each device, rounded up to a whole step of every env."""
     updates: Count | None = auto(None)

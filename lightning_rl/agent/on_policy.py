@@ -9,6 +9,7 @@ import torch
 from pydantic import BeforeValidator
 from torch import Tensor
 
+from lightning_rl.acting.colored_noise import Color
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.batches import (
     TRANSITION_COLUMNS,
@@ -55,6 +56,8 @@ class OnPolicyAgent(Agent):
     """λ of generalised advantage estimation: 0 is one-step TD, and 1 is Monte Carlo."""
     advantage_memory: Share = 0.95
     """Advantages are scaled by their largest recent size, which fades by this factor with each rollout."""
+    noise_color: Color = 0.0
+    """Of the noise on Box actions: 0 is white, and 1 is pink, which keeps a direction for longer."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,6 +12,7 @@ from lightning_rl.agent.off_policy import OffPolicyAgent
 from lightning_rl.agent.parts.memory import ReplayMemory
 from lightning_rl.agent.parts.warm_start import WarmStart
 from lightning_rl.data.batches import Transitions
+from lightning_rl.networks.action_noise import action_noise
 from lightning_rl.networks.mlp import Critics, PlainLayerNorm
 from lightning_rl.networks.target import Target
 from lightning_rl.networks.widening import Widening
@@ -108,7 +109,7 @@ class DDPG(ActorCritic, OffPolicyAgent):
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         action: Tensor = self.actor(obs)
-        return self.with_noise(action, torch.randn_like(action)) if explore else action
+        return self.with_noise(action, action_noise(action)) if explore else action
 
     def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:
         """Correlated noise is the memory: n ← ρ·n + √(1 − ρ²)·ε, from 0 at an episode's start."""

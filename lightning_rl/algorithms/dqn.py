@@ -86,6 +86,7 @@ class DQN(QLearning, OffPolicyAgent):
     """Learns the value of each discrete action, and takes the best."""
 
     parts = (*OffPolicyAgent.parts, ReplayMemory, QWarmStart)
+    dropped_settings: ClassVar[tuple[str, ...]] = ("noise_color",)
 
     lr: Schedule = 5e-4
     batch_size: Count = auto(64)

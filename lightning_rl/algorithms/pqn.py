@@ -30,7 +30,8 @@ class PQN(OnPolicyAgent):
     parts = (RolloutMemory,)
     action_spaces = ("Discrete",)
     takes_masks = True
-    dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden", "advantage_memory")  # it has only a Q-network
+    # It has only a Q-network.
+    dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden", "advantage_memory", "noise_color")
     auto_encoders: ClassVar[dict[str, Any]] = {"images": {"name": "cnn", "layer_norm": True}, "planes": "grid"}
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 10.0}
     unchosen_activation = "relu"

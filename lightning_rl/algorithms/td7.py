@@ -12,6 +12,7 @@ from lightning_rl.agent.parts.priorities import Priorities
 from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Transitions
 from lightning_rl.functional.objectives import td_losses
+from lightning_rl.networks.action_noise import action_noise
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import Count, CountOrZero, Schedule, Share, Width, Widths, auto
 
@@ -100,7 +101,7 @@ class TD7(TD3):
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         action = self.actor(obs, self.fixed_embeddings(obs))[0]
-        return self.with_noise(action, torch.randn_like(action)) if explore else action
+        return self.with_noise(action, action_noise(action)) if explore else action
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         action, fixed = self.act(obs, explore=False), self.fixed_embeddings

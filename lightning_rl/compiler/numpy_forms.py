@@ -50,12 +50,16 @@ def _gelu(x: np.ndarray, approximate: str) -> np.ndarray:
     return torch.nn.functional.gelu(torch.from_numpy(np.array(x)), approximate=approximate).numpy()
 
 
+def _erf(x: np.ndarray) -> np.ndarray:
+    return torch.from_numpy(np.array(x)).erf().numpy()
+
+
 def _elu(x: str, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> str:
     return f"{scale} * np.where({x} > 0, {x}, {alpha} * np.expm1({input_scale} * np.minimum({x}, zero)))"
 
 
 HELPERS = {"np": np, "inf": np.inf, "zero": np.zeros((), np.float32)}
-HELPERS |= {"log_softmax": _log_softmax, "layer_norm": _layer_norm, "gelu": _gelu}
+HELPERS |= {"log_softmax": _log_softmax, "layer_norm": _layer_norm, "gelu": _gelu, "erf": _erf}
 # SHAPE stands for the result's shape. A result of another number type than torch's is cast afterwards.
 VIEWS: dict[str, Callable[..., str]] = {
     "t": lambda x: f"{x}.T",
@@ -96,6 +100,7 @@ OPERATIONS: dict[str, Callable[..., str]] = {
     "mish": lambda x: f"{x} * np.tanh(np.logaddexp({x}, zero))",
     "leaky_relu": lambda x, slope=0.01: f"np.where({x} > 0, {x}, {slope} * {x})",
     "elu": _elu,
+    "erf": "erf({})".format,
     "gelu": lambda x, approximate="none": f"gelu({x}, {approximate!r})",
     "native_layer_norm": lambda x, shape, weight, bias, eps: f"layer_norm({x}, {len(shape)}, {weight}, {bias}, {eps})",
     "softplus": lambda x: f"np.logaddexp({x}, zero)",

@@ -15,6 +15,7 @@ from gymnasium.spaces import Discrete
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
+from lightning_rl.acting.colored_noise import noise_of
 from lightning_rl.acting.policy import Policy, RenumberedPolicy, in_env_units
 from lightning_rl.acting.shared_policy import SharedPolicy
 from lightning_rl.acting.step import Acting, Manner, Mode
@@ -34,6 +35,7 @@ from lightning_rl.model.optimizers import Adam, Optimizer, RAdam, RMSprop
 from lightning_rl.model.rebuilding import fitted_weights, rebuild, require_matching_spaces
 from lightning_rl.model.schedules import NETWORK_SETTINGS, Schedules, SettingChanges
 from lightning_rl.model.warm_start_record import WarmStartRecord
+from lightning_rl.networks.action_noise import recolored
 from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Encoder, Privileged
 from lightning_rl.networks.mlp import MLP, Activation, Critics
@@ -179,7 +181,7 @@ class Model(Configurable, LightningModule):
         return {"greedy_action": self.act_with_memory(obs, memory, memory.new_zeros(len(obs)), "greedy")[0]}
 
     def warm_up(self, obs: Tensor) -> Tensor:
-        return self.actions.uniform(len(obs), self.observations.allowed(obs))
+        return recolored(self.actions.uniform(len(obs), self.observations.allowed(obs)))
 
     def update(self, batch: Any, *_: Any, **flags: Any) -> None:
         """One update: losses, `minimize` calls and target averaging, in plain tensor code."""
@@ -377,6 +379,7 @@ class Model(Configurable, LightningModule):
             actions.keep_range(rebuild_space(self.warm_start_record.action_range))
         self.input_form.apply_to(observations)
         self.observations, self.actions, self.env_choices = observations, actions, None
+        self.colored_noise = noise_of(self)
         # A convolution needs the same scale in every cell.
         normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
         self.preprocessor = Preprocessor(

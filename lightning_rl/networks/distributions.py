@@ -8,6 +8,7 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.networks.action_noise import action_noise
 from lightning_rl.networks.masking import masked_logits
 
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -84,7 +85,7 @@ class Gaussian:
         self.mean, self.log_std = mean, log_std
 
     def sample(self) -> Tensor:
-        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+        return self.mean + self.log_std.exp() * action_noise(self.mean)
 
     def mode(self) -> Tensor:
         return self.mean
@@ -132,7 +133,7 @@ class Mixed:
 
 def squashed_sample(gaussian: Gaussian) -> tuple[Tensor, Tensor]:
     """A reparameterised sample passed through tanh, and its log-probability."""
-    noise = torch.randn_like(gaussian.mean)
+    noise = action_noise(gaussian.mean)
     raw = gaussian.mean + gaussian.log_std.exp() * noise
     log_slope = 2 * (math.log(2) - raw - nn.functional.softplus(-2 * raw))  # log(1 − tanh²), finite for large inputs
     return raw.tanh(), (-0.5 * noise.square() - gaussian.log_std - HALF_LOG_TWO_PI - log_slope).sum(dim=-1)
@@ -191,5 +192,5 @@ class HeldNoise(nn.Module):
     def forward(self, memory: Tensor) -> Tensor:
         noise, left = memory[:, :-1], memory[:, -1:]
         further = (torch.rand_like(left) >= self.thresholds).float().sum(dim=-1, keepdim=True)
-        fresh = torch.cat([torch.randn_like(noise), further], dim=-1)
+        fresh = torch.cat([action_noise(noise), further], dim=-1)
         return torch.where(left > 0, torch.cat([noise, left - 1], dim=-1), fresh)

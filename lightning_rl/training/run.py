@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lightning_rl.acting.colored_noise import stored_course
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.compiler.backends import choose_compilation
 from lightning_rl.data.batches import Cycle, Round
@@ -186,6 +187,7 @@ class Run:
         if saved:
             sampling.bit_generator.state, policy.random.bit_generator.state = saved["sampling"], saved["acting"]
             policy.memory = saved["memory"].numpy().copy()
+            policy.noise_course = saved.get("noise")
         storage = agent.device if self.buffer_on_device else torch.device("cpu")
         self._context = Context(policy, progress, self.ranks, sampling, storage, self.untrained, agent.row_bytes)
         self.stream.open(self._context)
@@ -300,5 +302,6 @@ class Run:
             "sampling": self._context.random.bit_generator.state,
             "acting": policy.random.bit_generator.state,
             "memory": torch.as_tensor(policy.memory).to("cpu", copy=True),
+            "noise": stored_course(policy.noise_course),
             "globals": global_state(self.agent.device),
         }
