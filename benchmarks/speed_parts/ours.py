@@ -1,11 +1,13 @@
 """lightning_rl through the real Trainer with its default callbacks, and the floor that no library can go under."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import torch
 from lightning import Callback, Trainer, seed_everything
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -83,19 +85,37 @@ class _Products(TorchDispatchMode):
             key = str(
                 [func, *((each.shape, each.stride()) if isinstance(each, torch.Tensor) else each for each in args)]
             )
-            self.seen.setdefault(key, [partial(func, *args, **kwargs or {}), 0])[1] += 1
+            self.seen.setdefault(key, [(func, args, kwargs or {}), 0])[1] += 1
         return func(*args, **kwargs or {})
 
 
 def floor(agent: Any, case: Case) -> dict[str, float]:
-    """Microseconds a step spent in the env alone, and in learning's matrix products alone."""
+    """Microseconds a step spent in the env alone, and in learning's matrix products, each in its fastest kernel."""
     before = agent.progress.steps
     with _Products() as products:
         for _ in range(1 if case.on_policy or case.cycle > 1 else 2):
             agent.learn_round(agent.run.stream.next_round())
     with torch.no_grad():
-        seconds = sum(count * _fastest(call) for call, count in products.seen.values())
+        seconds = sum(count * min(map(_fastest, _kernels(*example))) for example, count in products.seen.values())
     return {"products": 1e6 * seconds / (agent.progress.steps - before), "env": 1e6 * _env_step_seconds(case)}
+
+
+def _kernels(func: Any, args: Any, kwargs: Any) -> list[Callable[[], Any]]:
+    """Ways to work out one product: torch's own, NumPy's, oneDNN's on operands in its layout, and ours."""
+    from lightning_rl.compiler.products import product, suits_processor  # an earlier checkout may have none
+
+    kernels: list[Callable[[], Any]] = [partial(func, *args, **kwargs)]
+    if func.overloadpacket.__name__.startswith("convolution"):
+        return kernels
+    left, right = (each.detach() for each in args[-2:])
+    kernels.append(partial(np.matmul, left.numpy(), right.numpy()))
+    if torch.backends.mkldnn.is_available():
+        matrices = (each.reshape(-1, *each.shape[-2:]) for each in (left, right.mT))
+        pairs = [[each.contiguous().to_mkldnn() for each in pair] for pair in zip(*matrices, strict=True)]
+        kernels.append(lambda: [torch.nn.functional.linear(*pair) for pair in pairs])
+    if suits_processor():
+        kernels.append(partial(product, left, right))
+    return kernels
 
 
 def _fastest(call: Any) -> float:

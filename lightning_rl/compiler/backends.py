@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.compiler.numpy_program import Program, is_random
+from lightning_rl.compiler.products import with_fastest_products
 from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.compiler.torch_internals import compile_with_inductor, copy_each
 from lightning_rl.compiler.tracing import Graph, Mismatch, Trace, Untraceable
@@ -51,8 +52,9 @@ def choose_compilation(
 def native_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
     state = [tensor.detach() for tensor in traced.state]
     options = OPTIONS | (OPTIONS_FOR_MANY_ROWS if len(columns[0]) >= MANY_ROWS else {})
+    module = with_fastest_products(traced)
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        compiled = compile_with_inductor(traced.module(), [*(column.clone() for column in columns), *state], options)
+        compiled = compile_with_inductor(module, [*(column.clone() for column in columns), *state], options)
     return lambda *batch: compiled(*batch, *state)
 
 
@@ -95,6 +97,7 @@ def native_program(trace: Trace, arguments: Sequence[Tensor], reference: Program
             raise Untraceable(f"{node.target} has no NumPy form")
         with trace.graph.inserting_after(last_argument):
             last_argument = trace.graph.placeholder(f"noise_{len(draws)}")
+        trace.values[last_argument] = value
         node.replace_all_uses_with(last_argument)
         trace.graph.erase_node(node)
         draw = np.random.Generator.random if name in UNIFORM else np.random.Generator.standard_normal

@@ -34,6 +34,13 @@ def compile_with_inductor(module: fx.GraphModule, inputs: list[Any], options: di
         return torch._inductor.standalone_compile(module, inputs, dynamic_shapes="from_example_inputs")
 
 
+def load_kernel(source: str, argument_types: list[str]) -> Callable[..., None]:
+    """The C++ function `kernel`, built and cached as Inductor's own are. It takes a tensor for each pointer."""
+    import torch._inductor.codecache
+
+    return torch._inductor.codecache.CppPythonBindingsCodeCache.load_pybinding(argument_types, source)
+
+
 def copy_each(tensors: list[Tensor], sources: Sequence[Tensor]) -> None:
     torch._foreach_copy_(tensors, list(sources))
 

@@ -209,6 +209,7 @@ PRIVATE_NAMES = [
     "torch.utils._python_dispatch:TorchDispatchMode",
     "torch._inductor:standalone_compile",
     "torch._inductor.config:patch",
+    "torch._inductor.codecache:CppPythonBindingsCodeCache.load_pybinding",
     "torch:ops.aten._fused_adam_.tensor_lr",
     "torch:ops.aten._foreach_norm.Scalar",
     "torch:Tensor._version",
