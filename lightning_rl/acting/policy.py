@@ -1,6 +1,6 @@
 """The one way to act: in collection, evaluation, `test`, `record` and the user's own loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from lightning_rl.envs.mask_reading import MaskedPacking
 from lightning_rl.networks.normalizers import RewardScaler
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
+from lightning_rl.spaces.privileged import SplitObservations
 from lightning_rl.utils.arrays import Array, place_of, to_place
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -40,7 +41,8 @@ class Policy:
     ) -> None:
         self._acting, self.observations, self.actions = acting, observations, actions
         self.mode: Manner = "explore" if explore else "greedy"
-        self._masking = MaskedPacking(observations, actions) if observations.layout.mask else None
+        self._masking = MaskedPacking(observations.shown, actions) if observations.layout.mask else None
+        self._split = observations if isinstance(observations, SplitObservations) else None
         self.warming_up = False
         self.notes: list[Array] = []
         self.random = np.random.default_rng(seed)
@@ -67,6 +69,7 @@ class Policy:
 
         `reward` is the previous step's. Only ALH and `recurrent_reward` use it, and take a missing one as 0.
         A policy that was trained with masks needs `action_mask`, unless the observation holds it. True means allowed.
+        Privileged keys may be absent, and are never read.
         """
         vector, pixels, batched = self._packed(obs, action_mask)
         self.memory = self._memory_for(len(vector))
@@ -82,12 +85,15 @@ class Policy:
 
         Values are in the units of the env's rewards, and actions in those of its action space. The memory is read as
         it stands, so call this after `policy(obs)` to see the option or the hypothesis behind that action.
+        A value that needs privileged keys is left out where `obs` lacks them, and is NaN in a row where they are.
         """
-        vector, pixels, batched = self._packed(obs, action_mask)
+        shown, pixels, batched = self._packed(obs, action_mask)
+        vector, pixels, whole = self._with_privileged(obs, shown, pixels)
         memory = self.memory.repeat(len(vector), axis=0) if len(self.memory) == 1 else self._memory_for(len(vector))
         agent: Any = self._acting.agent
         with self._acting.inference(seed=0) as device:
-            found = agent.appraise_packed(*(torch.tensor(array, device=device) for array in (vector, pixels, memory)))
+            inputs = (torch.tensor(array, device=device) for array in (vector, pixels, memory, whole))
+            found = agent.appraise_packed(*inputs)
             arrays = {name: values.detach().cpu().numpy().copy() for name, values in found.items()}
         return arrays if batched else {name: values[0, ...] for name, values in arrays.items()}
 
@@ -101,8 +107,11 @@ class Policy:
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
         """For packed observations: the actions as the algorithm sees them, and the envs' own.
 
-        Given tensors, and a `memory` on their device, it returns tensors on that device.
+        Given tensors, and a `memory` on their device, it returns tensors on that device. The observations may have
+        been packed without their privileged keys.
         """
+        if self._split is not None and not self._split.is_whole(vector, pixels):
+            vector, pixels = self._split.merged((vector, pixels))
         inputs = vector, pixels, self.memory, reward
         if self._noise is not None and self.mode != "greedy":
             noise, self.noise_course = self._noise.draw(self.noise_course, len(vector), self.random, place_of(vector))
@@ -117,13 +126,15 @@ class Policy:
         return action, self.actions.cast(mapped)
 
     def _packed(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Without the privileged keys."""
+        obs, observations = obs if self._split is None else self._split.for_policy(obs), self.observations.shown
         if self._masking is not None:
             vector, pixels, batched = self._masking.pack(obs, action_mask)
         elif action_mask is not None:
             raise InputError("This policy was trained without action_masks, so it cannot obey an action_mask.")
         else:
-            vector, pixels, batched = self.observations.pack(obs)
-        is_sound, observations = np.isfinite(vector), self.observations
+            vector, pixels, batched = observations.pack(obs)
+        is_sound = np.isfinite(vector)
         if observations.choices:
             chosen, (start, stop) = vector[:, observations.choice_columns], observations.choice_bounds
             is_sound[:, observations.choice_columns] = np.rint(chosen).clip(start, stop - 1) == chosen
@@ -134,6 +145,18 @@ class Policy:
             demand = f"lie in {leaf.space}" if leaf.choices else "be finite in float32"
             raise InputError(f"An observation must {demand}, but {place} is {vector[row, column]}.")
         return vector, pixels, batched
+
+    def _with_privileged(self, obs: Any, *shown: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The whole vector and pixels, and the mask of the rows in which all privileged keys hold numbers."""
+        split, none = self._split, np.zeros(len(shown[0]), bool)
+        if split is None:
+            return *shown, none
+        if not isinstance(obs, Mapping) or any(obs.get(key) is None for key in split.privileged):
+            return *split.merged(shown), none
+        vector, pixels, _ = split.hidden.pack(obs)
+        if len(vector) != len(none):
+            raise InputError(f"The privileged keys have {len(vector)} rows, but the others have {len(none)}.")
+        return *split.merged(shown, (vector, pixels)), np.isfinite(vector).all(axis=1)
 
     def _memory_for(self, rows: int) -> np.ndarray:
         if len(self.memory) == rows:

@@ -54,7 +54,7 @@ class SharedPolicy(Policy):
         self._memories[name], self._noise_courses[name] = self.memory, self.noise_course
 
     def _joined(self, obs: Any, agent: Any) -> dict[str, Any]:
-        slot, first = self._slot, self.observations.leaves[0]
+        slot, first = self._slot, self.observations.shown.leaves[0]
         batch: tuple[int, ...] = ()
         with suppress(LookupError, TypeError, ValueError):  # packing it will say what is wrong
             shape = np.shape(first.take(slot.join(obs, None)))

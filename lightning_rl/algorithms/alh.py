@@ -1,5 +1,6 @@
 """Augmenting decisions with a learned hypothesis (Nguyen and Lauw, 2024), on TD3 and on DDPG."""
 
+from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 import torch
@@ -14,7 +15,7 @@ from lightning_rl.algorithms.td3 import TD3
 from lightning_rl.data.batches import Round, Transitions
 from lightning_rl.model.encoder_choice import make_extractor
 from lightning_rl.networks.encoders import Encoder
-from lightning_rl.utils.errors import InputError
+from lightning_rl.spaces.layout import Layout
 from lightning_rl.utils.settings import Count, NonNegative, Schedule, Width, Widths, auto
 
 
@@ -67,12 +68,22 @@ class WithHypothesis(ActorCritic):
         self.memory_parts = [1, size, row - 1]  # whether the episode has begun, h, and the last state and action
         self.memory_size = sum(self.memory_parts)
 
+    @property
+    def input_layout(self) -> Layout:
+        """To an encoder, h is the observation's last part."""
+        return replace(self.preprocessor.layout, own=self.preprocessor.size + self.hypothesis_size)
+
     def make_encoder(self, *, privileged: bool = False) -> Encoder:
-        if privileged:
-            raise InputError("ALH reconstructs its inputs, so it cannot have privileged ones.")
-        if self.extractor is not None:
-            return make_extractor(self.extractor, self.observations, passed=self.hypothesis_size)
-        return Encoder(self.preprocessor.size + self.hypothesis_size)
+        if self.extractor is None:
+            encoder = Encoder(self.input_layout.own)
+        else:
+            encoder = make_extractor(self.extractor, self.observations.shown, passed=self.hypothesis_size)
+        encoder.read_by(self.input_layout)
+        return self.with_privileged(encoder) if privileged else encoder
+
+    def shown(self, obs: Tensor) -> Tensor:
+        """The policy reads h, so h summarises nothing privileged."""
+        return self.preprocessor.layout.take(obs, "shown")
 
     def make_row_encoder(self, row: int) -> nn.Module:
         return self.make_mlp(row, self.hypothesis_size, "sigmoid", hidden=self.hypothesis_hidden)
@@ -95,7 +106,7 @@ class WithHypothesis(ActorCritic):
         watches = mode == "greedy" or self.acting_rule == "adaptive"
         hypothesis = self.hypothesis(memory, reward) if watches else self.prior.expand(obs.shape[0], -1)
         action, _ = super().act_with_memory(torch.cat([obs, hypothesis], dim=-1), memory, reward, mode)
-        return action, torch.cat([torch.ones_like(obs[:, :1]), hypothesis, obs, action], dim=-1)
+        return action, torch.cat([torch.ones_like(obs[:, :1]), hypothesis, self.shown(obs), action], dim=-1)
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         begun, latest, _ = memory.split(self.memory_parts, dim=-1)
@@ -133,7 +144,7 @@ class WithHypothesis(ActorCritic):
         return super().due(update) | {"hypothesis_due": update % self.hypothesis_every == 0}
 
     def update(self, batch: Transitions, *, actor_due: bool = True, hypothesis_due: bool = False) -> None:
-        rows = torch.cat([batch.obs, batch.action, batch.reward[:, None]], dim=-1)
+        rows = torch.cat([self.shown(batch.obs), batch.action, batch.reward[:, None]], dim=-1)
         if hypothesis_due:
             self.train_hypothesis(rows)
         with torch.no_grad():

@@ -113,7 +113,7 @@ class DAC(OptionAgent):
         return -surrogate - self.current("entropy_weight") * policy.entropy().mean()
 
     def critic_loss(self, batch: LevelSamples, features: Tensor) -> Tensor:
-        return squared_error(pick(self.heads.values(features).float(), batch.option), batch.low_target)
+        return squared_error(pick(self.heads.option_values(batch.obs, features), batch.option), batch.low_target)
 
     def low_loss(self, batch: LevelSamples) -> Tensor:
         features = self.heads.encoder(batch.obs)

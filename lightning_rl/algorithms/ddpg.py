@@ -24,7 +24,7 @@ class ActorCritic(Agent):
     """DDPG's networks and losses, wherever the rows come from."""
 
     action_spaces = ("Box",)
-    needs_action_bounds = True
+    needs_action_bounds = takes_privileged = True
     critic_count: ClassVar[int] = 1
     critic_norm = widen_actions = False
 

@@ -98,7 +98,8 @@ class FlashSAC(SAC):
         return UnitNetwork(encoder, self.make_trunk((), encoder.size, self.hidden), head)
 
     def make_critics(self) -> CategoricalCritics:
-        encoder, widths = self.make_encoder(), self.critic_hidden or [2 * each for each in self.hidden]
+        encoder = self.with_privileged(self.make_encoder())
+        widths = self.critic_hidden or [2 * each for each in self.hidden]
         trunk = self.make_trunk((2,), encoder.size + self.actions.size, widths)
         return CategoricalCritics(encoder, trunk, Linear((2,), widths[-1], self.atoms, bias=True), self.value_limit)
 

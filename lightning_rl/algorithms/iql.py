@@ -18,7 +18,7 @@ class IQL(OfflineAgent):
     """Values only logged actions, then clones them in proportion to their advantage."""
 
     action_spaces = ("Box",)
-    needs_action_bounds = True
+    needs_action_bounds = takes_privileged = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_leeway": None}
 
     normalize_reward: bool = True
@@ -46,7 +46,7 @@ class IQL(OfflineAgent):
         return self.make_network(self.actions.size)
 
     def make_value(self) -> nn.Module:
-        return self.make_network(1, hidden=self.critic_hidden).append(nn.Flatten(0))
+        return self.make_network(1, hidden=self.critic_hidden, privileged=True).append(nn.Flatten(0))
 
     def make_critics(self) -> nn.Module:
         return self.make_q_networks(2)

@@ -12,7 +12,7 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.multi_agent_data import MultiAgentData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.envs.teams.slots import TeamGroup
-from lightning_rl.networks.encoders import Apart, Privileged
+from lightning_rl.networks.encoders import Apart
 from lightning_rl.networks.recurrent import Memoryless
 from lightning_rl.spaces.kinds import slot_in
 from lightning_rl.utils.devices import require_memory
@@ -37,7 +37,7 @@ class MAPPO(PPO):
     def make_features(self) -> nn.Module:
         """A `make_encoder` that was written for PPO takes no keyword, and its encoder expects no privileged span."""
         actor, critic, layout = self.make_encoder(), self.make_encoder(), self.preprocessor.layout
-        return Apart(actor if self.recurrent else Memoryless(actor, layout), Privileged(critic, layout))
+        return Apart(actor if self.recurrent else Memoryless(actor, layout), self.with_privileged(critic))
 
     def make_columns(self, data: EnvData) -> list[ColumnSpec]:
         states = [ColumnSpec(name, FromEnv(), reach="replay") for name in ("privileged", "next_privileged")]

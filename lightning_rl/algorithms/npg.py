@@ -36,7 +36,7 @@ class NPG(OnPolicyAgent):
     """Takes one step on each rollout, in the direction that gains most for a given change of the policy."""
 
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
-    takes_masks = True
+    takes_masks = takes_privileged = True
     metric_prefix: ClassVar[str] = "npg"
 
     lr: Schedule = 1e-3
@@ -63,7 +63,7 @@ class NPG(OnPolicyAgent):
         return self.make_network(self.head.size, self.activation, output_gain=0.01)
 
     def make_critic(self) -> nn.Module:
-        return self.make_network(1, self.activation, output_gain=1.0, hidden=self.critic_hidden)
+        return self.make_network(1, self.activation, output_gain=1.0, hidden=self.critic_hidden, privileged=True)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
         distribution = self.actor(obs)

@@ -38,10 +38,13 @@ class OptionCritic(OptionAgent):
         super().build()
         self.target_heads = Target(self.heads)
         make_optimizer = self.rmsprop if self.optimizer_kind == "rmsprop" else self.adam
-        self.optimizer = make_optimizer(self.heads, self.policies, max_grad_norm=self.max_grad_norm)
+        # Options are chosen by their values, so a privileged critic needs a twin that sees only what the policy does.
+        self.chooser = None if self.heads.span is None else self.make_critic(self.heads.encoder.size)
+        learned = (each for each in (self.heads, self.policies, self.chooser) if each is not None)
+        self.optimizer = make_optimizer(*learned, max_grad_norm=self.max_grad_norm)
 
     def option_preferences(self, features: Tensor) -> Tensor:
-        return self.heads.values(features)
+        return (self.heads.values if self.chooser is None else self.chooser)(features)
 
     def choose_option(self, features: Tensor, *, explore: bool) -> Tensor:
         values = self.option_preferences(features)
@@ -51,8 +54,10 @@ class OptionCritic(OptionAgent):
     def returns(self, rollout: Rollout) -> Tensor:
         """G_t, [time, env]. It runs on across switches of option, and ends in the target network's U."""
         option, _ = option_in(rollout.next_memory.flatten(0, 1))
-        _, values, logits = self.target_heads(rollout.next_obs.flatten(0, 1))
-        arrival = value_on_arrival(pick(values, option), values.amax(dim=-1), pick(logits, option).sigmoid())
+        _, values, logits = self.target_heads(next_obs := rollout.next_obs.flatten(0, 1))
+        preferences = values if self.chooser is None else self.chooser(self.heads.encoder(next_obs))
+        best = pick(values, preferences.argmax(dim=-1))
+        arrival = value_on_arrival(pick(values, option), best, pick(logits, option).sigmoid())
         return bootstrapped_returns(rollout.reward, rollout.discount, rollout.end, arrival.view_as(rollout.reward))
 
     def critic_loss(self, value: Tensor, returns: Tensor) -> Tensor:
@@ -75,11 +80,14 @@ class OptionCritic(OptionAgent):
         option, _ = option_in(steps.next_memory)
         features, values, logits = self.heads(steps.obs)
         value, policy = pick(values, option), self.policies(features, option)
+        preferences = values if self.chooser is None else self.chooser(features).float()
         losses = {
             "critic": self.critic_loss(value, returns),
             "actor": self.actor_loss(policy, steps.action, (returns - value).detach()),
-            "termination": self.termination_loss(values, logits, steps.memory),
+            "termination": self.termination_loss(preferences, logits, steps.memory),
         }
+        if self.chooser is not None:
+            losses["chooser"] = self.critic_loss(pick(preferences, option), returns)
         for name, loss in losses.items():
             self.track(f"loss/{name}", loss)
         self.minimize(torch.stack(list(losses.values())).sum(), self.optimizer, name="total")

@@ -16,7 +16,7 @@ from lightning_rl.acting.step import Mode
 from lightning_rl.agent.on_policy import OnPolicyAgent
 from lightning_rl.callbacks.diagnostics.option_usage import OptionUsage
 from lightning_rl.networks.distributions import Categorical, Distribution, Gaussian, pick
-from lightning_rl.networks.encoders import Encoder
+from lightning_rl.networks.encoders import Encoder, PrivilegedSpan
 from lightning_rl.networks.masking import masked_logits
 from lightning_rl.networks.mlp import MLP, Activation
 from lightning_rl.spaces.layout import Layout
@@ -80,15 +80,23 @@ class OptionPolicies(nn.Module):
 
 
 class OptionHeads(nn.Module):
-    """One encoder's features, the option values Q(s, ·) and the logits of the terminations β(s)."""
+    """One encoder's features, the option values Q(s, ·) and the logits of the terminations β(s).
 
-    def __init__(self, encoder: Encoder, values: nn.Module, terminations: nn.Module) -> None:
+    Only the values read the privileged `span`.
+    """
+
+    def __init__(
+        self, encoder: Encoder, values: nn.Module, terminations: nn.Module, span: PrivilegedSpan | None = None
+    ) -> None:
         super().__init__()
-        self.encoder, self.values, self.terminations = encoder, values, terminations
+        self.encoder, self.values, self.terminations, self.span = encoder, values, terminations, span
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.encoder(obs)
-        return features, self.values(features).float(), self.terminations(features).float()
+        return features, self.option_values(obs, features), self.terminations(features).float()
+
+    def option_values(self, obs: Tensor, features: Tensor) -> Tensor:
+        return self.values(features if self.span is None else torch.cat([self.span(obs), features], dim=-1)).float()
 
 
 def option_in(memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -100,7 +108,7 @@ class OptionAgent(OnPolicyAgent):
     """The policy's memory is (the option + 1, whether the previous option terminated on this step)."""
 
     act = None  # type: ignore[assignment]  # it acts with memory
-    needs_action_bounds = takes_masks = True
+    needs_action_bounds = takes_masks = takes_privileged = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
 
     options: Annotated[Count, Field(le=256)] = 4
@@ -109,8 +117,10 @@ class OptionAgent(OnPolicyAgent):
     """Limit on the gradient's norm. Rare large rewards then count for less."""
 
     def build(self) -> None:
-        encoder = self.make_encoder()
-        self.heads = OptionHeads(encoder, self.make_critic(encoder.size), self.make_terminations(encoder.size))
+        encoder, layout = self.make_encoder(), self.input_layout
+        span = PrivilegedSpan(layout, self.privileged_images) if layout.privileged else None
+        critic = self.make_critic(encoder.size + (0 if span is None else span.size))
+        self.heads = OptionHeads(encoder, critic, self.make_terminations(encoder.size), span)
         self.policies = self.make_actor(encoder.size)
         self.memory_size = 2
 

@@ -37,7 +37,7 @@ class PPO(OnPolicyAgent):
 
     parts = (RolloutMemory,)
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
-    takes_masks = True
+    takes_masks = takes_privileged = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
     _advantage_terms: ClassVar[Tensor]  # a buffer of the rollout's mean, deviation and share of the peak
 
@@ -75,7 +75,9 @@ class PPO(OnPolicyAgent):
     def make_features(self) -> nn.Module:
         """The only part that actor and critic share. Vectors pass through it. Memory is not shared."""
         encoder = self.make_encoder()
-        return Apart(encoder, self.make_encoder()) if self.recurrent else encoder
+        if self.recurrent:
+            return Apart(encoder, self.with_privileged(self.make_encoder()))
+        return self.with_privileged(encoder)
 
     def make_actor(self, inputs: int) -> nn.Module:
         return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)

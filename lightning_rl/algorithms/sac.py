@@ -19,7 +19,7 @@ class SAC(OffPolicyAgent):
 
     parts = (*OffPolicyAgent.parts, ReplayMemory)
     action_spaces = ("Box",)
-    needs_action_bounds = True
+    needs_action_bounds = takes_privileged = True
 
     lr: Schedule = 1e-3
     tau: Rate = 0.005

@@ -93,7 +93,7 @@ class TD7(TD3):
 
     def make_critics(self) -> Readers:  # type: ignore[override]
         networks = [self.make_mlp(3 * self._size, 1, "elu", hidden=self.critic_hidden) for _ in range(2)]
-        return Readers(self.make_encoder(), self.actions.size, self._size, networks)
+        return Readers(self.with_privileged(self.make_encoder()), self.actions.size, self._size, networks)
 
     def values(self, critics: nn.Module, embeddings: Any, obs: Tensor, state: Tensor, action: Tensor) -> Tensor:
         """Q_i(s, a, g(z, a), z) for the embedded `state` z, as [critic, batch]."""

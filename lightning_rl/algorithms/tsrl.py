@@ -21,7 +21,7 @@ from lightning_rl.utils.settings import Count, CountOrZero, NonNegative, Schedul
 class TSRL(TD3BC):
     """Fits a dynamics model, freezes it, and runs TD3+BC with critics and constraints in the model's latents."""
 
-    takes_images = False
+    takes_images = takes_privileged = False  # its critics read latents of what the policy sees
     dropped_settings = ("encoder",)
     former_defaults: ClassVar[dict[str, Any]] = {"hidden": [128, 128], "dropout": 0.1}
 
@@ -68,6 +68,10 @@ class TSRL(TD3BC):
                 raise InputError(
                     f"The TDM in {self.tdm} was trained on {trained.observations.space} and {trained.actions.space}, "
                     f"but this run has {self.observations.space} and {self.actions.space}."
+                )
+            if (keys := trained.observations.privileged) != self.observations.privileged:
+                raise InputError(
+                    f"The TDM in {self.tdm} was trained with privileged={list(keys)}. Give this run that too."
                 )
             self.dynamics, self.preprocessor = trained.dynamics.requires_grad_(False), trained.preprocessor
             self.read_inputs_as(trained.input_form)

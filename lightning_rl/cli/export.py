@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
             print(f"  {side:6} {name}: {dtype} [{', '.join(map(str, ('batch', *shape)))}]")
     for role, names in agent.input_form.columns.items():
         print(f"  The {role} are the columns {', '.join(names)}")
-    for port, leaf in zip(inputs, agent.observations.leaves, strict=False):
+    for port, leaf in zip(inputs, agent.observations.shown.leaves, strict=False):
         if labels_of(leaf.space):
             print(f"  {port.name} is {exported_meaning(labels_of(leaf.space))}")
     if labels := text_labels(agent):

@@ -78,7 +78,7 @@ class Test(PlayingCommand):
         self.film = Film(fps or real_fps / self.stride) if config.gif else None
         self.window = Window(data.evaluation_recipe.name, fps or real_fps) if config.render else None
         self.returns: list[float] = []
-        self.trace = None if config.trace is None else Trace(Path(config.trace), self.agent.observations)
+        self.trace = None if config.trace is None else Trace(Path(config.trace), self.agent.env_observations)
         wants_frame, details = self._wants_frame if real_fps else None, self.trace is not None
         data.test_plan = PlayPlan(
             self.episodes, self.seed, config.explore, wants_frame, self._watch, wants_details=details

@@ -173,6 +173,11 @@ class OfflineData(RunData):
             self._env_is_recorded = self.env is not None
         return spaces
 
+    def privileged_keys(self) -> list[str]:
+        """A table's column may have one of the usual names by chance."""
+        is_table = not self._env_is_given and "observations" in self.transitions.roles
+        return [] if self.privileged is None and is_table else super().privileged_keys()
+
     def split(self, gamma: float, observations: Observations | None = None) -> tuple[LoggedRows, LoggedRows]:
         """The rows to learn from, and the held-out ones. `observations` are those of the agent that reads them."""
         count = len(self.transitions)

@@ -27,6 +27,7 @@ from lightning_rl.runs.ranks import Ranks
 from lightning_rl.spaces.actions import actions_of
 from lightning_rl.spaces.description import rebuild_space
 from lightning_rl.spaces.kinds import Masked, own_space
+from lightning_rl.spaces.privileged import privileged_keys
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
@@ -85,7 +86,7 @@ class RunData(Configurable, LightningDataModule):
         *("steps", "log_info"),
         *("eval_every", "eval_episodes", "eval_seed", "eval_scenarios"),
     )
-    former_defaults: ClassVar[dict[str, Any]] = {"action_masks": False}
+    former_defaults: ClassVar[dict[str, Any]] = {"action_masks": False, "privileged": []}
 
     env: EnvChoice | None = None
     """A Gymnasium id, `module:Id` for an env in a file of yours, `envpool:Id`; in Python also an env or its maker."""
@@ -99,6 +100,8 @@ class RunData(Configurable, LightningDataModule):
     """Replaces the env's time limit. Reaching it counts as truncation."""
     action_masks: bool | Literal["auto"] = "auto"
     """Take no action that an `action_mask` forbids. `auto` does so if the env, or else the log, offers masks."""
+    privileged: list[str] | None = None
+    """Keys of a Dict observation that the policy never reads. By default `critic`, `privileged`, `privileged_state`."""
     eval_every: Count = auto(10_000)
     """Steps between evaluations, rounded up to whole rounds. One Lightning epoch. `auto`: 10,000, or 200 an env."""
     eval_episodes: CountOrZero = 10
@@ -207,6 +210,10 @@ class RunData(Configurable, LightningDataModule):
                 found = self.find_spaces() if self._has_masks else found
             self._spaces = found
         return self._spaces
+
+    def privileged_keys(self) -> list[str]:
+        """Those that a new policy is not to read."""
+        return privileged_keys(self.spaces()[0], self.privileged)
 
     def _envs_offer_masks(self, actions: Space[Any]) -> bool:
         if not actions_of(actions).choices:

@@ -85,7 +85,7 @@ class ObservationCheck:
         return row, self._failure(leaf, f"the value {float(values[row, column]):g}", name)
 
     def require_usable(self, vectors: Array) -> None:
-        if not library_of(vectors).isfinite(vectors).all():
+        if not library_of(vectors).isfinite(vectors[:, self.observations.shown_columns]).all():
             raise EnvFailure("returned an observation that is NaN or infinite")
         if fault := self.wrong_choice(vectors):
             raise fault[1]

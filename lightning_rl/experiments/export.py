@@ -22,6 +22,7 @@ from lightning_rl.spaces.description import describe_space
 from lightning_rl.spaces.kinds import MASK, Masked, own_space
 from lightning_rl.spaces.labelled import exported_positions, exported_type
 from lightning_rl.spaces.observations import Leaf, Observations, leaves_of
+from lightning_rl.spaces.privileged import SplitObservations
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing, require_new
 from lightning_rl.utils.plain_values import plain
@@ -44,9 +45,13 @@ class GreedyStep(nn.Module):
         super().__init__()
         # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
         self.decide: Callable[..., tuple[Tensor, ...]] = agent.decide
+        self.observations = agent.observations
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return self.decide(*inputs, "greedy")
+        """The vector and the pixels, packed without any privileged keys; then the memory and the reward."""
+        observations, shown = self.observations, inputs[:2]
+        whole = observations.merged(shown) if isinstance(observations, SplitObservations) else shown
+        return self.decide(*whole, *inputs[2:], "greedy")
 
 
 class ExportedPolicy(nn.Module):
@@ -54,7 +59,11 @@ class ExportedPolicy(nn.Module):
 
     def __init__(self, agent: Model) -> None:
         super().__init__()
-        self.step, self.observations, self.action_leaves = GreedyStep(agent), agent.observations, _action_leaves(agent)
+        self.step, self.observations, self.action_leaves = (
+            GreedyStep(agent),
+            agent.observations.shown,
+            _action_leaves(agent),
+        )
         self.leaf_values, self.choices = agent.actions.leaf_values, agent.actions.choices
         self.numbers = _numeric_labels(agent)
 
@@ -141,7 +150,7 @@ def export_policy(
     as_onnx = require_destination(path) == ".onnx"
     agent.policy()  # refuses an agent that has none
     with _acting(agent):
-        inputs = _observed_ports(agent.observations) + (_state_ports(agent) if agent.memory_size else [])
+        inputs = _observed_ports(agent.observations.shown) + (_state_ports(agent) if agent.memory_size else [])
         program = _trace(agent, ExportedPolicy(agent), inputs)
     numbers = _numeric_labels(agent)
     outputs = [
@@ -186,7 +195,8 @@ def _acting(agent: Model) -> Iterator[None]:
 
 def _state_ports(agent: Model) -> list[Port]:
     """Those that the greedy action depends on."""
-    packed = [Port(name, dtype, shape) for name, (shape, dtype, _) in observed_columns(agent.observations).items()]
+    columns = observed_columns(agent.observations.shown)
+    packed = [Port(name, dtype, shape) for name, (shape, dtype, _) in columns.items()]
     state = [Port("memory", "float32", (agent.memory_size,)), Port("reward", "float32", ())]
     *_, memory, reward = _trace(agent, GreedyStep(agent), packed + state).graph.find_nodes(op="placeholder")
     only_explores = all(user.op == "output" for user in memory.users)  # as correlated noise does
@@ -247,7 +257,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
         folder = paths and paths.root
     settings = data["settings"] if data else {}
     metadata = {
-        "observation_space": describe_space(own_space(agent.observations.space)),
+        "observation_space": describe_space(own_space(agent.observations.shown.space)),
         "action_space": describe_space(agent.actions.space),
         "columns": settings.get("columns"),
         "source": {

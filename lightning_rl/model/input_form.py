@@ -20,10 +20,11 @@ class InputForm:
     origin: list[float] | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
     state_origin: list[float] = field(default_factory=list)  # as `origin`, for the global state of several agents
+    privileged: list[str] | None = None  # the keys that its policy never reads; None until it has networks
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "InputForm":
-        return cls(**description.get("input_form", {"origin": []}))
+        return cls(**{"privileged": []} | description.get("input_form", {"origin": []}))
 
     def centred_on(self, origin: np.ndarray, observations: Observations) -> "InputForm":
         """A column keeps the origin that it has, unless a new one lies far from that."""

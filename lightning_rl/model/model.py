@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -37,16 +37,19 @@ from lightning_rl.model.schedules import NETWORK_SETTINGS, Schedules, SettingCha
 from lightning_rl.model.warm_start_record import WarmStartRecord
 from lightning_rl.networks.action_noise import recolored
 from lightning_rl.networks.cells import GRU, Cell
-from lightning_rl.networks.encoders import Encoder, Privileged
+from lightning_rl.networks.encoders import Encoder, ImageShape, Privileged
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
 from lightning_rl.networks.normalizers import LIMIT, Preprocessor, RewardScaler, RunningMoments
+from lightning_rl.networks.privileged import SplitPreprocessor
 from lightning_rl.networks.recurrent import Memoryless
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions, actions_of
 from lightning_rl.spaces.description import describe_space, rebuild_space
 from lightning_rl.spaces.kinds import has_slots
+from lightning_rl.spaces.layout import Layout
 from lightning_rl.spaces.observations import Observations
+from lightning_rl.spaces.privileged import SplitObservations, observations_of, privileged_keys
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.settings import (
@@ -75,6 +78,7 @@ class Model(Configurable, LightningModule):
     needs_action_bounds: ClassVar[bool] = False
     takes_images: ClassVar[bool] = True
     takes_masks: ClassVar[bool] = False  # whether it acts and learns by `observations.allowed`
+    takes_privileged: ClassVar[bool] = False  # whether it has a critic for them; else privileged keys are left out
     has_policy: ClassVar[bool] = True
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
@@ -188,7 +192,7 @@ class Model(Configurable, LightningModule):
         raise NotImplementedError
 
     def privileged_size(self) -> int:
-        """The width of the privileged span. Rows fill it from their columns `privileged` and `next_privileged`."""
+        """Numbers for the privileged span that rows hold in the columns `privileged` and `next_privileged`."""
         return 0
 
     def pretraining_schedules(self) -> dict[str, int]:
@@ -206,7 +210,24 @@ class Model(Configurable, LightningModule):
         encoder = self._plain_encoder()
         for part in self.active_parts:
             encoder = part.wrap_network(encoder, "encoder")
-        return Privileged(encoder, self.preprocessor.layout) if privileged else encoder
+        return self.with_privileged(encoder) if privileged else encoder
+
+    def with_privileged(self, encoder: Any) -> Any:
+        """For a critic: the same encoder, whose features start with the privileged span if there is one."""
+        layout = self.input_layout
+        return Privileged(encoder, layout, self.privileged_images) if layout.privileged else encoder
+
+    @property
+    def input_layout(self) -> Layout:
+        """Of what encoders are given."""
+        return self.preprocessor.layout
+
+    @property
+    def privileged_images(self) -> list[ImageShape]:
+        observations = self.observations
+        return (
+            observations.hidden.images if isinstance(observations, SplitObservations) and self.takes_privileged else []
+        )
 
     def make_memoryless_encoder(self) -> Memoryless:
         """One that reads the present observation alone, even with `recurrent`."""
@@ -222,9 +243,9 @@ class Model(Configurable, LightningModule):
         if self.extractor is not None:
             if self.encoder != "auto":
                 raise InputError("Give either encoder or extractor: an extractor reads the whole observation itself.")
-            encoder = make_extractor(self.extractor, self.observations, indexes)
+            encoder = make_extractor(self.extractor, self.observations.shown, indexes)
         else:
-            choice, observations = self._encoder_choice(), self.observations
+            choice, observations = self._encoder_choice(), self.observations.shown
             size, load_vae = self.preprocessor.size, partial(self.pretrained, "VAE")
             encoder = make_encoder(choice, size, observations.images, load_vae, observations.grid)
             encoder.indexes = indexes
@@ -233,7 +254,7 @@ class Model(Configurable, LightningModule):
 
     def _encoder_choice(self) -> EncoderChoice:
         own = self.auto_encoders if self.extractor is None else {}
-        return resolved(self.encoder, own, self.observations)
+        return resolved(self.encoder, own, self.observations.shown)
 
     def make_mlp(
         self,
@@ -256,15 +277,16 @@ class Model(Configurable, LightningModule):
         output_gain: float | None = None,
         *,
         hidden: Sequence[int] | None = None,
+        privileged: bool = False,
     ) -> nn.Sequential:
         """`make_encoder`, then `make_mlp`. With `output_gain` its weights start orthogonal."""
-        encoder = self.make_encoder()
+        encoder = self.with_privileged(self.make_encoder()) if privileged else self.make_encoder()
         mlp = self.make_mlp(encoder.size, outputs, activation, dropout, hidden=hidden)
         return nn.Sequential(encoder, mlp if output_gain is None else mlp.orthogonal(output_gain))
 
     def make_q_networks(self, count: int, encoder: Encoder | None = None) -> Critics:
         """So many critics Q(s, a), as the settings shape them, behind one encoder."""
-        encoder = self.make_encoder() if encoder is None else encoder
+        encoder = self.with_privileged(self.make_encoder()) if encoder is None else encoder
         hidden = self.hidden if self.critic_hidden is None else self.critic_hidden
         return Critics(
             encoder, self.actions.size, hidden, count, self.activation_or("relu"), layer_norm=self.layer_norm
@@ -343,7 +365,7 @@ class Model(Configurable, LightningModule):
                 f"{name} cannot obey action masks. Let it act by observations.allowed, and set takes_masks = True. "
                 f"{TURN_OFF}."
             )
-        if observations.images and not cls.takes_images:
+        if observations.shown.images and not cls.takes_images:
             raise InputError(f"{name} cannot take images, because it reconstructs its inputs. Use vector observations.")
 
     @classmethod
@@ -369,7 +391,9 @@ class Model(Configurable, LightningModule):
             self._build_for(observation_space, action_space)
 
     def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
-        observations, actions, name = Observations(observation_space), actions_of(action_space), type(self).__name__
+        keys = privileged_keys(observation_space, self.input_form.privileged)
+        self.input_form, name = replace(self.input_form, privileged=keys), type(self).__name__
+        observations, actions = observations_of(observation_space, keys), actions_of(action_space)
         self.require_usable_spaces(observations, actions)
         inputs = observations.vector_size + sum(map(len, observations.choices))
         for setting, widths in {"hidden": self.hidden, "critic_hidden": self.critic_hidden or ()}.items():
@@ -380,9 +404,11 @@ class Model(Configurable, LightningModule):
         self.input_form.apply_to(observations)
         self.observations, self.actions, self.env_choices = observations, actions, None
         self.colored_noise = noise_of(self)
+        self.env_observations = observations  # of the env that it plays in, which may lack the privileged keys
         # A convolution needs the same scale in every cell.
         normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
-        self.preprocessor = Preprocessor(
+        kind: Any = partial(SplitPreprocessor, keeps_span=self.takes_privileged) if keys else Preprocessor
+        self.preprocessor: Preprocessor = kind(
             observations, normalize=normalize, clip=self.obs_clip, spares_binary=self.extractor is not None
         )
         if size := self.privileged_size():
@@ -410,10 +436,14 @@ class Model(Configurable, LightningModule):
 
     def fit_to_spaces(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         """Get ready to play in an env with these spaces."""
-        if self.is_built:
-            require_matching_spaces(self.describe(), observation_space, action_space)
-        else:
+        if not self.is_built:
             self.build_for(observation_space, action_space)
+            return
+        own = self.observations
+        played = own.for_env(observation_space) if isinstance(own, SplitObservations) else own
+        described = self.describe() | {"observation_space": describe_space(played.space)}
+        require_matching_spaces(described, observation_space, action_space)
+        self.env_observations = played
 
     def read_inputs_as(self, form: InputForm) -> None:
         self.input_form = form
@@ -481,7 +511,8 @@ class Model(Configurable, LightningModule):
         self, vector: Tensor, pixels: Tensor, memory: Tensor, reward: Tensor, mode: Manner
     ) -> tuple[Tensor, ...]:
         """The whole acting step: from packed observations to the action, the env's action and the next memory."""
-        return self.through_parts("wrap_act", self._decide)(self.preprocessor(vector, pixels), memory, reward, mode)
+        obs = self.preprocessor.for_acting(vector, pixels)
+        return self.through_parts("wrap_act", self._decide)(obs, memory, reward, mode)
 
     def _decide(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Manner) -> tuple[Tensor, ...]:
         if mode == "note":
@@ -490,8 +521,16 @@ class Model(Configurable, LightningModule):
         action, memory = self.act_with_memory(obs, memory, reward, mode)
         return action, self.actions(action), memory
 
-    def appraise_packed(self, vector: Tensor, pixels: Tensor, memory: Tensor) -> dict[str, Tensor]:
-        return self.through_parts("wrap_appraise", self._appraise)(self.preprocessor(vector, pixels), memory)
+    def appraise_packed(
+        self, vector: Tensor, pixels: Tensor, memory: Tensor, whole: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """`whole` marks the rows that came with their privileged keys. What needs those is NaN in the others."""
+        obs, layout = self.preprocessor(vector, pixels), self.preprocessor.layout
+        appraise = self.through_parts("wrap_appraise", self._appraise)
+        if whole is None or not layout.privileged:
+            return appraise(obs, memory)
+        found = appraise(layout.blanked(obs, ~whole | bool(self.privileged_size())), memory)
+        return {name: values for name, values in found.items() if not values.isnan().all()}
 
     def _appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:
         return in_env_units(self.appraise(obs, memory), self.actions, self.reward_scaler)
@@ -509,7 +548,7 @@ class Model(Configurable, LightningModule):
         vector, pixels, action, reward, discount, *successor = (rows[name].to(device) for name in TRANSITION_COLUMNS)
         reward = reward if self.reward_scaler is None else self.reward_scaler(reward)
         seen = [vector, pixels]
-        if preprocessor.layout.privileged:
+        if self.privileged_size():
             seen.append(rows["privileged"].to(device))
             successor.append(rows["next_privileged"].to(device))
         return Transitions(preprocessor(*seen), action, reward, discount, preprocessor(*successor))
@@ -517,7 +556,8 @@ class Model(Configurable, LightningModule):
     @property
     def row_bytes(self) -> int:
         """Of one transition's two observations, as `update` gets them."""
-        return self.through_parts("row_bytes", 2 * (4 * self.preprocessor.width + self.observations.pixel_size))
+        numbers = self.preprocessor.width + self.preprocessor.layout.privileged
+        return self.through_parts("row_bytes", 2 * (4 * numbers + self.observations.pixel_size))
 
     def require_batch_fits(self, rows: int, setting: str) -> None:
         if rows == 1 and needs_several_rows(self):

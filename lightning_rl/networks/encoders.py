@@ -116,18 +116,32 @@ class Encoder(nn.Module):
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
 
+class PrivilegedSpan(nn.Module):
+    """Features of that span alone. Images in it, which come last, each get a CNN."""
+
+    def __init__(self, layout: Layout, images: Sequence[ImageShape] = ()) -> None:
+        super().__init__()
+        numbers = layout.privileged - sum(map(math.prod, images))
+        self.encoder, self.layout = Encoder(numbers, images, [CNN(shape) for shape in images]), layout
+        self.size = self.encoder.size
+
+    def forward(self, obs: Any) -> Tensor:
+        return self.encoder(self.layout.take(obs, "privileged"))
+
+
 class Privileged(nn.Module):
     """The privileged span, and then an encoder's features. The span goes around that encoder and any memory in it."""
 
-    def __init__(self, encoder: Any, layout: Layout) -> None:
+    def __init__(self, encoder: Any, layout: Layout, images: Sequence[ImageShape] = ()) -> None:
         super().__init__()
-        self.encoder, self.layout, self.size = encoder, layout, layout.privileged + encoder.size
+        self.encoder, self.layout, self.span = encoder, layout, PrivilegedSpan(layout, images)
+        self.size = self.span.size + encoder.size
 
     def forward(self, obs: Any) -> Tensor:
         layout = self.layout
         has_memory = not isinstance(obs, Tensor) or obs.shape[-1] > layout.width
         features = self.encoder(obs if has_memory else layout.take(obs, "shown"))
-        return torch.cat([layout.take(obs, "privileged"), features], dim=-1)
+        return torch.cat([self.span(obs), features], dim=-1)
 
 
 class Apart(nn.Module):
@@ -155,9 +169,12 @@ class Columns(nn.Module):
 
 def reading(features: Any, role: Literal["actor", "critic"], make: Callable[[int], nn.Module]) -> nn.Module:
     """The network that `make` builds for a number of inputs, on that role's share of an encoder's features."""
-    if not isinstance(features, Apart):
+    if isinstance(features, Apart):
+        start, stop = (features.critic.size, features.size) if role == "actor" else (0, features.critic.size)
+    elif isinstance(features, Privileged) and role == "actor":
+        start, stop = features.span.size, features.size
+    else:
         return make(features.size)
-    start, stop = (features.critic.size, features.size) if role == "actor" else (0, features.critic.size)
     return nn.Sequential(Columns(start, stop), make(stop - start))
 
 

@@ -151,11 +151,22 @@ class Preprocessor(nn.Module):
             self.normalizer.update(vectors[:, : self.continuous])
 
     def forward(self, vector: Tensor, pixels: Tensor, privileged: Tensor | None = None) -> Tensor:
-        layout, parts = self.layout, []
+        layout = self.layout
         if layout.width == self.pixel_size:
             return pixels
+        parts = self.features(vector, pixels)
+        if privileged is not None and self.privileged_normalizer is not None:
+            privileged = self.privileged_normalizer(privileged)
+        return layout.join(parts, privileged=privileged, mask=layout.take(vector, "mask") if layout.mask else None)
+
+    def for_acting(self, vector: Tensor, pixels: Tensor) -> Tensor:
+        """With zeros as the privileged span."""
+        return self(vector, pixels)
+
+    def features(self, vector: Tensor, pixels: Tensor) -> list[Tensor]:
+        parts = []
         if self.continuous:
-            raw = vector[..., : self.continuous] if self.choices or layout.mask else vector
+            raw = vector[..., : self.continuous] if self.choices or self.layout.mask else vector
             scaled = raw if self.normalizer is None else self.normalizer(raw)
             parts.append(scaled if self.is_binary is None else torch.where(self.is_binary, raw, scaled))
         if self.choices:
@@ -164,9 +175,7 @@ class Preprocessor(nn.Module):
             parts.append(torch.where(self.is_index, chosen - self.values, one_hot) if self.indexes else one_hot)
         if pixels.shape[-1]:
             parts.append(pixels.float())
-        if privileged is not None and self.privileged_normalizer is not None:
-            privileged = self.privileged_normalizer(privileged)
-        return layout.join(parts, privileged=privileged, mask=layout.take(vector, "mask") if layout.mask else None)
+        return parts
 
 
 def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -> None:

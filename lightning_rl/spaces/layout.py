@@ -53,6 +53,11 @@ class Layout:
             parts = [parts[0].new_zeros(shape) if privileged is None else privileged, *parts]
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
+    def blanked(self, obs: Tensor, rows: Tensor) -> Tensor:
+        """With NaN as the privileged span of these rows, which shows in whatever is computed from it."""
+        span = torch.where(rows[:, None], torch.nan, self.take(obs, "privileged"))
+        return torch.cat([span, self.take(obs, "shown")], dim=-1)
+
     def with_memory(self, obs: Tensor, *memory: Tensor) -> Tensor:
         """An observation that has no memory yet, with these pieces as that span."""
         return torch.cat([*memory, obs.float()], dim=-1)

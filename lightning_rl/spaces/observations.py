@@ -108,6 +108,9 @@ class Observations:
     `layout` is the vector's. The tensor that networks read has its own, in the `Preprocessor`.
     """
 
+    privileged: tuple[str, ...] = ()  # the keys that the policy never reads
+    shown_columns: Any = slice(None)  # the vector's others
+
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
         self.leaves = list(leaves_of(space))
@@ -144,6 +147,11 @@ class Observations:
         first, *rest = self.leaves
         is_grid = len(first.shape) == 3 and self._continuous_parts == [0] and len(rest) == len(mask)
         self.grid = first.shape if is_grid else None  # [height, width, planes], if that is all but for a mask
+
+    @property
+    def shown(self) -> "Observations":
+        """What the policy reads: all but the privileged keys."""
+        return self
 
     @cached_property
     def unmasked(self) -> "Observations":

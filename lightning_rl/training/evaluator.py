@@ -35,7 +35,7 @@ class Evaluator:
         model, seed = self.model, self._first_seed(envs, plan, "evaluation")
         if envs.scenarios:
             plan = replace(plan, episodes=min(plan.episodes or len(envs.scenarios), len(envs.scenarios)))
-        check = ObservationCheck(model.observations, envs.recipe.name)
+        check = ObservationCheck(model.env_observations, envs.recipe.name)
         make_policy = partial(model.playing_policy, explore=plan.explore)
         singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
         group = envs.for_plan(singly, render=plan.wants_frame is not None)

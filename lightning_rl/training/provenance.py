@@ -23,7 +23,13 @@ from lightning_rl.runs.resuming import former_defaults_to_keep, keep_choices, re
 from lightning_rl.spaces.description import rebuild_space
 from lightning_rl.spaces.kinds import Choices
 from lightning_rl.training.lightning_internals import align_loop
-from lightning_rl.training.starting import adopt_settings, obeying_masks, restore_warm_start, start_from_weights
+from lightning_rl.training.starting import (
+    adopt_settings,
+    obeying_masks,
+    require_same_privileged,
+    restore_warm_start,
+    start_from_weights,
+)
 from lightning_rl.utils.arrays import Array
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -199,10 +205,15 @@ class Provenance(HiddenFromTracer):
             if not any(kind.start_from(agent, initial, data) for kind in agent.parts):
                 start_from_weights(agent, initial, data.spaces())
             self.is_trained, self.began_untrained = True, initial[SECTION]["untrained"]
-        elif not agent.is_built:
+        elif self.is_trained or self.origin is not None:
+            if not agent.is_built:
+                agent.build_for(*spaces)
+        elif not agent.is_built or agent.input_form.privileged != data.privileged_keys():
+            agent.input_form = replace(agent.input_form, privileged=data.privileged_keys())
             agent.build_for(*spaces)
         if spaces != (agent.observations.space, agent.actions.space):  # with other bounds, or with masks
             own = {SECTION: agent.describe(), "state_dict": agent.state_dict()}
             start_from_weights(agent, obeying_masks(own, spaces[0]), spaces)
         else:
             agent.fit_to_spaces(*spaces)
+        require_same_privileged(agent, data)

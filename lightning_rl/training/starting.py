@@ -9,6 +9,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict
 
 from lightning_rl.data.offline_data import OfflineData
+from lightning_rl.data.run_data import RunData
 from lightning_rl.model.input_form import InputForm
 from lightning_rl.model.model import Model
 from lightning_rl.model.rebuilding import find_class, fitted_weights, require_matching_spaces, warn_of_other_activation
@@ -56,6 +57,7 @@ def restore_warm_start(agent: Model, section: dict[str, Any]) -> None:
     saved, form = WarmStartRecord.of(section), InputForm.of(section)
     differs = saved != agent.warm_start_record or form.columns not in ({}, agent.input_form.columns)
     differs |= form.state_origin != agent.input_form.state_origin
+    differs |= agent.is_built and form.privileged != agent.input_form.privileged
     agent.warm_start_record, agent.part_descriptions = saved, dict(section["parts"])
     agent.read_inputs_as(form)
     if differs:
@@ -102,8 +104,26 @@ def start_from_weights(agent: Model, checkpoint: dict[str, Any], spaces: Spaces)
     warn_of_other_activation(section, agent.settings.get("activation"))
 
 
+def require_same_privileged(agent: Model, data: RunData) -> None:
+    """Trained weights read the keys that they were trained on."""
+    own, wanted = list(agent.observations.privileged), data.privileged_keys()
+    if data.privileged is not None and own != wanted:
+        raise InputError(
+            f"The policy was trained with privileged={own}, which cannot change to {wanted}. "
+            "To get one that reads other keys, make it the teacher of DAgger."
+        )
+    if read := [key for key in wanted if key not in own]:
+        warnings.warn(
+            f"The policy reads {read}, as it was trained to, and so cannot act without them. If that is meant, set "
+            f"privileged={own}. If not, make it the teacher of DAgger.",
+            stacklevel=2,
+        )
+
+
 def announcement(agent: Model) -> Iterator[str]:
-    """What a new run took from its checkpoint, where that is more than weights."""
+    """What the policy does not read, and what a new run took from its checkpoint beyond weights."""
+    if keys := agent.observations.privileged:
+        yield f"The policy never reads the privileged keys {list(keys)}. To let it, set privileged=[]."
     if (record := agent.warm_start_record) is None:
         return
     if record.settings:

@@ -101,7 +101,7 @@ def compare_entrants(
         plan = PlayPlan(count, first_seed, wants_observations=True, only=comparison.typical_episode)
         shown = {entrant.name: _replay(entrant, comparison, data, plan) for entrant in entrants}
         runs = {entrant.name: plain(list(map(str, entrant.paths))) for entrant in entrants}
-        observations = {entrant.name: entrant.agents[0].observations for entrant in entrants}  # some may have masks
+        observations = {entrant.name: entrant.agents[0].env_observations for entrant in entrants}  # masks may differ
         write_files(Path(out), make_files(comparison, runs, shown, observations), MANIFEST)
     return comparison
 
