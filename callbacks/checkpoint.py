@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any, Literal
 
 import numpy as np
@@ -18,6 +17,7 @@ from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.checkpoint import SECTION, FiniteWeights, write_checkpoint
 from lightning_rl.runs.episodes import WINDOW
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.limits import Cost, Shortfall, measure_all
 from lightning_rl.runs.progress import Best, Progress
 from lightning_rl.utils.errors import EvaluationError, InputError, LightningRLError, RunError
 from lightning_rl.utils.files import set_aside
@@ -75,11 +75,11 @@ class RunCheckpoint(Checkpoint):
 
     def state_dict(self) -> dict[str, Any]:
         # The best policy travels with the run, so that resuming into another folder loses nothing.
-        record = {"best": self._best and asdict(self._best), "snapshot": self._snapshot, "highest": self._highest}
+        record = {"best": self._best and self._best.record(), "snapshot": self._snapshot, "highest": self._highest}
         return record | {"wanted": self._wanted, "unlearned_until": self._unlearned_until}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        best = self._best = state_dict["best"] and Best(**state_dict["best"])
+        best = self._best = state_dict["best"] and Best.of(state_dict["best"])
         # Format 2 has only `best` and `snapshot`.
         self._highest = state_dict.get("highest", (best.score, []) if best and best.score is not None else None)
         self._wanted, self._snapshot = state_dict.get("wanted", best and best.by), state_dict["snapshot"]
@@ -184,12 +184,15 @@ class RunCheckpoint(Checkpoint):
         elif self._by == "training" and len(progress.episodes) > self._seen:
             self._seen, score = len(progress.episodes), progress.mean_return(self.window)
             if score is not None and progress.episodes.recent_rows(self.window)[0, 0] > self._unlearned_until:
-                self._offer(agent, score)
+                self._offer(
+                    agent, score, measure_all(agent.run.data.limits, progress.episodes.recent_info(self.window))
+                )
 
     def _offer_evaluation(self, agent: AgentView, results: dict[str, float]) -> None:
         self._judged_step = agent.progress.steps
-        if agent.progress.evaluation_returns and has_learned(agent):
-            self._offer(agent, results.get("eval/return"))
+        costs = agent.progress.evaluation_costs
+        if agent.progress.evaluation_returns and has_learned(agent) and costs is not None:
+            self._offer(agent, results.get("eval/return"), costs)
 
     def _offer_last_policy(self, trainer: Trainer, agent: AgentView) -> None:
         """For a run that stops between evaluations. After saving, so that a resumed run is as an unbroken one."""
@@ -197,20 +200,27 @@ class RunCheckpoint(Checkpoint):
             self._offer_evaluation(agent, agent.evaluator.evaluate(agent.run.data, fitting=False))
             self._write_best(trainer)
 
-    def _offer(self, agent: AgentView, score: float | None) -> None:
+    def _offer(self, agent: AgentView, score: float | None, costs: list[Cost]) -> None:
         """Without a score, an episode never ended, and the policy competes with what it had earned by then."""
         progress = agent.progress
         returns = progress.evaluation_returns
         if self._by == "training":
             returns = progress.episodes.recent_rows(self.window)[:, 1].tolist()
         earned = returns[0] if score is None else score
-        if agent.run.data.task_may_change and not self._wins(earned, returns):
+        shortfall = Shortfall.of(costs)
+        if agent.run.data.task_may_change and (shortfall > self._shortfall or not self._wins(earned, returns)):
             self._judge_anew(agent)
-        if self._highest is None or earned >= self._highest[0]:
+        if self._highest is not None and shortfall > self._shortfall:
+            return
+        if self._highest is None or shortfall < self._shortfall or earned >= self._highest[0]:
             self._highest = earned, returns
         if self._wins(earned, returns):
-            agent.run.best = self._best = Best(score, progress.steps, self._by)
+            agent.run.best = self._best = Best(score, progress.steps, self._by, costs)
             self._snapshot = agent.provenance.snapshot()
+
+    @property
+    def _shortfall(self) -> Shortfall:
+        return Shortfall.of(self._best.costs if self._best else [])
 
     def _wins(self, earned: float, returns: list[float]) -> bool:
         """A lead that luck explains is a tie. That goes to the later policy, which has learned from more."""
@@ -222,10 +232,11 @@ class RunCheckpoint(Checkpoint):
         if self._by == "training" or snapshot is None or best is None:
             self._highest = None
             return
-        latest = progress.evaluation_returns
+        latest, latest_costs = progress.evaluation_returns, progress.evaluation_costs
         score = agent.evaluator.evaluate_weights(snapshot["state_dict"], agent.run.data).get("eval/return")
         returns, progress.evaluation_returns = progress.evaluation_returns, latest
-        agent.run.best = self._best = Best(score, best.step, best.by)
+        costs, progress.evaluation_costs = progress.evaluation_costs, latest_costs
+        agent.run.best = self._best = Best(score, best.step, best.by, costs or best.costs)
         self._highest = returns[0] if score is None else score, returns
         reached = snapshot[SECTION]["progress"] | {"episode_count": progress.episode_count}  # for `test` to play in
         self._snapshot = snapshot | {SECTION: snapshot[SECTION] | {"progress": reached}}

@@ -108,7 +108,7 @@ class InfoTables(GrowingTables):
 
     def on_train_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         run, progress = pl_module.run, pl_module.progress
-        self._keys, self._episodes = run.data.log_info, len(progress.episodes)
+        self._keys, self._episodes = run.data.logged_keys, len(progress.episodes)
         self._evaluations = len(progress.evaluations)
         if not (self._keys and run.folder and trainer.is_global_zero):
             return

@@ -5,7 +5,6 @@ import os
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +12,11 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 
 from lightning_rl.callbacks.loggers import tracked_runs
-from lightning_rl.callbacks.protocol import AgentView, has_learned
+from lightning_rl.callbacks.protocol import AgentView, RunView, has_learned
 from lightning_rl.callbacks.signals import Job
 from lightning_rl.runs.config import config_text
 from lightning_rl.runs.folder import RunPaths, next_version, read_summary
+from lightning_rl.runs.limits import Shortfall
 from lightning_rl.runs.trust import note_as_own
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import Lock, latest, lock_folder, set_aside, write_text
@@ -114,6 +114,8 @@ class RunFolder(Callback):
             log.info(f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. The run is in {run.folder}")
             for line in next_steps(trainer, pl_module):
                 log.info(f"  {line}")
+            if doubt := doubt_of_limits(run):
+                log.warning(doubt)
 
     def on_exception(self, trainer: Trainer, pl_module: AgentView, exception: BaseException) -> None:
         if self._lock is None:
@@ -175,7 +177,7 @@ class RunFolder(Callback):
             "seconds": round(progress.seconds, 2),
             "cpu_seconds": None if self._cpu_start is None else round(cpu_seconds() - self._cpu_start, 2),
             "compiled": run.compiled,
-            "best": asdict(run.best) if run.best else None,
+            "best": run.best.record() if run.best else None,
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,
             "evaluation_seed": progress.seed_for("evaluation") if run.data.fixed_seed is None else run.data.fixed_seed,
         }
@@ -227,4 +229,19 @@ def next_steps(trainer: Trainer, agent: AgentView) -> list[str]:
         lines.append(f"Test:   lightning-rl test --ckpt_path {quoted_path(paths.best)}")
     elif agent.has_policy:
         lines.append(f"Use:    policy = lightning_rl.load({str(run.folder)!r}).policy()")
-    return [meaning, *lines]
+    return [meaning, *(f"Its {cost}." for cost in best.costs), *lines]
+
+
+def doubt_of_limits(run: RunView) -> str | None:
+    if not run.data.limits or run.best is None:
+        return None
+    if not run.best.costs:
+        return "No policy was checked against cost_limits. Use `test` before you rely on one."
+    verdict = Shortfall.of(run.best.costs).verdict
+    if verdict == "over":
+        return "No policy kept cost_limits. best.ckpt holds the one that came nearest."
+    if run.best.by == "training":
+        return "Only the exploring policy was checked against cost_limits. Use `test` for the one that you will run."
+    if verdict == "cannot tell":
+        return "best.ckpt kept cost_limits on average, which may be luck. Use `test`, or raise eval_episodes."
+    return None

@@ -8,6 +8,7 @@ from lightning_rl.callbacks.protocol import AgentView, has_learned
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.runs.episodes import WINDOW
+from lightning_rl.runs.limits import Cost, Shortfall, measure_all
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
 from lightning_rl.utils.settings import Count, Real, checked
@@ -20,6 +21,7 @@ class StopOnReward(Callback):
         threshold: A return, or `auto` for the threshold that the env is registered with.
         window: The number of training episodes to average. So many must have been played, and one by each env.
         by: `training` watches that average, and `evaluation` the mean of each evaluation, as offline runs always do.
+            So do runs with `cost_limits`, if they evaluate, and they stop only for a policy that is within those.
     """
 
     def __init__(
@@ -42,7 +44,9 @@ class StopOnReward(Callback):
             target = data.recipe.reward_threshold()
         if target is None:
             raise InputError(f"{data.recipe.name} has no registered reward threshold. Give a number to stop at.")
+        is_checked = bool(data.limits and data.eval_episodes)  # only an evaluation plays the policy that is handed over
         self._target, self._watches_training = target, self.by == "training" and isinstance(data, EnvData)
+        self._watches_training &= not is_checked
 
     def setup(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
         if stage == "fit":
@@ -63,6 +67,7 @@ class StopOnReward(Callback):
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: AgentView, outputs: Any, *_: Any, **__: Any) -> None:
         watching = trainer.state.fn == "fit" and not self._watches_training and "eval/return" in outputs
+        watching = watching and _are_within(pl_module.progress.evaluation_costs)
         if watching and has_learned(pl_module) and outputs["eval/return"] >= self._target:
             self._stop(trainer, pl_module, f"Evaluation averaged {outputs['eval/return']:.1f}, which reaches")
 
@@ -76,7 +81,9 @@ class StopOnReward(Callback):
         progress = agent.progress
         if self._watches_training and len(progress.episodes) > self._seen and has_learned(agent):
             mean, self._seen = progress.mean_return(self.window), len(progress.episodes)
-            if mean is not None and mean >= self._target:
+            if mean is None or mean < self._target:
+                return
+            if _are_within(measure_all(agent.run.data.limits, progress.episodes.recent_info(self.window))):
                 self._stop(trainer, agent, f"The last {self.window} episodes averaged {mean:.1f}, which reaches")
 
     def _stop(self, trainer: Trainer, agent: AgentView, reason: str) -> None:
@@ -84,3 +91,7 @@ class StopOnReward(Callback):
         self._solved_at = self._target, agent.progress.steps
         if trainer.is_global_zero:
             log.info(f"{reason} {self._target:g}. Stopping at step {agent.progress.steps:,}.")
+
+
+def _are_within(costs: list[Cost] | None) -> bool:
+    return costs is not None and Shortfall.of(costs).verdict == "within"

@@ -55,6 +55,7 @@ class PlayPlan:
     wants_details: bool = False  # in its steps: observations, all of `info`, and what the policy thinks
     wants_steps: bool = True  # else it is played only for `finished_episodes`, which is quicker
     only: int | None = None  # one of the episodes, as it goes when all are played
+    spare_steps: int = 0  # for further episodes, while these cannot tell whether the data's cost limits are kept
 
     @property
     def is_watched(self) -> bool:

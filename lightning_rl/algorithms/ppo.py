@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.agent.on_policy import OnPolicyAgent
+from lightning_rl.agent.parts.cost_limits import RolloutLimits
 from lightning_rl.agent.parts.memory import RolloutMemory
 from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import Rollout, merge_time
@@ -35,7 +36,7 @@ class Samples(NamedTuple):
 class PPO(OnPolicyAgent):
     """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
 
-    parts = (RolloutMemory,)
+    parts = (RolloutMemory, RolloutLimits)
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = takes_privileged = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
@@ -68,8 +69,9 @@ class PPO(OnPolicyAgent):
         self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
         self.actor = reading(self.features, "actor", self.make_actor)
         self.critic = reading(self.features, "critic", self.make_critic)
+        of_costs = [limits.build()] if (limits := self.part(RolloutLimits)) else []
         self.optimizer = self.adam(
-            self.features, self.head, self.actor, self.critic, eps=1e-5, max_grad_norm=self.max_grad_norm
+            self.features, self.head, self.actor, self.critic, *of_costs, eps=1e-5, max_grad_norm=self.max_grad_norm
         )
 
     def make_features(self) -> nn.Module:
@@ -128,6 +130,8 @@ class PPO(OnPolicyAgent):
     def learn(self, rollout: Rollout) -> None:
         with evaluating(self):  # as the policy was when it acted
             samples = self.samples(rollout)
+            if limits := self.part(RolloutLimits):
+                samples = limits.charge(samples, rollout)
         if self.advantage_memory and samples.advantage.numel() > 1:
             self._has_advantage_terms = True
             share = self.share_of_peak(samples.advantage.std(correction=0))
@@ -174,6 +178,8 @@ class PPO(OnPolicyAgent):
         features = self.features(batch.obs)
         value_error = self.critic_loss(batch, features)
         self.track("loss/critic", value_error)
+        if limits := self.part(RolloutLimits):
+            value_error = value_error + limits.critic_loss(batch, features)
         loss = self.value_weight * value_error
         if actor_due:
             loss = loss + self.actor_loss(batch, features)

@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,7 @@ from lightning_rl.cli.parsing import Command
 from lightning_rl.data.run_data import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
+from lightning_rl.runs.limits import Shortfall
 from lightning_rl.runs.resuming import keep_choices, require_resumable
 from lightning_rl.training.lightning_internals import chosen_version
 from lightning_rl.training.starting import restore_warm_start
@@ -167,6 +169,8 @@ class Fit(Command):
         finally:
             if lock is not None:
                 lock.release()
+        if (best := self.model.run.best) and Shortfall.of(best.costs).verdict == "over":
+            sys.exit(1)  # the run's last lines have said why
 
     def _versions_folder(self) -> Path:
         data = self.datamodule

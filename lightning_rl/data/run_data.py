@@ -11,7 +11,7 @@ from gymnasium import Env, Space
 from gymnasium.spaces import Box
 from gymnasium.vector import VectorEnv
 from lightning.pytorch import LightningDataModule
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.data.datasets import Dataset
@@ -21,6 +21,7 @@ from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.layers import is_from_pettingzoo
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
+from lightning_rl.runs.limits import Limit
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
@@ -31,7 +32,7 @@ from lightning_rl.spaces.privileged import privileged_keys
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import plain
-from lightning_rl.utils.settings import Configurable, Count, CountOrZero, auto, checked, class_path
+from lightning_rl.utils.settings import Configurable, Count, CountOrZero, Real, auto, checked, class_path
 
 
 def _no_pettingzoo_object(env: Any) -> Any:
@@ -41,6 +42,15 @@ def _no_pettingzoo_object(env: Any) -> Any:
 
 
 EnvChoice = Annotated[str | Env | VectorEnv | Callable[..., Any], BeforeValidator(_no_pettingzoo_object)]
+
+
+def _one_key_or_two(key: str) -> str:
+    if len(sources := Limit(key, 0).sources) > 2 or not all(sources):
+        raise ValueError("name one key of `info`, or two as numerator/denominator")
+    return key
+
+
+CostKey = Annotated[str, AfterValidator(_one_key_or_two)]
 
 
 class RunSoFar(Protocol):
@@ -112,6 +122,8 @@ class RunData(Configurable, LightningDataModule):
     """The first evaluation episode's seed, so that every run meets the same episodes. By default each has its own."""
     eval_scenarios: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
     """Evaluate on one episode for each, which `reset` gets as `options`. `eval_seed` is then 0 by default."""
+    cost_limits: dict[CostKey, Real] | None = None
+    """The most that an episode's sum of `info[key]` may be on average. The key `a/b` limits a ratio of two sums."""
 
     def __post_init__(self) -> None:
         self.stream: Stream | None = None
@@ -199,7 +211,15 @@ class RunData(Configurable, LightningDataModule):
 
     @property
     def info_keys(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(("is_success", *self.log_info)))
+        return tuple(dict.fromkeys(("is_success", *self.logged_keys)))
+
+    @property
+    def logged_keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.log_info, *(key for limit in self.limits for key in limit.totals))))
+
+    @property
+    def limits(self) -> list[Limit]:
+        return [Limit(*entry) for entry in (self.cost_limits or {}).items()]
 
     def spaces(self) -> tuple[Space[Any], Space[Any]]:
         """The observation space and the action space."""

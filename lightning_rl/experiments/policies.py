@@ -25,6 +25,7 @@ from lightning_rl.utils.opening import with_credentials
 from lightning_rl.utils.paths import as_path, is_remote
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
+ENV_SETTINGS += ("cost_limits",)
 OWN_CLASSES = ("model", "model.encoder", "model.extractor")
 TEAM_SETTINGS = ("agent_ids", "global_state")
 

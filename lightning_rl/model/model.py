@@ -79,6 +79,7 @@ class Model(Configurable, LightningModule):
     takes_images: ClassVar[bool] = True
     takes_masks: ClassVar[bool] = False  # whether it acts and learns by `observations.allowed`
     takes_privileged: ClassVar[bool] = False  # whether it has a critic for them; else privileged keys are left out
+    ignores_limits: ClassVar[bool] = False  # whether it takes `cost_limits` only to be judged by them
     has_policy: ClassVar[bool] = True
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
@@ -130,6 +131,7 @@ class Model(Configurable, LightningModule):
         self.acting = Acting(self, self.decide)
         self.part_descriptions: dict[str, dict[str, Any]] = {}
         self.warm_start_record: WarmStartRecord | None = None
+        self.cost_limits: dict[str, float] = {}  # the data's, which its networks were made for
         self.input_form = InputForm()
         self.env_choices: tuple[Discrete, list[int]] | None = None  # the env's action for each label, in playing
         self.is_built = False
@@ -480,6 +482,7 @@ class Model(Configurable, LightningModule):
             "parts": self.part_descriptions,
             "input_form": asdict(self.input_form),
             **({"inheritance": asdict(self.warm_start_record)} if self.warm_start_record else {}),
+            **({"cost_limits": dict(self.cost_limits)} if self.cost_limits else {}),
         }
 
     def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:

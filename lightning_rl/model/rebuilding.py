@@ -25,11 +25,14 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import holds_object, left_out
 from lightning_rl.utils.settings import class_path, with_former_defaults
 
+ACCOUNTS = "cost_accounts."
+
 
 class Buildable(Protocol):
     part_descriptions: dict[str, dict[str, Any]]
     warm_start_record: WarmStartRecord | None
     input_form: InputForm
+    cost_limits: dict[str, float]
     automatic_settings: ClassVar[set[str]]
 
     @classmethod
@@ -83,7 +86,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
     agent = kind(**with_former_defaults(kind, description["settings"]) | overrides)
     agent.automatic_settings.update(filter(kind.is_automatic, set(description.get("automatic", ())) - set(overrides)))
     agent.part_descriptions, agent.warm_start_record = dict(description["parts"]), WarmStartRecord.of(description)
-    agent.input_form = InputForm.of(description)
+    agent.input_form, agent.cost_limits = InputForm.of(description), description.get("cost_limits", {})
     with torch.random.fork_rng([]):  # loading must not shift the random numbers of a run in this process
         agent.build_for(rebuild_space(description["observation_space"]), rebuild_space(description["action_space"]))
     return agent
@@ -136,13 +139,16 @@ def _with_masks(agent: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 def fitted_weights(agent: nn.Module, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Saved weights, with absent targets equal to their sources. Refuses weights of other networks."""
-    weights = _with_masks(agent, weights)
+    weights, own = _with_masks(agent, weights), agent.state_dict()
+    # Acting needs no account of a cost, so the limits may differ.
+    weights = {key: value for key, value in weights.items() if key in own or not key.startswith(ACCOUNTS)}
     for target, source in _target_prefixes(agent).items():
         for key in [key for key in weights if key.startswith(source)]:
             weights.setdefault(target + key.removeprefix(source), weights[key])
+    weights = {key: value for key, value in own.items() if key.startswith(ACCOUNTS)} | weights
     saved, wanted = (
         {key: "extra state" if key.endswith("_extra_state") else list(value.shape) for key, value in each.items()}
-        for each in (weights, agent.state_dict())
+        for each in (weights, own)
     )
     for key in wanted | saved:
         if saved.get(key) != wanted.get(key):

@@ -111,6 +111,9 @@ class Episodes(Sequence[Episode]):
                 means[name] = float(totals.sum() / shares.sum())
         return means
 
+    def recent_info(self, window: int) -> dict[str, np.ndarray]:
+        return self._info(self.recent_rows(window))
+
     def recent_rows(self, window: int) -> np.ndarray:
         if self.envs == 1:
             return self._held(self._count - window)
@@ -156,6 +159,8 @@ class Episodes(Sequence[Episode]):
 
         newest = torch.tensor(self.since(self._count - self.saved_count))
         state = {"count": self._count, "newest": newest, "is_flag": dict(self.is_flag)}
+        if self.is_flag:
+            state["info"] = torch.tensor(self._held(self._count - self.saved_count)[:, 3:])
         if self.envs > 1:
             state["each_env"] = self.envs, self.saved_count, torch.tensor(self._sort_out())
         return state
@@ -165,7 +170,7 @@ class Episodes(Sequence[Episode]):
         made, newest = cls(), state["newest"].numpy().reshape(-1, 3)
         made.first = made._count = state["count"] - len(newest)
         made.is_flag = dict(state["is_flag"])
-        made.add(newest, {})
+        made.add(newest, dict(zip(made.is_flag, state["info"].numpy().T, strict=False)) if "info" in state else {})
         if "each_env" in state:
             made.envs, made.saved_count, latest = state["each_env"]
             made._latest, made._sorted = latest.numpy(), made._count

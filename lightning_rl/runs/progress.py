@@ -1,12 +1,13 @@
 """How far a run has come. Streams advance it, callbacks read it, checkpoints hold it."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 
 from lightning_rl.runs.episodes import Episodes
+from lightning_rl.runs.limits import Cost, costs_in
 
 Purpose = Literal["envs", "acting", "sampling", "updates", "evaluation", "test"]
 PURPOSES: tuple[Purpose, ...] = ("envs", "acting", "sampling", "updates", "evaluation", "test")
@@ -27,6 +28,15 @@ class Best:
     score: float | None
     step: int
     by: str
+    costs: list[Cost] = field(default_factory=list)
+
+    def record(self) -> dict[str, Any]:
+        """As plain values."""
+        return {name: value for name, value in asdict(self).items() if value != []}
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> Self:
+        return cls(**record | {"costs": costs_in(record)})
 
 
 @dataclass
@@ -42,6 +52,7 @@ class Progress:
     episodes: Episodes = field(default_factory=Episodes)
     evaluations: list[Evaluation] = field(default_factory=list)
     evaluation_returns: list[float] = field(default_factory=list, init=False)  # of the latest; not saved
+    evaluation_costs: list[Cost] | None = field(default_factory=list, init=False)  # None if it was too short to tell
 
     @property
     def position(self) -> int:

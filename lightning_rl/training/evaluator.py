@@ -11,6 +11,7 @@ import numpy as np
 
 from lightning_rl.acting.player import EpisodePlayer, PlayPlan
 from lightning_rl.acting.rules import RulePolicy
+from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.checking import ObservationCheck
@@ -21,6 +22,7 @@ from lightning_rl.runs.progress import Evaluation, Progress, Purpose
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.steps import EndlessEpisode, Step, finished_episodes
+from lightning_rl.training.limit_checks import SPARE_STEPS, LimitCheck, is_thorough, require_keys, spare_steps
 from lightning_rl.utils.errors import EvaluationError, LightningRLError, describe_exception
 
 
@@ -48,7 +50,13 @@ class Evaluator:
         if fitting and not progress.steps:  # pretraining, so there is no policy yet
             progress.evaluation_returns = []
             return {}
-        results = self._results(data, PlayPlan(data.evaluation_count), "evaluation", "eval")
+        spare, steers = self._spare_steps(data, fitting=fitting)
+        plan = PlayPlan(data.evaluation_count, spare_steps=spare)
+        results, check = self._results(data, plan, "evaluation", "eval")
+        if check and not (spare or check.is_clear):
+            progress.evaluation_costs = None
+        if check and steers and self._keeper:
+            self._keeper.aim_by(check)
         if results and fitting:
             progress.evaluations.append(Evaluation(progress.steps, results["eval/return"], results["eval/return_std"]))
         return results
@@ -73,21 +81,58 @@ class Evaluator:
 
     def test(self, data: RunData) -> dict[str, float]:
         episodes = data.episodes_to_play(None, data.eval_episodes or 10)
-        return self._results(data, data.test_plan or PlayPlan(episodes), "test", "test")
+        return self._results(data, data.test_plan or PlayPlan(episodes, spare_steps=SPARE_STEPS), "test", "test")[0]
+
+    def require_costs(self, data: RunData) -> None:
+        """Try a step, so that a key of `cost_limits` that an env lacks shows at once, with those that it has."""
+        envs = [replace(data.training_envs, count=1)] if data.limits and isinstance(data, EnvData) else []
+        for each in envs + ([data.evaluation_envs(1)] if data.limits and data.eval_episodes else []):
+            require_keys(data.limits, self.play(each, PlayPlan(1, wants_details=True)), each.recipe.name)
+
+    def check_limits(self, data: RunData, plan: PlayPlan, episodes: list[Episode]) -> LimitCheck:
+        """By the plan's episodes, and further ones. Those differ from step to step, so their luck evens out."""
+        if any(total not in episodes[0].info for limit in data.limits for total in limit.totals):
+            self.require_costs(data)
+
+        def play(count: int, done: int) -> list[Episode]:
+            seed = int(np.random.SeedSequence([plan.seed or 0, self.progress.steps, done]).generate_state(1)[0] >> 1)
+            further = PlayPlan(count, seed, plan.explore, wants_steps=False)
+            with closing(self.play(data.evaluation_envs(count), further)) as steps:
+                return finished_episodes(steps)
+
+        spare = 0 if data.eval_scenarios else plan.spare_steps
+        check = LimitCheck(data.limits, episodes, spare, self._keeper.worst_episodes if self._keeper else {})
+        check.play_on(play)
+        return check
+
+    @property
+    def _keeper(self) -> Any:
+        return next((part for part in self.model.active_parts if part.switch == "cost_limits"), None)
+
+    def _spare_steps(self, data: RunData, *, fitting: bool) -> tuple[int, bool]:
+        """And whether the evaluation may steer training. One that only the run's end brings about must not."""
+        if not data.limits or data.stream is None:
+            return SPARE_STEPS, False
+        steps, interval = self.progress.steps, data.stream.epoch_rounds * data.stream.round_steps * self.ranks.count
+        is_due = fitting and not steps % interval and is_thorough(steps, interval)
+        return spare_steps(steps, interval) * (is_due or not fitting or self.model.trainer.should_stop), is_due
 
     def _first_seed(self, envs: EnvGroup, plan: PlayPlan, purpose: Purpose) -> int:
         return next(seed for seed in (plan.seed, envs.seed, self.progress.seed_for(purpose)) if seed is not None)
 
-    def _results(self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str) -> dict[str, float]:
+    def _results(
+        self, data: RunData, plan: PlayPlan, purpose: Purpose, prefix: str
+    ) -> tuple[dict[str, float], LimitCheck | None]:
         """The episodes' means, as TensorBoard tags. The first rank plays, and every rank gets the outcome."""
         outcome: list[Episode] | float | str = []
-        cause = None
+        cause = check = None
         if self.model.has_policy and data.env is not None and plan.episodes != 0 and self.ranks.rank == 0:
             try:
                 envs = data.evaluation_envs(plan.envs_wanted)
                 plan = replace(plan, seed=self._first_seed(envs, plan, purpose), wants_steps=plan.is_watched)
                 with closing(self.play(envs, plan)) as steps:
                     outcome = finished_episodes(plan.watch(steps))
+                check = self.check_limits(data, plan, outcome) if data.limits and outcome else None
             except Exception as error:
                 if isinstance(error, EndlessEpisode) and purpose == "evaluation":  # a later policy may end it
                     warnings.warn(f"An evaluation has no score. {error}", stacklevel=1)
@@ -97,16 +142,18 @@ class Evaluator:
                 else:
                     cause = error
                     outcome = str(error) if isinstance(error, LightningRLError) else describe_exception(error)
-        episodes = self.ranks.gather(outcome)[0]
+        episodes, check = self.ranks.gather((outcome, check))[0]
+        self.progress.evaluation_costs = check.costs if check else None if data.limits else []
         if isinstance(episodes, str):
             raise EvaluationError(episodes) from cause
         if isinstance(episodes, float):
             self.progress.evaluation_returns = [episodes]
-            return {}
+            return {}, None
         returns = self.progress.evaluation_returns = [float(episode.total_reward) for episode in episodes]
         if not episodes:
-            return {}
+            return {}, None
         results = Episodes.of(episodes, like=self.progress.episodes).means(prefix)
         results[f"{prefix}/return_std"] = float(np.std(returns))
+        results |= {f"{prefix}/limits/{cost.key}": cost.mean for cost in self.progress.evaluation_costs or ()}
         score = data.score(results[f"{prefix}/return"])
-        return results if score is None else results | {f"{prefix}/normalized_score": score}
+        return results if score is None else results | {f"{prefix}/normalized_score": score}, check

@@ -23,6 +23,7 @@ from lightning_rl.runs.resuming import former_defaults_to_keep, keep_choices, re
 from lightning_rl.spaces.description import rebuild_space
 from lightning_rl.spaces.kinds import Choices
 from lightning_rl.training.lightning_internals import align_loop
+from lightning_rl.training.limit_checks import limits_to_keep
 from lightning_rl.training.starting import (
     adopt_settings,
     obeying_masks,
@@ -178,6 +179,7 @@ class Provenance(HiddenFromTracer):
         data.require_used_by(stream, name)
         with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
             data.require_usable()
+        agent.evaluator.require_costs(data)
         return stream
 
     def centre_on_first(self, parts: list[Array]) -> None:
@@ -199,7 +201,9 @@ class Provenance(HiddenFromTracer):
             data.suit(self.origin or Origin(observed, starts_run=True, columns=learned))
         if learned:
             data.log_like(learned)
-        spaces = data.spaces()
+        spaces, limits = data.spaces(), limits_to_keep(agent, data)
+        has_other_limits = initial is None and agent.is_built and limits != agent.cost_limits
+        agent.cost_limits = limits
         if initial is not None:
             initial = obeying_masks(initial, spaces[0])
             if not any(kind.start_from(agent, initial, data) for kind in agent.parts):
@@ -211,7 +215,7 @@ class Provenance(HiddenFromTracer):
         elif not agent.is_built or agent.input_form.privileged != data.privileged_keys():
             agent.input_form = replace(agent.input_form, privileged=data.privileged_keys())
             agent.build_for(*spaces)
-        if spaces != (agent.observations.space, agent.actions.space):  # with other bounds, or with masks
+        if has_other_limits or spaces != (agent.observations.space, agent.actions.space):  # other bounds, or masks
             own = {SECTION: agent.describe(), "state_dict": agent.state_dict()}
             start_from_weights(agent, obeying_masks(own, spaces[0]), spaces)
         else:

@@ -213,7 +213,7 @@ class Run:
             agent.reward_scaler.update(self.ranks.join(fresh.running_return[:, None]))
         torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
         try:
-            agent.learn_round(round)
+            agent.through_parts("wrap_learn", agent.learn_round)(round)
         finally:
             torch.set_flush_denormal(False)
         if fresh is not None and agent.normalize_obs and not kept.fixes_observations:

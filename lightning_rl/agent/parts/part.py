@@ -15,6 +15,7 @@ from lightning_rl.utils.errors import InputError
 ActingStep = Callable[..., tuple[Tensor, ...]]  # (obs, memory, reward, mode) to (action, the env's, memory, *notes)
 Appraisal = Callable[[Tensor, Tensor], dict[str, Tensor]]  # of (obs, memory)
 Batches = Callable[[Round], Iterator[Transitions]]
+Learn = Callable[[Round], None]
 Minibatches = Callable[[Any], Iterator[Any]]
 Optimize = Callable[..., None]  # (batch, **flags)
 
@@ -74,6 +75,10 @@ class Part:
         return step
 
     def wrap_transitions(self, step: Callable[[Rows], Transitions]) -> Callable[[Rows], Transitions]:
+        return step
+
+    def wrap_learn(self, step: Learn) -> Learn:
+        """Of a whole round, with its fresh rows."""
         return step
 
     def wrap_batches(self, step: Batches) -> Batches:

@@ -1,0 +1,63 @@
+"""The price of a cost, set by a PID controller (Stooke et al., 2020) in a form that has no units."""
+
+import math
+from dataclasses import astuple, dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_rl.runs.limits import Cost, ratio
+
+PROPORTIONAL, INTEGRAL = 1.0, 0.15
+SMALL, LARGEST = 0.1, 100.0  # multipliers. Above the small one the controller acts on the logarithm.
+LARGEST_ERROR = 2.0
+FADING = 0.98  # of the worst episode's cost, with each move that saw a cost
+MOST_SLACK = 0.25  # the share of its limit by which the exploring policy may be let past it
+
+
+@dataclass
+class Multiplier:
+    """λ rises while training's episodes cost more than the aim, and falls while they cost less.
+
+    The aim is the limit, shifted so that the greedy policy keeps it, and not only the exploring one.
+    """
+
+    value: float = 0.0
+    integral: float = 0.0
+    shift: float = 0.0  # of the aim
+    worst: float = 0.0  # the largest cost of a recent episode
+    # Sums over training's episodes since λ last moved, and since the aim did.
+    spent: float = 0.0
+    base: float = 0.0
+    spent_at_aim: float = 0.0
+    base_at_aim: float = 0.0
+    worst_since: float = 0.0
+
+    def add(self, spent: np.ndarray, base: np.ndarray) -> None:
+        self.spent, self.base = self.spent + float(spent.sum()), self.base + float(base.sum())
+        self.worst_since = max(self.worst_since, float(abs(spent).max(initial=0)))
+
+    def move(self, limit: float) -> None:
+        """The error is a share of the limit. One costly episode is at most one unit, so rare costs count in full."""
+        if self.worst_since:
+            self.worst = max(self.worst_since, FADING * self.worst)
+        if unit := max(abs(limit) * self.base, self.worst):
+            error = (self.spent - (limit + self.shift) * self.base) / unit
+            error, top = min(max(error, -LARGEST_ERROR), LARGEST_ERROR), math.log1p(LARGEST / SMALL)
+            self.integral = min(max(self.integral + INTEGRAL * error, 0), top)
+            self.value = SMALL * math.expm1(min(max(self.integral + PROPORTIONAL * error, 0), top))
+        self.spent_at_aim, self.base_at_aim = self.spent_at_aim + self.spent, self.base_at_aim + self.base
+        self.spent = self.base = self.worst_since = 0.0
+
+    def aim_by(self, greedy: Cost, margin: float) -> None:
+        """Go halfway to the aim at which the greedy policy would be within its limit by this margin."""
+        if not self.base_at_aim:
+            return
+        size, explored = abs(greedy.limit), ratio(self.spent_at_aim, self.base_at_aim)
+        most = MOST_SLACK * size if greedy.mean else 0  # no cost at all does not tell how far the limit is
+        self.shift += (min(max(explored - greedy.mean - min(margin, size / 2), -size), most) - self.shift) / 2
+        self.spent_at_aim = self.base_at_aim = 0.0
+
+    def state(self) -> Tensor:
+        return torch.tensor(astuple(self), dtype=torch.float64)
