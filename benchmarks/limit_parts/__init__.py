@@ -1,0 +1,1 @@
+"""The envs of benchmarks/limits.py."""
