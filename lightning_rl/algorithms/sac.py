@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.agent.off_policy import OffPolicyAgent
+from lightning_rl.agent.parts.cost_limits import ReplayLimits
 from lightning_rl.agent.parts.memory import ReplayMemory
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
@@ -17,7 +18,7 @@ from lightning_rl.utils.settings import Positive, Rate, Real, Schedule
 class SAC(OffPolicyAgent):
     """Maximises return plus the policy's entropy."""
 
-    parts = (*OffPolicyAgent.parts, ReplayMemory)
+    parts = (*OffPolicyAgent.parts, ReplayMemory, ReplayLimits)
     action_spaces = ("Box",)
     needs_action_bounds = takes_privileged = True
 
@@ -38,6 +39,8 @@ class SAC(OffPolicyAgent):
         self.log_temperature = nn.Parameter(torch.tensor([math.log(self.temperature)]))
         self.actor_optimizer, self.critic_optimizer = self.adam(self.actor), self.adam(self.critics)
         self.temperature_optimizer = self.adam(self.log_temperature)
+        if limits := self.part(ReplayLimits):
+            limits.build()
 
     def make_actor(self) -> nn.Module:
         return self.make_network(2 * self.actions.size)
@@ -78,6 +81,8 @@ class SAC(OffPolicyAgent):
     def actor_loss(self, batch: Transitions, action: Tensor, log_prob: Tensor) -> Tensor:
         """α log π(a|s) − min_i Q_i(s, a), for an action that was drawn from the policy just now."""
         q = self.critics(batch.obs, action).amin(dim=0)
+        if limits := self.part(ReplayLimits):
+            q = limits.charge(q, batch.obs, action)
         return (self.log_temperature.detach().exp() * log_prob - q).mean()
 
     def temperature_loss(self, entropy: Tensor) -> Tensor:
@@ -97,5 +102,7 @@ class SAC(OffPolicyAgent):
 
     def update(self, batch: Transitions) -> None:
         self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
+        if limits := self.part(ReplayLimits):
+            limits.train_critics(batch)
         self.train_actor_and_temperature(batch, self.gaussian(batch.obs))
         self.target_critics.follow(self.tau)

@@ -12,7 +12,7 @@ from lightning_rl.cli.play_command import EnvCommand, named_settings
 from lightning_rl.experiments.compare.comparison import EPISODES, PAGE, compare_entrants
 from lightning_rl.experiments.compare.entrants import find_entrants, shared_env
 from lightning_rl.experiments.compare.text import summary
-from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.errors import InputError, RunError
 
 
 class Compare(EnvCommand):
@@ -44,6 +44,8 @@ def main(arguments: list[str]) -> None:
         raise InputError("Say where to write with --out.")
     comparison = compare_entrants(entrants, command.datamodule, config.out, config.episodes, config.seed)
     print(*summary(comparison), f"wrote {Path(config.out, PAGE)}", sep="\n")
+    if comparison.none_kept_limits:
+        raise RunError("No policy kept the cost limits in these episodes.")
 
 
 def _separated(arguments: list[str]) -> tuple[list[str], list[str]]:

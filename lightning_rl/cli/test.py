@@ -17,9 +17,12 @@ from lightning_rl.envs.display import Film, Window
 from lightning_rl.experiments.policies import open_checkpoint, require_trusted_data
 from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
+from lightning_rl.runs.limits import Shortfall
 from lightning_rl.runs.steps import Step
-from lightning_rl.utils.errors import InputError
+from lightning_rl.training.limit_checks import SPARE_STEPS
+from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import require_new
+from lightning_rl.utils.messages import printable
 from lightning_rl.utils.settings import Count, Positive, checked
 
 DATASET_SETTINGS = (*READING_SETTINGS, "action_range", "subsample", "held_out")
@@ -80,23 +83,30 @@ class Test(PlayingCommand):
         self.returns: list[float] = []
         self.trace = None if config.trace is None else Trace(Path(config.trace), self.agent.env_observations)
         wants_frame, details = self._wants_frame if real_fps else None, self.trace is not None
+        spare = SPARE_STEPS if config.episodes is None and self.steps is None else 0
         data.test_plan = PlayPlan(
-            self.episodes, self.seed, config.explore, wants_frame, self._watch, wants_details=details
+            self.episodes, self.seed, config.explore, wants_frame, self._watch, wants_details=details, spare_steps=spare
         )
         self.announce_env()
         [results] = self.trainer.test(self.agent, data, verbose=False)
         if self.returns:
             extras = "".join(
-                f", {tag[5:]} {value:.2f}" for tag, value in results.items() if not tag.startswith("test/return")
+                f", {tag[5:]} {value:.2f}"
+                for tag, value in results.items()
+                if not tag.startswith(("test/return", "test/limits/"))
             )
             mean, deviation = statistics.fmean(self.returns), statistics.pstdev(self.returns)
             print(f"mean return {mean:.2f} ± {deviation:.2f} over {len(self.returns)} episodes{extras}")
+        for cost in (costs := self.agent.progress.evaluation_costs or []):
+            print(printable(str(cost)))
         if self.film is not None:
             self.film.save(Path(config.gif))
             print(f"wrote {config.gif} ({len(self.film.frames)} frames)")
         if self.trace is not None:
             self.trace.save()
             print(f"wrote {config.trace} ({len(self.trace.rows)} steps)")
+        if Shortfall.of(costs).verdict == "over":
+            raise RunError("The policy did not keep the cost limits in these episodes.")
 
     def _is_filmed(self, episode: int, time: int) -> bool:
         return self.film is not None and episode < self.filmed and time % self.stride == 0

@@ -50,15 +50,16 @@ def main(arguments: list[str]) -> None:
     varied = combinations([[word.strip() for word in words] for words in options.vary], rest)
     methods = _methods(options.config, varied, rest)
 
-    from lightning_rl.experiments.trials.ranking import describe_ranking
+    from lightning_rl.experiments.trials.ranking import describe_ranking, require_limits_kept
     from lightning_rl.experiments.trials.scheduling import TrialSet
 
     trials = TrialSet(methods, options.seeds, options.out)
     with open_runner(options) as runner:
-        print(describe_ranking(options.out, trials.run(runner)))
+        print(describe_ranking(options.out, rows := trials.run(runner)))
     print(f"Curves and scores: lightning-rl report {quoted_path(options.out)}")
     if trials.failures:
         raise RunError(f"{len(trials.failures)} of {len(trials.trials)} trials failed. The same command retries them.")
+    require_limits_kept(rows)
 
 
 def _shielded(arguments: list[str]) -> list[str]:

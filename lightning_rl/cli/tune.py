@@ -7,7 +7,7 @@ from typing import Any
 from lightning_rl.cli.experiment import checked_method, make_parser, open_runner, parse, positive
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.experiments.tuning.search_space import as_arguments, read_space
-from lightning_rl.utils.errors import InputError, reworded
+from lightning_rl.utils.errors import InputError, RunError, reworded
 from lightning_rl.utils.messages import quoted, quoted_path
 
 
@@ -67,6 +67,11 @@ def main(arguments: list[str]) -> None:
     spread = "" if summary["std"] is None else f" ± {summary['std']:.1f}"
     print(f"{_verdict(summary)} {summary['best_trial']}: {' '.join(map(quoted, as_arguments(summary['settings'])))}")
     print(f"Return on fresh seeds: {summary['mean']:.1f}{spread} (in the search: {summary['search_score']:.1f})")
+    limits = summary.get("fresh_limits", {})
+    for seed, found in limits.items():
+        print(f"Seed {seed}: {found['costs']}")
+    if limits and all(found["limits"] == "over" for found in limits.values()):
+        raise RunError("With these settings, no fresh seed kept the cost limits.")
     print(f"Use them: lightning-rl fit --config {quoted_path(options.out / BEST_CONFIG)}")
 
 

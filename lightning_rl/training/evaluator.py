@@ -83,16 +83,18 @@ class Evaluator:
         episodes = data.episodes_to_play(None, data.eval_episodes or 10)
         return self._results(data, data.test_plan or PlayPlan(episodes, spare_steps=SPARE_STEPS), "test", "test")[0]
 
-    def require_costs(self, data: RunData) -> None:
+    def require_costs(self, data: RunData, *, training: bool) -> None:
         """Try a step, so that a key of `cost_limits` that an env lacks shows at once, with those that it has."""
-        envs = [replace(data.training_envs, count=1)] if data.limits and isinstance(data, EnvData) else []
-        for each in envs + ([data.evaluation_envs(1)] if data.limits and data.eval_episodes else []):
+        if not data.limits:
+            return
+        envs = [replace(data.training_envs, count=1)] if training and isinstance(data, EnvData) else []
+        for each in envs + ([data.evaluation_envs(1)] if data.eval_episodes or not training else []):
             require_keys(data.limits, self.play(each, PlayPlan(1, wants_details=True)), each.recipe.name)
 
     def check_limits(self, data: RunData, plan: PlayPlan, episodes: list[Episode]) -> LimitCheck:
         """By the plan's episodes, and further ones. Those differ from step to step, so their luck evens out."""
         if any(total not in episodes[0].info for limit in data.limits for total in limit.totals):
-            self.require_costs(data)
+            self.require_costs(data, training=False)
 
         def play(count: int, done: int) -> list[Episode]:
             seed = int(np.random.SeedSequence([plan.seed or 0, self.progress.steps, done]).generate_state(1)[0] >> 1)

@@ -179,7 +179,7 @@ class Provenance(HiddenFromTracer):
         data.require_used_by(stream, name)
         with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
             data.require_usable()
-        agent.evaluator.require_costs(data)
+        agent.evaluator.require_costs(data, training=True)
         return stream
 
     def centre_on_first(self, parts: list[Array]) -> None:

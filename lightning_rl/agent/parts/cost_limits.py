@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lightning_rl.agent.parts.multiplier import Multiplier
 from lightning_rl.agent.parts.part import Learn, Part
-from lightning_rl.data.batches import Rollout, Round, Rows, extended
+from lightning_rl.data.batches import Rollout, Round, Rows, Transitions, extended
 from lightning_rl.data.collection.recorders import RunningReturn
 from lightning_rl.data.columns import ColumnSpec, FromInfo
 from lightning_rl.data.env_data import EnvData
@@ -18,6 +18,7 @@ from lightning_rl.envs.batched.base import INFO
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.encoders import reading
 from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.target import Target
 from lightning_rl.runs.limits import Limit
 from lightning_rl.training.limit_checks import LimitCheck
 from lightning_rl.utils.arrays import to_host
@@ -44,6 +45,7 @@ class StepCosts(RunningReturn):
 class Account(nn.Module):
     """All that is learned about one limit."""
 
+    target: Any  # off-policy
     price: Tensor  # the multiplier, where a compiled update can read it
 
     def __init__(self, limit: Limit, column: str, critic: nn.Module, scaler: RewardScaler) -> None:
@@ -191,3 +193,42 @@ class RolloutLimits(CostLimits):
 
     def _value(self, account: Account, obs: Tensor, memory: Tensor) -> Tensor:
         return account.critic(self.agent.features(obs)).squeeze(-1).float()
+
+
+class ReplayLimits(CostLimits):
+    """For SAC. Each cost has two critics. Their mean counts, since the lower one would understate the cost."""
+
+    fewest_updates = 250
+
+    def make_critic(self) -> nn.Module:
+        return self.agent.make_q_networks(2)
+
+    def build(self) -> nn.Module:
+        accounts = super().build()
+        for each in self.accounts:
+            each.target = Target(each.critic)
+        self.optimizer = self.agent.adam(*(each.critic for each in self.accounts))
+        return accounts
+
+    def charge(self, q: Tensor, obs: Tensor, action: Tensor) -> Tensor:
+        return self.charged(q, [each.critic(obs, action).mean(dim=0) for each in self.accounts])
+
+    def train_critics(self, batch: Transitions) -> None:
+        """Towards c + discount · Q'(s', a'), which has no term for entropy."""
+        agent, errors = self.agent, []
+        with torch.no_grad():
+            next_action = agent.act(batch.next_obs, explore=True)
+        for each in self.accounts:
+            with torch.no_grad():
+                target = each.cost_in(batch) + batch.discount * each.target(batch.next_obs, next_action).mean(dim=0)
+            errors.append(
+                0.5
+                * (self._weights(batch) * (each.critic(batch.obs, batch.action) - target).square()).mean(dim=1).sum()
+            )
+        agent.minimize(self._learned(errors), self.optimizer, name="cost_critic")
+        for each in self.accounts:
+            each.target.follow(agent.tau)
+
+    def _weights(self, batch: Any) -> Tensor | float:
+        """Prioritised replay favours the rows with large errors in their rewards, which would bias the costs too."""
+        return batch.replay_odds.amin() / batch.replay_odds if hasattr(batch, "replay_odds") else 1.0

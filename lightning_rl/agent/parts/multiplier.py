@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lightning_rl.runs.limits import Cost, ratio
 
-PROPORTIONAL, INTEGRAL = 1.0, 0.15
+PROPORTIONAL, INTEGRAL = 4.0, 0.2
 SMALL, LARGEST = 0.1, 100.0  # multipliers. Above the small one the controller acts on the logarithm.
 LARGEST_ERROR = 2.0
 FADING = 0.98  # of the worst episode's cost, with each move that saw a cost
@@ -46,7 +46,7 @@ class Multiplier:
             error = (self.spent - (limit + self.shift) * self.base) / unit
             error, top = min(max(error, -LARGEST_ERROR), LARGEST_ERROR), math.log1p(LARGEST / SMALL)
             self.integral = min(max(self.integral + INTEGRAL * error, 0), top)
-            self.value = SMALL * math.expm1(min(max(self.integral + PROPORTIONAL * error, 0), top))
+            self.value = SMALL * math.expm1(min(max(self.integral + math.asinh(PROPORTIONAL * error), 0), top))
         self.spent_at_aim, self.base_at_aim = self.spent_at_aim + self.spent, self.base_at_aim + self.base
         self.spent = self.base = self.worst_since = 0.0
 

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.layers import follows_run
 from lightning_rl.experiments.compare import plots, text
+from lightning_rl.experiments.compare.costs import cost_of, episodes_to_tell
 from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
 from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
 from lightning_rl.experiments.policies import play_episodes
+from lightning_rl.experiments.report.limits import limits_table
 from lightning_rl.experiments.report.output import csv_text, render, write_files
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.episodes import Episode, Episodes
@@ -50,7 +53,7 @@ def compare(
             an agent, or a rule: a function of the observation, or a class with `reset`.
         out: A folder for `compare.html` and the tables. Without it, nothing is written.
         data: Its evaluation env is played in. By default, that of the runs, which must then agree.
-        episodes: By default 30, or each of `eval_scenarios` once.
+        episodes: By default 30, or each of `eval_scenarios` once. Near a cost limit, up to 2,000.
         seed: The first episode's. By default `eval_seed`, or else one that no run trained or was evaluated on.
         trust: Let runs that were trained elsewhere import the code that they name.
     """
@@ -82,10 +85,10 @@ def compare_entrants(
     agents = [(entrant.name, agent) for entrant in entrants for agent in entrant.agents]
     for _, agent in agents:
         agent.provenance.announce()
-    played = [
-        (name, _play(name, agent, data, count, first_seed))
-        for name, agent in tqdm(agents, unit="policy", disable=None, leave=False)
-    ]
+    played = _play_all(agents, data, count, first_seed)
+    if data.limits and episodes is None and not data.eval_scenarios:
+        first, count = count, episodes_to_tell(data.limits, [each for _, each in played])
+        played = played if count == first else _play_all(agents, data, count, first_seed)
     # As one table, so that a key which only one policy met counts for all of them.
     table = Episodes.of([episode for _, each in played for episode in each])
     measures = {RETURN: table.since(0)[:, 1], LENGTH: table.since(0)[:, 2]}
@@ -97,6 +100,9 @@ def compare_entrants(
         for measure, column in measures.items()
     }
     comparison = Comparison(values, data.describe_evaluation(), _labels(data, count, first_seed), notes)
+    for name in (entrant.name for entrant in entrants if data.limits):
+        totals = {measure: by_policy[name] for measure, by_policy in values.items()}
+        comparison.costs[name] = [cost_of(limit, totals) for limit in data.limits]
     if out is not None:
         plan = PlayPlan(count, first_seed, wants_observations=True, only=comparison.typical_episode)
         shown = {entrant.name: _replay(entrant, comparison, data, plan) for entrant in entrants}
@@ -104,6 +110,11 @@ def compare_entrants(
         observations = {entrant.name: entrant.agents[0].env_observations for entrant in entrants}  # masks may differ
         write_files(Path(out), make_files(comparison, runs, shown, observations), MANIFEST)
     return comparison
+
+
+def _play_all(agents: list[tuple[str, Agent]], data: RunData, count: int, seed: int) -> list[tuple[str, list[Episode]]]:
+    shown = tqdm(agents, unit="policy", disable=None, leave=False)
+    return [(name, _play(name, agent, data, count, seed)) for name, agent in shown]
 
 
 def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list[Episode]:
@@ -117,6 +128,7 @@ def _fit_to_env(entrant: Entrant, data: RunData) -> None:
         data.spaces()  # an env that cannot be made is no fault of the entrant's
         with reworded(InputError, f"{entrant.name} cannot play in {data.evaluation_recipe.name}. "):
             agent.provenance.fit_to_play(data)
+        agent.evaluator.require_costs(data, training=False)
 
 
 def _labels(data: RunData, count: int, seed: int) -> list[str]:
@@ -184,6 +196,11 @@ def make_files(
         "differences.csv": csv_text(_differences(comparison)),
         "details.csv": csv_text(_details(comparison, runs)),
     }
+    if policies := text.checked(comparison):
+        rows = [[each.name, each.score, cost.verdict, *astuple(cost)] for each in policies for cost in each.costs]
+        tables["limits.csv"] = csv_text(
+            [["policy", "return", "verdict", "cost", "limit", "mean", "low", "high", "episodes"], *rows]
+        )
     page = render(
         "compare/page.html",
         comparison=comparison,
@@ -191,6 +208,8 @@ def make_files(
         lines=lines,
         gaps=plots.plot_gaps(comparison),
         episode=plots.plot_episode({name: shown[name] for name in lines}, observations, lines),
+        limits=limits_table(policies),
+        costs=policies and plots.plot_costs(policies, lines),
         text=text,
         plots=plots,
     )

@@ -68,7 +68,15 @@ def shared_env(
     if len({env["init_args"].get("action_masks") for env in envs.values()}) > 1:
         shared["init_args"].pop("action_masks", None)  # each run then plays as it was trained
     logged = [key for env in envs.values() for key in env["init_args"].get("log_info", ())]
-    return shared | {"init_args": shared["init_args"] | {"log_info": list(dict.fromkeys(logged))}}
+    limits = {key: most for env in envs.values() for key, most in env["init_args"].get("cost_limits", {}).items()}
+    for path, env in envs.items():
+        if not env["init_args"].get("cost_limits", {}).items() <= limits.items():
+            raise InputError(
+                f"The runs had different cost limits: {env['init_args']['cost_limits']} for {path}, but also {limits}. "
+                "Say which to judge them by, with --data.cost_limits, or in Python with `data`."
+            )
+    joined = {"log_info": list(dict.fromkeys(logged))} | ({"cost_limits": limits} if limits else {})
+    return shared | {"init_args": shared["init_args"] | joined}
 
 
 def _terms(settings: dict[str, Any], named: Collection[str]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lightning_rl.experiments.compare.results import Comparison
+from lightning_rl.experiments.report.limits import Checked, draw_costs
 from lightning_rl.experiments.report.plots import STYLE
 from lightning_rl.experiments.trace import as_columns, observed_columns
 from lightning_rl.runs.steps import Step
@@ -48,6 +49,18 @@ def plot_gaps(comparison: Comparison) -> bytes:
     axes.axhline(0, color="0.4", linewidth=0.8)
     axes.set(xlabel="Episodes, in order of the difference", ylabel="Difference in return", xlim=(0, len(gaps)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _png(figure)
+
+
+@matplotlib.rc_context(STYLE)
+def plot_costs(policies: Sequence[Checked], lines: dict[str, Any]) -> bytes:
+    figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
+    handles, names = zip(
+        *draw_costs(figure, policies, {name: line["color"] for name, line in lines.items()}), strict=True
+    )
+    legend = figure.legend(handles, [""] * len(names), loc="outside right upper")  # or it would hide a name like _x
+    for label, name in zip(legend.get_texts(), names, strict=True):
+        label.set_text(textwrap.fill(printable(name), 30))
     return _png(figure)
 
 

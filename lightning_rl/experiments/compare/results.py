@@ -1,13 +1,15 @@
 """What the policies scored, how much one leads another on the same episodes, and how sure that is."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
+
+from lightning_rl.runs.limits import Cost, Shortfall
 
 CONFIDENCE = 0.95
 FEWEST_EPISODES = 5
@@ -62,15 +64,15 @@ def paired_difference(first: np.ndarray, second: np.ndarray, comparisons: int = 
         lowest, highest = values[0] - values[1], values[1] - values[0]
     level = 1 - (1 - CONFIDENCE) / (2 * comparisons)
     pessimistic, optimistic = np.append(gaps, lowest), np.append(gaps, highest)
-    down = mean - pessimistic.mean() + _half_width(pessimistic, level, len(gaps))
-    up = optimistic.mean() - mean + _half_width(optimistic, level, len(gaps))
+    down = mean - pessimistic.mean() + half_width(pessimistic, level, len(gaps))
+    up = optimistic.mean() - mean + half_width(optimistic, level, len(gaps))
     # Each source of chance has its own t value, so that many episodes cannot make up for few seeds.
-    seeds = [_half_width(each.mean(axis=1), level, len(each)) for each in (first, second) if len(each) > 1]
+    seeds = [half_width(each.mean(axis=1), level, len(each)) for each in (first, second) if len(each) > 1]
     low, high = mean - math.hypot(down, *seeds), mean + math.hypot(up, *seeds)
     return Difference(mean, None if low == high == 0 else (low, high), *counts)
 
 
-def _half_width(sample: np.ndarray, level: float, count: int) -> float:
+def half_width(sample: np.ndarray, level: float, count: int) -> float:
     return float(stdtrit(count - 1, level) * sample.std(ddof=1) / math.sqrt(count))
 
 
@@ -83,12 +85,14 @@ class Comparison:
         env: The env and the arguments that were played in.
         episodes: What each episode was: its scenario, or its seed.
         notes: What to keep in mind when reading the result.
+        costs: With `cost_limits`, each policy's costs, with `mean`, `low`, `high`, `limit` and `verdict`.
     """
 
     values: dict[str, dict[str, np.ndarray]]
     env: str
     episodes: list[str]
     notes: list[str]
+    costs: dict[str, list[Cost]] = field(default_factory=dict)
 
     @cached_property
     def returns(self) -> dict[str, np.ndarray]:
@@ -97,8 +101,16 @@ class Comparison:
 
     @cached_property
     def ranking(self) -> list[str]:
-        """The policies, from the highest mean return down."""
-        return sorted(self.returns, key=lambda name: -self.returns[name].mean())
+        """The policies, from the highest mean return down. Those that clearly break a cost limit come last."""
+        return sorted(self.returns, key=lambda name: (self.breaks_limit(name), -self.returns[name].mean()))
+
+    def breaks_limit(self, name: str) -> bool:
+        return any(cost.verdict == "over" for cost in self.costs.get(name, ()))
+
+    @property
+    def none_kept_limits(self) -> bool:
+        """On average, as the others may have broken them by luck."""
+        return bool(self.costs) and all(Shortfall.of(each).verdict == "over" for each in self.costs.values())
 
     @property
     def pairs(self) -> list[tuple[str, str]]:
@@ -109,7 +121,12 @@ class Comparison:
         return paired_difference(self.values[measure][first], self.values[measure][second], len(self.pairs))
 
     def verdict(self, first: str, second: str, measure: str = RETURN) -> str:
-        """`better`, `worse` or `cannot tell`. For a measure other than the return, `higher` or `lower`."""
+        """`better`, `worse` or `cannot tell`. For a measure other than the return, `higher` or `lower`.
+
+        Where only one of the two clearly breaks a cost limit, it is worse whatever its return.
+        """
+        if measure == RETURN and self.breaks_limit(first) != self.breaks_limit(second):
+            return "worse" if self.breaks_limit(first) else "better"
         words = ("better", "worse") if measure == RETURN else ("higher", "lower")
         return ("cannot tell", *words)[self.difference(first, second, measure).sign]
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from lightning_rl.experiments.compare.results import FEWEST_EPISODES, RETURN, Comparison, Difference
+from lightning_rl.experiments.report.limits import Checked
 from lightning_rl.utils.messages import printable
 
 WORST = 5
@@ -27,15 +28,26 @@ def interval(difference: Difference) -> str:
 
 def headline(comparison: Comparison) -> str:
     leader, *others = comparison.ranking
-    rivals = [name for name in others if not comparison.difference(leader, name).sign]
+    if comparison.breaks_limit(leader):
+        return "No policy keeps the cost limits."
+    rivals = [name for name in others if comparison.verdict(leader, name) == "cannot tell"]
     if rivals:
         return f"Cannot tell whether {_listed([leader, *rivals], 'or')} is {'best' if rivals[1:] else 'better'}."
-    return f"{printable(leader)} is better than {_listed(others, 'and')}."
+    is_sure = all(cost.verdict == "within" for cost in comparison.costs.get(leader, ()))
+    return (
+        f"{printable(leader)} is better than {_listed(others, 'and')}{'' if is_sure else ', if it keeps the limits'}."
+    )
 
 
 def finding(comparison: Comparison, first: str, second: str) -> str:
     """For a pair in the order of the ranking."""
+    is_settled = comparison.breaks_limit(second) and not comparison.breaks_limit(first)
     gap, first, second = comparison.difference(first, second), printable(first), printable(second)
+    if is_settled:
+        return (
+            f"{first} is better than {second}, which breaks a cost limit. "
+            f"The first's return differs by {number(gap.mean, '+')} an episode (95% interval {interval(gap)})."
+        )
     if gap.level == gap.episodes and not gap.sign:
         return f"{first} and {second}: cannot tell. They had the same return in every episode."
     lead = f"by {number(gap.mean)} an episode"
@@ -54,7 +66,15 @@ def summary(comparison: Comparison) -> list[str]:
     findings = [finding(comparison, *pair) for pair in comparison.pairs]
     played = f"{len(comparison.episodes):,} episodes in {printable(comparison.env)}"
     notes = [f"note: {printable(note)}" for note in comparison.notes]
-    return [played, f"{'policy':{width}}  mean return", *means, *findings, *notes]
+    costs = [
+        f"{printable(policy.name)}: {printable(str(cost))}" for policy in checked(comparison) for cost in policy.costs
+    ]
+    return [played, f"{'policy':{width}}  mean return", *means, *costs, *findings, *notes]
+
+
+def checked(comparison: Comparison) -> list[Checked]:
+    names = comparison.ranking if comparison.costs else []
+    return [Checked(name, name, comparison.returns[name].mean(), comparison.costs[name]) for name in names]
 
 
 def means_table(comparison: Comparison) -> list[list[str]]:

@@ -8,7 +8,7 @@ from lightning_rl.experiments.report import statistics, tables
 from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
 from lightning_rl.experiments.report.grouping import Task, group_runs, relabel
 from lightning_rl.experiments.report.output import render, write_files
-from lightning_rl.experiments.report.plots import Look, choose_colors, plot_curves, plot_scores
+from lightning_rl.experiments.report.plots import Look, choose_colors, plot_costs, plot_curves, plot_scores
 from lightning_rl.experiments.report.runs import RecordedRun, find_runs
 from lightning_rl.experiments.report.scores import (
     CAUTION,
@@ -71,6 +71,7 @@ def write_report(
     stems = _file_stems([result.curves.task for result in results + losses])
     for stem, result in zip(stems, results, strict=False):
         figures = {"curves": plot_curves(result, colors, look), "scores": plot_scores(result, colors, look)}
+        figures |= {"costs": plot_costs(result, colors, look)} if result.checked else {}
         files |= {f"{stem}_{name}.{kind}": data for name in figures for kind, data in figures[name].items()}
         files[f"{stem}_scores.tex"] = tables.make_latex(result)
         pictures.append({name: figures[name]["png"] for name in figures})

@@ -17,6 +17,7 @@ from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
 from lightning_rl.experiments.report.curves import MethodCurves
+from lightning_rl.experiments.report.limits import draw_costs
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.tables import INTERVAL
 from lightning_rl.utils.messages import printable
@@ -127,6 +128,15 @@ def plot_scores(result: Result, colors: dict[str, Any], look: Look) -> dict[str,
     room = look.characters - max(len(line) for name in names for line in name.split("\n"))
     axes.set(title=_wrap(result.curves.task.title, room), xlabel=_wrap(measure, room), ylim=(len(names) - 0.5, -0.5))
     axes.grid(True, axis="x")
+    return _files(figure)
+
+
+@matplotlib.rc_context(STYLE | PAPER)
+def plot_costs(result: Result, colors: dict[str, Any], look: Look) -> dict[str, bytes]:
+    """The figure in each of `FORMATS`."""
+    figure = Figure(figsize=(look.width, 1 + 0.39 * look.width), layout="constrained")
+    legend = draw_costs(figure, result.checked, colors)
+    _put_legend(figure.axes[0], legend, f"Each run's best.ckpt, with the {INTERVAL} of its cost", look)
     return _files(figure)
 
 

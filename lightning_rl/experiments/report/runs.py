@@ -44,6 +44,7 @@ class RecordedRun:
     envs: int = 1  # that played side by side
     played_by: np.ndarray | None = None  # with several envs, the number of each episode's
     terms: dict[bool, dict[str, str]] = field(default_factory=dict)  # of the env, by whether it is evaluation's
+    best: dict[str, Any] = field(default_factory=dict)  # what its summary says of best.ckpt
 
     @cached_property
     def scalars(self) -> dict[str, np.ndarray]:
@@ -84,6 +85,7 @@ def read_run(folder: Path) -> RecordedRun:
         recorded=recorded_settings(config),
         envs=envs,
         terms={each: env_terms(config, evaluation=each) for each in (False, True)},
+        best=summary.get("best") or {},
         played_by=env_numbers(episodes[:, 0], envs) if envs > 1 else None,
     )
 

@@ -10,11 +10,13 @@ from typing import Any
 
 from lightning_rl.experiments.report.curves import RETURNS, MethodCurves, TaskCurves, task_curves
 from lightning_rl.experiments.report.grouping import Task
+from lightning_rl.experiments.report.limits import Checked
 from lightning_rl.experiments.report.runs import MONITOR_ALGORITHM, RecordedRun
 from lightning_rl.experiments.report.settings import ENV_SETTINGS, HELD_OUT_SETTINGS, differing_terms
 from lightning_rl.experiments.report.statistics import Estimate, interquartile_mean, probability_of_improvement
 from lightning_rl.runs.config import read_run_config, settings_in
 from lightning_rl.runs.folder import read_summary
+from lightning_rl.runs.limits import Shortfall, costs_in
 from lightning_rl.utils.errors import InputError, reworded
 from lightning_rl.utils.plain_values import left_out
 
@@ -112,11 +114,27 @@ class Result:
     comparisons: list[tuple[str, str, Estimate]]  # the chance that the first method beats the second
     baselines: list[Baseline]
 
+    @property
+    def checked(self) -> list[Checked]:
+        """The best.ckpt of each run that had cost limits."""
+        return [policy for entry, _ in self.ranking for policy in _checked(entry)]
+
+
+def _checked(entry: MethodCurves) -> list[Checked]:
+    runs = [trial.run for trial in entry.trials if "costs" in trial.run.best]
+    return [Checked(str(run.path), entry.method.label, run.best["score"], costs_in(run.best)) for run in runs]
+
+
+def _broken(entry: MethodCurves) -> int:
+    return sum(Shortfall.of(policy.costs).verdict == "over" for policy in _checked(entry))
+
 
 def score_task(curves: TaskCurves, baselines: list[Baseline], seed: int, notes: list[str]) -> Result:
     ranking = [(entry, interquartile_mean(entry.scores, seed=seed)) for entry in curves.methods]
     variants = _variants(curves)
-    ranking.sort(key=lambda pair: (variants[pair[0].method.label], -pair[1].value))
+    ranking.sort(
+        key=lambda pair: (variants[pair[0].method.label], _broken(pair[0]) / len(pair[0].trials), -pair[1].value)
+    )
     comparisons = [
         (first.method.label, second.method.label, probability_of_improvement(first.scores, second.scores, seed=seed))
         for (first, _), (second, _) in combinations(ranking, 2)
@@ -128,6 +146,11 @@ def score_task(curves: TaskCurves, baselines: list[Baseline], seed: int, notes: 
             "ranked and compared only within each."
         )
     for entry in curves.methods:
+        if broken := _broken(entry):
+            notes.append(
+                f"{curves.task.title}, {entry.method.label}: in {broken} of {len(entry.trials)} runs no policy kept "
+                "the cost limits, so their returns were not earned within them."
+            )
         if entry.stopped:
             stops = ", ".join(f"{trial.run.path} ({trial.run.status}, {trial.last_step:,})" for trial in entry.stopped)
             notes.append(

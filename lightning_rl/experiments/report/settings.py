@@ -46,7 +46,7 @@ def flatten_settings(config: dict[str, Any]) -> dict[str, str]:
 def env_terms(config: dict[str, Any], *, evaluation: bool) -> dict[str, str]:
     """What decides a return's meaning, in training or in evaluation. Runs that differ in it are not ranked together."""
     data = settings_in(config, "data")
-    terms = {name: data.get(name) for name in ("env", "env_kwargs", "max_episode_steps")}
+    terms = {name: data.get(name) for name in ("env", "env_kwargs", "max_episode_steps", "cost_limits")}
     if evaluation:
         own = {name: data.get(f"eval_{name}") for name in ("env", "env_kwargs")}
         terms |= {name: value for name, value in own.items() if value is not None}

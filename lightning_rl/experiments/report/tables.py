@@ -3,10 +3,12 @@
 import math
 import re
 import statistics
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 
+from lightning_rl.experiments.report.limits import limits_table
 from lightning_rl.experiments.report.output import csv_text
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.statistics import CONFIDENCE, MINIMUM_SEEDS, Estimate
@@ -14,6 +16,7 @@ from lightning_rl.utils.messages import printable
 
 INTERVAL = f"{CONFIDENCE:.0%} interval"
 TOO_FEW_SEEDS = f"Too few seeds for an interval: it takes at least {MINIMUM_SEEDS} runs of a method."
+CHECKED = "Each run's best.ckpt, as its evaluation found it"
 
 Table = list[list[str]]  # the first row is the header
 
@@ -25,6 +28,7 @@ COLUMNS = {
     "comparisons.csv": "against,probability,low,high,note",
     "runs.csv": "run,seed,status,step,score",
     "curves.csv": "step,mean,std,runs",
+    "limits.csv": "run,return,verdict,cost,limit,mean,low,high,episodes",
 }
 
 _GREEK = (
@@ -96,15 +100,17 @@ def terminal_text(results: list[Result], notes: list[str]) -> str:
     blocks = []
     for result in results:
         lines = [f"{printable(result.curves.task.title)}: final {printable(result.curves.measure_in_sentence)}"]
-        table = score_table(result)
-        first_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines += [
-            "  ".join([name.ljust(first_width), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table
-        ]
-        blocks.append(lines + [TOO_FEW_SEEDS] * lacks_interval(result))
+        blocks.append(lines + aligned(score_table(result)) + [TOO_FEW_SEEDS] * lacks_interval(result))
+        if result.checked:
+            blocks.append([CHECKED, *aligned(limits_table(result.checked))])
     if notes:
         blocks.append([f"Note: {printable(note)}" for note in notes])
     return "\n\n".join("\n".join(lines) for lines in blocks)
+
+
+def aligned(table: Table) -> list[str]:
+    first_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    return ["  ".join([name.ljust(first_width), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in table]
 
 
 def number_style(result: Result) -> str:
@@ -155,6 +161,8 @@ def make_sheets(results: list[Result]) -> dict[str, bytes]:
         task = [result.curves.task.env, result.curves.task.dataset, result.curves.metric]
         for name, rows in _rows(result).items():
             sheets[name] += [[*task, *row] for row in rows]
+    if not sheets["limits.csv"]:
+        del sheets["limits.csv"]
     return {name: f"env,dataset,metric,method,{COLUMNS[name]}\r\n{csv_text(sheets[name])}".encode() for name in sheets}
 
 
@@ -174,6 +182,11 @@ def _rows(result: Result) -> dict[str, list[list[Any]]]:
     for each in result.baselines:
         note = "a fixed policy, on the runs' evaluation episodes"
         rows["scores.csv"].append([each.label, 0, each.value, None, None, note, each.value, *[None] * 6])
+    rows["limits.csv"] = [
+        [each.group, each.name, each.score, cost.verdict, *astuple(cost)]
+        for each in result.checked
+        for cost in each.costs
+    ]
     rows["comparisons.csv"] = [[first, second, *_estimate(estimate)] for first, second, estimate in result.comparisons]
     return rows
 

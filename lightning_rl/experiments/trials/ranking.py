@@ -1,6 +1,7 @@
 """The `summary.json` and `trials.csv` of a folder of trials."""
 
 import json
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from lightning_rl.experiments.report.output import csv_text
 from lightning_rl.experiments.report.settings import differing_terms, env_terms
 from lightning_rl.runs.config import read_run_config
 from lightning_rl.runs.folder import RunPaths, read_summary
-from lightning_rl.utils.errors import InputError
+from lightning_rl.runs.limits import Shortfall, costs_in
+from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import write_text
 
 Row = dict[str, Any]
@@ -33,7 +35,10 @@ def write_ranking(out: Path, names: list[str], failures: Mapping[str, str]) -> l
     for name in names:
         row = _row(out, name, failures.get(name))
         by_name.setdefault(row["env"], []).append(row)
-    rows = [row for alike in by_name.values() for group in _by_variant(out, _scored(alike)) for row in _ranked(group)]
+    groups = [group for alike in by_name.values() for group in _by_variant(out, _scored(alike))]
+    rows = [row for group in groups for row in _ranked(out, group)]
+    if not any(row["limits"] for row in rows):
+        rows = [{key: value for key, value in row.items() if key not in ("limits", "costs")} for row in rows]
     best = [{key: row[key] for key in ("env", "trial", "score", "checkpoint")} for row in rows if row["rank"] == 1]
     paths = RunPaths(out)
     write_text(paths.summary, json.dumps({"best": best, "trials": rows}, indent=2) + "\n")
@@ -54,12 +59,34 @@ def describe_ranking(out: Path, rows: list[Row]) -> str:
     lines += [
         f"{row['rank'] or '-':>4}  {row['trial']:{width}}  {row['status']:11}  {row['steps']:11,}  "
         f"{number(row['score']):>9}  {number(row['last_evaluation']):>15}"
+        + (f"  {row['costs']}" if row.get("costs") else "")
         for row in rows
     ]
     lines += [
-        f"Best on {row['env']}, by {row['score_is']}: {out / row['checkpoint']}" for row in rows if row["rank"] == 1
+        f"Nearest to the limits on {row['env']}: {out / row['checkpoint']}"
+        if row.get("limits") == "over"
+        else f"Best on {row['env']}, by {row['score_is']}: {out / row['checkpoint']}"
+        for row in rows
+        if row["rank"] == 1
     ]
     return "\n".join(lines)
+
+
+def require_limits_kept(rows: list[Row]) -> None:
+    if envs := [str(row["env"]) for row in rows if row["rank"] == 1 and row.get("limits") == "over"]:
+        raise RunError(f"No trial kept the cost limits on {'; '.join(envs)}.")
+
+
+def limit_cells(summary: dict[str, Any]) -> Row:
+    """Of a run's best.ckpt."""
+    costs = costs_in(summary.get("best"))
+    return {"limits": Shortfall.of(costs).verdict if costs else None, "costs": "; ".join(map(str, costs)) or None}
+
+
+def shortfall_of(summary: dict[str, Any]) -> Shortfall:
+    """A policy that was never checked comes last. Without limits they all tie."""
+    costs = costs_in(summary.get("best"))
+    return Shortfall.of(costs) if costs else Shortfall(math.inf)
 
 
 def final_evaluation(summary: dict[str, Any]) -> float | None:
@@ -83,6 +110,7 @@ def _row(out: Path, name: str, failure: str | None) -> Row:
         "score": best.get("score"),
         "score_is": best.get("score") is not None and f"best {best['by']} return",
         "last_evaluation": final_evaluation(summary),
+        **limit_cells(summary),
         "checkpoint": checkpoint if (out / checkpoint).is_file() else None,
         "error": failure,
     }
@@ -113,10 +141,11 @@ def _by_variant(out: Path, rows: list[Row]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def _ranked(rows: list[Row]) -> list[Row]:
+def _ranked(out: Path, rows: list[Row]) -> list[Row]:
     finished = [row for row in rows if row["status"] in FINISHED]
     scored = sorted(
-        (row for row in finished if row["score"] is not None and row["checkpoint"]), key=lambda row: -row["score"]
+        (row for row in finished if row["score"] is not None and row["checkpoint"]),
+        key=lambda row: (shortfall_of(read_summary(out / row["trial"])), -row["score"]),
     )
     for rank, row in enumerate(scored, 1):
         row["rank"] = rank

@@ -1,4 +1,8 @@
-"""An Optuna study whose trials are runs of `fit`, scored by their last evaluation and pruned by the earlier ones."""
+"""An Optuna study whose trials are runs of `fit`, scored by their last evaluation and pruned by the earlier ones.
+
+With cost limits, a trial is scored by its best.ckpt, since the last policy may be over them. None is pruned then: the
+early leaders would be those that break the limits.
+"""
 
 import json
 import threading
@@ -8,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lightning_rl.experiments.report.settings import flatten_settings
-from lightning_rl.experiments.trials.ranking import Row, final_evaluation
+from lightning_rl.experiments.trials.ranking import Row, final_evaluation, limit_cells, shortfall_of
 from lightning_rl.experiments.trials.scheduling import Runner, report_failure, run_trials
 from lightning_rl.experiments.trials.trial import MethodConfig, PlannedTrial, describe_changes
 from lightning_rl.experiments.tuning.search_space import Dimension
@@ -19,6 +23,7 @@ from lightning_rl.utils.messages import log
 
 STUDY, SEARCH = "study.log", "search"
 FIRST_SEED = 1_000_000  # each trial has a seed of its own, from here up, so that no setting is fitted to one seed
+BEFORE_RETURN = 1e30  # the weight of a shortfall for the sampler, which goes only by the order of the values
 UNSCORED = "its last policy has no score: it was not evaluated, or an episode needs max_episode_steps to end"
 
 optuna = import_extra("optuna", "tune", "tune")
@@ -45,8 +50,10 @@ class Search:
         prune_after: float,
     ) -> None:
         self.make_method, self.space, self.out = make_method, space, out
-        self.startup_trials, self.prune_after = startup_trials, prune_after
+        self.startup_trials = startup_trials
         self.base = make_method({})
+        self.has_limits = bool(self.base.config["data"]["init_args"].get("cost_limits"))
+        self.prune_after = 1 if self.has_limits else prune_after
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self.storage = open_journal(out / STUDY)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=startup_trials)
@@ -70,9 +77,16 @@ class Search:
         rows = [
             {"trial": _name(trial.number), "status": trial.state.name.lower(), "score": trial.value}
             | {"settings": trial.user_attrs.get("settings", {}), "error": trial.user_attrs.get("error")}
+            | {"shortfall": [], **dict.fromkeys(("limits", "costs") if self.has_limits else ())}
+            | trial.user_attrs.get("checked", {})
             for trial in self.study.trials
         ]
-        return sorted(rows, key=lambda row: (0, -row["score"]) if row["status"] == "complete" else (1, 0))
+        return sorted(
+            rows, key=lambda row: (0, row["shortfall"], -row["score"]) if row["status"] == "complete" else (1,)
+        )
+
+    def score_of(self, summary: dict[str, Any]) -> float | None:
+        return (summary.get("best") or {}).get("score") if self.has_limits else final_evaluation(summary)
 
     def _require_same_search(self) -> None:
         space = {f"the space of {each.option}": f"{each.kind} {each.values}" for each in self.space}
@@ -124,9 +138,14 @@ class Search:
         if evaluations.call_for_pruning():  # even if it ended before it could be stopped, so timing does not matter
             self.study.tell(evaluations.asked, state=optuna.trial.TrialState.PRUNED)
             log.info(f"{trial.name} was pruned.")
-        elif failure or (score := final_evaluation(trial.summary)) is None:
+        elif failure or (score := self.score_of(trial.summary)) is None:
             self._fail(evaluations.asked, failure or UNSCORED)
             report_failure(trial, failure or UNSCORED)
+        elif self.has_limits:
+            cells, shortfall = limit_cells(trial.summary), shortfall_of(trial.summary)
+            evaluations.asked.set_user_attr("checked", cells | {"score": score, "shortfall": list(shortfall)})
+            self.study.tell(evaluations.asked, score - BEFORE_RETURN * sum(shortfall))
+            log.info(f"{trial.name} scored {score:.1f}. Its {cells['costs']}.")
         else:
             self.study.tell(evaluations.asked, score)
             log.info(f"{trial.name} scored {score:.1f}. The best so far is {self.study.best_value:.1f}.")

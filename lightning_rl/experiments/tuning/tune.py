@@ -49,7 +49,7 @@ def one_evaluation_env(base: MethodConfig, space: list[Dimension]) -> dict[str, 
 def require_same_env(base: MethodConfig, tried: MethodConfig) -> None:
     if env_terms(base.config, evaluation=True) != env_terms(tried.config, evaluation=True):
         raise InputError(
-            "it changes the env that trials are scored in, so the easiest would win. "
+            "it changes the env that trials are scored in, or its limits, so the easiest would win. "
             "Fix it for the search, or try its values with `trials --vary`."
         )
 
@@ -65,6 +65,8 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
     best = rows[0]
     if best["status"] != "complete":
         raise RunError(f"No trial completed. {best['trial']} failed: {best['error']}")
+    if best.get("limits") == "over":
+        raise RunError(f"No trial kept the cost limits. {best['trial']} came nearest: {best['costs']}.")
     method = search.make_method(best["settings"])
     _write_best(search, {"seed_everything": seeds[0]} | method.config)
 
@@ -76,7 +78,8 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
     finished = final.run(runner)
     if final.failures:
         raise RunError(f"{len(final.failures)} of {len(seeds)} fresh seeds failed. The same command retries them.")
-    scores = {row["seed"]: row["last_evaluation"] for row in finished if row["seed"] in seeds}
+    fresh = {row["seed"]: row for row in finished if row["seed"] in seeds}
+    scores = {seed: row["score" if search.has_limits else "last_evaluation"] for seed, row in fresh.items()}
     for seed in (seed for seed, score in scores.items() if score is None):
         raise RunError(f"The fresh seed {seed} failed: {UNSCORED}.")
     complete = [row for row in rows if row["status"] == "complete"]
@@ -84,20 +87,32 @@ def tune(search: Search, count: int, seeds: Sequence[int], runner: Runner) -> di
         "best_trial": best["trial"],
         "settings": best["settings"],
         "search_score": best["score"],
-        "tied_trials": [row["trial"] for row in complete[1:] if row["score"] == best["score"]],
+        "tied_trials": [row["trial"] for row in complete[1:] if _standing(row) == _standing(best)],
         "complete_trials": len(complete),
         "fresh_scores": {seed: scores[seed] for seed in seeds},
         "mean": statistics.mean(scores.values()),
         "std": statistics.stdev(scores.values()) if len(scores) > 1 else None,
     }
+    if search.has_limits:
+        summary["fresh_limits"] = {
+            seed: {name: fresh[seed].get(name) for name in ("limits", "costs")} for seed in seeds
+        }
     write_text(paths.summary, json.dumps(summary, indent=2) + "\n")
     return summary
+
+
+def _standing(row: Row) -> tuple[Any, ...]:
+    return row["shortfall"], row["score"]
 
 
 def _flat(row: Row, search: Search) -> Row:
     values = {each.option: row["settings"].get(each.option) for each in search.space}
     cells = {option: json.dumps(value) if isinstance(value, list | dict) else value for option, value in values.items()}
-    return {name: row[name] for name in ("trial", "status", "score")} | cells | {"error": row["error"]}
+    return (
+        {name: row[name] for name in ("trial", "status", "score", "limits", "costs") if name in row}
+        | cells
+        | {"error": row["error"]}
+    )
 
 
 def _write_best(search: Search, config: dict[str, Any]) -> None:
