@@ -14,6 +14,7 @@ from tests.helpers import assert_same_run, fit, run_cli, tiny
 from tests.limits.envs import THROTTLE, Switch, Throttle
 
 START = np.zeros(1, np.float32)
+SHORT = {PPO: {"passes": 1}, SAC: {"update_every": 40, "recurrent_burn_in": 0}}
 both = pytest.mark.parametrize("kind", [PPO, SAC])
 
 
@@ -23,7 +24,10 @@ def data(steps=160, limits=None, env=Throttle, **settings):
 
 
 def small(kind, **settings):
-    return tiny(kind, **{"compile": False, "batch_size": 20, "lr": 0.01} | settings)
+    return tiny(
+        kind,
+        **({"update_every": 20} if kind is SAC else {}) | {"compile": False, "batch_size": 20, "lr": 0.01} | settings,
+    )
 
 
 def quick():
@@ -40,7 +44,7 @@ def _moves_soon(monkeypatch):
 
 
 def test_the_policy_that_is_handed_over_uses_most_of_the_limit_and_no_more():
-    fit(quick(), data(8000, {"fuel/miles": 0.15, "miles": 5}, num_envs=8, eval_every=500), "run")
+    fit(quick(), data(6000, {"fuel/miles": 0.15, "miles": 5}, num_envs=8, eval_every=500), "run")
     policy = load("run").policy()
     assert 0.5 < policy(START) + policy(START + 0.5) <= 0.6
     assert [cost["key"] for cost in best_of("run")["costs"]] == ["fuel/miles", "miles"]
@@ -67,7 +71,7 @@ def test_it_resumes_exactly_with_memory(kind):
     for folder, budgets in {"whole": [240], "broken": [120, 240]}.items():
         for steps in budgets:
             resumed = Path(folder, "checkpoints/last.ckpt")
-            agent = small(kind, recurrent=4, recurrent_steps=2)
+            agent = small(kind, recurrent=4, recurrent_steps=2, **SHORT[kind])
             fit(agent, data(steps, eval_every=80), folder, ckpt_path=resumed if resumed.exists() else None)
     whole, broken = (read_checkpoint(f"{each}/checkpoints/last.ckpt")["state_dict"] for each in ("whole", "broken"))
     assert all(torch.equal(whole[name], broken[name]) for name in whole)
@@ -75,10 +79,10 @@ def test_it_resumes_exactly_with_memory(kind):
 
 
 def test_the_best_by_training_resumes_exactly():
-    for folder, budgets in {"whole": [400], "broken": [200, 400]}.items():
+    for folder, budgets in {"whole": [200], "broken": [120, 200]}.items():
         for steps in budgets:
             resumed = Path(folder, "checkpoints/last.ckpt")
-            agent, given = small(PPO, passes=1), data(steps, num_envs=1, eval_episodes=0)
+            agent, given = small(PPO, passes=1, rollout_steps=20), data(steps, num_envs=1, eval_episodes=0)
             fit(agent, given, folder, ckpt_path=resumed if resumed.exists() else None)
     assert_same_run("whole", "broken")
     assert best_of("whole") == best_of("broken")

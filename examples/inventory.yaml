@@ -1,0 +1,19 @@
+seed_everything: 0
+model:
+  class_path: PPO
+  init_args:
+    gamma: 0.95  # an order has done its work within a few months
+    gae_lambda: 0.6  # demand is noisy, so lean on the critics
+    lr: {start: 4e-3, end: 0}
+    rollout_steps: 52
+    batch_size: 416
+    passes: 5
+data:
+  class_path: EnvData
+  init_args:
+    env: inventory:Inventory
+    cost_limits: {lost/demand: 0.05}
+    steps: 800_000
+    num_envs: 64
+    eval_every: 100_000
+    eval_episodes: 100
