@@ -89,6 +89,8 @@ class OptionUsage(OptionDiagnostic):
             self.history, self._open, self._memories, self._warned = [], {}, [], set()
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Cycle, batch_idx: int) -> None:
+        if pl_module.team_agents:  # each has options of its own, and the batch is only the first's
+            return
         [rollout] = batch.first.blocks
         self._memories.append(torch.cat([rollout.memory[..., :1], rollout.next_memory], dim=-1).cpu())
         if not (pl_module.run.multiples_passed(self.every) or pl_module.progress.steps >= pl_module.progress.budget):

@@ -139,7 +139,7 @@ class EpisodePlayer:
         seen = episode.obs, action, reward, obs, terminated, truncated, info or {}
         (whole_info, thoughts), rewards = details, None if info is None else episode.rewards
         step = Step(episode.number, *seen, memory, frame, whole_info, thoughts, rewards)
-        return with_agents(step, self.group.agents) if plan.wants_steps and isinstance(self.group, TeamGroup) else step
+        return with_agents(step, self.group) if plan.wants_steps and isinstance(self.group, TeamGroup) else step
 
     def _endless(self, rewards: list[float]) -> EndlessEpisode:
         error = EndlessEpisode(
@@ -161,6 +161,11 @@ class _Apart:
         self._is_hurried = not (plan.wants_steps or player.group.subprocesses)
         self._actions: dict[int, Any] = {}  # each env's latest
         self._plain_type: Any = None
+        self._checks = {  # by an agent's slot
+            slot: ObservationCheck(player.check.observations.of_team(team), player.check.env_name) if team else None
+            for team, slots in getattr(player.group, "teams", {}).items()
+            for slot in slots
+        }
         if plan.wants_details:
             pool.call("take_infos", {0: None})  # from now on it keeps them
 
@@ -172,7 +177,9 @@ class _Apart:
         start = Start(seed, None, run.seed, run.episode_count, options=group.options_for(number))
         [obs] = self.pool.call("begin", {env: start})
         policy = self.player.make_policy(seed=seed)
-        return _Episode(number, TeamPolicy(policy) if isinstance(group, TeamGroup) else policy, self._checked(obs))
+        return _Episode(
+            number, TeamPolicy(policy, group) if isinstance(group, TeamGroup) else policy, self._checked(obs)
+        )
 
     def step(self, playing: dict[int, _Episode], limit: float) -> Iterable[tuple[int, Outcome]]:
         if self._is_hurried:
@@ -224,13 +231,14 @@ class _Apart:
         is_known = type(obs) is np.ndarray and obs.dtype is self._plain_type
         return is_known and obs.shape == self.player.check.plain_shape and math.isfinite(sum(obs.tolist()))
 
-    def _checked(self, obs: Any) -> Any:
+    def _checked(self, obs: Any, check: ObservationCheck | None = None) -> Any:
         """In the shapes of its space, and a copy: some envs write each observation over the last."""
         if self._is_plain(obs):
             return obs.copy()
         if isinstance(obs, Moment):
-            return obs._replace(observations={slot: self._checked(each) for slot, each in obs.observations.items()})
-        check = self.player.check
+            shown = obs.observations.items()
+            return obs._replace(observations={slot: self._checked(each, self._checks[slot]) for slot, each in shown})
+        check = check or self.player.check
         observations, parts = check.observations, [part.copy() for part in check.single(obs)]
         if observations.is_flat:
             if parts[0].ndim == 1 and parts[0].dtype.kind == observations.leaves[0].space.dtype.kind == "f":

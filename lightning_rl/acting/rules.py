@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 
 from lightning_rl.envs.failures import brief
 from lightning_rl.spaces.actions import Actions, NestedActions
-from lightning_rl.spaces.kinds import MASK, Masked
+from lightning_rl.spaces.kinds import MASK, Masked, Teams
 from lightning_rl.spaces.observations import Observations, nested
 from lightning_rl.utils.arrays import Array, to_host
 from lightning_rl.utils.errors import FAULTS, InputError, describe_exception
@@ -67,7 +67,7 @@ class RulePolicy:
         first = int(self.space.start) if isinstance(self.space, Discrete) else 0
         self._choices = range(first, first + actions.choices[0]) if isinstance(self.space, Discrete) else range(0)
         self._is_array = observations.is_flat and not observations.choices and not rule.takes_mask
-        if rule.takes_mask and not observations.layout.mask:
+        if rule.takes_mask and not (observations.layout.mask or isinstance(observations.space, Teams)):
             warnings.warn(
                 f"The policy {rule.name} takes an {MASK}, but is told that everything is allowed: "
                 "the env offers no masks, or action_masks is off.",

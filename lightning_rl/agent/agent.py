@@ -26,6 +26,7 @@ from lightning_rl.training.lightning_internals import adapt_trainer
 from lightning_rl.training.own_checkpoints import own_checkpoint
 from lightning_rl.training.provenance import Provenance
 from lightning_rl.training.run import Run, set_up
+from lightning_rl.training.teams import TeamsRun
 from lightning_rl.training.trainer_setup import callbacks_for, data_of
 from lightning_rl.training.updater import Loss, Updater
 from lightning_rl.utils.errors import InputError
@@ -138,7 +139,7 @@ class Agent(Model):
             raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
         specs = self.make_columns(data) + [spec for part in self.active_parts for spec in part.columns(data)]
         self._batch_columns = batched(specs)
-        collector = Collector(data.training_envs, self.observations, self.actions, specs, self.gamma, self.memory_size)
+        collector = data.make_collector(self.observations, self.actions, specs, self.gamma, self.memory_size)
         collector.on_first_observation = self.provenance.centre_on_first
         return collector
 
@@ -191,6 +192,9 @@ class Agent(Model):
         """Build the networks if need be, and the stream. Whatever is wrong with the inputs shows here."""
         return self.provenance.fit_to_learn(data)
 
+    def make_run(self, *args: Any, **kwargs: Any) -> Run:
+        return (TeamsRun if self.team_agents else Run)(self, *args, **kwargs)
+
     @property
     def evaluator(self) -> Evaluator:
         return Evaluator(self, self.progress, self.ranks)
@@ -210,7 +214,8 @@ class Agent(Model):
         set_up(self, fitting=stage == "fit")
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.provenance.take_weights(checkpoint)
+        if self.team_name is None:  # a team's weights come with the whole agent's
+            self.provenance.take_weights(checkpoint)
 
     def on_fit_start(self) -> None:
         self.run.take_optimizers()

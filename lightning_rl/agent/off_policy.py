@@ -110,10 +110,10 @@ class OffPolicyAgent(Agent):
             self.buffer_size,
             {name: collector.columns[name] for name in names},
             self.observations.images,
-            envs=data.num_envs,
+            envs=collector.group.rows,
             linked=any(member.follows_episodes for member in pipeline.members),
             linked_back=any(member.follows_episodes_back for member in pipeline.members),
-            expected=data.steps + steps,
+            expected=(data.steps + steps) * collector.group.slots,
             mask_size=self.observations.layout.mask,
         )
         require_memory(

@@ -135,6 +135,6 @@ class OnPolicyAgent(Agent):
         return RolloutStream(collector, self.rollout_steps, self.updates_per_rollout(rows), names)
 
     def learn_round(self, round: Round) -> None:
-        [rows] = round.blocks
-        extras = (rows[name].to(self.device) for name in ("end", "memory", "next_memory"))
-        self.learn(self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows))
+        for rows in round.blocks:  # one, unless a whole team was absent
+            extras = (rows[name].to(self.device) for name in ("end", "memory", "next_memory"))
+            self.learn(self.with_extra_columns(Rollout(*self.transitions(rows), *extras), rows))

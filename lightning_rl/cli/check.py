@@ -34,7 +34,7 @@ class Check(Command):
         name, kinds = data.recipe.name, (getattr(lightning_rl, each) for each in lightning_rl.ALGORITHMS)
         online = [kind for kind in kinds if kind.data_kind is EnvData]
         if isinstance(data, MultiAgentData):
-            online = [lightning_rl.MAPPO, *(kind for kind in online if issubclass(kind, lightning_rl.OnPolicyAgent))]
+            online = [lightning_rl.MAPPO, *online]
         seconds = checked("seconds", self.config.seconds, NonNegative)
         findings = EnvCheck(data, online, episodes, seconds, self.config.seed_everything).run()
         for label, text in [*findings.facts.items(), *(("warning", each) for each in findings.warnings)]:

@@ -15,6 +15,7 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--ckpt_path", required=True, help="A checkpoint, or a run folder for its best one.")
     parser.add_argument("--out", required=True, type=Path, help="The file: NAME.onnx, or NAME.pt2 for torch.export.")
+    parser.add_argument("--team", help="Whose policy to write, where the run has one for each team.")
     options = parser.parse_args(arguments)
 
     # Only now, so that --help need not wait for torch.
@@ -25,7 +26,7 @@ def main(arguments: list[str]) -> None:
 
     as_onnx = require_destination(options.out) == ".onnx"
     agent = Agent.from_checkpoint(open_checkpoint(options.ckpt_path))
-    inputs, outputs = export_policy(agent, options.out, checkpoint=options.ckpt_path)
+    inputs, outputs = export_policy(agent, options.out, checkpoint=options.ckpt_path, team=options.team)
     agent.provenance.announce(options.ckpt_path)
     print(f"wrote {options.out}" + (f" (ONNX opset {OPSET})" if as_onnx else ""))
     for side, ports in (("input", inputs), ("output", outputs)):

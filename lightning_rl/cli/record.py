@@ -15,6 +15,7 @@ class Record(PlayingCommand):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_arguments_to_parser(parser)
         parser.add_argument("--out", type=str, help="A new folder, or an id such as plant/random-v0 in Minari's store.")
+        parser.add_argument("--team", type=str | None, help="Whose steps to write, where there are several teams.")
 
     def record(self) -> None:
         if not self.config.out:
@@ -28,6 +29,7 @@ class Record(PlayingCommand):
             steps=self.steps,
             seed=self.seed,
             explore=self.config.explore,
+            team=self.config.team,
         )
         print(f"wrote {folder} ({steps} steps in {episodes} episodes)")
         if is_cut:

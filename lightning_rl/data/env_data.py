@@ -10,6 +10,7 @@ from gymnasium import Env, Space
 from gymnasium.vector import VectorEnv
 from pydantic import Field, StrictBool
 
+from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.datasets import Dataset
 from lightning_rl.data.mixed_log import READING_SETTINGS, LogOfEnv
 from lightning_rl.data.run_data import EnvChoice, RunData, RunSoFar
@@ -196,6 +197,9 @@ class EnvData(RunData):
     @property
     def training_envs(self) -> EnvGroup:
         return self._group(self.recipe, self.num_envs)
+
+    def make_collector(self, *args: Any) -> Collector:
+        return Collector(self.training_envs, *args)
 
     def evaluation_envs(self, episodes: int) -> EnvGroup:
         return self._group(self.evaluation_recipe, min(episodes, self.num_envs)).on(

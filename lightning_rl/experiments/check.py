@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,9 +66,9 @@ class EnvCheck:
         observed, acted = self.data.spaces()
         self.findings.facts |= {"observations": str(observed), "actions": str(acted)}
         self.agent.build_for(observed, acted)
-        fitting = [
-            kind.__name__ for kind in self.algorithms if _fits(kind, self.agent.observations, self.agent.actions)
-        ]
+        self.teams = self.agent.team_agents or {"": self.agent}
+        spaces = [(each.observations, each.actions) for each in self.teams.values()]
+        fitting = [kind.__name__ for kind in self.algorithms if all(_fits(kind, *each) for each in spaces)]
         self.findings.facts["algorithms that fit"] = ", ".join(fitting)
 
     def _play(self) -> None:
@@ -130,10 +131,14 @@ class EnvCheck:
 
     @contextmanager
     def _collector(self) -> Iterator[Collector]:
-        policy = self.agent.policy(seed=self.seed)
-        with closing(self.agent.make_collector(self.data)) as collector:
-            collector.open(policy, Progress(seed=self.seed), Ranks())
-            yield collector
+        data: Any = self.data
+        made: Any = [each.make_collector(data.of_team(name) if name else data) for name, each in self.teams.items()]
+        if made[1:]:
+            made[0].lead(made[1:])
+        with closing(made[0]):
+            for number, (collector, agent) in enumerate(zip(made, self.teams.values(), strict=True)):
+                collector.open(agent.policy(seed=self.seed + number), Progress(seed=self.seed), Ranks())
+            yield made[0]
 
 
 def _fits(kind: type[Agent], observations: Observations, actions: Actions) -> bool:

@@ -140,15 +140,17 @@ def _numeric_labels(agent: Model) -> np.ndarray | None:
 
 
 def export_policy(
-    agent: Model, path: str | Path, *, checkpoint: str | Path | None = None
+    agent: Model, path: str | Path, *, checkpoint: str | Path | None = None, team: str | None = None
 ) -> tuple[list[Port], list[Port]]:
     """Write the agent's deterministic policy as `.onnx` or `.pt2`. Returns the file's inputs and outputs.
 
     For a loaded agent, give the `checkpoint` or run folder that it came from, and the file's metadata names that run.
+    Of several teams, it writes the policy of one `team`.
     """
     path = Path(path)
     as_onnx = require_destination(path) == ".onnx"
     agent.policy()  # refuses an agent that has none
+    whole, agent = agent, agent.team(team) if team or agent.team_agents else agent
     with _acting(agent):
         inputs = _observed_ports(agent.observations.shown) + (_state_ports(agent) if agent.memory_size else [])
         program = _trace(agent, ExportedPolicy(agent), inputs)
@@ -158,7 +160,7 @@ def export_policy(
         for leaf in _action_leaves(agent)
     ]
     outputs += [port._replace(name="next_memory") for port in inputs if port.name == "memory"]
-    metadata = policy_metadata(agent, checkpoint)
+    metadata = policy_metadata(agent, checkpoint, whole)
     metadata |= {"inputs": [port._asdict() for port in inputs], "outputs": [port._asdict() for port in outputs]}
     metadata |= {f"{role[:-1]}_columns": agent.input_form.columns.get(role) for role in ("observations", "actions")}
     content = _onnx(program, inputs, outputs, metadata) if as_onnx else None
@@ -246,9 +248,9 @@ def _onnx(
     return bytes(converted.model_proto.SerializeToString())
 
 
-def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, Any]:
+def policy_metadata(agent: Model, checkpoint: str | Path | None, whole: Model) -> dict[str, Any]:
     """Values that any JSON reader takes. `checkpoint` is the file or run folder that the agent was loaded from."""
-    run, progress = getattr(agent, "run", None), getattr(agent, "progress", None)
+    run, progress = getattr(whole, "run", None), getattr(whole, "progress", None)
     if checkpoint is None:
         file, folder, data = None, run and run.folder, run and run.data.describe()
     else:
@@ -260,6 +262,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None) -> dict[str, An
         "observation_space": describe_space(own_space(agent.observations.shown.space)),
         "action_space": describe_space(agent.actions.space),
         "columns": settings.get("columns"),
+        **({"team": agent.team_name} if agent.team_name else {}),
         "source": {
             "lightning_rl": lightning_rl.__version__,
             "algorithm": type(agent).__name__,

@@ -22,7 +22,9 @@ from lightning_rl.data.datasets.minari_episodes import MINARI_ID
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.layers import faithful_spec
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.model.teams import find_team
 from lightning_rl.runs.steps import Step, lives
+from lightning_rl.spaces.kinds import Teams
 from lightning_rl.utils.credentials import scrubbed
 from lightning_rl.utils.errors import InputError, RunError, import_extra
 from lightning_rl.utils.files import require_new
@@ -37,13 +39,23 @@ class Recording(NamedTuple):
 
 
 def record(
-    agent: Agent, data: RunData, out: str, *, episodes: int | None, steps: int | None, seed: int, explore: bool
+    agent: Agent,
+    data: RunData,
+    out: str,
+    *,
+    episodes: int | None,
+    steps: int | None,
+    seed: int,
+    explore: bool,
+    team: str | None = None,
 ) -> Recording:
     """Play until either count is reached. `out` is a new folder or a Minari id, and appears only once it is whole."""
     minari = import_extra("minari", "offline", "Recording")
     import_extra("h5py", "offline", "Recording")
     folder, dataset_id = _destination(minari, out)
     spaces, spec = data.spaces(), None if data.is_batched else _storable_spec(data.evaluation_recipe)
+    team = find_team(spaces[0], team) if team or isinstance(spaces[0], Teams) else ""
+    spaces = (spaces[0][team], spaces[1][team]) if team else spaces  # type: ignore[index]
     if spaces[1].shape is None:
         warnings.warn(f"Minari can read {type(spaces[1]).__name__} actions, but OfflineData cannot.", stacklevel=2)
     with _scratch_beside(folder) as scratch:
@@ -59,7 +71,7 @@ def record(
             ends: deque[bool] = deque(maxlen=1)
             storage.update_episodes(
                 minari.data_collector.EpisodeBuffer(**columns)
-                for columns in _episodes(_noting_ends(counted, ends), *spaces, None if data.is_batched else seed)
+                for columns in _episodes(_noting_ends(counted, ends), *spaces, None if data.is_batched else seed, team)
             )
         recording = Recording(folder, storage.total_episodes, storage.total_steps, not all(ends))
         try:
@@ -114,11 +126,12 @@ def _noting_ends(steps: Iterable[Step], ends: deque[bool]) -> Iterator[Step]:
 
 
 def _episodes(
-    steps: Iterable[Step], observation_space: Space[Any], action_space: Space[Any], seed: int | None
+    steps: Iterable[Step], observation_space: Space[Any], action_space: Space[Any], seed: int | None, team: str
 ) -> Iterator[dict[str, Any]]:
     """Minari's columns. An episode of a batch has no seed of its own."""
     groups = groupby(steps, key=lambda step: step.episode)
-    for number, episode in ((number, life) for number, group in groups for life in lives(group)):
+    played = ((number, life) for number, group in groups for life in lives(group))
+    for number, episode in (pair for pair in played if pair[1][0].team == team):
         truncations = np.array([step.truncated for step in episode])
         truncations[-1] |= not episode[-1].terminated  # where the count of steps cut it short
         yield {

@@ -53,7 +53,7 @@ class Trace:
             self._add(own, {"episode": step.episode + 1, "step": number} | ({"agent": name} if step.agents else {}))
 
     def _add(self, step: Step, row: dict[str, Any]) -> None:
-        row |= observed_columns(self.observations, step.obs)
+        row |= observed_columns(self.observations.of_team(step.team), step.obs)
         row |= as_columns("action", step.action)
         row |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
         for name, values in (step.appraisal or {}).items():

@@ -21,6 +21,7 @@ class InputForm:
     columns: dict[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
     state_origin: list[float] = field(default_factory=list)  # as `origin`, for the global state of several agents
     privileged: list[str] | None = None  # the keys that its policy never reads; None until it has networks
+    teams: dict[str, dict[str, Any]] = field(default_factory=dict)  # the form of each, where there are several
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "InputForm":

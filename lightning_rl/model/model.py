@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from lightning_rl.acting.colored_noise import noise_of
 from lightning_rl.acting.policy import Policy, RenumberedPolicy, in_env_units
-from lightning_rl.acting.shared_policy import SharedPolicy
+from lightning_rl.acting.shared_policy import SharedPolicy, TeamsPolicy
 from lightning_rl.acting.step import Acting, Manner, Mode
 from lightning_rl.data.batches import TRANSITION_COLUMNS, Rows, Transitions
 from lightning_rl.envs.masks import TURN_OFF
@@ -34,6 +34,7 @@ from lightning_rl.model.optimizer_set import Learned, OptimizerSet, as_groups
 from lightning_rl.model.optimizers import Adam, Optimizer, RAdam, RMSprop
 from lightning_rl.model.rebuilding import fitted_weights, rebuild, require_matching_spaces
 from lightning_rl.model.schedules import NETWORK_SETTINGS, Schedules, SettingChanges
+from lightning_rl.model.teams import build_teams, find_team
 from lightning_rl.model.warm_start_record import WarmStartRecord
 from lightning_rl.networks.action_noise import recolored
 from lightning_rl.networks.cells import GRU, Cell
@@ -46,7 +47,7 @@ from lightning_rl.networks.recurrent import Memoryless
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions, actions_of
 from lightning_rl.spaces.description import describe_space, rebuild_space
-from lightning_rl.spaces.kinds import has_slots
+from lightning_rl.spaces.kinds import Teams, has_slots
 from lightning_rl.spaces.layout import Layout
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.spaces.privileged import SplitObservations, observations_of, privileged_keys
@@ -139,6 +140,8 @@ class Model(Configurable, LightningModule):
         self.optimizer_set = OptimizerSet(self)
         self._pretrained: dict[str, Model] = {}
         self.active_parts: list[Any] = []
+        self.team_agents: dict[str, Self] = {}  # with several teams, these have the networks
+        self.team_name: str | None = None  # of one of those
         self.hparams.update(self.settings)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -150,6 +153,8 @@ class Model(Configurable, LightningModule):
             super().__setattr__(name, value)
             return
         value = checked(name, value, self.setting_types[name])
+        for member in self.team_agents.values() if self.is_built else ():
+            setattr(member, name, value)
         is_scheduled = name in self.scheduled_settings() and value is not None
         if self.is_built and value != self.holder_of(name)[name]:
             self.setting_changes.require_free(name, had_tensor=name in self.schedules.values, has_tensor=is_scheduled)
@@ -338,6 +343,10 @@ class Model(Configurable, LightningModule):
                 return part
         return None
 
+    def team(self, name: str | None) -> Self:
+        """The agent that learns for this team, or for this agent's team. It has that team's networks and policy."""
+        return self.team_agents[find_team(self.observations.space, name)]
+
     # How the backbone drives it.
 
     def through_parts(self, hook: str, step: Kind) -> Kind:
@@ -390,11 +399,17 @@ class Model(Configurable, LightningModule):
     def build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
         """Make new networks for these spaces. `fit` calls this."""
         with self.setting_changes.building(self):
-            self._build_for(observation_space, action_space)
+            while self.team_agents:
+                delattr(self, f"team:{self.team_agents.popitem()[0]}")
+            keys = privileged_keys(observation_space, self.input_form.privileged)
+            self.input_form = replace(self.input_form, privileged=keys)
+            if isinstance(observation_space, Teams):
+                build_teams(self, observation_space, action_space)
+            else:
+                self._build_for(observation_space, action_space, keys)
 
-    def _build_for(self, observation_space: Space[Any], action_space: Space[Any]) -> None:
-        keys = privileged_keys(observation_space, self.input_form.privileged)
-        self.input_form, name = replace(self.input_form, privileged=keys), type(self).__name__
+    def _build_for(self, observation_space: Space[Any], action_space: Space[Any], keys: list[str]) -> None:
+        name = type(self).__name__
         observations, actions = observations_of(observation_space, keys), actions_of(action_space)
         self.require_usable_spaces(observations, actions)
         inputs = observations.vector_size + sum(map(len, observations.choices))
@@ -451,6 +466,8 @@ class Model(Configurable, LightningModule):
         self.input_form = form
         if hasattr(self, "observations"):
             form.apply_to(self.observations)
+        for name in form.teams.keys() & self.team_agents.keys():
+            self.team_agents[name].read_inputs_as(InputForm(**form.teams[name]))
 
     def centre_on(self, origin: np.ndarray) -> None:
         """At a run's start. Trained weights can take a new origin only if a normaliser's statistics move along."""
@@ -469,10 +486,12 @@ class Model(Configurable, LightningModule):
             normalizer.load_state_dict(guess.state_dict())
 
     def act_on_host(self, wanted: bool) -> None:
-        self.acting.on_host = wanted
+        for each in (self, *self.team_agents.values()):
+            each.acting.on_host = wanted
 
     def describe(self) -> dict[str, Any]:
         """All that `rebuild` needs, as plain values."""
+        teams = {name: asdict(member.input_form) for name, member in self.team_agents.items()}
         return {
             "algorithm": class_path(type(self)),
             "settings": self.settings,
@@ -480,7 +499,7 @@ class Model(Configurable, LightningModule):
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,
-            "input_form": asdict(self.input_form),
+            "input_form": asdict(self.input_form) | {"teams": teams},
             **({"inheritance": asdict(self.warm_start_record)} if self.warm_start_record else {}),
             **({"cost_limits": dict(self.cost_limits)} if self.cost_limits else {}),
         }
@@ -506,6 +525,10 @@ class Model(Configurable, LightningModule):
             raise InputError(
                 f"This {type(self).__name__} has no networks yet, because they depend on the env's spaces. "
                 "Fit it, or get a trained one from lightning_rl.load."
+            )
+        if self.team_agents:
+            return TeamsPolicy(
+                {name: each._policy(explore=explore, seed=seed) for name, each in self.team_agents.items()}
             )
         kind = SharedPolicy if has_slots(self.observations.space) else Policy
         return kind(self.acting, self.observations, self.actions, self.memory_size, explore=explore, seed=seed)
@@ -579,7 +602,8 @@ class Model(Configurable, LightningModule):
         return self.optimizer_set.left_out()
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        self.acting.forget()
+        for each in (self, *self.team_agents.values()):
+            each.acting.forget()
         return super().load_state_dict(*args, **kwargs)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:

@@ -32,6 +32,7 @@ class Step(NamedTuple):
     rewards: list[float] | None = None  # the whole episode's, in its last step
     agents: Mapping[str, "Step"] | None = None  # in a multi-agent env, the own step of each that acted
     late_rewards: Mapping[str, float] = {}  # and what those that had left were paid
+    team: str = ""  # whose observations and action these are, where there are several
 
 
 def lives(episode: Iterable[Step]) -> list[list[Step]]:

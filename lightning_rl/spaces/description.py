@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightning_rl.spaces.kinds import Choices, Masked, Slot
+from lightning_rl.spaces.kinds import Choices, Masked, Slot, Teams
 
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:
@@ -15,7 +15,8 @@ def describe_space(space: Space[Any]) -> dict[str, Any]:
         details = {"agents": space.agents, "numbered": space.numbered, "state_size": space.state_size}
         return {"type": "Slot", "own": describe_space(space.own), "details": details}
     if isinstance(space, spaces.Dict):
-        return {"type": "Dict", "parts": [[key, describe_space(part)] for key, part in space.items()]}
+        kind = {"type": "Teams", "agents": space.agents} if isinstance(space, Teams) else {"type": "Dict"}
+        return {**kind, "parts": [[key, describe_space(part)] for key, part in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "parts": [describe_space(part) for part in space]}
     if isinstance(space, Choices):
@@ -39,6 +40,8 @@ def rebuild_space(described: dict[str, Any]) -> Space[Any]:
             return Masked(rebuild_space(described["own"]), described["size"])
         case "Slot":
             return Slot(rebuild_space(described["own"]), **described["details"])
+        case "Teams":
+            return Teams([(key, rebuild_space(part)) for key, part in described["parts"]], described["agents"])
         case "Dict":
             return spaces.Dict([(key, rebuild_space(part)) for key, part in described["parts"]])
         case "Tuple":

@@ -1,4 +1,4 @@
-"""The spaces that the library adds to Gymnasium's: labelled choices, observations with a mask, and one agent's slot."""
+"""The spaces that the library adds to Gymnasium's: labelled choices, observations with a mask, agents and teams."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -70,6 +70,19 @@ class Slot(spaces.Dict):
 
     def own_observation(self, obs: Mapping[str, Any]) -> Any:
         return {key: obs[key] for key in self.own} if isinstance(self.own, spaces.Dict) else obs[WRAPPED]
+
+
+class Teams(spaces.Dict):
+    """The `Slot` of each of several teams, perhaps `Masked`, under its name. `agents` are in the env's order."""
+
+    def __init__(self, parts: Sequence[tuple[str, Space[Any]]], agents: Sequence[str]) -> None:
+        super().__init__(list(parts))
+        self.agents = list(agents)
+
+
+def teams_in(space: Space[Any]) -> dict[str, Space[Any]]:
+    """An only team has no name."""
+    return dict(space.items()) if isinstance(space, Teams) else {"": space}
 
 
 def has_slots(space: Space[Any]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from torch import Tensor
 
-from lightning_rl.spaces.kinds import Masked
+from lightning_rl.spaces.kinds import Masked, Teams
 from lightning_rl.spaces.labelled import by_name, labels_of, numbered
 from lightning_rl.spaces.layout import Layout
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
@@ -159,6 +159,14 @@ class Observations:
         own = Observations(self.space.without_mask)
         own.read_as(self.origin[: len(self.low)].tolist(), self.names)
         return own
+
+    def of_team(self, name: str) -> "Observations":
+        return self._teams[name] if isinstance(self.space, Teams) else self
+
+    @cached_property
+    def _teams(self) -> dict[str, "Observations"]:
+        assert isinstance(self.space, Teams)
+        return {name: Observations(part) for name, part in self.space.items()}
 
     def read_as(self, origin: Sequence[float], names: Sequence[str]) -> None:
         """Subtract `origin` from the continuous numbers. `names` are those of a log's observed columns."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from gymnasium import Space, spaces
 
-from lightning_rl.spaces.kinds import MASK, Masked, Slot, own_space
+from lightning_rl.spaces.kinds import MASK, Masked, Slot, own_space, teams_in
 from lightning_rl.spaces.observations import Leaf, Observations
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of
 from lightning_rl.utils.errors import InputError, suggest
@@ -16,9 +16,8 @@ USUAL_KEYS = ("critic", "privileged", "privileged_state")  # as mjlab and Isaac 
 
 def privileged_keys(space: Space[Any], named: Sequence[str] | None = None) -> list[str]:
     """Those that were `named`, or else the usual ones, in the space's order."""
-    own = own_space(space)
-    own = own.own if isinstance(own, Slot) else own
-    keys = [key for key in own if key != MASK] if isinstance(own, spaces.Dict) else []
+    owns = [own.own if isinstance(own, Slot) else own for own in map(own_space, teams_in(space).values())]
+    keys = list(dict.fromkeys(key for own in owns if isinstance(own, spaces.Dict) for key in own if key != MASK))
     for key in (key for key in named or () if key not in keys):
         hint = suggest(key, map(str, keys)) or (f" Its keys are {keys}." if keys else " Only a Dict has keys.")
         raise InputError(f"privileged names the key {key!r}, which the observation lacks.{hint}")

@@ -31,6 +31,7 @@ from lightning_rl.training.starting import (
     restore_warm_start,
     start_from_weights,
 )
+from lightning_rl.training.teams import prepare_teams
 from lightning_rl.utils.arrays import Array
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -93,7 +94,8 @@ class Provenance(HiddenFromTracer):
         self.is_trained, self.began_untrained = True, section["untrained"]
         self.loaded_data = plain(section["data"])  # an earlier release stored credentials
         self.origin, self.progress = Origin.of(section), Progress.from_state(section["progress"])
-        self.agent.schedules.move_to(self.progress)
+        for agent in (self.agent, *self.agent.team_agents.values()):
+            agent.schedules.move_to(self.progress)
 
     def came_from(self, path: str | Path) -> None:
         self.loaded_from = find_checkpoint(path)
@@ -175,7 +177,7 @@ class Provenance(HiddenFromTracer):
             if not self.progress.steps:
                 agent.centre_on(logged.origin(agent.observations))
         with agent.setting_changes.building(agent):
-            stream: Stream = agent.make_stream(data)
+            stream: Stream = prepare_teams(agent, data) if agent.team_agents else agent.make_stream(data)
         data.require_used_by(stream, name)
         with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
             data.require_usable()

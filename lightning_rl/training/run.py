@@ -98,7 +98,7 @@ class Run:
         if provenance.initial_weights is not None:
             provenance.announce(provenance.initial_weights)
         provenance.initial_weights = None
-        run = cls(agent, data, stream, provenance.progress, agent.ranks, untrained=not provenance.is_trained)
+        run: Run = agent.make_run(data, stream, provenance.progress, agent.ranks, untrained=not provenance.is_trained)
         if stored:
             run._resume(stored, changes)
         run.progress.budget = data.steps
@@ -128,9 +128,12 @@ class Run:
                 "or start a new run from these weights with a new Trainer."
             )
         agent.optimizer_set.add(agent.trainer.optimizers)  # those of a subclass's own `configure_optimizers`
-        if self._saved_optimizers is not None:
-            agent.optimizer_set.restore(self._saved_optimizers)
+        self.restore_optimizers()
         log_settings(agent.trainer, agent)
+
+    def restore_optimizers(self) -> None:
+        if self._saved_optimizers is not None:
+            self.agent.optimizer_set.restore(self._saved_optimizers)
 
     def begin(self) -> None:
         agent, progress = self.agent, self.progress

@@ -189,3 +189,55 @@ class Twins(Scripted):
 def own_place(obs, agent):
     assert obs.shape == (1,)
     return "ABC".index(agent)
+
+
+class Unlike(Scripted):
+    """Two scouts choose, a pilot steers, and a clerk joins late. Each kind observes and acts in spaces of its own.
+
+    The pilot never gets a mask. Every agent earns its place plus 1 in each step, and a little for its action.
+    """
+
+    SPACES: ClassVar = {
+        "scout": (spaces.Box(0, 1, (2,)), spaces.Discrete(3, start=1)),
+        "pilot": (spaces.Dict(gear=spaces.Discrete(2, start=5), view=spaces.Box(0, 1, (3,))), spaces.Box(2, 4, (2, 1))),
+        "clerk": (spaces.Box(0, 1, (1,)), MIXED),
+    }
+
+    def __init__(self, masks=False, render_mode=None):
+        lives = {"scout_0": (0, 3, "terminated"), "pilot": (0, 5, "truncated"), "scout_1": (0, 4, "truncated")}
+        super().__init__(lives | {"clerk": (2, 5, "terminated")}, render_mode)
+        self.masks = masks
+
+    def observation_space(self, agent):
+        return self.SPACES[agent[:5]][0]
+
+    def action_space(self, agent):
+        return self.SPACES[agent[:5]][1]
+
+    def observe(self, name):
+        view = self.random.random(3, np.float32)
+        return {"scout": view[:2], "pilot": {"gear": 5 + self.time % 2, "view": view}, "clerk": view[:1]}[name[:5]]
+
+    def info(self, name):
+        if not self.masks or name == "pilot":
+            return {}
+        return {"action_mask": (np.arange(3) != self.time % 3).astype(np.int8)}
+
+    def reward(self, name, action):
+        assert not (self.masks and name.startswith("scout") and action - 1 == self.time % 3)
+        return self.possible_agents.index(name) + 1 + 0.01 * float(spaces.flatten(self.action_space(name), action)[0])
+
+
+class Rivals(Scripted):
+    """Four agents see the same for two steps. A and C earn 1 for the highest action, B and D 10 for the lowest."""
+
+    def __init__(self, box=False):
+        super().__init__(dict.fromkeys("ABCD", (0, 2, "terminated")))
+        self.box = box
+
+    def action_space(self, agent):
+        return spaces.Box(0, 2, (1,)) if self.box else spaces.Discrete(3)
+
+    def reward(self, name, action):
+        height = float(np.sum(action)) / 2
+        return height if name in "AC" else 10 * (1 - height)

@@ -4,10 +4,9 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from lightning_rl import DQN, MAPPO, PPO, EnvData, InputError, MultiAgentData, RunError
+from lightning_rl import MAPPO, PPO, EnvData, InputError, MultiAgentData, RunError
 from tests.agents.envs import Crowd, Scripted
 from tests.helpers import fit, tiny
 
@@ -20,24 +19,16 @@ class Unlisted(Scripted):
         del self.possible_agents
 
 
-class UnequalActions(Scripted):
-    def action_space(self, agent):
-        return spaces.Discrete(2 if agent == "A" else 3)
-
-
 @pytest.mark.parametrize(
     ("kind", "data", "env", "message"),
     [
         (PPO, MultiAgentData, f"{SPREAD}:env", "is turn-based.*parallel_env"),
         (PPO, MultiAgentData, Unlisted, "lists no possible_agents"),
-        (PPO, MultiAgentData, "mpe2.simple_speaker_listener_v4:parallel_env", "space of speaker_0 is.*listener_0 is"),
-        (PPO, MultiAgentData, UnequalActions, r"action_space of A is Discrete\(2\), but that of B is Discrete\(3\)"),
         (PPO, MultiAgentData, "CartPole-v1", "A Gymnasium id goes to EnvData"),
         (PPO, MultiAgentData, CartPoleEnv, "Give it to EnvData"),
         (PPO, MultiAgentData, Scripted(), "give MultiAgentData the function"),
         (PPO, EnvData, Scripted(), "give MultiAgentData the function"),
         (PPO, EnvData, f"{SPREAD}:parallel_env", "PettingZoo env.*--data MultiAgentData"),
-        (DQN, MultiAgentData, Scripted, "DQN cannot train several agents.*MAPPO or PPO"),
         (MAPPO, EnvData, "CartPole-v1", "MAPPO learns from a MultiAgentData.*--data MultiAgentData"),
     ],
 )

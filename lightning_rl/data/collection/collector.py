@@ -12,7 +12,6 @@ import torch
 from lightning_rl.acting.policy import Policy
 from lightning_rl.data.batches import Rows, places_of
 from lightning_rl.data.collection.episode_counter import EpisodeCounter, are_usable
-from lightning_rl.data.collection.recorders import LateRewards
 from lightning_rl.data.columns import ColumnSpec, FromEnv, FromInfo, FromPolicy, Recorder
 from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
@@ -52,7 +51,7 @@ class Collector:
         self.noted = {spec.name: spec.layout for spec in specs if spec.source == FromPolicy()}
         self._derived: list[ColumnSpec] = []  # once a stretch is over; one for each recorder
         self.recorders: dict[str, Recorder] = {}
-        for spec in (ColumnSpec("reward", LateRewards(gamma)), *specs) if group.slots > 1 else specs:
+        for spec in (*self.own_specs(), *specs):
             self._declare(spec)
         self._stepped = {
             **self.noted,
@@ -71,6 +70,18 @@ class Collector:
         self.waiting: list[Request] = []  # for the envs to exist
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
+
+    def own_specs(self) -> list[ColumnSpec]:
+        """Those that its kind of env needs, before the agent's."""
+        return []
+
+    def make_check(self) -> ObservationCheck:
+        check = ObservationCheck(self.observations, self.group.recipe.name)
+        check.on_first = self.on_first_observation
+        return check
+
+    def open_envs(self, check: ObservationCheck) -> EnvBatch:
+        return self.group.open(check)
 
     def open(self, policy: Policy, progress: Progress, ranks: Ranks) -> torch.Tensor:
         """Make the envs and bring them to where the run stopped. Returns the mask of those that begin anew instead."""
@@ -129,9 +140,13 @@ class Collector:
 
     def step(self, carry: Carry, out: dict[str, Array], time: int) -> None:
         """One step of every env, written to `out` at this time. It reads nothing back from a device."""
-        envs, policy = self.envs, self.policy
-        assert envs is not None
-        observed = envs.observed
+        assert self.envs is not None
+        self.note(carry, out, time, self.envs.step(self.act(carry, out, time)))
+
+    def act(self, carry: Carry, out: dict[str, Array], time: int) -> Array:
+        """The envs' actions."""
+        assert self.envs is not None
+        observed, policy = self.envs.observed, self.policy
         for name in self._shown:
             out[name][time] = observed[name]
         if self._has_memory:
@@ -139,7 +154,11 @@ class Collector:
         out["action"][time], env_action = policy.step(observed["vector"], observed["pixels"], carry.reward)
         for name, values in zip(self.noted, policy.notes, strict=True) if self.noted else ():
             out[name][time] = values
-        outcome = envs.step(env_action)
+        return env_action
+
+    def note(self, carry: Carry, out: dict[str, Array], time: int, outcome: dict[str, Array]) -> None:
+        envs, policy = self.envs, self.policy
+        assert envs is not None
         for name in outcome:
             out[name][time] = outcome[name]
         carry.reward[:] = outcome["reward"]
@@ -150,6 +169,12 @@ class Collector:
             policy.memory = carry.memory
         if "end" in outcome:
             envs.reset(out["end"][time])
+
+    def blank(self, length: int) -> dict[str, Array]:
+        """Room for so many steps."""
+        assert self.envs is not None
+        layout = self._stepped | ({"real": Column(dtype="bool")} if self.envs.skips_steps else {})
+        return {name: column.allocate(self.envs.place, length, self.count) for name, column in layout.items()}
 
     def finish_cycle(self) -> None:
         """Check what was collected since the last call, and enter its episodes in the run's progress."""
@@ -180,11 +205,10 @@ class Collector:
 
     def _made_envs(self, progress: Progress, ranks: Ranks) -> EnvBatch:
         if self.envs is None:
-            check, saved = ObservationCheck(self.observations, self.group.recipe.name), self._saved
-            check.on_first = self.on_first_observation
+            check, saved = self.make_check(), self._saved
             self.progress = progress
             self.counter = EpisodeCounter(check, progress, ranks, self.group.count, self.group.slots, self.infos)
-            self.envs, self._is_sound, self._is_open = self.group.open(check), False, False
+            self.envs, self._is_sound, self._is_open = self.open_envs(check), False, False
             self._seed = progress.seed_for("envs", ranks.rank) + progress.steps
             with self._explained():
                 self.envs.follow_run(progress.seed, progress.episode_count)
@@ -235,10 +259,8 @@ class Collector:
         return rows.map(lambda column: column[:wanted])
 
     def _steps(self, length: int) -> Rows:
-        envs, carry = self.envs, self.carry
+        envs, carry, columns = self.envs, self.carry, self.blank(length)
         assert envs is not None
-        layout = self._stepped | ({"real": Column(dtype="bool")} if envs.skips_steps else {})
-        columns = {name: column.allocate(envs.place, length, self.count) for name, column in layout.items()}
         self._is_sound, time = False, 0
         try:
             if not self.counter.unsettled:  # else the run's count is behind the envs' own

@@ -50,6 +50,15 @@ class OnlineStream(Stream):
         super().open(context)
         self.episodes_begin_anew(self.collector.open(context.policy, context.progress, context.ranks))
 
+    def collect(self) -> Rows:
+        """Without the rows of absent agents."""
+        rows = self.collector.collect(self.length)
+        return rows.select(places_of(rows.real)) if "real" in rows and not rows.real.all() else rows
+
+    def fewest(self, count: int) -> int:
+        """Where agents may be absent the ranks have different counts of rows, but they must learn together."""
+        return min(self.context.ranks.gather(count)) if "real" in self.collector.columns else count
+
     def episodes_begin_anew(self, envs: Tensor) -> None:
         """The envs in this mask do not go on with whatever episodes they had open."""
 
@@ -74,11 +83,12 @@ class RolloutStream(OnlineStream):
     def next_round(self) -> Round:
         collector = self.collector
         assert collector.envs is not None
-        fresh = collector.collect(self.length)
+        fresh = self.collect()
+        if not self.fewest(fresh.count):
+            return Round()
         rows = fresh.only(self.names)
-        if "real" in fresh and not fresh.real.all():  # some agents were absent
-            fresh = fresh.select(places_of(fresh.real))
-            rows = filled_up(fresh.only(self.names), collector.count, self.length, self.context.random)
+        if rows.count < self.length * collector.count:
+            rows = filled_up(rows, collector.count, self.length, self.context.random)
         rollout = as_rollout(rows, collector.count, even=not collector.envs.skips_steps)
         return Round(fresh, [rollout], self.updates)
 
@@ -107,9 +117,12 @@ class ReplayStream(OnlineStream):
     def next_round(self) -> Round:
         context = self.context
         context.policy.warming_up = context.untrained and context.progress.steps < self.warmup_steps
-        fresh = self.collector.collect(self.length)
+        fresh = self.collect()
         updates = self.store(fresh)
-        if not len(self.buffer) or self.buffer.written * context.ranks.count < self.warmup_steps:
+        if not self.fewest(fresh.count):
+            return Round()
+        held = self.fewest(self.buffer.written) * context.ranks.count
+        if not held or min(held, context.progress.steps) < self.warmup_steps:
             return Round(fresh)
         return self.drawn(self.pipeline, self.buffer, updates, self.batch_size, fresh)
 

@@ -1,1 +1,1 @@
-"""PettingZoo parallel envs, whose agents share one policy."""
+"""PettingZoo parallel envs, with one policy for each team of agents."""

@@ -11,11 +11,10 @@ from gymnasium.wrappers import TimeLimit
 
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.making import Env, EnvRecipe, find_env, prepare_rendering, resolve_wrapper
-from lightning_rl.envs.masks import offered_mask
-from lightning_rl.envs.teams.masks import TeamMasks
+from lightning_rl.envs.teams.lineup import Lineup, Rosters
+from lightning_rl.envs.teams.masks import TeamMasks, offered_to
 from lightning_rl.envs.teams.team import Team
 from lightning_rl.envs.wrapper_notes import check_wrappers
-from lightning_rl.spaces.kinds import Slot, slot_in
 from lightning_rl.utils.errors import FAULTS, InputError
 
 EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
@@ -24,31 +23,35 @@ EXAMPLE = "mpe2.simple_spread_v4:parallel_env"
 @dataclass(frozen=True, eq=False)
 class TeamRecipe(EnvRecipe):
     numbered: bool = True
+    teams: Rosters | None = None
+    trained_teams: Rosters | None = None
     uses_env_state: bool = True
     shows_state: bool = False
     most_joined: float = math.inf  # agents whose observations are joined as the state; more are summarised
     state_origin: Sequence[float] = ()  # subtracted before the state becomes float32
 
     def spaces(self, look: Callable[[Any], Any] = id) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """One agent's. The state is measured, because few envs declare a space for it."""
+        """One agent's, of each team. The state is measured, because few envs declare a space for it."""
         with closing(self.make()) as env:
             look(env)
             check_wrappers(env, allows_statistics=self.allows_statistics)
             team = next(layer for layer in layers_of(env) if isinstance(layer, Team))
             with suppress(*FAULTS):  # a fault shows again, with its step, in whatever needs that part of the env
-                slot, moment = slot_in(team.observation_space), team.reset(seed=0)[0]
+                moment = team.reset(seed=0)[0]
                 team.state_origin = None
-                slot.state_size = len(team.global_state(moment))
-                slot.state_origin = list(team.state_origin or ())
-            return env.observation_space, team.agent_actions.space
+                size = len(team.global_state(moment))
+                for side in team.lineup.sides:
+                    side.space.state_size, side.space.state_origin = size, list(team.state_origin or ())
+            return env.observation_space, team.lineup.action_space
+
+    def lineup(self, env: Any) -> Lineup:
+        return Lineup(env, self.teams, numbered=self.numbered, trained=self.trained_teams)
 
     def reward_threshold(self) -> None:
         """PettingZoo registers none."""
 
     def _offers_masks(self, env: Any) -> bool:
-        moment, info = env.reset(seed=0)
-        names = env.get_wrapper_attr("agent_names")
-        return any(offered_mask(obs, info.get(names[slot])) is not None for slot, obs in moment.observations.items())
+        return any(offered_to(env.get_wrapper_attr("lineup"), *env.reset(seed=0)).values())
 
     def _make(self, render: bool) -> Env:
         prepare_rendering()
@@ -64,12 +67,11 @@ class TeamRecipe(EnvRecipe):
             raise InputError(f"{self.name} cannot be rendered: its metadata lists no rgb_array mode.")
         for wrapper, arguments in map(resolve_wrapper, self.wrappers):
             env = wrapper(env, **arguments)
-        self._shared_space(env, "action_space")
-        slot = Slot(
-            self._shared_space(env, "observation_space"), list(map(str, env.possible_agents)), numbered=self.numbered
+        lineup = self.lineup(env)
+        summarizes = len(lineup.agents) > self.most_joined
+        team = Team(
+            env, lineup, shows_state=self.shows_state, uses_env_state=self.uses_env_state, summarizes=summarizes
         )
-        summarizes = len(slot.agents) > self.most_joined
-        team = Team(env, slot, shows_state=self.shows_state, uses_env_state=self.uses_env_state, summarizes=summarizes)
         team.state_origin = self.state_origin
         env = TeamMasks(team) if self.action_masks else team
         return TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
@@ -86,12 +88,3 @@ class TeamRecipe(EnvRecipe):
             raise InputError(
                 f"{self.name} lists no possible_agents. Set that in its constructor, to all that may ever take part."
             )
-
-    def _shared_space(self, env: Any, method: str) -> gym.Space[Any]:
-        (first, space), *others = ((name, getattr(env, method)(name)) for name in env.possible_agents)
-        for name, other in (pair for pair in others if pair[1] != space):
-            raise InputError(
-                f"The agents of {self.name} cannot share a policy: the {method} of {first} is {space}, but that of "
-                f"{name} is {other}. Pad them to one space with a wrapper."
-            )
-        return space

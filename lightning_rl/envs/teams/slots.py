@@ -1,6 +1,6 @@
-"""Multi-agent envs as a batch, with a row for each possible agent of each env."""
+"""Multi-agent envs as a batch, with a row for each possible agent of one team in each env."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from lightning_rl.envs.batched.base import EnvBatch, observed_columns
 from lightning_rl.envs.batched.group import EnvGroup
-from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.python_envs import PythonEnvs
 from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.checking import ObservationCheck
@@ -21,8 +20,12 @@ from lightning_rl.utils.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class TeamGroup(EnvGroup):
+    """Its `slots` are those of the agents of one `team`."""
+
     recipe: TeamRecipe
     agents: Sequence[str]
+    teams: Mapping[str, Sequence[int]]  # the places of each one's agents among those
+    team: str
     state_size: int
     sums_rewards: bool
 
@@ -40,41 +43,80 @@ class TeamGroup(EnvGroup):
     def with_state_origin(self, origin: Sequence[float]) -> "TeamGroup":
         return replace(self, recipe=replace(self.recipe, state_origin=origin))
 
-    def open(self, check: ObservationCheck) -> EnvBatch:
-        return AgentSlots(self, check)
+    def team_of(self, slot: int) -> str:
+        return next(name for name, slots in self.teams.items() if slot in slots)
+
+    def open(self, check: ObservationCheck, *others: ObservationCheck) -> EnvBatch:
+        """For the first team, with a check for each."""
+        return AgentSlots(self, _WholeEnvs(self, dict(zip(self.teams, (check, *others), strict=True))))
 
 
-class _Teams(PythonEnvs):
-    """Starts, counts and restores whole episodes. `observed` has a row for each env, `rows` for each slot."""
+class _WholeEnvs(PythonEnvs):
+    """Starts, counts and restores whole episodes. `observed` has a row for each env, a team's `rows` for each slot."""
 
-    def __init__(self, pool: SimulatorPool, check: ObservationCheck, group: TeamGroup) -> None:
-        super().__init__(pool, check, group.info_keys)
-        layout = observed_columns(check.observations)
-        layout |= {name: column for name, column in group.columns.items() if name == "privileged"}
-        self.rows = {name: column.allocate(None, group.rows) for name, column in layout.items()}
-        self.present = np.zeros((self.count, group.slots), bool)
-        self.observed = {name: values.reshape(self.count, -1) for name, values in self.rows.items()}
-        self.observed["present"] = self.present
+    def __init__(self, group: TeamGroup, checks: dict[str, ObservationCheck]) -> None:
+        super().__init__(group.pool(), checks[group.team], group.info_keys)
+        self.teams, self.checks = group.teams, checks
+        self.present = np.zeros((self.count, len(group.agents)), bool)
+        self.observed = {"present": self.present}
+        self.rows: dict[str, dict[str, Any]] = {}
+        for team, slots in group.teams.items():
+            layout = observed_columns(checks[team].observations)
+            layout |= {name: column for name, column in group.columns.items() if name == "privileged"}
+            rows = self.rows[team] = {
+                name: each.allocate(None, self.count * len(slots)) for name, each in layout.items()
+            }
+            self.observed |= {team + name: values.reshape(self.count, -1) for name, values in rows.items()}
         self.moments: dict[int, Moment] = {}
+        self.chosen: dict[str, np.ndarray] = {}  # each team's next actions, [env, slot, ...]
+        self.lost = np.ones(self.count, bool)
+
+    def advance(self) -> None:
+        """`whole` then has the step's columns for each env, and `each` those for each agent, [env, agent]."""
+        shape, (actions, *others) = self.present.shape, self.chosen.values()
+        if others:
+            actions = np.zeros((*shape, max(each[0, 0].size for each in self.chosen.values())))
+            for team, each in self.chosen.items():
+                actions[:, self.teams[team], : each[0, 0].size] = each.reshape(*each.shape[:2], -1)
+        self.whole = self.step(actions)
+        self.is_over = self.whole["end"] if "end" in self.whole else np.zeros(self.count, bool)
+        (reward, late), (acted, terminated, ended, gone) = self.each = (
+            np.zeros((2, *shape)),
+            np.zeros((4, *shape), bool),
+        )
+        for env, moment in self.moments.items():
+            slots = list(moment.rewards)
+            reward[env, slots], acted[env, slots] = list(moment.rewards.values()), True
+            if moment.ended or moment.gone or moment.late_rewards:
+                late[env, list(moment.late_rewards)] = list(moment.late_rewards.values())
+                terminated[env, moment.terminated] = True
+                ended[env, list(moment.ended)] = gone[env, list(moment.gone)] = True
 
     def _observe(self, index: int, moment: Moment) -> None:
-        self.moments[index], slots = moment, self.present.shape[1]
+        self.moments[index] = moment
         self.present[index] = False
         self.present[index, moment.present] = True
-        own = {name: values[index * slots : (index + 1) * slots] for name, values in self.rows.items()}
         try:
-            for slot, obs in moment.observations.items():
-                self.observation_check.write(obs, slot, own["vector"], own["pixels"])
-            if moment.state is not None:
-                own["privileged"][:] = _checked_state(moment.state, own["privileged"].shape[1])
+            for team in self.teams:
+                self._show(team, index, moment)
         except EnvFailure as failure:
             failure.env = index
             raise
-        if 0 < len(moment.observations) < slots:
-            # The policy acts on every row. An empty slot shows another's observation, as that is sure to be valid.
-            empty = [slot for slot in range(slots) if slot not in moment.observations]
+
+    def _show(self, team: str, index: int, moment: Moment) -> None:
+        slots, check = self.teams[team], self.checks[team]
+        own = {name: values[index * len(slots) : (index + 1) * len(slots)] for name, values in self.rows[team].items()}
+        shown = [number for number, slot in enumerate(slots) if slot in moment.observations]
+        for number in shown:
+            check.write(moment.observations[slots[number]], number, own["vector"], own["pixels"])
+        if moment.state is not None:
+            own["privileged"][:] = _checked_state(moment.state, own["privileged"].shape[1])
+        # The policy acts on every row. An empty slot shows what is sure to be valid, such as a teammate's observation.
+        if not shown:
+            own["vector"][:], own["pixels"][:] = check.observations.placeholder(), 0
+        elif len(shown) < len(slots):
             for values in own.values():
-                values[empty] = values[next(iter(moment.observations))]
+                values[[number for number in range(len(slots)) if number not in shown]] = values[shown[0]]
 
 
 class AgentSlots(EnvBatch):
@@ -82,64 +124,77 @@ class AgentSlots(EnvBatch):
 
     why_lost = PythonEnvs.why_lost
 
-    def __init__(self, group: TeamGroup, check: ObservationCheck) -> None:
-        self.teams = _Teams(group.pool(), check, group)
-        self.count, self.slots, self.observed = group.rows, group.slots, self.teams.rows
-        self._sums_rewards = group.sums_rewards
+    def __init__(self, group: TeamGroup, envs: _WholeEnvs) -> None:
+        self.group, self.envs, self.count, self.observed = group, envs, group.rows, envs.rows[group.team]
         self._successors = {f"next_{name}": values for name, values in self.observed.items()}
-        self._is_over = np.zeros(group.count, bool)
+
+    def of_team(self, group: TeamGroup) -> "AgentSlots":
+        return _OtherSlots(group, self.envs)
 
     def follow_run(self, seed: int, episodes: int) -> None:
-        self.teams.follow_run(seed, episodes)
+        self.envs.follow_run(seed, episodes)
 
     def start(self, seed: int) -> None:
-        self.teams.start(seed)
+        self.envs.start(seed)
+
+    def choose(self, actions: Any) -> None:
+        """Every other team does, before the first one's `step`."""
+        self.envs.chosen[self.group.team] = actions.reshape(self.group.count, self.group.slots, *actions.shape[1:])
 
     def step(self, actions: Array) -> dict[str, Array]:
-        teams, shape = self.teams, self.teams.present.shape
-        whole = teams.step(actions.reshape(*shape, *actions.shape[1:]))
-        (reward, late), (acted, terminated, ended, gone) = np.zeros((2, *shape)), np.zeros((4, *shape), bool)
-        for env, moment in teams.moments.items():
-            slots = list(moment.rewards)
-            reward[env, slots], acted[env, slots] = list(moment.rewards.values()), True
-            if moment.ended or moment.gone or moment.late_rewards:
-                late[env, list(moment.late_rewards)] = list(moment.late_rewards.values())
-                terminated[env, moment.terminated] = True
-                ended[env, list(moment.ended)] = gone[env, list(moment.gone)] = True
-        if self._sums_rewards:
+        self.choose(actions)
+        self.envs.advance()
+        return self.outcome()
+
+    def outcome(self) -> dict[str, Array]:
+        """Of the latest step, for this team."""
+        whole, is_over, slots = self.envs.whole, self.envs.is_over[:, None], self.group.teams[self.group.team]
+        (reward, late), (acted, terminated, ended, gone) = (each.take(slots, axis=2) for each in self.envs.each)
+        if self.group.sums_rewards:
             total = (reward + late).sum(axis=1, keepdims=True)
             reward, late = total * acted, total * (late != 0)
-        self._is_over = whole["end"] if "end" in whole else np.zeros(teams.count, bool)
-        end = acted & (ended | gone) | self._is_over[:, None]
-        columns = {"real": acted, "reward": reward, "terminated": terminated, "end": end}
-        columns |= {"late_reward": late, "gone": gone & ~self._is_over[:, None]}
+        columns = {"real": acted, "reward": reward, "terminated": terminated, "end": acted & (ended | gone) | is_over}
+        columns |= {"late_reward": late, "gone": gone & ~is_over}
         if "end" in whole:
-            counts = self._is_over[:, None] & (np.arange(self.slots) == 0)
+            counts = is_over & (np.arange(len(slots)) == 0)
             facts = whole.keys() - columns.keys() - self._successors.keys()
             columns |= {name: np.where(counts, whole[name][:, None], 0) for name in facts}
         return {name: values.ravel() for name, values in columns.items()} | self._successors
 
     def reset(self, mask: Array) -> None:
         """An agent that leaves alone resets nothing."""
-        self.teams.reset(self._is_over)
+        self.envs.reset(self.envs.is_over)
 
     def ask(self, request: Request) -> tuple[Any, ...]:
-        return self.teams.ask(request)
+        return self.envs.ask(request)
 
     def take_infos(self) -> list[Any]:
-        return self.teams.take_infos()
+        return self.envs.take_infos()
 
     def check(self) -> None:
-        self.teams.check()
+        self.envs.checks[self.group.team].next_cycle()
 
     def state(self) -> dict[str, Any]:
-        return self.teams.state()
+        return self.envs.state()
 
     def restore(self, state: dict[str, Any], seed: int) -> np.ndarray:
-        return self.teams.restore(state, seed).repeat(self.slots)
+        self.envs.lost = self.envs.restore(state, seed)
+        return self.envs.lost.repeat(self.group.slots)
 
     def close(self) -> None:
-        self.teams.close()
+        self.envs.close()
+
+
+class _OtherSlots(AgentSlots):
+    """It leaves the envs to the first team's batch."""
+
+    def _leave(self, *_: Any) -> Any:
+        return None
+
+    follow_run = start = reset = state = close = _leave
+
+    def restore(self, state: dict[str, Any], seed: int) -> np.ndarray:
+        return self.envs.lost.repeat(self.group.slots)
 
 
 def _checked_state(state: np.ndarray, size: int) -> np.ndarray:

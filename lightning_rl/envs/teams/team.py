@@ -8,8 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from lightning_rl.envs.failures import EnvFailure, brief, one_flag, one_number
-from lightning_rl.spaces.actions import actions_of
-from lightning_rl.spaces.kinds import Slot
+from lightning_rl.envs.teams.lineup import Lineup, Side
 from lightning_rl.spaces.observations import LARGE, shifted
 from lightning_rl.utils.errors import describe_exception
 
@@ -31,19 +30,17 @@ class Moment(NamedTuple):
 
 
 class Team(gym.Wrapper[Any, Any, Any, Any]):
-    """It declares one agent's observations. Its rewards add up to the mean return of the agents that took part."""
+    """It declares the observations of one agent of each team. Its rewards add up to the agents' mean return."""
 
     env: Any
     spec: Any = None
-    state_origin: Sequence[float] | None = ()  # of `state()`, or else of each observation. None takes the first one's
+    state_origin: Sequence[float] | None = ()  # of `state()`, or of an observation of each side. None takes the first
     np_random: Any = None  # seeds each episode, because a parallel env has no generator that could be saved
 
-    def __init__(self, env: Any, slot: Slot, *, shows_state: bool, uses_env_state: bool, summarizes: bool) -> None:
+    def __init__(self, env: Any, lineup: Lineup, *, shows_state: bool, uses_env_state: bool, summarizes: bool) -> None:
         super().__init__(gym.Env())  # it accepts nothing else
-        self.env, self.agent_names = env, list(env.possible_agents)
-        self.observation_space = self._slot = slot
-        self.agent_actions = actions_of(env.action_space(self.agent_names[0]))
-        self.action_space = gym.spaces.Box(-np.inf, np.inf, (len(slot.agents), *self.agent_actions.shape))
+        self.env, self.lineup, self.agent_names = env, lineup, lineup.agents
+        self.observation_space, self.action_space = lineup.observation_space, lineup.batch_actions
         self._shows_state, self._uses_env_state, self._summarizes = shows_state, uses_env_state, summarizes
         self._slots = {name: slot for slot, name in enumerate(self.agent_names)}
         self.np_random = np.random.default_rng()
@@ -53,11 +50,12 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
     def state_dict(self) -> dict[str, Any]:
         """For an env that restores itself, whose replay may have gone another way."""
         state = {"present": self._present, "took_part": sorted(self._took_part), "total": self._total}
-        return state | {"ended": sorted(self._ended), "revives": self._revives}
+        return state | {"ended": sorted(self._ended), "revives": self._revives, "returns": list(self._returns)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._present, self._took_part, self._total = state["present"], set(state["took_part"]), state["total"]
         self._ended, self._revives = set(state.get("ended", ())), state.get("revives", self._revives)
+        self._returns = list(state.get("returns", [0.0] * len(self.agent_names)))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         if seed is not None:
@@ -89,53 +87,63 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         self._ended = ended
         earned = self._earned(rewards, acted)
         rise = self._rise_of_mean(sum(earned.values()))
+        for slot, reward in earned.items():
+            self._returns[slot] += reward
+        returns = self.lineup.returns({slot: self._returns[slot] for slot in self._took_part})
         expected = set(self._present) if self._revives else set(self._present) - ended
         moment = self._moment(observations, {slot: earned.pop(slot) for slot in acted}, terminated)
         moment = moment._replace(ended=ended, gone=self._took_part - expected, late_rewards=earned)
         is_terminal = is_over and set(terminated).issuperset(acted)
-        return moment, rise, is_terminal, is_over and not is_terminal, self._merged(infos)
+        return moment, rise, is_terminal, is_over and not is_terminal, self._merged(infos) | returns
 
     def by_slot(self, action: Any) -> dict[int, Any]:
         """The present agents' actions in the env's form. They come so, or as an array with a row for every slot."""
         if isinstance(action, dict):
             return action
-        return {slot: self.agent_actions.for_caller(action[slot, None], batched=False) for slot in self._present}
+        return {slot: self.lineup.action(slot, action[slot]) for slot in self._present}
 
     def global_state(self, moment: Moment) -> np.ndarray:
         """The env's `state()` if it has one. Else a summary, or every slot's observation with zeros for the absent."""
         if self._uses_env_state and hasattr(self.env, "state"):
             try:
-                return self._centred(np.ravel(self.env.state()))
+                state = np.ravel(self.env.state())
+                return _centred(state, self._origins([state])[0])
             except NotImplementedError:
                 self._uses_env_state = False
             except Exception as error:
                 raise EnvFailure(
                     f"gave no array as its `state()` ({describe_exception(error)})", OTHER_STATE
                 ) from error
-        joined: Any = np.zeros((len(self.agent_names), gym.spaces.flatdim(self._slot.own)), np.float32)
-        shown = sorted(moment.observations.keys() & (moment.present or moment.rewards))  # the last ones bootstrap
-        for slot in shown:
-            own = self._slot.own_observation(moment.observations[slot])
-            joined[slot] = self._centred(gym.spaces.flatten(self._slot.own, own))
-        if not self._summarizes:
-            return joined.ravel()
-        rows = joined[shown or [0]]
-        return np.hstack([rows.mean(0), rows.min(0), rows.max(0), len(shown) / len(joined)], dtype=np.float32)
+        shown = moment.observations.keys() & (moment.present or moment.rewards)  # the last ones bootstrap
+        sides = self.lineup.sides
+        rows = [_flattened(side, moment, shown) for side in sides]
+        widths = [gym.spaces.flatdim(side.space.own) for side in sides]
+        firsts = [next(iter(own.values()), np.zeros(width)) for own, width in zip(rows, widths, strict=True)]
+        parts = []
+        for side, own, width, origin in zip(sides, rows, widths, self._origins(firsts), strict=True):
+            joined: Any = np.zeros((len(side.slots), width), np.float32)
+            for number, values in own.items():
+                joined[number] = _centred(values, origin)
+            if self._summarizes:
+                seen = joined[list(own) or [0]]
+                joined = np.hstack([seen.mean(0), seen.min(0), seen.max(0), len(own) / len(joined)], dtype=np.float32)
+            parts.append(joined.ravel())
+        return np.concatenate(parts)
 
-    def _centred(self, values: Any) -> np.ndarray:
+    def _origins(self, parts: list[Any]) -> list[Any]:
+        """The piece of `state_origin` for each part of the state, or None."""
         if self.state_origin is None:
-            first = values.astype(float).round()
-            is_lost = (abs(first) >= LARGE) & np.isfinite(first) & (not np.can_cast(values.dtype, np.float32))
-            self.state_origin = np.where(is_lost, first, 0).tolist() if is_lost.any() else []
-        if len(self.state_origin) == len(values):
-            values = shifted(values, np.array(self.state_origin))
-        return np.array(values, np.float32)
+            origin = np.concatenate(list(map(_origin_of, parts)))
+            self.state_origin = origin.tolist() if origin.any() else []
+        if len(self.state_origin) != sum(widths := list(map(len, parts))):
+            return [None] * len(widths)
+        return np.split(np.array(self.state_origin), np.cumsum(widths[:-1], dtype=int))
 
     def _moment(self, observations: Mapping[Any, Any], rewards: dict[int, float], terminated: list[int]) -> Moment:
         shown = {}
         for slot in sorted({*rewards, *self._present}):
             if (name := self.agent_names[slot]) in observations:
-                shown[slot] = self._slot.join(observations[name], slot)
+                shown[slot] = self.lineup.shown(slot, observations[name])
             elif slot not in terminated:  # after which no one looks at it
                 raise EnvFailure(f"returned no observation for {name}")
         moment = Moment(shown, self._present, rewards, terminated)
@@ -176,6 +184,24 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
             for key, value in (infos.get(name) or {}).items():
                 merged.setdefault(key, []).append(value)
         return {**merged, **infos}
+
+
+def _flattened(side: Side, moment: Moment, shown: Collection[int]) -> dict[int, Any]:
+    """The observations of the side's agents among those, by their places in it."""
+    return {
+        number: gym.spaces.flatten(side.space.own, side.space.own_observation(moment.observations[slot]))
+        for number, slot in enumerate(side.slots)
+        if slot in shown
+    }
+
+
+def _origin_of(values: np.ndarray) -> np.ndarray:
+    first = values.astype(float).round()
+    return np.where((abs(first) >= LARGE) & np.isfinite(first) & (not np.can_cast(values.dtype, np.float32)), first, 0)
+
+
+def _centred(values: np.ndarray, origin: np.ndarray | None) -> np.ndarray:
+    return np.array(values if origin is None else shifted(values, origin), np.float32)
 
 
 def _is_set(flags: Mapping[Any, Any], key: Any, field: str) -> bool:

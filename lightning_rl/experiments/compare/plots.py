@@ -93,9 +93,9 @@ def _curves(steps: list[Step], observations: Observations) -> dict[str, Any]:
     rewards = [step.reward for step in steps]
     curves: dict[str, Any] = {"return so far": np.cumsum(rewards), "reward": rewards}
     actions = [as_columns("action", step.action) for step in steps]
-    observed = [observed_columns(observations, step.obs) for step in steps]
+    observed = [observed_columns(observations.of_team(step.team), step.obs) for step in steps]
     for rows, most in ((actions, MOST_ACTIONS), (observed, MOST_OBSERVED)):
-        curves |= {name: [float(row[name]) for row in rows] for name in list(rows[0])[:most]}
+        curves |= {name: [float(row.get(name, np.nan)) for row in rows] for name in list(rows[0])[:most]}
     return curves
 
 
