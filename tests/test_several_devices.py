@@ -36,6 +36,7 @@ def fit_command(algorithm, out, *options):
     if actions:
         data |= {"env": "tests.masks.envs:Gated", "env_kwargs": {"actions": actions}, "action_masks": True}
         settings |= {"recurrent": 4, "recurrent_steps": 4}
+        settings |= {"adaptive_kl": 0.001, "symmetry": "tests.masks.envs:mirror"} if algorithm == "PPO" else {}
     if algorithm == "MAPPO":  # whose ranks collect different numbers of rows
         data = {"class_path": "MultiAgentData", "init_args": data | {"env": "tests.agents.envs:Crowd"}}
     config = {"model": {"class_path": algorithm, "init_args": settings}, "data": data, "window": 5}

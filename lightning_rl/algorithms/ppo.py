@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.agent.on_policy import OnPolicyAgent
+from lightning_rl.agent.parts.adaptive_rate import AdaptiveRate
 from lightning_rl.agent.parts.cost_limits import RolloutLimits
 from lightning_rl.agent.parts.memory import RolloutMemory
+from lightning_rl.agent.parts.symmetry import Symmetry
 from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.data.columns import ColumnSpec, FromPolicy
@@ -36,7 +38,7 @@ class Samples(NamedTuple):
 class PPO(OnPolicyAgent):
     """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
 
-    parts = (RolloutMemory, RolloutLimits)
+    parts = (RolloutMemory, RolloutLimits, Symmetry, AdaptiveRate)
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = takes_privileged = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
@@ -147,11 +149,12 @@ class PPO(OnPolicyAgent):
             self.track("ppo/std", self.head.log_std.exp().mean())
 
     @torch.no_grad()
+    def kl_from_acting(self, batch: Samples) -> Tensor:
+        return approximate_kl(self.distribution(self.features(batch.obs)).log_prob(batch.action) - batch.log_prob)
+
     def moved_too_far(self, batch: Samples, target_kl: float) -> bool:
         with evaluating(self):
-            features = self.features(self.with_history(batch).obs)
-            log_ratio = self.distribution(features).log_prob(batch.action) - batch.log_prob
-        return bool(self.average(approximate_kl(log_ratio)) > 1.5 * target_kl)
+            return bool(self.average(self.kl_from_acting(self.with_history(batch))) > 1.5 * target_kl)
 
     def standardized(self, advantage: Tensor) -> Tensor:
         """By the whole rollout, if `learn` has measured that; otherwise within the minibatch."""
@@ -174,7 +177,7 @@ class PPO(OnPolicyAgent):
     def critic_loss(self, batch: Samples, features: Tensor) -> Tensor:
         return squared_error(self.value(features), batch.value_target)
 
-    def update(self, batch: Samples, *, actor_due: bool = True) -> None:
+    def _objective(self, batch: Samples, *, actor_due: bool) -> Tensor:
         features = self.features(batch.obs)
         value_error = self.critic_loss(batch, features)
         self.track("loss/critic", value_error)
@@ -183,4 +186,8 @@ class PPO(OnPolicyAgent):
         loss = self.value_weight * value_error
         if actor_due:
             loss = loss + self.actor_loss(batch, features)
+        return loss
+
+    def update(self, batch: Samples, *, actor_due: bool = True) -> None:
+        loss = self.through_parts("wrap_loss", self._objective)(batch, actor_due=actor_due)
         self.minimize(loss, self.optimizer, name="total")

@@ -19,7 +19,7 @@ from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoi
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.steps import finished_episodes
-from lightning_rl.runs.trust import Code, named_code, require_trusted
+from lightning_rl.runs.trust import TRAINING_CODE, Code, named_code, require_trusted
 from lightning_rl.utils.errors import FAULTS, InputError, describe_exception, suggest
 from lightning_rl.utils.opening import with_credentials
 from lightning_rl.utils.paths import as_path, is_remote
@@ -55,7 +55,7 @@ def open_checkpoint(path: str | Path) -> dict[str, Any]:
     """Read it, and import the algorithm and the networks that it names, if the run is trusted."""
     checkpoint = read_checkpoint(path)
     section = checkpoint[SECTION]
-    whole = _code_in(section)
+    whole = [code for code in _code_in(section) if code.option.removeprefix("model.") not in TRAINING_CODE]
     # An algorithm or a network that this process has imported already, someone has chosen to run.
     chosen = [code for code in whole if code.option in OWN_CLASSES and code.module in sys.modules]
     needed = [code for code in whole if code.option.startswith("model") and code not in chosen]

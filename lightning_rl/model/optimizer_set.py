@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler
 
 from lightning_rl.compiler.reachable import HiddenFromTracer, dotted, refused_attributes, within
-from lightning_rl.model.optimizers import FOLLOWED, Group, Optimizer
+from lightning_rl.model.optimizers import FACTOR, FOLLOWED, Group, Optimizer
 from lightning_rl.utils.errors import InputError
 
 Learned = nn.Module | Tensor | Group | Iterable[Any]
@@ -70,6 +70,8 @@ class OptimizerSet(HiddenFromTracer):
             optimizer.state.update({parameter: copy.deepcopy(state) for parameter, state in states.items()})
             for group in (group for group in optimizer.param_groups if FOLLOWED in group):
                 group[FOLLOWED] = None
+                if FACTOR in group:
+                    group[FACTOR].fill_(1)
 
     def note_start(self) -> None:
         self._trained_at_start = {name: each.requires_grad for name, each in self.model.named_parameters()}

@@ -15,6 +15,7 @@ from lightning_rl.compiler.torch_internals import adam_step, mark_stepped
 
 Group = dict[str, Any]
 SETTING, FOLLOWED = "rate_setting", "followed_rate"  # in a group: whose value is its rate, and the last value taken
+FACTOR = "rate_factor"  # in the first group, if at all: a tensor that scales every rate, and that updates may change
 
 
 @dataclass
@@ -96,6 +97,8 @@ class Optimizer(torch.optim.Optimizer):
         for group, rate in zip_longest(self.param_groups, self.rates):
             # `update` itself may have added the group, or changed its rate.
             options = group | {"lr": rate.tensor} if rate and rate.value == group["lr"] else group
+            if FACTOR in self.param_groups[0]:
+                options = options | {"lr": self.param_groups[0][FACTOR] * options["lr"]}
             reached = (parameter for parameter in group["params"] if parameter in gradients)
             for _, alike in groupby(reached, attrgetter("dtype")):  # a GPU's kernel takes one number type
                 parameters = list(alike)
@@ -107,7 +110,10 @@ class Optimizer(torch.optim.Optimizer):
         for parameter in group["params"] if self.has_own_step else ():
             state = self.state[parameter] or self._new_state(parameter)
             self.state[parameter] = {name: value.to(parameter.device) for name, value in state.items()}
-        return torch.zeros((), device=group["params"][0].device if group["params"] else None)
+        device = group["params"][0].device if group["params"] else None
+        if FACTOR in group:
+            group[FACTOR] = group[FACTOR].to(device)
+        return torch.zeros((), device=device)
 
     def _new_state(self, parameter: Tensor) -> dict[str, Tensor]:
         self.state[parameter] = {"step": torch.zeros((), device=parameter.device)}

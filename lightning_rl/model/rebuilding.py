@@ -1,6 +1,7 @@
 """From a checkpoint's description of an agent back to the agent, without importing anything that it names."""
 
 import copy
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -17,6 +18,7 @@ from lightning_rl.model.warm_start_record import WarmStartRecord
 from lightning_rl.networks.masking import MaskedValues
 from lightning_rl.networks.recurrent import Recurrent
 from lightning_rl.networks.target import Target
+from lightning_rl.runs.trust import TRAINING_CODE
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.description import rebuild_space
 from lightning_rl.spaces.kinds import Masked
@@ -75,6 +77,9 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
     """An agent with the described settings and networks, and untrained weights."""
     kind = find_class(description["algorithm"], base)
     for name, value in description["settings"].items():
+        if name in TRAINING_CODE and isinstance(value, str):  # acting needs none, and training refuses the mark
+            needs_import = not left_out(value) and value.partition(":")[0] not in sys.modules
+            overrides.setdefault(name, f"<object {value}>" if needs_import else value)
         if name not in overrides and left_out(value):
             raise InputError(
                 f"The agent's {name} was {value}, which was not stored. Pass it again: load(path, {name}=...)"

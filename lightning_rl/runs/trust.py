@@ -23,6 +23,8 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.opening import is_trusting
 from lightning_rl.utils.plain_values import plain
 
+TRAINING_CODE = ("symmetry",)  # settings that name code which only training runs
+_MODEL_CODE = {f"model.{name}" for name in ("encoder", "extractor", *TRAINING_CODE)}
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(
     r"lightning\.pytorch\.(callbacks\.[A-Z]\w+|loggers\.(TensorBoard|CSV)Logger)|gymnasium\.wrappers(\.vector)?[.:][A-Z]\w+"
@@ -95,7 +97,7 @@ def _named(value: Any, path: tuple[str, ...], beside: dict[str, Any]) -> Iterato
             yield Code(option, value)
         elif last in ("env", "eval_env") and is_setting and ":" in value:
             yield Code(option, value, [beside[key] for key in ("env_kwargs", "eval_env_kwargs") if beside.get(key)])
-        elif option.removesuffix(".name") in ("model.encoder", "model.extractor") and ":" in value:
+        elif option.removesuffix(".name") in _MODEL_CODE and ":" in value:
             yield Code(option.removesuffix(".name"), value, None if is_setting else beside)
         elif (path == ("data", "wrappers") and re.search("[.:]", value)) or (
             path[0] == "trainer" and _DOTTED.fullmatch(value)

@@ -108,6 +108,10 @@ class Updater(HiddenFromTracer):
         else:
             self._measured[tag] = value.detach()
 
+    def tracked(self, tag: str) -> Tensor | None:
+        """So far in the update that is running."""
+        return (self._measured or {}).get(tag)
+
     def learned_tensors(self) -> Iterator[Tensor]:
         """Every tensor that an update may change."""
         yield from (*self.model.parameters(), *self.model.buffers(), *self.model.optimizer_set.tensors())

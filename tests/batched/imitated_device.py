@@ -134,6 +134,7 @@ def train(name, mode, length, cycles, folder, **options):
     rhythm = {"rollout_steps": length} if on_policy else {"update_every": 4, "updates": 1, "warmup_steps": 0}
     off_policy.CYCLE_UPDATES = length
     wanted = {"n_step": 2, "epsilon": 0.5, "batch_size": 16, "passes": 1}
+    wanted |= {"adaptive_kl": 0.01, "symmetry": lambda obs, action: (obs, -action)}
     extras = {name: value for name, value in wanted.items() if name in kind.setting_types}
     arguments = {"mode": mode.value, "tensors": True, "device": DEVICE, "discrete": name in ("DQN", "DAC")}
     data = lightning_rl.EnvData(

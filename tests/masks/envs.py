@@ -94,5 +94,9 @@ def first_machine(obs, action_mask):
     return {"machine": 1 + int(action_mask.argmax()), "speed": [2.0]}
 
 
+def mirror(obs, action):
+    return 1 - obs, {"machine": 4 - action["machine"], "speed": 4 - action["speed"]}
+
+
 def careless(obs):
     return 2

@@ -16,6 +16,7 @@ ActingStep = Callable[..., tuple[Tensor, ...]]  # (obs, memory, reward, mode) to
 Appraisal = Callable[[Tensor, Tensor], dict[str, Tensor]]  # of (obs, memory)
 Batches = Callable[[Round], Iterator[Transitions]]
 Learn = Callable[[Round], None]
+Loss = Callable[..., Tensor]  # (batch, **flags)
 Minibatches = Callable[[Any], Iterator[Any]]
 Optimize = Callable[..., None]  # (batch, **flags)
 
@@ -91,6 +92,10 @@ class Part:
 
     def wrap_optimize(self, step: Optimize) -> Optimize:
         """Outside the recorded update."""
+        return step
+
+    def wrap_loss(self, step: Loss) -> Loss:
+        """Inside the recorded update, where an algorithm has one loss for a whole minibatch, as PPO has."""
         return step
 
     def prepare(self, batch: Any) -> Any:
