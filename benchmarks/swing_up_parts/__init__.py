@@ -1,0 +1,1 @@
+"""What `swing_up.py` trains on."""
