@@ -15,7 +15,7 @@ __version__ = "0.1.0"
 
 ALGORITHMS = (
     *("DQN", "DDPG", "TD3", "SAC", "SGEE", "ALH", "ALHDDPG"),
-    *("FlashSAC", "XQC", "TD7", "BTR"),
+    *("FlashSAC", "XQC", "TD7", "BTR", "DAgger"),
     *("PPO", "MAPPO", "TRPO", "NPG", "PQN", "OptionCritic", "DAC"),
     *("BC", "TD3BC", "ReBRAC", "IQL", "TSRL", "ALHBC", "CQL", "TDM", "VAE"),
 )

@@ -11,6 +11,7 @@ from lightning_rl.algorithms.bc import BC
 from lightning_rl.algorithms.btr import BTR
 from lightning_rl.algorithms.cql import CQL
 from lightning_rl.algorithms.dac import DAC
+from lightning_rl.algorithms.dagger import DAgger
 from lightning_rl.algorithms.ddpg import DDPG
 from lightning_rl.algorithms.dqn import DQN
 from lightning_rl.algorithms.flash_sac import FlashSAC

@@ -25,6 +25,7 @@ ROOT = Path(__file__).parent.parent
 TINY = {
     "hidden": [8, 8],
     "trunk": [8],
+    "teacher": "random",
     "batch_size": 8,
     "warmup_steps": 20,
     "update_every": 10,

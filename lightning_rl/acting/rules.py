@@ -97,6 +97,10 @@ class RulePolicy:
         self._latest = [chosen.get(env, action) for env, action in enumerate(earlier)]
         return np.array(self._latest, self.space.dtype)
 
+    def forget(self, env: int) -> None:
+        """That env's next observation starts an episode."""
+        self._playing.pop(env, None)
+
     def inspect(self, obs: Any) -> dict[str, np.ndarray]:
         return {}
 

@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
+from lightning_rl.acting.policy import Policy
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import ClippedRewards, RunningReturn
@@ -139,9 +140,14 @@ class Agent(Model):
             raise InputError("recurrent_reward would read whole rewards in play. Clip with the wrapper ClipReward.")
         specs = self.make_columns(data) + [spec for part in self.active_parts for spec in part.columns(data)]
         self._batch_columns = batched(specs)
-        collector = data.make_collector(self.observations, self.actions, specs, self.gamma, self.memory_size)
+        memory_size = self.collecting_policy().memory.shape[1]
+        collector = data.make_collector(self.observations, self.actions, specs, self.gamma, memory_size)
         collector.on_first_observation = self.provenance.centre_on_first
         return collector
+
+    def collecting_policy(self) -> Policy:
+        """A new one, after `make_columns`."""
+        return self._policy(explore=True, seed=None)
 
     def with_extra_columns(self, batch: Any, rows: Rows) -> Any:
         names = (*self.extra_columns(), *self._batch_columns)

@@ -1,14 +1,14 @@
-"""From an offline algorithm's networks to an online one's. What carries over is decided by comparing their outputs."""
+"""From an offline run's or a student's networks to another algorithm's. Their outputs decide what carries over."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from lightning_rl.agent.agent import Agent
-from lightning_rl.model.rebuilding import fitted_weights, require_matching_spaces, without_targets
+from lightning_rl.model.rebuilding import find_class, fitted_weights, require_matching_spaces, without_targets
 from lightning_rl.model.warm_start_record import WarmStartRecord, with_range_of
 from lightning_rl.networks.widening import is_widening
 from lightning_rl.runs.checkpoint import SECTION
@@ -19,28 +19,45 @@ from lightning_rl.utils.plain_values import left_out
 
 POLICY_SETTINGS = (
     *("hidden", "activation", "layer_norm", "encoder", "extractor", "normalize_obs", "obs_clip"),
-    *("duelling", "hypothesis_size", "hypothesis_hidden"),
+    *("duelling", "hypothesis_size", "hypothesis_hidden", "recurrent", "recurrent_reward"),
 )
 CRITIC_SETTINGS = ("critic_hidden", "critic_norm", "normalize_reward")
 PROBES = 32
 UNTRIED_HANDICAP = 0.01  # below the mean of the logged choices, so that an untried one does not start as the best
 
 Weights = dict[str, Tensor]
+Probes = tuple[Tensor, Tensor]
+
+
+class Start:
+    """How a family of algorithms takes a policy over."""
+
+    takes_critics: ClassVar[bool] = True  # where they give the same values
+
+    @classmethod
+    def settings_for(cls, agent: Any) -> dict[str, Any]:
+        """These replace its defaults, which are meant for new networks."""
+        return {}
+
+    @classmethod
+    def policy_weights(cls, agent: Any, source: Agent, probes: Probes) -> Weights:
+        """The source's, in the form that the agent's actor needs. The greedy actions must stay as they are."""
+        return source.state_dict()
 
 
 def offline_source(checkpoint: dict[str, Any], agent: Agent) -> Agent | None:
-    """The checkpoint's agent, if it learned offline and its class is at hand."""
+    """The checkpoint's agent, if it learned offline or from a teacher, and its class is at hand."""
     section = checkpoint[SECTION]
-    if not is_offline(section):
-        return None
     objects = [name for name, value in section["settings"].items() if left_out(value)]
     try:
+        if not (is_offline(section) or find_class(section["algorithm"], Agent).imitates):
+            return None
         return Agent.from_checkpoint(checkpoint, **{name: getattr(agent, name, None) for name in objects})
     except InputError:  # its weights may still fit as they are
         return None
 
 
-def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any) -> None:
+def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any, start: Start) -> None:
     """Build `agent` so that it acts as `source` does. `choices` lists the labels of the env's actions, if known."""
     if not source.has_policy:
         raise InputError(f"A {type(source).__name__} has no policy for {type(agent).__name__} to start from.")
@@ -49,28 +66,46 @@ def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any
     description = source.describe()
     require_matching_spaces(description, *spaces)
     shaping = {"critic_norm": getattr(source, "critic_norm", False)} | source.settings
+    if agent.unchosen_activation is not None:  # whose default is not the source's
+        shaping["activation"] = source.activation_or("relu")
+    names = (*POLICY_SETTINGS, *CRITIC_SETTINGS * start.takes_critics)
     taken = adopt_settings(
-        agent, {name: shaping[name] for name in (*POLICY_SETTINGS, *CRITIC_SETTINGS) if name in shaping}
+        agent, start.settings_for(agent) | {name: shaping[name] for name in names if name in shaping}
     )
-    record = WarmStartRecord(settings=taken, fixes_observations=True, fixes_rewards=source.reward_scaler is not None)
+    record = WarmStartRecord(
+        settings=taken,
+        fixes_observations=True,
+        fixes_rewards=start.takes_critics and source.reward_scaler is not None,
+        has_new_critics=not start.takes_critics,
+        squashes=source.actions.bounded,
+    )
     agent.warm_start_record = record = with_range_of(description, record, spaces[1])
     agent.part_descriptions, agent.input_form = dict(source.part_descriptions), source.input_form
     agent.build_for(*spaces)
 
-    new, saved = without_targets(agent), source.state_dict()
+    new, probes = without_targets(agent), _probes(source)
+    known_action, known_value = _outputs(source, probes)
+    saved = start.policy_weights(agent, source, probes)
     has_same_networks = _shapes(agent.state_dict()) == _shapes(saved)
+    if not start.takes_critics:
+        saved = {key: value for key, value in saved.items() if key.startswith(("preprocessor.", "actor."))}
     weights = saved if has_same_networks else _carried_over(new, saved)
     agent.load_state_dict(fitted_weights(agent, weights))
-    probes = _probes(source)
-    (action, value), (known_action, known_value) = _outputs(agent, probes), _outputs(source, probes)
+    action, value = _outputs(agent, probes)
     # With the same networks a variant may well act in a way of its own.
     if not has_same_networks and not (_policy_fits(new, saved) and _agree(action, known_action)):
         raise InputError(_refusal(agent, source))
-    if known_value is None or value is None or not _agree(value, known_value):
+    if start.takes_critics and (known_value is None or value is None or not _agree(value, known_value)):
         agent.warm_start_record = replace(record, has_new_critics=True)
         agent.build_for(*spaces)
         carried = {key: value for key, value in weights.items() if not key.startswith(("critics.", "target_"))}
         agent.load_state_dict(fitted_weights(agent, without_targets(agent) | carried))
+
+
+def output_layer(weights: Weights) -> tuple[str, str]:
+    """The keys of the policy's last weight and bias."""
+    *_, weight, bias = _policy_keys(weights)
+    return weight, bias
 
 
 def _shapes(weights: Weights) -> dict[str, torch.Size]:
@@ -79,7 +114,7 @@ def _shapes(weights: Weights) -> dict[str, torch.Size]:
 
 def _policy_keys(weights: Weights) -> list[str]:
     """In order, as dropout shifts the layers' numbers."""
-    return [key for key in weights if key.startswith(("actor.", "q.")) and not is_widening(key)]
+    return [key for key in weights if key.startswith(("features.actor.", "actor.", "q.")) and not is_widening(key)]
 
 
 def _policy_fits(new: Weights, saved: Weights) -> bool:

@@ -42,7 +42,8 @@ class RunningSize(RunningReturn):
 class FlashSAC(SAC):
     """SAC with categorical critics, batch normalisation, and weights of unit norm."""
 
-    parts = tuple(part for part in SAC.parts if part.switch != "cost_limits")  # its critics have other units
+    # Its critics have other units, and its actor other layers than a clone's.
+    parts = tuple(part for part in SAC.parts if part.switch not in ("cost_limits", "init_from"))
     dropped_settings: ClassVar[tuple[str, ...]] = ("layer_norm", "normalize_reward")
     normalize_reward = True  # or values would not fit the atoms
     td_target = None  # type: ignore[assignment]  # the target is a distribution

@@ -10,6 +10,7 @@ from lightning_rl.agent.parts.adaptive_rate import AdaptiveRate
 from lightning_rl.agent.parts.cost_limits import RolloutLimits
 from lightning_rl.agent.parts.memory import RolloutMemory
 from lightning_rl.agent.parts.symmetry import Symmetry
+from lightning_rl.agent.parts.warm_start import RolloutWarmStart
 from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.data.columns import ColumnSpec, FromPolicy
@@ -38,7 +39,7 @@ class Samples(NamedTuple):
 class PPO(OnPolicyAgent):
     """Takes many small steps on each rollout, and stops rewarding moves far from the policy that acted."""
 
-    parts = (RolloutMemory, RolloutLimits, Symmetry, AdaptiveRate)
+    parts = (RolloutMemory, RolloutLimits, Symmetry, AdaptiveRate, RolloutWarmStart)
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = takes_privileged = True
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
@@ -68,7 +69,8 @@ class PPO(OnPolicyAgent):
 
     def build(self) -> None:
         self.features = self.make_features()
-        self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std)
+        squashed = self.warm_start_record is not None and self.warm_start_record.squashes
+        self.head = ActionHead(self.actions.shape, self.actions.choices, self.initial_log_std, squashed=squashed)
         self.actor = reading(self.features, "actor", self.make_actor)
         self.critic = reading(self.features, "critic", self.make_critic)
         of_costs = [limits.build()] if (limits := self.part(RolloutLimits)) else []
@@ -77,9 +79,12 @@ class PPO(OnPolicyAgent):
         )
 
     def make_features(self) -> nn.Module:
-        """The only part that actor and critic share. Vectors pass through it. Memory is not shared."""
+        """The only part that actor and critic share. Vectors pass through it. Memory is not shared.
+
+        Nor is the encoder of a policy that has to hold still while a new critic learns.
+        """
         encoder = self.make_encoder()
-        if self.recurrent:
+        if self.recurrent or (self.warm_start_record is not None and self.warm_start_record.has_new_critics):
             return Apart(encoder, self.with_privileged(self.make_encoder()))
         return self.with_privileged(encoder)
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lightning_rl.agent.off_policy import OffPolicyAgent
 from lightning_rl.agent.parts.cost_limits import ReplayLimits
 from lightning_rl.agent.parts.memory import ReplayMemory
+from lightning_rl.agent.parts.warm_start import SoftWarmStart
 from lightning_rl.data.batches import Transitions
 from lightning_rl.networks.distributions import Gaussian, squashed_sample
 from lightning_rl.networks.target import Target
@@ -18,7 +19,7 @@ from lightning_rl.utils.settings import Positive, Rate, Real, Schedule
 class SAC(OffPolicyAgent):
     """Maximises return plus the policy's entropy."""
 
-    parts = (*OffPolicyAgent.parts, ReplayMemory, ReplayLimits)
+    parts = (*OffPolicyAgent.parts, ReplayMemory, ReplayLimits, SoftWarmStart)
     action_spaces = ("Box",)
     needs_action_bounds = takes_privileged = True
 
@@ -100,9 +101,11 @@ class SAC(OffPolicyAgent):
         self.track("sac/temperature", temperature.sum())
         self.track("sac/entropy", entropy)
 
-    def update(self, batch: Transitions) -> None:
+    def update(self, batch: Transitions, *, actor_due: bool = True) -> None:
         self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
         if limits := self.part(ReplayLimits):
             limits.train_critics(batch)
-        self.train_actor_and_temperature(batch, self.gaussian(batch.obs))
+        if actor_due:
+            gaussian, start = self.gaussian(batch.obs), self.part(SoftWarmStart)
+            self.train_actor_and_temperature(batch, start.anchored(gaussian, batch.obs) if start else gaussian)
         self.target_critics.follow(self.tau)

@@ -13,9 +13,9 @@ from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.assess.assessment import PAGE, assess, write_assessment
 from lightning_rl.experiments.assess.verdict import summary
-from lightning_rl.experiments.policies import open_checkpoint, require_trusted_data
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.opening import open_checkpoint, require_trusted_data
 from lightning_rl.utils.credentials import hidden
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import printable

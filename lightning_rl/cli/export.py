@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> None:
     # Only now, so that --help need not wait for torch.
     from lightning_rl.agent.agent import Agent
     from lightning_rl.experiments.export import OPSET, export_policy, require_destination, text_labels
-    from lightning_rl.experiments.policies import open_checkpoint
+    from lightning_rl.runs.opening import open_checkpoint
     from lightning_rl.spaces.labelled import exported_meaning, labels_of
 
     as_onnx = require_destination(options.out) == ".onnx"

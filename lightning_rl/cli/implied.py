@@ -9,10 +9,10 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.cli.config_option import class_in, config_of_run
 from lightning_rl.cli.parsing import CONFIG_OPTIONS, as_config, option_value, prepared, split_assignments
 from lightning_rl.envs.making import allow_local_imports
-from lightning_rl.experiments.policies import open_checkpoint
 from lightning_rl.model.rebuilding import rebuild
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.folder import RunPaths, ended_before_saving, read_summary
+from lightning_rl.runs.opening import open_checkpoint
 from lightning_rl.training.starting import learns_offline
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.errors import InputError

@@ -14,10 +14,10 @@ from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.play_command import EnvCommand, PlayingCommand
 from lightning_rl.data.mixed_log import READING_SETTINGS
 from lightning_rl.envs.display import Film, Window
-from lightning_rl.experiments.policies import open_checkpoint, require_trusted_data
 from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.limits import Shortfall
+from lightning_rl.runs.opening import open_checkpoint, require_trusted_data
 from lightning_rl.runs.steps import Step
 from lightning_rl.training.limit_checks import SPARE_STEPS
 from lightning_rl.utils.errors import InputError, RunError

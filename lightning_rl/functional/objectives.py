@@ -85,3 +85,21 @@ def tethered(action: Tensor, logged: Tensor, weight: float, most: float | None) 
     cloning = 2 * weight * (action.detach() - logged) / action.numel()
     room = leeway(action, logged, most) * cloning.abs()
     return _Between.apply(action, cloning - room, cloning + room)
+
+
+class _Pulled(torch.autograd.Function):
+    """The identity, whose gradient gains `pull` times its own root mean square."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, pull: Tensor) -> Tensor:
+        context.save_for_backward(pull)
+        return values.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient + gradient.square().mean().sqrt() * context.saved_tensors[0], None
+
+
+def held_near(values: Tensor, anchor: Tensor, reach: float) -> Tensor:
+    """`values`, with a gradient that lets no loss, in any units, take them further than `reach` from `anchor` (rms)."""
+    return _Pulled.apply(values, (values.detach() - anchor) / reach)

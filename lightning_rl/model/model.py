@@ -81,6 +81,7 @@ class Model(Configurable, LightningModule):
     takes_masks: ClassVar[bool] = False  # whether it acts and learns by `observations.allowed`
     takes_privileged: ClassVar[bool] = False  # whether it has a critic for them; else privileged keys are left out
     ignores_limits: ClassVar[bool] = False  # whether it takes `cost_limits` only to be judged by them
+    imitates: ClassVar[bool] = False  # if so, others start from its policy as they do from an offline one
     has_policy: ClassVar[bool] = True
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",

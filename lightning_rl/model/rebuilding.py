@@ -78,7 +78,7 @@ def rebuild(description: dict[str, Any], base: type[Kind], **overrides: Any) -> 
     kind = find_class(description["algorithm"], base)
     for name, value in description["settings"].items():
         if name in TRAINING_CODE and isinstance(value, str):  # acting needs none, and training refuses the mark
-            needs_import = not left_out(value) and value.partition(":")[0] not in sys.modules
+            needs_import = ":" in value and not left_out(value) and value.partition(":")[0] not in sys.modules
             overrides.setdefault(name, f"<object {value}>" if needs_import else value)
         if name not in overrides and left_out(value):
             raise InputError(

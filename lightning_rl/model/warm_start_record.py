@@ -20,6 +20,7 @@ class WarmStartRecord:
     fixes_observations: bool = False  # their statistics
     fixes_rewards: bool = False
     has_new_critics: bool = False  # only the policy carried over
+    squashes: bool = False  # that policy's mean passes through tanh
     critic_updates: int = field(default=0, compare=False)  # made so far with that policy held still
 
     @classmethod

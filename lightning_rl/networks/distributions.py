@@ -155,23 +155,37 @@ class ActionHead(nn.Module):
     """Reads a network's `size` outputs as a distribution over actions of the given shape.
 
     First come the logits of the `choices`; then the mean of a Gaussian whose log σ is learned and ignores the state.
+    If `squashed`, that mean passes through tanh.
     """
 
-    def __init__(self, shape: tuple[int, ...], choices: Sequence[int], log_std: float = 0.0) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        choices: Sequence[int],
+        log_std: float = 0.0,
+        *,
+        squashed: bool = False,
+        learns_std: bool = True,
+    ) -> None:
         super().__init__()
-        self.shape, self.choices = shape, choices
+        self.shape, self.choices, self.squashed = shape, choices, squashed
         self.continuous = math.prod(shape) - len(choices)
         self.size = sum(choices) + self.continuous
-        if self.continuous:
+        if self.continuous and learns_std:
             self.log_std = nn.Parameter(torch.full((self.continuous,), log_std))
+        elif self.continuous:
+            self.register_buffer("log_std", torch.full((self.continuous,), log_std), persistent=False)
+
+    def gaussian(self, mean: Tensor) -> Gaussian:
+        return Gaussian(mean.tanh() if self.squashed else mean, self.log_std.clone())  # a copy, which stays as it is
 
     def forward(self, outputs: Tensor, allowed: Tensor | None = None) -> Distribution:
         if not self.choices:
-            return Gaussian(outputs.float(), self.log_std.clone())  # a copy, which later steps cannot change
+            return self.gaussian(outputs.float())
         if self.continuous:
             logits, mean = outputs.float().split([sum(self.choices), self.continuous], dim=-1)
             choices = MultiCategorical(masked_logits(logits, allowed), self.choices)
-            return Mixed(choices, Gaussian(mean, self.log_std.clone()))
+            return Mixed(choices, self.gaussian(mean))
         logits = masked_logits(outputs.float(), allowed)
         return MultiCategorical(logits, self.choices) if self.shape else Categorical(logits)
 

@@ -23,7 +23,7 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.opening import is_trusting
 from lightning_rl.utils.plain_values import plain
 
-TRAINING_CODE = ("symmetry",)  # settings that name code which only training runs
+TRAINING_CODE = ("symmetry", "teacher")  # settings that name code which only training runs
 _MODEL_CODE = {f"model.{name}" for name in ("encoder", "extractor", *TRAINING_CODE)}
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(

@@ -193,6 +193,11 @@ class NestedActions(Actions):
         is_wide = any(part.center.dtype is torch.float64 for part in self.parts)
         return torch.cat([each.to(torch.float64 if is_wide else self.dtype) for each in mapped], dim=-1)
 
+    def from_env(self, action: Tensor) -> Tensor:
+        pairs = zip(self.parts, self.spans, strict=True)
+        own = (part.from_env(action[:, span]).reshape(-1, part.size).to(self.dtype) for part, span in pairs)
+        return torch.cat(list(own), dim=-1)
+
     def cast(self, mapped: np.ndarray) -> np.ndarray:
         return mapped
 

@@ -30,7 +30,7 @@ class GoalColumns(NamedTuple):
                 f"{achieved.space} and desired_goal is {desired.space}. Give both the same space."
             )
         column = "pixels" if achieved.image_shape else "vector"
-        return cls(column, _span(observations, achieved), _span(observations, desired), achieved, observations)
+        return cls(column, span_of(observations, achieved), span_of(observations, desired), achieved, observations)
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         """A copy of [rows, size] goals, in the env's own shape and number type."""
@@ -52,7 +52,7 @@ def with_one_origin_for_goals(origin: np.ndarray, observations: Observations) ->
     return origin
 
 
-def _span(observations: Observations, leaf: Leaf) -> slice:
+def span_of(observations: Observations, leaf: Leaf) -> slice:
     place = observations.leaves.index(leaf)
     if not leaf.image_shape:
         return dict(observations.vector_columns)[place]

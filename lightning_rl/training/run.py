@@ -182,7 +182,7 @@ class Run:
     def _open(self) -> None:
         """Start the envs, and set every random state: from the seed, or from where the run stopped."""
         agent, progress, saved, rank = self.agent, self.progress, self._saved_random, self.ranks.rank
-        policy = agent._policy(explore=True, seed=None)
+        policy = agent.collecting_policy()
         sampling = np.random.default_rng([progress.seed_for("sampling", rank), progress.steps])
         policy.random = np.random.default_rng([progress.seed_for("acting", rank), progress.steps])
         policy.memory = np.zeros((getattr(self.data, "num_envs", 1), policy.memory.shape[1]), np.float32)
