@@ -60,6 +60,7 @@ nav:
       - algorithms/npg.md
       - algorithms/option-critic.md
       - algorithms/dac.md
+      - algorithms/dagger.md
       - algorithms/bc.md
       - algorithms/td3bc.md
       - algorithms/rebrac.md

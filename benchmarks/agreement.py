@@ -20,7 +20,7 @@ from lightning_rl.compiler.tracing import preserved
 
 CASES = [name for name in lightning_rl.ALGORITHMS if name not in ("VAE", "MAPPO", "RandomBaseline")]
 SHORT = {"warmup_steps": 20, "update_every": 10, "updates": 10, "rollout_steps": 256, "passes": 1}
-SHORT |= {"tdm_steps": 4, "tdm_warmup_steps": 2, "hypothesis_every": 2}
+SHORT |= {"tdm_steps": 4, "tdm_warmup_steps": 2, "hypothesis_every": 2, "teacher": "random"}
 ROWS = 300
 
 

@@ -404,7 +404,7 @@ def test_check_reports_on_a_sound_env():
     )
     assert outcome.status == 0, outcome.err
     assert "random return: 3.00 (from 3.00 to 3.00) over 10 episodes of 3.0 steps" in outcome.out
-    assert "algorithms that fit: DQN, BTR, PPO, TRPO, NPG, PQN, OptionCritic, DAC\n" in outcome.out
+    assert "algorithms that fit: DQN, BTR, DAgger, PPO, TRPO, NPG, PQN, OptionCritic, DAC\n" in outcome.out
     assert re.search(r"speed: [\d,]+ steps a second", outcome.out) and "warning" not in outcome.out
     batched = run_cli(
         "check",

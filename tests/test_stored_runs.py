@@ -119,7 +119,7 @@ def test_stored_runs_can_be_reported():
     outcome = run_cli("report", *plain, "--out", "report")
     assert outcome.status == 0, outcome.err
     methods = {row["method"] for row in csv.DictReader(Path("report/runs.csv").read_text().splitlines())}
-    assert methods == set(lightning_rl.ALGORITHMS) - {"TDM", "VAE"}
+    assert methods == set(lightning_rl.ALGORITHMS) - {"TDM", "VAE", "DAgger"}
 
 
 def test_the_present_format_has_a_stored_run_of_each_algorithm():

@@ -16,7 +16,7 @@ from tests.algorithms.parts import assert_near, built, floats
 from tests.helpers import assert_same_weights, fit, run_cli, tiny
 from tests.toy_envs import Sampled
 
-WITHOUT_CRITIC = ("DQN", "BTR", "PQN", "CQL", "BC", "TDM", "VAE")
+WITHOUT_CRITIC = ("DQN", "BTR", "PQN", "CQL", "BC", "DAgger", "TDM", "VAE")
 CRITICS = ("critic.", "critics.", "value.", "heads.values.")
 
 

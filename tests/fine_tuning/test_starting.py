@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import lightning_rl
-from lightning_rl import ALH, BC, DQN, PPO, SAC, TD3, TD3BC, OfflineData, load
+from lightning_rl import ALH, BC, DQN, PPO, SAC, TD3, TD3BC, TRPO, OfflineData, load
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.utils.errors import InputError
 from tests.fine_tuning.parts import AIM, OBSERVATIONS, actions_of, log_of, online
@@ -176,7 +176,7 @@ class Mirrored(BC):
 def test_a_pair_that_cannot_work_is_refused(saved):
     fit(tiny(Mirrored), OfflineData(log_of(), 1, held_out=0)).save("mirrored.ckpt")
     for agent, file, message in [
-        (SAC(), saved("IQL"), "SAC cannot start from this IQL. To fine-tune it online, use TD3"),
+        (TRPO(), saved("IQL"), "TRPO cannot start from this IQL. To fine-tune it online, use TD3"),
         (TD3(), saved("ALHBC"), "TD3 cannot start from this ALHBC.* Fine-tune it with ALH"),
         (ALH(), saved("TD3BC"), "ALH cannot start from this TD3BC.* Fine-tune it with TD3"),
         (TD3(hidden=[9]), saved("BC"), r"hidden is \[8, 8\] there and \[9\] here"),
@@ -196,9 +196,9 @@ def test_an_offline_run_takes_its_own_logs_range_and_says_so(saved):
 def test_one_command_fine_tunes_and_a_refused_one_writes_nothing(saved):
     np.savez("log.npz", **log_of())
     command = ["fit", "--init_from", saved("ReBRAC"), "--data.env", AIM, "--trainer.accelerator=cpu", "--out=run"]
-    refused = run_cli(*command, "--model", "PPO")
+    refused = run_cli(*command, "--model", "TRPO")
     assert (refused.status, Path("run").exists()) == (2, False)
-    assert "PPO cannot start from this ReBRAC" in refused.err
+    assert "TRPO cannot start from this ReBRAC" in refused.err
     outcome = run_cli(*command, "--config=td3/fine_tune", "--data.dataset=log.npz", "--data.steps=50")
     assert outcome.status == 0, outcome.err
     assert "keeps to the checkpoint's action range [-2, 1], within the env's [-3, 3]" in outcome.out + outcome.err
