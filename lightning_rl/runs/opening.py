@@ -47,6 +47,8 @@ def open_checkpoint(path: str | Path) -> dict[str, Any]:
     needed = [code for code in whole if code.option.startswith("model") and code not in chosen]
     require_trusted(run_of(path), needed, whole)
     section["settings"] = with_credentials(section["settings"])
+    for code in (code for code in _code_in(section) if code not in whole):  # unchecked, so no new run may inherit it
+        section["settings"][code.option.removeprefix("model.")] = f"<object {code.name}>"
     allow_local_imports()
     for module in filter(None, (code.module for code in needed)):
         try:

@@ -7,7 +7,6 @@ import pytest
 import torch
 from gymnasium.spaces import Discrete
 
-import lightning_rl
 from lightning_rl import DQN, TD3, EnvData, InputError, RunError
 from lightning_rl.data.batches import extended
 from lightning_rl.data.replay.pipeline import Pipeline, Stage
@@ -80,7 +79,7 @@ def test_the_loss_is_weighted_and_the_larger_error_becomes_the_priority():
 
 
 @pytest.mark.usefixtures("interpreted")
-@pytest.mark.parametrize("name", [name for name in KINDS if issubclass(KINDS[name], lightning_rl.OffPolicyAgent)])
+@pytest.mark.parametrize("name", [name for name in KINDS if "prioritized" in KINDS[name].setting_types])
 def test_every_off_policy_algorithm_returns_priorities_compiled_as_eager(name, recwarn):
     env = "CartPole-v1" if KINDS[name].action_spaces == ("Discrete",) else "Pendulum-v1"
     data = partial(EnvData, env, steps=40, max_episode_steps=10, eval_episodes=0)

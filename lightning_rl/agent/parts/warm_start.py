@@ -1,8 +1,9 @@
 """Where only a policy carried over from a checkpoint, its values are learned before it may change."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,19 +11,19 @@ from torch import Tensor
 
 from lightning_rl.agent.offline_start import Probes, Start, Weights, offline_source, output_layer, start_from_offline
 from lightning_rl.agent.parts.part import Batches, Optimize, Part, refuse_conflicts
-from lightning_rl.data.batches import Rows, Transitions
+from lightning_rl.data.batches import Round, Rows, Transitions
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.functional.objectives import held_near, td_losses
 from lightning_rl.networks.distributions import Gaussian, pick
 from lightning_rl.networks.normalizers import renew_features, renew_reward_scale
 from lightning_rl.networks.target import Target
-from lightning_rl.utils.settings import CountOrZero, Rate
+from lightning_rl.utils.settings import CountOrZero, ShareSchedule
 
 # Each move of the targets passes value back by about τ steps, and a policy that holds still can bear quick ones.
 LEAST_TAU = 0.1
-DOUBT = 0.1
-REACH = 0.05
+DOUBT = 0.1  # the share of steps at which a clone of choices starts out trying others
+REACH = 0.05  # of SAC's mean from its anchor, before tanh
 
 
 class WarmStart(Part, Start):
@@ -97,7 +98,7 @@ class RolloutWarmStart(WarmStart):
 
     @classmethod
     def settings_for(cls, agent: Any) -> dict[str, Any]:
-        return {"initial_log_std": -2.0, "lr": 1e-4}
+        return {"initial_log_std": -2.0}
 
     @classmethod
     def policy_weights(cls, agent: Any, source: Any, probes: Probes) -> Weights:
@@ -138,29 +139,37 @@ class SoftWarmStart(WarmStart):
 
     takes_critics = False
 
-    anchor_tau: Rate = 0.001
-    """Such a policy then stays near a copy of itself, which follows it by this share at each update. 1 frees it."""
+    anchor_tau: ShareSchedule | None = None
+    """Such a policy then stays near a copy, which follows by this share an update. By default it rises; 1 frees it."""
 
     @classmethod
     def settings_for(cls, agent: Any) -> dict[str, Any]:
-        return {"temperature": 0.01}
+        return {"temperature": 0.01, "anchor_tau": {"start": 0.0, "end": 0.01, "steps": 500_000}}
 
     def finish_build(self) -> None:
-        if self.agent.warm_start_record.has_new_critics:
+        self.has_anchor = self.agent.holder_of("anchor_tau")["anchor_tau"] not in (None, 1)
+        if self.has_anchor:
             self.agent.anchor = Target(self.agent.actor)
 
     def undo_build(self) -> None:
         if hasattr(self.agent, "anchor"):
             del self.agent.anchor
 
+    def wrap_batches(self, step: Batches) -> Batches:
+        if self.has_anchor:
+            return super().wrap_batches(partial(self._with_anchor_moved, step))
+        return super().wrap_batches(step)
+
+    def _with_anchor_moved(self, step: Batches, round: Round) -> Iterator[Transitions]:
+        self.agent.anchor.follow(1 - (1 - self.agent.schedules.values["anchor_tau"]) ** round.updates)
+        return step(round)
+
     def anchored(self, gaussian: Gaussian, obs: Tensor) -> Gaussian:
-        """The policy for one update. Young critics have slopes that are mostly noise, which the copy averages out."""
-        agent = self.agent
-        if not agent.warm_start_record.has_new_critics or agent.anchor_tau == 1:
+        """The policy for one update. Young critics point the wrong way for thousands of updates at a time."""
+        if not self.has_anchor:
             return gaussian
-        agent.anchor.follow(agent.anchor_tau)
         with torch.no_grad():
-            anchor = agent.as_gaussian(agent.anchor(obs)).mean
+            anchor = self.agent.as_gaussian(self.agent.anchor(obs)).mean
         return Gaussian(held_near(gaussian.mean, anchor, REACH), gaussian.log_std)
 
     @classmethod
