@@ -127,7 +127,7 @@ def announcement(agent: Model) -> Iterator[str]:
     if (record := agent.warm_start_record) is None:
         return
     if record.settings:
-        yield f"To go on from the checkpoint: {', '.join(f'{name}={value}' for name, value in record.settings.items())}."
+        yield f"To suit the checkpoint: {', '.join(f'{name}={value}' for name, value in record.settings.items())}."
     if (updates := getattr(agent, "critic_warmup", 0) - record.critic_updates) > 0 and record.has_new_critics:
         yield f"Only the policy carries over. It stays fixed for the first {updates:,} updates, which learn its values."
     if line := _describe_range(agent):

@@ -148,7 +148,7 @@ class SoftWarmStart(WarmStart):
 
     def finish_build(self) -> None:
         self.has_anchor = self.agent.holder_of("anchor_tau")["anchor_tau"] not in (None, 1)
-        if self.has_anchor:
+        if self.has_anchor or self.agent.warm_start_record.has_new_critics:  # its checkpoints may hold one
             self.agent.anchor = Target(self.agent.actor)
 
     def undo_build(self) -> None:
