@@ -20,7 +20,7 @@ from lightning_rl.utils.plain_values import left_out
 POLICY_SETTINGS = (
     *("hidden", "activation", "layer_norm", "encoder", "extractor", "normalize_obs", "obs_clip"),
     *("duelling", "hypothesis_size", "hypothesis_hidden"),
-    *("recurrent", "recurrent_reward"),
+    "recurrent",
 )
 CRITIC_SETTINGS = ("critic_hidden", "critic_norm", "normalize_reward")
 PROBES = 32

@@ -26,9 +26,10 @@ class DAgger(OffPolicyAgent):
     takes_masks = imitates = ignores_limits = True
     dropped_settings: ClassVar[tuple[str, ...]] = (
         *("gamma", "n_step", "normalize_reward", "scaled_reward_clip"),
-        *("critic_hidden", "warmup_action"),
+        *("critic_hidden", "warmup_action", "recurrent_reward"),
     )
-    normalize_reward, warmup_action = False, "policy"
+    normalize_reward = recurrent_reward = False
+    warmup_action = "policy"
 
     teacher: str | Path | Callable[..., Any] | None = None
     """A run, a checkpoint or `module:name`; in Python also an agent, or a function from observation to action."""

@@ -15,7 +15,7 @@ from tests.test_contract import ACTIONS, OBSERVATIONS, break_move_and_resume
 from tests.toy_envs import Sampled
 
 VECTOR, BOX = OBSERVATIONS["vector"], ACTIONS["Box"]
-MEMORY = {"recurrent": 4, "recurrent_reward": True}
+MEMORY = {"recurrent": 4}
 CNN = {"encoder": {"name": "cnn", "layers": [[2, 3, 3]]}}
 
 
