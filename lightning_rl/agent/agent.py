@@ -109,7 +109,8 @@ class Agent(Model):
         """The columns that it adds to the usual ones. Extend `super()`'s list: recorders run in its order."""
         clipped = ColumnSpec("reward", ClippedRewards(), reach="round")
         running = ColumnSpec("running_return", self.make_running_return(data.training_envs.rows), reach="round")
-        return [clipped] * data.clips_rewards + [running] * self.normalize_reward
+        is_scaled_by_it = self.reward_scaler is not None and self.reward_scaler.column == running.name
+        return [clipped] * data.clips_rewards + [running] * is_scaled_by_it
 
     def make_running_return(self, envs: int) -> RunningReturn:
         return RunningReturn(envs, self.gamma)

@@ -84,8 +84,7 @@ class OfflineAgent(Agent):
     def _standardize(self, normalizer: RunningMoments, rows: LoggedRows) -> None:
         is_trained, features = normalizer.moments.any(), self.preprocessor.continuous
         logged = RunningMoments(features) if is_trained else normalizer
-        for block in rows.blocks():
-            logged.update(block.vector[:, :features])
+        logged.fit_to(block.vector[:, :features] for block in rows.blocks())
         count, mean, squares = logged.moments
         if is_trained:
             renew_features(normalizer, mean, squares / count)

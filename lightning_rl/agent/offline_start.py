@@ -19,6 +19,7 @@ from lightning_rl.utils.plain_values import left_out
 
 POLICY_SETTINGS = (
     *("hidden", "activation", "layer_norm", "encoder", "extractor", "normalize_obs", "obs_clip"),
+    "steady_scaling",
     *("duelling", "hypothesis_size", "hypothesis_hidden"),
     "recurrent",
 )

@@ -15,7 +15,7 @@ from lightning_rl.data.collection.recorders import RunningReturn
 from lightning_rl.functional.distributional import onto_atoms
 from lightning_rl.networks.distributions import HeldNoise, squashed_sample
 from lightning_rl.networks.mlp import ACTIVATIONS
-from lightning_rl.networks.normalizers import BoundedRewardScaler
+from lightning_rl.networks.normalizers import BoundedRewardScaler, RewardScaler
 from lightning_rl.networks.unit_layers import (
     BatchNorm,
     CategoricalCritics,
@@ -75,10 +75,14 @@ class FlashSAC(SAC):
     def build(self) -> None:
         super().build()
         project(self)
-        if self.return_bound:
-            self.reward_scaler = BoundedRewardScaler(self.value_limit, self.scaled_reward_clip)
         self.held_noise = HeldNoise(self.noise_hold)
         self.memory_size = self.actions.size + 1 if self.noise_hold > 1 else 0
+
+    def make_reward_scaler(self) -> RewardScaler:
+        clip, steady = self.scaled_reward_clip, self.steady_scaling
+        if self.return_bound:
+            return BoundedRewardScaler(self.value_limit, clip, steady=steady)
+        return RewardScaler(clip, steady=steady)
 
     def make_running_return(self, envs: int) -> RunningReturn:
         return (RunningSize if self.return_bound == "absolute" else RunningReturn)(envs, self.gamma)

@@ -90,7 +90,7 @@ class Model(Configurable, LightningModule):
     }
     unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
     auto_encoders: ClassVar[dict[str, Any]] = {}  # what `encoder: auto` means for "images" and for "planes"
-    former_defaults: ClassVar[dict[str, Any]] = {"obs_clip": 10.0, "scaled_reward_clip": 10.0}
+    former_defaults: ClassVar[dict[str, Any]] = {"obs_clip": 10.0, "scaled_reward_clip": 10.0, "steady_scaling": False}
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -112,6 +112,8 @@ class Model(Configurable, LightningModule):
     """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
     scaled_reward_clip: Positive | None = None
     """Limit on the size of a reward that `normalize_reward` has scaled. Rare large rewards then count for less."""
+    steady_scaling: bool = True
+    """Scale in a way that suits any units, and holds still under a good policy. Else by plain running moments."""
     encoder: EncoderChoice = "auto"
     """`auto`, `mlp`, `cnn`, `impala`, `grid`, `{name: cnn, layers: ...}`, `{name: vae, path: ...}`, `module:Class`."""
     extractor: EncoderChoice | None = None
@@ -300,6 +302,9 @@ class Model(Configurable, LightningModule):
             encoder, self.actions.size, hidden, count, self.activation_or("relu"), layer_norm=self.layer_norm
         )
 
+    def make_reward_scaler(self) -> RewardScaler:
+        return RewardScaler(self.scaled_reward_clip, steady=self.steady_scaling)
+
     def activation_or(self, own: Activation) -> Activation:
         return own if self.activation is None or self.activation == self.unchosen_activation else self.activation
 
@@ -426,12 +431,18 @@ class Model(Configurable, LightningModule):
         # A convolution needs the same scale in every cell.
         normalize = self.normalize_obs and name_of(self._encoder_choice()) != "grid"
         kind: Any = partial(SplitPreprocessor, keeps_span=self.takes_privileged) if keys else Preprocessor
+        steady = self.steady_scaling
         self.preprocessor: Preprocessor = kind(
-            observations, normalize=normalize, clip=self.obs_clip, spares_binary=self.extractor is not None
+            observations,
+            normalize=normalize,
+            clip=self.obs_clip,
+            steady=steady,
+            spares_binary=self.extractor is not None,
         )
         if size := self.privileged_size():
-            self.preprocessor.add_privileged(size, RunningMoments(size, self.obs_clip) if self.normalize_obs else None)
-        self.reward_scaler = RewardScaler(self.scaled_reward_clip) if self.normalize_reward else None
+            normalizer = RunningMoments(size, self.obs_clip, steady=steady) if self.normalize_obs else None
+            self.preprocessor.add_privileged(size, normalizer)
+        self.reward_scaler = self.make_reward_scaler() if self.normalize_reward else None
         self.optimizer_set = OptimizerSet(self)
         while self.active_parts:
             self.active_parts.pop().undo_build()
@@ -482,7 +493,7 @@ class Model(Configurable, LightningModule):
         if has_statistics:
             normalizer.moments[1] -= shift.to(normalizer.moments)
             normalizer.center.copy_((normalizer.center.cpu() - shift).float())
-        else:  # its first guess comes from the bounds
+        elif not normalizer.steady:  # its first guess comes from the bounds
             guess: Any = Preprocessor(self.observations, normalize=True).normalizer
             normalizer.load_state_dict(guess.state_dict())
 

@@ -1,6 +1,6 @@
 """Running statistics for observations and rewards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Self
 
@@ -14,33 +14,68 @@ from lightning_rl.utils.devices import widest_float
 LIMIT = 100.0  # deviations. Only a value that comes less than once in 10,000 rows can lie further out.
 MOST_EXPANDED = 1024
 FAR = 10  # times the expected size. Statistics that came with trained weights are renewed only beyond this.
+SETTLING = 10_000  # rows
+ROOM = 1.5  # the root mean square that a settled feature may reach before its scale gives way
+
+
+def inverse(deviation: Tensor) -> Tensor:
+    """0 for a feature that has never varied, as nothing can be learned about it."""
+    return torch.where(deviation > 1e-30, 1 / deviation, 0).float()
 
 
 class RunningMoments(nn.Module):
-    """Mean and variance of each feature, merged batch by batch (Chan et al., 1979)."""
+    """Mean and variance of each feature, merged batch by batch (Chan et al., 1979), and the scaling that they give.
+
+    Plain scaling follows them for ever, and adds 1e-8 to the variance. `steady` scaling has no constant in the units
+    of the data. Its centre is fixed after `SETTLING` rows, and its scale falls only if the data spreads out further.
+    """
 
     moments: Tensor
     center: Tensor
     scale: Tensor
 
-    def __init__(self, size: int, clip: float | None = LIMIT) -> None:
+    def __init__(self, size: int, clip: float | None = LIMIT, *, steady: bool = False) -> None:
         super().__init__()
-        self.clip = clip
+        self.clip, self.steady, self.least_variance = clip, steady, 0.0 if steady else 1e-8
         # Rows: count, mean, sum of squared deviations. In float64, because counts pass 2^24.
         self.register_buffer("moments", torch.zeros(3, size, dtype=torch.float64))
         self.register_buffer("center", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
 
     def update(self, rows: Tensor) -> None:
+        if not self.steady:
+            self.fit_to([rows])
+            return
+        count, mean, squares = self.moments
+        rows, center, scale = (each.to(mean.device).to(mean.dtype) for each in (rows, self.center, self.scale))
+        is_new, is_settled = count == 0, count >= SETTLING
+        # A feature that was constant is measured by its first move, or a rare flag would be magnified.
+        deviation = torch.where(scale > 0, 1 / scale, (rows - center).abs().amax(dim=0)).masked_fill(is_new, 0)
+        self._merge(rows)
+        center = torch.where(is_settled, center, mean).float()
+        spread = (squares / count + is_settled * (mean - center).square()).sqrt()
+        self.center.copy_(center)
+        self.scale.copy_(inverse(deviation.maximum(torch.where(is_settled, spread / ROOM, spread))))
+
+    def fit_to(self, blocks: Iterable[Tensor]) -> None:
+        """Standardise by these rows and all earlier ones, as suits a dataset."""
+        for rows in blocks:
+            self._merge(rows)
+        count, mean, squares = self.moments
+        self.center.copy_(mean.float())
+        self.scale.copy_(self.scale_for(squares / count))
+
+    def scale_for(self, variance: Tensor) -> Tensor:
+        return inverse(variance.sqrt()) if self.steady else (variance + self.least_variance).rsqrt().float()
+
+    def _merge(self, rows: Tensor) -> None:
         count, mean, squares = self.moments
         added_variance, added_mean = torch.var_mean(rows.to(mean.device).to(mean.dtype), dim=0, correction=0)
         shift, added = added_mean - mean, len(rows)
         total = count + added
         squares += added * (added_variance + shift.square() * count / total)
-        mean += shift * added / total
+        mean += shift * (added / total)  # in this order, a constant is its own mean exactly
         count.copy_(total)
-        self.center.copy_(mean.float())
-        self.scale.copy_((squares / count + 1e-8).rsqrt().float())
 
     def forward(self, values: Tensor) -> Tensor:
         return self._clipped((values - self.center) * self.scale)
@@ -58,17 +93,34 @@ class RunningMoments(nn.Module):
 class RewardScaler(RunningMoments):
     """Divides rewards by the deviation of the discounted return. It subtracts no mean: that would change the task."""
 
-    def __init__(self, clip: float | None = None) -> None:
-        super().__init__(1, clip)
+    column = "running_return"  # what `update` is to be given
+
+    def __init__(self, clip: float | None = None, *, steady: bool = True) -> None:
+        super().__init__(1, clip, steady=steady)
 
     def update(self, rows: Tensor) -> None:
         """Returns that hardly vary count as varying by a tenth of their mean. Those that are all 0 tell no scale."""
-        super().update(rows)
+        self._merge(rows)
+        count, mean, squares = self.moments
+        self.center.copy_(mean.float())
+        scale = (squares / count + self.least_variance).rsqrt().float().to(self.scale.device)
         has_rewards = self.moments[1:].any().to(self.scale.device)
-        self.scale.copy_(torch.where(has_rewards, self.scale.minimum(10 / self.center.abs()), 1))
+        self.scale.copy_(torch.where(has_rewards, scale.minimum(10 / self.center.abs()), 1))
 
     def forward(self, values: Tensor) -> Tensor:
         return self._clipped(values * self.scale)
+
+
+class RewardSizeScaler(RewardScaler):
+    """Divides rewards by their root mean square, which gives critics the sizes that their settings are made for."""
+
+    column = "reward"
+
+    def update(self, rows: Tensor) -> None:
+        self._merge(rows)
+        count, mean, squares = self.moments
+        mean_square = squares / count + mean.square()
+        self.scale.copy_(torch.where(mean_square > 0, mean_square.rsqrt(), 1).float())
 
 
 class BoundedRewardScaler(RewardScaler):
@@ -76,8 +128,8 @@ class BoundedRewardScaler(RewardScaler):
 
     largest: Tensor
 
-    def __init__(self, limit: float, clip: float | None = None) -> None:
-        super().__init__(clip)
+    def __init__(self, limit: float, clip: float | None = None, *, steady: bool = True) -> None:
+        super().__init__(clip, steady=steady)
         self.limit = limit
         self.register_buffer("largest", torch.zeros(1))
 
@@ -101,14 +153,22 @@ class Preprocessor(nn.Module):
     is_binary: Tensor | None
 
     def __init__(
-        self, observations: Observations, *, normalize: bool, clip: float | None = LIMIT, spares_binary: bool = False
+        self,
+        observations: Observations,
+        *,
+        normalize: bool,
+        clip: float | None = LIMIT,
+        steady: bool = False,
+        spares_binary: bool = False,
     ) -> None:
         super().__init__()
         origin = observations.origin[: len(observations.low)]
         low, high = (torch.tensor(bound - origin).float() for bound in (observations.low, observations.high))
         self.continuous, self.choices, self.pixel_size = len(low), observations.choices, observations.pixel_size
         self.size = self.continuous + sum(map(len, self.choices))
-        self.normalizer = RunningMoments(self.continuous, clip) if normalize and self.continuous else None
+        self.normalizer = (
+            RunningMoments(self.continuous, clip, steady=steady) if normalize and self.continuous else None
+        )
         if self.normalizer is not None:
             # Until there are statistics, finite bounds are the best guess at offset and scale.
             bounded = (high > low) & (high - low < 1e6)
@@ -146,6 +206,14 @@ class Preprocessor(nn.Module):
         self.register_buffer("values", torch.tensor(values, dtype=torch.float32), persistent=False)
         self.register_buffer("is_index", torch.tensor(is_index, dtype=torch.bool), persistent=False)
 
+    def blind(self) -> bool:
+        """Show nothing of features whose units are not known yet. Returns whether there are any."""
+        normalizers = filter(None, (self.normalizer, self.privileged_normalizer))
+        unknown = [each for each in normalizers if each.steady and not each.moments.any()]
+        for normalizer in unknown:
+            normalizer.scale.zero_()
+        return bool(unknown)
+
     def observe(self, vectors: Tensor) -> None:
         if self.normalizer is not None:
             self.normalizer.update(vectors[:, : self.continuous])
@@ -182,12 +250,14 @@ def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -
     """Standardise by these moments each feature that often lies far out, as one does that a log held fixed."""
     count, known_mean, squares = normalizer.moments
     mean, variance = mean.to(known_mean), variance.to(known_mean)
-    is_far = (mean - known_mean).abs() + 2 * variance.sqrt() > FAR * (squares / count + 1e-8).sqrt()
+    is_far = (mean - known_mean).abs() + 2 * variance.sqrt() > FAR * (
+        squares / count + normalizer.least_variance
+    ).sqrt()
     for kept, new in (
         (known_mean, mean),
         (squares, count * variance),
         (normalizer.center, mean),
-        (normalizer.scale, (variance + 1e-8).rsqrt()),
+        (normalizer.scale, normalizer.scale_for(variance)),
     ):
         kept.copy_(torch.where(is_far.to(kept.device), new.to(kept.dtype).to(kept.device), kept))
 

@@ -14,7 +14,7 @@ import torch
 from lightning_rl.acting.colored_noise import stored_course
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.compiler.backends import choose_compilation
-from lightning_rl.data.batches import Cycle, Round
+from lightning_rl.data.batches import Cycle, Round, Rows
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
 from lightning_rl.model.warm_start_record import WarmStartRecord
@@ -64,6 +64,7 @@ class Run:
     _saved_optimizers: dict[str, Any] | None = field(default=None, repr=False)
     _saved_random: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
+    _is_blind: bool = False  # until the first round has shown the observations' units
     _began: float = 0.0  # on the clock, as if there had been no break
 
     # Starting, in the order of Lightning's hooks.
@@ -147,6 +148,7 @@ class Run:
             self._choose_compilation()
         for line in () if progress.steps else (*self._describe_choices(), *announcement(agent)):
             self.ranks.say(line)
+        self._is_blind = self.untrained and agent.preprocessor.blind()
         self._open()
         self._began = time.perf_counter() - progress.seconds
 
@@ -212,21 +214,28 @@ class Run:
         # New statistics would change a trained policy, so they wait for its first update.
         fresh = round.fresh if agent.warm_start_record is None or round.updates or self.progress.updates else None
         kept = agent.warm_start_record or WarmStartRecord()
-        if fresh is not None and agent.reward_scaler is not None and not kept.fixes_rewards:
-            agent.reward_scaler.update(self.ranks.join(fresh.running_return[:, None]))
+        if fresh is not None and (scaler := agent.reward_scaler) is not None and not kept.fixes_rewards:
+            scaler.update(self.ranks.join(fresh[scaler.column][:, None]))
+        observed = fresh if agent.normalize_obs and not kept.fixes_observations else None
+        if observed is not None and self._is_blind:
+            self._observe(observed)
         torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
         try:
             agent.through_parts("wrap_learn", agent.learn_round)(round)
         finally:
             torch.set_flush_denormal(False)
-        if fresh is not None and agent.normalize_obs and not kept.fixes_observations:
-            # Only now, so that an on-policy update sees each observation as the actor did.
-            agent.preprocessor.observe(self.ranks.join(agent.through_parts("to_observe", fresh.vector)))
-            if (normalizer := agent.preprocessor.privileged_normalizer) is not None:
-                normalizer.update(self.ranks.join(fresh.privileged))
+        if observed is not None and not self._is_blind:
+            self._observe(observed)  # only now, so that an on-policy update sees each observation as the actor did
+        self._is_blind = False
         agent.schedules.move_to(self.progress)
         agent.optimizer_set.follow(agent.schedules.values)
         agent.acting.catch_up(after_updates=True)
+
+    def _observe(self, fresh: Rows) -> None:
+        preprocessor = self.agent.preprocessor
+        preprocessor.observe(self.ranks.join(self.agent.through_parts("to_observe", fresh.vector)))
+        if preprocessor.privileged_normalizer is not None:
+            preprocessor.privileged_normalizer.update(self.ranks.join(fresh.privileged))
 
     def finish_cycle(self) -> None:
         """Read what the cycle's rounds have left on the device, and move the clocks on."""

@@ -24,7 +24,7 @@ from lightning_rl.utils.settings import with_former_defaults
 
 Spaces = tuple[Space[Any], Space[Any]]
 # Settings that shape a policy or its values, and that the weights do not tell.
-UNSEEN = ("activation", "widen_actions", "obs_clip", "return_bound")
+UNSEEN = ("activation", "widen_actions", "obs_clip", "return_bound", "steady_scaling", "normalize_reward")
 
 
 def learns_offline(kind: type) -> bool:

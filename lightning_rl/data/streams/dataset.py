@@ -78,10 +78,10 @@ class LoggedRows:
         going = torch.from_numpy(~self.dataset.ends[self._index(positions.numpy())])
         return positions + going, going
 
-    def running_returns(self) -> Tensor:
-        """R ← γR + r within each episode of the dataset, as an online run records it."""
+    def rewards_as(self, column: str) -> Tensor:
+        """The dataset's `reward` or `running_return`, as an online run records it."""
         steps = Rows(reward=torch.tensor(self.dataset.rewards)[:, None], end=torch.tensor(self.dataset.ends)[:, None])
-        return RunningReturn(1, self.gamma).record(steps)["running_return"]
+        return (steps | RunningReturn(1, self.gamma).record(steps))[column]
 
     def offer(self, columns: Collection[str]) -> None:
         """Gather these further columns too, as far as a log has them."""
