@@ -12,7 +12,7 @@ from torch import Tensor
 from lightning_rl.acting.colored_noise import ColoredNoise, Course
 from lightning_rl.acting.step import Acting, Manner
 from lightning_rl.envs.mask_reading import MaskedPacking
-from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.reward_scalers import RewardScaler
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.spaces.privileged import SplitObservations
@@ -171,7 +171,7 @@ def in_env_units(found: dict[str, Tensor], actions: Actions, scaler: RewardScale
 
     def converted(name: str, values: Tensor) -> Tensor:
         if name in ("value", "q_values", "option_values") and scaler is not None:
-            return values / scaler.scale
+            return scaler.in_env_units(values)
         if name == "greedy_action":
             return actions(values)
         if name == "action_mean":

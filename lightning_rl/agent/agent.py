@@ -109,7 +109,7 @@ class Agent(Model):
         """The columns that it adds to the usual ones. Extend `super()`'s list: recorders run in its order."""
         clipped = ColumnSpec("reward", ClippedRewards(), reach="round")
         running = ColumnSpec("running_return", self.make_running_return(data.training_envs.rows), reach="round")
-        is_scaled_by_it = self.reward_scaler is not None and self.reward_scaler.column == running.name
+        is_scaled_by_it = self.reward_scaler is not None and running.name in self.reward_scaler.columns
         return [clipped] * data.clips_rewards + [running] * is_scaled_by_it
 
     def make_running_return(self, envs: int) -> RunningReturn:

@@ -22,7 +22,6 @@ from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.data.streams.online import ReplayStream
-from lightning_rl.networks.normalizers import RewardScaler, RewardSizeScaler
 from lightning_rl.utils.devices import require_memory
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero, auto
@@ -35,11 +34,8 @@ class OffPolicyAgent(Agent):
     """Define `build`, `act` and `update`, which is given `Transitions` drawn uniformly from replay."""
 
     parts: ClassVar[tuple[type, ...]] = (Hindsight, Priorities)
-    former_defaults: ClassVar[dict[str, Any]] = {"normalize_reward": False}
     _updates_per_step: ClassVar[int] = 1
 
-    normalize_reward: bool = True
-    """Divide rewards by their running root mean square. Logged returns stay raw."""
     batch_size: Count = auto(256)
     """Transitions in each update, on each device. With many envs, `auto` grows up to fourfold."""
     buffer_size: Count = auto(1_000_000)
@@ -56,9 +52,6 @@ class OffPolicyAgent(Agent):
     """Updates in each round. `null` is one for each env step, and `auto` counts the steps of at most 8 envs."""
     n_step: Annotated[Count, Field(le=100)] = 1
     """Rewards to sum before bootstrapping. More pass value back faster, but follow the policy that collected them."""
-
-    def make_reward_scaler(self) -> RewardScaler:
-        return RewardSizeScaler(self.scaled_reward_clip) if self.steady_scaling else super().make_reward_scaler()
 
     def prioritized_mean(self, batch: Any, losses: Tensor, errors: Tensor) -> Tensor:
         if hasattr(batch, "replay_odds") and (priorities := self.part(Priorities)) is not None:
@@ -149,4 +142,4 @@ class OffPolicyAgent(Agent):
             normalizer.fit_to(block.vector[:, : self.preprocessor.continuous] for block in log.blocks())
         scaler, is_fixed = self.reward_scaler, self.warm_start_record and self.warm_start_record.fixes_rewards
         if share and scaler is not None and not scaler.moments.any() and not is_fixed:
-            scaler.update(log.rewards_as(scaler.column))
+            scaler.update(scaler.inputs(log.payments()))

@@ -1,7 +1,7 @@
 """What offline algorithms share: minibatches from a dataset, fixed statistics, and held-out losses."""
 
 import warnings
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from lightning_rl.agent.agent import Agent
 from lightning_rl.agent.off_policy import OffPolicyAgent
@@ -29,6 +29,7 @@ class OfflineAgent(Agent):
     """
 
     data_kind = OfflineData
+    former_defaults: ClassVar[dict[str, Any]] = {"normalize_reward": False}
     # For users' offline variants of an off-policy algorithm. Ours inherit only its losses.
     dropped_settings: ClassVar[tuple[str, ...]] = (
         *sorted(COLLECTION_SETTINGS),
@@ -41,7 +42,7 @@ class OfflineAgent(Agent):
     lr: Schedule = 3e-4
     normalize_obs: bool = True
     """Standardise continuous observations by the dataset's mean and deviation."""
-    normalize_reward: bool = False
+    normalize_reward: bool = True
     """Divide rewards by their root mean square in the dataset."""
     batch_size: Count = 256
     """Transitions in each update, on each device."""

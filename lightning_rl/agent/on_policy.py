@@ -29,6 +29,7 @@ from lightning_rl.data.streams.online import RolloutStream
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
+from lightning_rl.networks.normalizers import inverse
 from lightning_rl.runs.checkpoint import SECTION
 from lightning_rl.utils.settings import Count, Share, Widths, auto
 
@@ -68,6 +69,11 @@ class OnPolicyAgent(Agent):
         """Whether a round reads from the device, or runs on the host in part."""
         return self.run is None or self.run.stream.needs_host
 
+    @property
+    def scaled_reward_size(self) -> float:
+        """So that values stay near 1. Larger ones saturate a critic's tanh units."""
+        return max(0.05, 1 - self.gamma)
+
     def learn(self, rollout: Rollout) -> None:
         raise NotImplementedError
 
@@ -103,7 +109,7 @@ class OnPolicyAgent(Agent):
 
     def share_of_peak(self, size: Tensor) -> Tensor:
         """How a rollout's advantages compare with recent ones. Standardising alone would magnify a quiet rollout."""
-        size = self.average(size if self.reward_scaler is None else size / self.reward_scaler.scale[0])
+        size = self.average(size if self.reward_scaler is None else size * inverse(self.reward_scaler.scale[0]))
         self._advantage_peak.copy_(size.maximum(self.advantage_memory * self._advantage_peak))
         return (size / self._advantage_peak).nan_to_num(1)
 

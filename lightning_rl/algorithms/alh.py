@@ -98,7 +98,7 @@ class WithHypothesis(ActorCritic):
         """The prior at an episode's start; after that, h ← N(e([s, a, r]) + h) for the step just taken."""
         begun, previous, last_step = memory.split(self.memory_parts, dim=-1)
         if self.reward_scaler is not None:  # as in the rows that the encoder learns from
-            reward = self.reward_scaler(reward)
+            reward = self.reward_scaler(reward, self.gamma)
         watched = unit(self.codes(torch.cat([last_step, reward[:, None]], dim=-1)) + previous)
         return torch.where(begun > 0, watched, self.prior)
 

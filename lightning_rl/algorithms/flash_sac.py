@@ -15,7 +15,7 @@ from lightning_rl.data.collection.recorders import RunningReturn
 from lightning_rl.functional.distributional import onto_atoms
 from lightning_rl.networks.distributions import HeldNoise, squashed_sample
 from lightning_rl.networks.mlp import ACTIVATIONS
-from lightning_rl.networks.normalizers import BoundedRewardScaler, RewardScaler
+from lightning_rl.networks.reward_scalers import BoundedRewardScaler, RewardScaler
 from lightning_rl.networks.unit_layers import (
     BatchNorm,
     CategoricalCritics,
@@ -48,13 +48,11 @@ class FlashSAC(SAC):
     normalize_reward = True  # or values would not fit the atoms
     td_target = None  # type: ignore[assignment]  # the target is a distribution
     entropy_per_action: ClassVar[float] = math.log(2 * math.pi * math.e * 0.15**2) / 2
-    former_defaults: ClassVar[dict[str, Any]] = {"return_bound": "signed"}
+    former_defaults: ClassVar[dict[str, Any]] = {"return_bound": "signed", "normalize_obs": False}
 
     hidden: Annotated[Widths, Field(min_length=1)] = (128, 128)
     """The actor's width, once for each residual block. By default the critics are twice as wide."""
     lr: Schedule = {"start": 3e-4, "end": 1.5e-4, "shape": "cosine"}  # noqa: RUF012
-    normalize_obs: bool = False
-    """Also standardise observations before the first batch normalisation."""
     batch_size: Annotated[Count, Field(ge=2)] = auto(512)
     warmup_steps: CountOrZero = auto(10_000)
     tau: Rate = 0.01

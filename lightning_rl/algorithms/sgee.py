@@ -61,7 +61,7 @@ class SGEE(TD3):
     def beats_episode_mean(self, reward: Tensor) -> Tensor:
         """U_t ≥ mean U, for the undiscounted reward still to come. The reference code's rule reduces to this."""
         to_come = reward.to(widest_float(reward.device)).flip(0).cumsum(0).flip(0)
-        return to_come >= to_come.mean() - 1e-9
+        return to_come >= to_come.mean() - 1e-12 * to_come.abs().max()
 
     @torch.no_grad()
     def admit(self, episode: Rows) -> Tensor:

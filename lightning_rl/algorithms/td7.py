@@ -55,14 +55,13 @@ class TD7(TD3):
     """TD3 whose networks also read learned embeddings of the state and the action."""
 
     dropped_settings = ("tau", "critic_norm", "cloning_penalty", "widen_actions", "critic_warmup")
-    former_defaults: ClassVar[dict[str, Any]] = {"use_huber": True, "priority_correction": 0.0}
+    former_defaults: ClassVar[dict[str, Any]] = {"use_huber": True, "priority_correction": 0.0, "normalize_obs": False}
     next_action = None  # type: ignore[assignment]  # the actor reads embeddings too
     value_range: ClassVar[Tensor]
     seen_range: ClassVar[Tensor]
 
     hidden: Annotated[Widths, Field(min_length=1)] = (256, 256)
     lr: Schedule = 3e-4
-    normalize_obs: bool = False
     warmup_steps: CountOrZero = auto(25_000)
     prioritized: Share = 0.4
     use_huber: bool = False

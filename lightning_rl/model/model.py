@@ -41,9 +41,10 @@ from lightning_rl.networks.cells import GRU, Cell
 from lightning_rl.networks.encoders import Encoder, ImageShape, Privileged
 from lightning_rl.networks.mlp import MLP, Activation, Critics
 from lightning_rl.networks.modes import needs_several_rows
-from lightning_rl.networks.normalizers import LIMIT, Preprocessor, RewardScaler, RunningMoments
+from lightning_rl.networks.normalizers import LIMIT, Preprocessor, RunningMoments
 from lightning_rl.networks.privileged import SplitPreprocessor
 from lightning_rl.networks.recurrent import Memoryless
+from lightning_rl.networks.reward_scalers import BaselineRewardScaler, RewardScaler
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions, actions_of
 from lightning_rl.spaces.description import describe_space, rebuild_space
@@ -90,7 +91,12 @@ class Model(Configurable, LightningModule):
     }
     unchosen_activation: ClassVar[Activation | None] = None  # the `activation` that leaves each network its own
     auto_encoders: ClassVar[dict[str, Any]] = {}  # what `encoder: auto` means for "images" and for "planes"
-    former_defaults: ClassVar[dict[str, Any]] = {"obs_clip": 10.0, "scaled_reward_clip": 10.0, "steady_scaling": False}
+    former_defaults: ClassVar[dict[str, Any]] = {
+        "obs_clip": 10.0,
+        "scaled_reward_clip": 10.0,
+        "normalize_reward": False,
+        "steady_scaling": False,
+    }
 
     hidden: Widths = (256, 256)
     """Widths of the hidden layers of each network."""
@@ -108,8 +114,8 @@ class Model(Configurable, LightningModule):
     """Standardise continuous observations by their running mean and deviation."""
     obs_clip: Positive | None = LIMIT
     """Limit on the size of an observation that `normalize_obs` has standardised."""
-    normalize_reward: bool = False
-    """Divide rewards by the running deviation of the discounted return. Logged returns stay raw."""
+    normalize_reward: bool = True
+    """Bring rewards to a standard size, whatever their units. Logged returns stay raw."""
     scaled_reward_clip: Positive | None = None
     """Limit on the size of a reward that `normalize_reward` has scaled. Rare large rewards then count for less."""
     steady_scaling: bool = True
@@ -303,7 +309,12 @@ class Model(Configurable, LightningModule):
         )
 
     def make_reward_scaler(self) -> RewardScaler:
-        return RewardScaler(self.scaled_reward_clip, steady=self.steady_scaling)
+        clip = self.scaled_reward_clip
+        return BaselineRewardScaler(self.scaled_reward_size, clip) if self.steady_scaling else RewardScaler(clip)
+
+    @property
+    def scaled_reward_size(self) -> float:
+        return 1.0
 
     def activation_or(self, own: Activation) -> Activation:
         return own if self.activation is None or self.activation == self.unchosen_activation else self.activation
@@ -584,7 +595,7 @@ class Model(Configurable, LightningModule):
     def _transitions(self, rows: Rows) -> Transitions:
         device, preprocessor = self.device, self.preprocessor
         vector, pixels, action, reward, discount, *successor = (rows[name].to(device) for name in TRANSITION_COLUMNS)
-        reward = reward if self.reward_scaler is None else self.reward_scaler(reward)
+        reward = reward if self.reward_scaler is None else self.reward_scaler(reward, discount)
         seen = [vector, pixels]
         if self.privileged_size():
             seen.append(rows["privileged"].to(device))

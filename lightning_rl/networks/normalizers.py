@@ -1,4 +1,4 @@
-"""Running statistics for observations and rewards."""
+"""Running statistics for observations, and the one tensor that they become."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -90,55 +90,6 @@ class RunningMoments(nn.Module):
         return super()._apply(lambda tensor: tensor.cpu() if tensor is self.moments else fn(tensor), recurse)
 
 
-class RewardScaler(RunningMoments):
-    """Divides rewards by the deviation of the discounted return. It subtracts no mean: that would change the task."""
-
-    column = "running_return"  # what `update` is to be given
-
-    def __init__(self, clip: float | None = None, *, steady: bool = True) -> None:
-        super().__init__(1, clip, steady=steady)
-
-    def update(self, rows: Tensor) -> None:
-        """Returns that hardly vary count as varying by a tenth of their mean. Those that are all 0 tell no scale."""
-        self._merge(rows)
-        count, mean, squares = self.moments
-        self.center.copy_(mean.float())
-        scale = (squares / count + self.least_variance).rsqrt().float().to(self.scale.device)
-        has_rewards = self.moments[1:].any().to(self.scale.device)
-        self.scale.copy_(torch.where(has_rewards, scale.minimum(10 / self.center.abs()), 1))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return self._clipped(values * self.scale)
-
-
-class RewardSizeScaler(RewardScaler):
-    """Divides rewards by their root mean square, which gives critics the sizes that their settings are made for."""
-
-    column = "reward"
-
-    def update(self, rows: Tensor) -> None:
-        self._merge(rows)
-        count, mean, squares = self.moments
-        mean_square = squares / count + mean.square()
-        self.scale.copy_(torch.where(mean_square > 0, mean_square.rsqrt(), 1).float())
-
-
-class BoundedRewardScaler(RewardScaler):
-    """Divides by more where that is needed to keep every discounted return so far within ±`limit`."""
-
-    largest: Tensor
-
-    def __init__(self, limit: float, clip: float | None = None, *, steady: bool = True) -> None:
-        super().__init__(clip, steady=steady)
-        self.limit = limit
-        self.register_buffer("largest", torch.zeros(1))
-
-    def update(self, rows: Tensor) -> None:
-        super().update(rows)
-        self.largest.copy_(self.largest.maximum(rows.abs().max().to(self.largest)))
-        self.scale.copy_(self.scale.minimum(self.limit / self.largest))
-
-
 class Preprocessor(nn.Module):
     """Turns a packed observation into the one tensor that algorithms see.
 
@@ -206,14 +157,6 @@ class Preprocessor(nn.Module):
         self.register_buffer("values", torch.tensor(values, dtype=torch.float32), persistent=False)
         self.register_buffer("is_index", torch.tensor(is_index, dtype=torch.bool), persistent=False)
 
-    def blind(self) -> bool:
-        """Show nothing of features whose units are not known yet. Returns whether there are any."""
-        normalizers = filter(None, (self.normalizer, self.privileged_normalizer))
-        unknown = [each for each in normalizers if each.steady and not each.moments.any()]
-        for normalizer in unknown:
-            normalizer.scale.zero_()
-        return bool(unknown)
-
     def observe(self, vectors: Tensor) -> None:
         if self.normalizer is not None:
             self.normalizer.update(vectors[:, : self.continuous])
@@ -246,6 +189,15 @@ class Preprocessor(nn.Module):
         return parts
 
 
+def blind(module: nn.Module) -> bool:
+    """Let its normalisers show nothing of values whose units are not known yet. Returns whether there are any."""
+    normalizers = (each for each in module.modules() if isinstance(each, RunningMoments))
+    unknown = [each for each in normalizers if each.steady and not each.moments.any()]
+    for normalizer in unknown:
+        normalizer.scale.zero_()
+    return bool(unknown)
+
+
 def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -> None:
     """Standardise by these moments each feature that often lies far out, as one does that a log held fixed."""
     count, known_mean, squares = normalizer.moments
@@ -260,8 +212,3 @@ def renew_features(normalizer: RunningMoments, mean: Tensor, variance: Tensor) -
         (normalizer.scale, normalizer.scale_for(variance)),
     ):
         kept.copy_(torch.where(is_far.to(kept.device), new.to(kept.dtype).to(kept.device), kept))
-
-
-def renew_reward_scale(scaler: RewardScaler, mean_square: Tensor) -> None:
-    scale = mean_square.rsqrt()
-    scaler.scale.copy_(torch.where(scaler.scale > FAR * scale, scale, scaler.scale))

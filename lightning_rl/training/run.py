@@ -18,13 +18,14 @@ from lightning_rl.data.batches import Cycle, Round, Rows
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
 from lightning_rl.model.warm_start_record import WarmStartRecord
+from lightning_rl.networks.normalizers import blind
 from lightning_rl.runs.progress import Best, Progress, Status
 from lightning_rl.runs.random_state import choose_seed, global_state, seed_globals, set_global_state
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.resuming import changes_to_keep, require_resumable
 from lightning_rl.training import lightning_internals
 from lightning_rl.training.own_checkpoints import stored_section
-from lightning_rl.training.starting import announcement
+from lightning_rl.training.starting import announcement, learns_offline
 from lightning_rl.training.trainer_setup import data_of, keep_small_networks_on_cpu, require_supported_trainer
 from lightning_rl.utils.errors import InputError
 
@@ -148,7 +149,9 @@ class Run:
             self._choose_compilation()
         for line in () if progress.steps else (*self._describe_choices(), *announcement(agent)):
             self.ranks.say(line)
-        self._is_blind = self.untrained and agent.preprocessor.blind()
+        self._is_blind = self.untrained and blind(agent.preprocessor)
+        if self.untrained and agent.reward_scaler is not None and not learns_offline(type(agent)):
+            blind(agent.reward_scaler)  # for a policy that reads its rewards
         self._open()
         self._began = time.perf_counter() - progress.seconds
 
@@ -215,7 +218,7 @@ class Run:
         fresh = round.fresh if agent.warm_start_record is None or round.updates or self.progress.updates else None
         kept = agent.warm_start_record or WarmStartRecord()
         if fresh is not None and (scaler := agent.reward_scaler) is not None and not kept.fixes_rewards:
-            scaler.update(self.ranks.join(fresh[scaler.column][:, None]))
+            scaler.update(self.ranks.join(scaler.inputs(fresh)))
         observed = fresh if agent.normalize_obs and not kept.fixes_observations else None
         if observed is not None and self._is_blind:
             self._observe(observed)

@@ -9,7 +9,7 @@ from lightning_rl import XQC, EnvData, FlashSAC, InputError
 from lightning_rl.functional.distributional import onto_atoms
 from lightning_rl.model.schedules import value_at
 from lightning_rl.networks.distributions import HeldNoise
-from lightning_rl.networks.normalizers import BoundedRewardScaler
+from lightning_rl.networks.reward_scalers import BoundedRewardScaler
 from lightning_rl.networks.unit_layers import BatchNorm, Linear, RMSNorm, project, running_statistics
 from tests.algorithms.parts import assert_near, box, built, changed, floats, steps_of, transitions, weights_of
 from tests.helpers import fit, tiny

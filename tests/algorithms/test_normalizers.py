@@ -40,20 +40,21 @@ def test_the_values_of_a_rare_indicator_stay_apart(settings, expected):
 
 @pytest.mark.parametrize(("returns", "scale"), [((0, 0), 1), ((2, 2), 5), ((-999, -1001), 0.01)])
 def test_returns_that_do_not_vary_yet_give_no_huge_scale(returns, scale):
-    scaler = built(PPO).reward_scaler
+    scaler = built(PPO, steady_scaling=False).reward_scaler
     scaler.update(floats(*returns)[:, None])
     assert_near(scaler.scale, [scale])
 
 
 @pytest.mark.parametrize(("settings", "largest"), [({}, -50), ({"scaled_reward_clip": 10}, -10)])
-def test_rewards_are_scaled_never_shifted_and_clipped_only_on_request(settings, largest):
-    scaler = built(PPO, **settings).reward_scaler
+def test_plain_rewards_are_scaled_never_shifted_and_clipped_only_on_request(settings, largest):
+    scaler = built(PPO, steady_scaling=False, **settings).reward_scaler
     scaler.update(floats((10,), (14,)))
     assert_near(scaler(floats(0, 3, -100)), (0, 1.5, largest))
 
 
-def test_the_reward_scale_follows_the_discounted_return_of_each_episode():
-    agent = fit(tiny(PPO, gamma=0.5), EnvData(lambda: Counter(limit=2), steps=10, eval_episodes=0))
+def test_the_plain_reward_scale_follows_the_discounted_return_of_each_episode():
+    agent = tiny(PPO, gamma=0.5, steady_scaling=False)
+    fit(agent, EnvData(lambda: Counter(limit=2), steps=10, eval_episodes=0))
     assert_near(agent.reward_scaler.scale, [4])  # R is 1, 1.5, 1, 1.5, ...
     assert agent.progress.episodes[0].total_reward == 2
 

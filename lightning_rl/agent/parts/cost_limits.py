@@ -17,7 +17,7 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.encoders import reading
-from lightning_rl.networks.normalizers import RewardScaler
+from lightning_rl.networks.reward_scalers import RewardScaler
 from lightning_rl.networks.target import Target
 from lightning_rl.runs.limits import Limit
 from lightning_rl.training.limit_checks import LimitCheck
@@ -81,7 +81,7 @@ class CostLimits(Part):
         """The agent's `build` calls this, and has one of its optimisers train the result."""
         agent = self.agent
         self.accounts = [
-            Account(Limit(*entry), f"cost_{number}", self.make_critic(), RewardScaler())
+            Account(Limit(*entry), f"cost_{number}", self.make_critic(), RewardScaler(steady=True))
             for number, entry in enumerate(agent.cost_limits.items())
         ]
         # By name, so that a run which starts from another's weights takes over the accounts of the same costs.

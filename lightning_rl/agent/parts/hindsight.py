@@ -1,17 +1,21 @@
 """The settings of hindsight replay, and how it joins an off-policy run."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from lightning_rl.agent.parts.part import Part
+from lightning_rl.agent.parts.part import Batches, Part
+from lightning_rl.data.batches import Round, Rows
 from lightning_rl.data.collection.recorders import GoalRecorder
 from lightning_rl.data.columns import ColumnSpec, FromEnv
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.replay.hindsight import Relabel
 from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.envs.goals import GoalRules
+from lightning_rl.networks.reward_scalers import BaselineRewardScaler
 from lightning_rl.spaces.goals import GoalColumns
 from lightning_rl.utils.settings import CountOrZero, Real
 
@@ -47,3 +51,17 @@ class Hindsight(Part):
         relabelled = vectors.clone()
         relabelled[:, goals.desired] = vectors[:, goals.achieved]
         return torch.cat([vectors, relabelled])
+
+    def wrap_batches(self, step: Batches) -> Batches:
+        if not isinstance(self.agent.reward_scaler, BaselineRewardScaler):
+            return step
+        return lambda round: step(replace(round, blocks=self._measuring_rewards(round)))
+
+    def _measuring_rewards(self, round: Round) -> Iterator[Rows]:
+        """Real goals may never be reached, so as many drawn rows count for the rewards' scale as fresh ones do."""
+        agent, scaler = self.agent, self.agent.reward_scaler
+        is_fixed = agent.warm_start_record is not None and agent.warm_start_record.fixes_rewards
+        for number, block in enumerate(round.blocks):
+            if not number and not is_fixed:
+                scaler.update(agent.ranks.join(scaler.inputs(block)[: agent.run.stream.round_steps]))
+            yield block

@@ -81,9 +81,11 @@ class Memory(Part):
         return torch.cat([*one_hot, action[..., len(actions.choices) :]], dim=-1)
 
     def reward_features(self, reward: Tensor) -> Tensor:
-        """A signed logarithm, which needs no statistics; or no column at all."""
+        """A signed logarithm, or no column at all."""
         if not self.agent.recurrent_reward:
             return reward.new_zeros(*reward.shape, 0)
+        if (scaler := self.agent.reward_scaler) is not None and scaler.steady:
+            reward = scaler(reward, self.agent.gamma) / self.agent.scaled_reward_size
         size = (1 + reward.abs()).log()
         return torch.where(reward < 0, -size, size).unsqueeze(-1)
 

@@ -16,7 +16,8 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.functional.objectives import held_near, td_losses
 from lightning_rl.networks.distributions import Gaussian, pick
-from lightning_rl.networks.normalizers import renew_features, renew_reward_scale
+from lightning_rl.networks.normalizers import renew_features
+from lightning_rl.networks.reward_scalers import renew_reward_scale
 from lightning_rl.networks.target import Target
 from lightning_rl.utils.settings import CountOrZero, ShareSchedule
 

@@ -78,10 +78,12 @@ class LoggedRows:
         going = torch.from_numpy(~self.dataset.ends[self._index(positions.numpy())])
         return positions + going, going
 
-    def rewards_as(self, column: str) -> Tensor:
-        """The dataset's `reward` or `running_return`, as an online run records it."""
-        steps = Rows(reward=torch.tensor(self.dataset.rewards)[:, None], end=torch.tensor(self.dataset.ends)[:, None])
-        return (steps | RunningReturn(1, self.gamma).record(steps))[column]
+    def payments(self) -> Rows:
+        """The dataset's `reward`, `discount` and `running_return`, as an online run records them."""
+        dataset = self.dataset
+        rows = Rows(reward=torch.tensor(dataset.rewards), discount=self.gamma * torch.tensor(~dataset.terminals))
+        steps = Rows(reward=rows.reward[:, None], end=torch.tensor(dataset.ends)[:, None])
+        return Rows(rows, running_return=RunningReturn(1, self.gamma).record(steps)["running_return"][:, 0])
 
     def offer(self, columns: Collection[str]) -> None:
         """Gather these further columns too, as far as a log has them."""
