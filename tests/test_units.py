@@ -144,6 +144,10 @@ def test_hindsight_learns_from_goals_that_were_never_paid():
         def compute_reward(self, *arguments):
             return (super().compute_reward(*arguments) + 1) / HUGE
 
+        def step(self, action):
+            obs, _, _, truncated, info = super().step(action)
+            return obs, self.compute_reward(obs["achieved_goal"], obs["desired_goal"], info), False, truncated, info
+
     agent = fit(tiny(DQN, hindsight=4), EnvData(partial(PaysSuccess, 20), steps=60, eval_episodes=0))
     assert not any(episode.total_reward for episode in agent.progress.episodes)
     assert agent.reward_scaler.scale > HUGE / 10

@@ -74,7 +74,7 @@ class RunningMoments(nn.Module):
         shift, added = added_mean - mean, len(rows)
         total = count + added
         squares += added * (added_variance + shift.square() * count / total)
-        mean += shift * (added / total)  # in this order, a constant is its own mean exactly
+        mean += shift * added / total
         count.copy_(total)
 
     def forward(self, values: Tensor) -> Tensor:
