@@ -13,6 +13,9 @@ model:
     hypothesis_size: 16
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: HalfCheetah-v5
   steps: 100_000

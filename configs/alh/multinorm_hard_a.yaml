@@ -13,6 +13,9 @@ model:
     warmup_action: zero
     exploration_noise: 0.0
     normalize_obs: false
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: lightning_rl/MultiNormHard-v0
   eval_env: lightning_rl/MultiNormEasy-v0

@@ -17,6 +17,9 @@ model:
     priority_correction: 0.2
     use_huber: true
     max_grad_norm: 10.0
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: envpool:Pong-v5
   env_kwargs: {reward_clip: true, repeat_action_probability: 0.25}

@@ -20,6 +20,9 @@ model:
     priority_correction: 0.2
     use_huber: true
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: MinAtar/Breakout-v0
   num_envs: 64

@@ -18,6 +18,8 @@ model:
     scaled_reward_clip: 10.0
     use_huber: true
     max_grad_norm: 10.0
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
 data:
   env: ALE/Pong-v5
   env_kwargs: {frameskip: 1}  # AtariPreprocessing skips, so that it can take the maximum of two frames

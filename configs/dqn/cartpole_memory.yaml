@@ -18,6 +18,9 @@ model:
     obs_clip: 10.0
     use_huber: true
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: CartPole-v1
   wrappers: [HideEntries: {entries: [1, 3]}]

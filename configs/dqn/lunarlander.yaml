@@ -16,6 +16,9 @@ model:
     obs_clip: 10.0
     use_huber: true
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: LunarLander-v3
   steps: 300_000

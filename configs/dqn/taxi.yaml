@@ -15,6 +15,9 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     use_huber: true
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: Taxi-v4
   action_masks: true

@@ -11,6 +11,9 @@ model:
     warmup_steps: 100_000
     # To stay close to the paper. The defaults are fairer to rare events.
     return_bound: signed
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_obs: false
 data:
   env: envpool:HalfCheetah-v5
   num_envs: 1024

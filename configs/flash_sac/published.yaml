@@ -5,6 +5,9 @@ model:
   init_args:
     # To stay close to the paper. The defaults are fairer to rare events.
     return_bound: signed
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
+    normalize_obs: false
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

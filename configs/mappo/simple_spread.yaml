@@ -10,6 +10,8 @@ model:
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   class_path: MultiAgentData
   init_args:

@@ -11,6 +11,8 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: Hopper-v5
   steps: 1_000_000

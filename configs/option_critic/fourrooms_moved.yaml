@@ -9,6 +9,8 @@ model:
     normalize_reward: false
     # It was tuned with these. The defaults are fairer to rare events.
     max_grad_norm: 5.0
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
 data:
   env: lightning_rl/FourRooms-v0
   steps: 200_000

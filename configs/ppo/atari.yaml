@@ -16,6 +16,8 @@ model:
     scaled_reward_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
 data:
   env: ALE/Pong-v5
   env_kwargs: {frameskip: 1}  # AtariPreprocessing skips, so that it can take the maximum of two frames

@@ -13,6 +13,8 @@ model:
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: HopperBulletEnv-v0
   steps: 1_000_000

@@ -13,6 +13,8 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
 data:
   env: lightning_rl/FourRooms-v0
   steps: 200_000

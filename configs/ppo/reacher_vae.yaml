@@ -17,6 +17,8 @@ model:
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: dm_control/reacher-easy-v0
   env_kwargs: {plain_frames: true, render_kwargs: {height: 32, width: 32}}

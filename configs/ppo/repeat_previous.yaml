@@ -15,6 +15,8 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: popgym:popgym-RepeatPreviousEasy-v0
   steps: 1_000_000

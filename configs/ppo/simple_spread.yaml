@@ -12,6 +12,8 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   class_path: MultiAgentData
   init_args:

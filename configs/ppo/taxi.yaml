@@ -12,6 +12,8 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: Taxi-v4
   action_masks: true

@@ -13,6 +13,8 @@ model:
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
 data:
   env: lightning_rl/CheetahTransfer-v0
   env_kwargs: {switch_after: 240}  # episodes, which is half of the run

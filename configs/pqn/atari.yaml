@@ -9,6 +9,8 @@ model:
     normalize_reward: false
     # To stay close to the paper. The defaults are fairer to rare events.
     max_grad_norm: 10.0
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
 data:
   env: envpool:Pong-v5
   env_kwargs: {episodic_life: true, reward_clip: true}

@@ -11,6 +11,8 @@ model:
     normalize_reward: false
     # It was tuned with these. The defaults are fairer to rare events.
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: MinAtar/SpaceInvaders-v0
   num_envs: 64

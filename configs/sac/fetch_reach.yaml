@@ -8,6 +8,9 @@ model:
     gamma: 0.95
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: gymnasium_robotics:FetchReach-v4
   steps: 20_000

@@ -12,6 +12,9 @@ model:
     temperature: 0.2
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: HalfCheetah-v5
   steps: 100_000

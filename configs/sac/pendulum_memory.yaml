@@ -15,6 +15,9 @@ model:
     updates: 12
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: Pendulum-v1
   wrappers: [HideEntries: {entries: [2]}]

@@ -12,6 +12,9 @@ model:
     updates: 25
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: gymnasium_robotics:PointMaze_UMaze-v3
   steps: 50_000

@@ -14,6 +14,9 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     filter_correction: false
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: BipedalWalker-v3
   max_episode_steps: 400  # as in td3/bipedalwalker. Test with --data.max_episode_steps 1600

@@ -14,6 +14,9 @@ model:
     n_step: 3
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: BipedalWalker-v3
   max_episode_steps: 400  # or a walker that has sunk to the ground fills replay. Test with --data.max_episode_steps 1600

@@ -8,6 +8,9 @@ model:
     batch_size: 512
     warmup_steps: 25_000
     normalize_obs: false
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: lightning_rl/MultiNormEasy-v0
   steps: 2_000_000

@@ -5,6 +5,8 @@ model:
   init_args:
     hidden: [128, 128]
     lr: {start: 1.0e-3, end: 0.0}
+    # It was measured with this scaling. The default suits any units.
+    normalize_reward: false
 data:
   class_path: OfflineData
   init_args:

@@ -6,6 +6,10 @@ model:
     # To stay close to the paper. The defaults are fairer to rare events.
     priority_correction: 0.0
     use_huber: true
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
+    normalize_obs: false
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

@@ -13,6 +13,10 @@ model:
     # It was tuned with these. The defaults are fairer to rare events.
     priority_correction: 0.0
     use_huber: true
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
+    normalize_obs: false
 data:
   env: HalfCheetah-v5
   steps: 100_000

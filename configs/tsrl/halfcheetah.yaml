@@ -11,6 +11,8 @@ model:
     tdm_steps: 3000
     tdm_warmup_steps: 300
     obs_clip: 10.0 # as when its results were measured
+    # It was measured with this scaling. The default suits any units.
+    normalize_reward: false
 data:
   class_path: OfflineData
   init_args:

@@ -13,6 +13,8 @@ model:
     tdm_dynamics_hidden: [512, 512, 512]
     tdm_batch_size: 512
     tdm_lr: 3.0e-4
+    # Scaled as in the paper. The default suits any units.
+    normalize_reward: false
 data:
   class_path: OfflineData
   init_args:

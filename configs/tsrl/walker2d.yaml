@@ -13,6 +13,8 @@ model:
     action_weight: 200
     augment_quantile: 0.5
     obs_clip: 10.0 # as when its results were measured
+    # It was measured with this scaling. The default suits any units.
+    normalize_reward: false
 data:
   class_path: OfflineData
   init_args:

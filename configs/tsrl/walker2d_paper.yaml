@@ -15,6 +15,8 @@ model:
     tdm_lr: 3.0e-4
     action_weight: 200
     augment_quantile: 0.5
+    # Scaled as in the paper. The default suits any units.
+    normalize_reward: false
 data:
   class_path: OfflineData
   init_args:

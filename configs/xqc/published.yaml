@@ -6,6 +6,9 @@ model:
     gamma: 0.995  # for episodes of 1,000 actions; 0.99 for 500
     # To stay close to the paper. The defaults are fairer to rare events.
     return_bound: null
+    # Scaled as in the paper. The default suits any units.
+    steady_scaling: false
+    normalize_obs: false
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

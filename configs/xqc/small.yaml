@@ -14,6 +14,9 @@ model:
     warmup_steps: 2000
     # It was tuned with these. The defaults are fairer to rare events.
     return_bound: null
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_obs: false
 data:
   env: HalfCheetah-v5
   steps: 100_000

@@ -124,7 +124,8 @@ class DDPG(ActorCritic, OffPolicyAgent):
         action = self.actor(batch.obs)
         q, cloning = self.critics(batch.obs, action).amin(dim=0), (action - batch.action).square().sum(dim=-1).mean()
         self.track("loss/cloning", cloning)
-        return self.current("cloning_penalty") * cloning - q.mean() / q.detach().abs().mean().clamp(min=1e-8)
+        whole = q if self.reward_scaler is None else self.reward_scaler.with_baseline(q)
+        return self.current("cloning_penalty") * cloning - q.mean() / whole.detach().abs().mean().clamp(min=1e-8)
 
     def with_noise(self, action: Tensor, noise: Tensor) -> Tensor:
         return self.actions.clip(action + self.current("exploration_noise") * noise)

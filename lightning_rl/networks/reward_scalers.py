@@ -32,8 +32,11 @@ class RewardScaler(RunningMoments):
     def forward(self, reward: Tensor, discount: Tensor | float = 0.0) -> Tensor:
         return self._clipped(reward * self.scale)
 
+    def with_baseline(self, values: Tensor) -> Tensor:
+        return values
+
     def in_env_units(self, values: Tensor) -> Tensor:
-        return values * inverse(self.scale)
+        return self.with_baseline(values) * inverse(self.scale)
 
 
 class BoundedRewardScaler(RewardScaler):
@@ -80,8 +83,8 @@ class BaselineRewardScaler(RewardScaler):
     def forward(self, reward: Tensor, discount: Tensor | float = 0.0) -> Tensor:
         return super().forward(reward - self.center * (1 - discount))
 
-    def in_env_units(self, values: Tensor) -> Tensor:
-        return super().in_env_units(values) + self.center
+    def with_baseline(self, values: Tensor) -> Tensor:
+        return values + self.center * self.scale
 
 
 def renew_reward_scale(scaler: RewardScaler, mean_square: Tensor) -> None:
