@@ -23,10 +23,11 @@ from lightning_rl.envs.batched.requests import Request
 from lightning_rl.envs.layers import follows_run
 from lightning_rl.envs.making import EnvRecipe
 from lightning_rl.envs.masks import TURN_OFF
-from lightning_rl.spaces.actions import Actions
+from lightning_rl.envs.simulators.curricula import has_curriculum
+from lightning_rl.spaces.actions import Actions, within_limit
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.errors import InputError
-from lightning_rl.utils.settings import Count, Share
+from lightning_rl.utils.settings import Count, Positive, Share
 
 MOST_PYTHON_ENVS = 4096
 STEPS_OF_EACH_ENV = 2000  # about 60 short rollouts, or 16,000 updates from replay
@@ -46,7 +47,11 @@ class EnvData(RunData):
     num_envs: Annotated[Count, Field(le=65_536)] = 1
     """Envs that each device steps side by side."""
     vectorized: bool = False
-    """`env` makes all `num_envs` as one Gymnasium VectorEnv. `envpool:Id` implies this."""
+    """`env` makes all `num_envs` as one Gymnasium VectorEnv, or env of rsl_rl. A simulator's prefix implies this."""
+    stagger_episodes: bool = True
+    """Cut a robot simulator's first episodes short at random, so that its envs do not all time out together."""
+    action_limit: Positive | None = None
+    """Keep a Box's actions within this size. Off-policy algorithms need it where the env declares no bounds."""
     backend_defaults: bool = False
     """Let ALE's batched env clip rewards, and take a batched env that declares no autoreset mode for NEXT_STEP."""
     subprocesses: bool = False
@@ -179,6 +184,12 @@ class EnvData(RunData):
 
     @property
     def evaluation_recipe(self) -> EnvRecipe:
+        recipe = self._evaluation_recipe()
+        if isinstance(recipe, BatchRecipe) and self._evaluates_elsewhere:
+            return replace(recipe, keeper=self._keeper.apart, size=min(self.eval_episodes or 1, self.num_envs))
+        return recipe
+
+    def _evaluation_recipe(self) -> EnvRecipe:
         kwargs = self.env_kwargs if self.eval_env_kwargs is None else self.eval_env_kwargs
         if self.eval_env is None:
             return (
@@ -196,7 +207,7 @@ class EnvData(RunData):
 
     @property
     def training_envs(self) -> EnvGroup:
-        return self._group(self.recipe, self.num_envs)
+        return replace(self._group(self.recipe, self.num_envs), staggers=self.stagger_episodes)
 
     def make_collector(self, *args: Any) -> Collector:
         return Collector(self.training_envs, *args)
@@ -215,10 +226,10 @@ class EnvData(RunData):
         found = self.recipe.spaces(self._look_at)
         if self._evaluates_elsewhere and (other := self.evaluation_recipe.spaces(self._look_at)) != found:
             raise InputError(f"The evaluation env has the spaces {other}, but the training env has {found}.")
-        return found
+        return found if self.action_limit is None else (found[0], within_limit(found[1], self.action_limit))
 
     def _look_at(self, env: Any) -> None:
-        self.task_may_change |= follows_run(env)
+        self.task_may_change |= follows_run(env) or has_curriculum(getattr(env.unwrapped, "bare", None))
 
     def find_masks(self) -> bool:
         are_offered = super().find_masks()

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
@@ -21,6 +22,7 @@ from lightning_rl.envs.batched.recipe import BatchRecipe, is_always_batched
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.layers import is_from_pettingzoo
 from lightning_rl.envs.making import EnvRecipe, WrapperChoice
+from lightning_rl.envs.simulators.keeper import Keeper, adapted
 from lightning_rl.runs.limits import Limit
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
@@ -38,7 +40,7 @@ from lightning_rl.utils.settings import Configurable, Count, CountOrZero, Real, 
 def _no_pettingzoo_object(env: Any) -> Any:
     if is_from_pettingzoo(env):
         raise ValueError("give MultiAgentData the function that makes this PettingZoo env, such as its parallel_env")
-    return env
+    return adapted(env)
 
 
 EnvChoice = Annotated[str | Env | VectorEnv | Callable[..., Any], BeforeValidator(_no_pettingzoo_object)]
@@ -69,6 +71,7 @@ class Origin:
     allows_statistics: bool = False  # in wrappers, which runs of format 2 and earlier could have
     starts_run: bool = False
     columns: Mapping[str, list[str]] = field(default_factory=dict)  # a log's names for `observations` and `actions`
+    clock: int | None = None  # of a simulator's curriculum
 
     @property
     def may_gain_masks(self) -> bool:
@@ -81,7 +84,8 @@ class Origin:
         data = section["data"] or {"settings": {}}
         masks = data["settings"].get("action_masks", False)
         observations, columns = rebuild_space(section["observation_space"]), section["input_form"]["columns"]
-        return cls(observations, masks, data.get("allows_statistics", True), columns=columns)
+        clock = data.get("simulator", {}).get("clock")
+        return cls(observations, masks, data.get("allows_statistics", True), columns=columns, clock=clock)
 
     @property
     def joined_columns(self) -> Sequence[str]:
@@ -99,7 +103,7 @@ class RunData(Configurable, LightningDataModule):
     former_defaults: ClassVar[dict[str, Any]] = {"action_masks": False, "privileged": []}
 
     env: EnvChoice | None = None
-    """A Gymnasium id, `module:Id` for an env in a file of yours, `envpool:Id`; in Python also an env or its maker."""
+    """A Gymnasium id, `module:Id` for a file of yours, `mjlab:Task` and the like; in Python an env or its maker."""
     steps: Count = auto(100_000)
     """The budget: env steps of all envs and devices together, or updates offline. `auto`: 100,000, or 2,000 an env."""
     env_kwargs: dict[str, Any] | None = None
@@ -129,6 +133,7 @@ class RunData(Configurable, LightningDataModule):
         self.stream: Stream | None = None
         self.test_plan: PlayPlan | None = None
         self._given: dict[int, GivenEnv] = {}
+        self._keeper = Keeper()
         self._spaces: tuple[Space[Any], Space[Any]] | None = None
         self._origin = Origin()
         self.task_may_change = False  # as a run goes on; known once `spaces` is
@@ -143,6 +148,7 @@ class RunData(Configurable, LightningDataModule):
     def suit(self, origin: Origin) -> None:
         """Get ready for an agent, which may not be the first that this data meets."""
         before, self._origin = self._terms, origin
+        self._keeper.reached = self._keeper.reached if origin.clock is None else origin.clock
         if self._terms != before:
             self.forget_spaces()
 
@@ -164,7 +170,7 @@ class RunData(Configurable, LightningDataModule):
     def describe(self) -> dict[str, Any]:
         """For a checkpoint. `env` is also there when a dataset named it, and the settings therefore lack it."""
         env = plain(self.as_written("env")) if isinstance(self.env, str) else None
-        kept = {"allows_statistics": self._origin.allows_statistics}
+        kept = {"allows_statistics": self._origin.allows_statistics} | self._keeper.describe()
         return {"kind": class_path(type(self)), "settings": self.settings, "env": env} | kept
 
     def stored(self, name: str) -> Any:
@@ -186,7 +192,8 @@ class RunData(Configurable, LightningDataModule):
                     "The env object is already made, so it cannot take env_kwargs. Give its class instead."
                 )
             env = self._given.setdefault(id(env), GivenEnv(env))
-        kind = BatchRecipe if batched or is_always_batched(env) else EnvRecipe
+        as_batch = partial(BatchRecipe, keeper=self._keeper, size=getattr(self, "num_envs", 1))
+        kind = as_batch if batched or is_always_batched(env) else EnvRecipe
         masks = None if self._expects_no_masks and self._origin.may_gain_masks else bool(self.uses_masks)
         for_agent = self._origin.allows_statistics, self._origin.joined_columns
         return kind(env, kwargs or {}, self.wrappers, self.max_episode_steps, masks, *for_agent)
@@ -315,6 +322,7 @@ class RunData(Configurable, LightningDataModule):
     def teardown(self, stage: str) -> None:
         if self.stream is not None:
             self.stream.close()
+        self._keeper.close()
 
     def on_exception(self, exception: BaseException) -> None:
         self.teardown("fit")

@@ -107,6 +107,8 @@ class EnvCheck:
             with self._collector() as collector:
                 return collector.collect(REPEATED_STEPS).only(("vector", "pixels", "reward", "end"))
 
+        if self.data.training_envs.simulator is not None:  # it draws from global generators, and is never replayed
+            return
         first, second = steps_from_the_seed(), steps_from_the_seed()
         same = [(first[name] == second[name]).reshape(first.count, first[name][0].numel()).all(dim=1) for name in first]
         for row in (~torch.stack(same).all(dim=0)).nonzero()[:1]:

@@ -33,6 +33,8 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
     }
     settings["env"] = settings.get("env") or saved.get("env")
     chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name) not in (None, [], {})}
+    if settings.get("action_limit"):
+        chosen["action_limit"] = settings["action_limit"]
     if (masks := settings.get("action_masks", False)) != "auto":  # for a rule that plays in the run's place
         chosen["action_masks"] = masks
     if settings.get("vectorized") or backend_of(settings.get("env")):

@@ -387,7 +387,10 @@ class Model(Configurable, LightningModule):
         if actions.kind not in cls.action_spaces:
             raise InputError(f"{name} cannot act in {action_space}: it needs {' or '.join(cls.action_spaces)} actions.")
         if cls.needs_action_bounds and not actions.bounded:
-            raise InputError(f"{name} needs finite action bounds, but the space is {action_space}.")
+            raise InputError(
+                f"{name} needs finite action bounds, but the space is {action_space}. "
+                "Say how large an action may be, with action_limit (--data.action_limit)."
+            )
         if observations.layout.mask and not cls.takes_masks:
             raise InputError(
                 f"{name} cannot obey action masks. Let it act by observations.allowed, and set takes_masks = True. "

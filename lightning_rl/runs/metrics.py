@@ -24,7 +24,7 @@ class NamedMeans(Metric):
         self.names: list[str] = []
         self.add_state("sums", torch.zeros(0, 2, dtype=torch.float64), dist_reduce_fx="sum")
 
-    def update(self, sums: Mapping[str, tuple[float, int]]) -> None:
+    def update(self, sums: Mapping[str, tuple[float, float]]) -> None:
         self._arrange([*self.names, *sums])
         self.sums.numpy()[:] += [sums.get(name, (0, 0)) for name in self.names]
 
@@ -67,10 +67,10 @@ class Metrics:
     def add(self, names: tuple[str, ...], values: Tensor) -> None:
         self._pending[names].append(values)
 
-    def finish_cycle(self, step: int) -> None:
+    def finish_cycle(self, step: int, others: Mapping[str, tuple[float, float]] | None = None) -> None:
         """Read the cycle's values back from the device, and stop at a loss that is not finite."""
         pending, self._pending = self._pending, defaultdict(list)
-        sums: dict[str, tuple[float, int]] = {}
+        sums = dict(others or {})  # totals and counts
         for names, rows in pending.items():
             totals = (rows[0] if len(rows) == 1 else torch.stack(rows).sum(dim=0)).tolist()
             for name, total in zip(names, totals, strict=True):

@@ -157,6 +157,14 @@ class Actions(nn.Module):
         return best.reshape(-1, *self.shape)
 
 
+def within_limit(space: Space[Any], limit: float) -> spaces.Box:
+    if not isinstance(space, spaces.Box) or (space.low >= limit).any() or (space.high <= -limit).any():
+        raise InputError(
+            f"action_limit needs a Box of actions that reaches inside ±{limit:g}, but the env has {space}."
+        )
+    return spaces.Box(space.low.clip(min=-limit), space.high.clip(max=limit), dtype=space.dtype.type)
+
+
 def actions_of(space: Space[Any]) -> Actions:
     return NestedActions(space) if isinstance(space, spaces.Dict | spaces.Tuple) else Actions(space)
 

@@ -244,7 +244,7 @@ class Run:
         """Read what the cycle's rounds have left on the device, and move the clocks on."""
         progress, trainer = self.progress, self.agent.trainer
         self.stream.finish_cycle()
-        self.agent.metrics.finish_cycle(progress.position)
+        self.agent.metrics.finish_cycle(progress.position, self.stream.take_terms())
         progress.cycles += 1
         progress.seconds = time.perf_counter() - self._began
         lightning_internals.advance_global_step(trainer)

@@ -105,6 +105,16 @@ class Collector:
             self._give_up(torch.from_numpy(lost))
         return torch.from_numpy(lost)
 
+    def restart(self) -> torch.Tensor:
+        """Begin new episodes in all the envs, and return their mask."""
+        assert self.envs is not None
+        with self._explained():
+            self.envs.start(self._seed + self.progress.steps)
+        self.carry.reward[:], self.carry.memory[:], lost = 0, 0, torch.ones(self.count, dtype=torch.bool)
+        for recorder in self.recorders.values():
+            recorder.forget(lost)
+        return lost
+
     def ask(self, request: Request, progress: Progress, ranks: Ranks) -> Any:
         """Also before `open`: a new run's envs have then not been reset, and a resumed run's are where it stopped."""
         envs = self._made_envs(progress, ranks)

@@ -106,8 +106,7 @@ class EpisodeCounter:
         keys = [name.removeprefix(INFO) for name in rows if name.startswith(INFO)]
         names = ["episode_return", "episode_length", *(INFO + key for key in keys)]
         ends = quickest(places_of(rows.end))
-        if "gone" in self.unsettled[-1]:  # an agent's end need not be the episode's
-            ends = ends[quickest(rows.episode_length)[ends] > 0]
+        ends = ends[quickest(rows.episode_length)[ends] > 0]  # not an agent's own end, nor a shortened episode's
         if not len(ends) and self.ranks.count == 1:
             return
         columns = [self._step_of(to_host(ends)), *(to_host(quickest(rows[name])[ends]) for name in names)]

@@ -66,6 +66,10 @@ class Stream(IterableDataset[Cycle]):
     def finish_cycle(self) -> None:
         """Bring the run's progress up to date with the rounds so far."""
 
+    def take_terms(self) -> dict[str, tuple[float, float]]:
+        """The total and the count of each value that a simulator has logged since the last call."""
+        return {}
+
     def next_cycle(self) -> Cycle:
         self.begin_cycle()
         done = self._epoch_rounds_done(self.context.progress, self.context.ranks)

@@ -38,6 +38,8 @@ class OnlineStream(Stream):
 
     def begin_cycle(self) -> None:
         self.context.policy.catch_up()
+        if self.collector.envs is not None and self.collector.envs.is_disturbed:
+            self.episodes_begin_anew(self.collector.restart())
         if self.infos is not None:
             self.infos = self.collector.take_infos()  # none yet; the first call starts the keeping
 
@@ -45,6 +47,9 @@ class OnlineStream(Stream):
         self.collector.finish_cycle()
         if self.infos is not None:
             self.infos += self.collector.take_infos()
+
+    def take_terms(self) -> dict[str, tuple[float, float]]:
+        return {} if self.collector.envs is None else self.collector.envs.take_terms()
 
     def open(self, context: Context) -> None:
         super().open(context)

@@ -1,11 +1,12 @@
 """The seam between collection and whatever steps the envs."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from lightning_rl.envs.batched.requests import Request
+from lightning_rl.envs.simulators.terms import Sums
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.utils.arrays import Array, Column, Place
 
@@ -26,7 +27,7 @@ def step_columns(observations: Observations, info_keys: tuple[str, ...]) -> dict
         "terminated": Column(dtype="bool"),
         # These count only at an end.
         "episode_return": Column(dtype="float64"),
-        "episode_length": Column(dtype="int64"),
+        "episode_length": Column(dtype="int64"),  # not above 0 for an episode that stays out of statistics
         **{INFO + key: Column(dtype="float64", fill=math.nan) for key in info_keys},
     }
 
@@ -34,12 +35,17 @@ def step_columns(observations: Observations, info_keys: tuple[str, ...]) -> dict
 class EnvBatch:
     """Several envs behind arrays whose first dimension is the env. The arrays are valid until the next call."""
 
-    why_lost: ClassVar[str]  # what the env did, when `restore` had to start new episodes
+    why_lost: str  # what the env did, when `restore` had to start new episodes
 
     count: int
     place: Place = None
     observed: dict[str, Array]  # what to act on next
     skips_steps = False  # whether `step` returns the column `real`, which is false where a step only reset the env
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether evaluation has played in these very envs, so that they need another `start`."""
+        return False
 
     def follow_run(self, seed: int, episodes: int) -> None:
         """Learn the run's seed and its count of finished episodes, for envs that want them."""
@@ -63,6 +69,10 @@ class EnvBatch:
     def take_infos(self) -> list[Any]:
         """Those of the steps since the last call, in time order. None are kept before the first call."""
         raise NotImplementedError
+
+    def take_terms(self) -> Sums:
+        """What a simulator has logged since the last call. This reads from its device."""
+        return {}
 
     def check(self) -> None:
         """Called once a cycle, for faults that would cost too much to look for at every step."""

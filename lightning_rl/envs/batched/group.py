@@ -16,6 +16,7 @@ from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.given import FACTORY
 from lightning_rl.envs.making import EnvRecipe
+from lightning_rl.envs.simulators.base import Simulator
 from lightning_rl.utils.arrays import Column
 from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, describe_exception
 
@@ -29,6 +30,7 @@ class EnvGroup:
     render: bool = False
     seed: int | None = None  # of the first episode to be judged, where that does not follow the run
     scenarios: Sequence[dict[str, Any]] = ()
+    staggers: bool = False  # whether a simulator's first episodes are cut short at random
     slots: int = 1  # rows of the batch for each env: one for each of its possible agents
 
     @property
@@ -47,6 +49,11 @@ class EnvGroup:
     @property
     def is_batched(self) -> bool:
         return isinstance(self.recipe, BatchRecipe)
+
+    @property
+    def simulator(self) -> Simulator | None:
+        """The one that is open for these envs, since their spaces were read."""
+        return self.recipe.keeper.first if isinstance(self.recipe, BatchRecipe) else None
 
     def on(self, seed: int | None, scenarios: Sequence[dict[str, Any]] | None) -> "EnvGroup":
         """A batched env takes one set of options for all its envs, so it plays each scenario as a batch of one."""
@@ -80,9 +87,9 @@ class EnvGroup:
         return replace(self, count=1, subprocesses=False, render=render) if singly else replace(self, render=render)
 
     def open(self, check: ObservationCheck) -> EnvBatch:
-        if not self.is_batched:
+        if not isinstance(self.recipe, BatchRecipe):
             return PythonEnvs(self.pool(), check, self.info_keys)
-        envs = VectorEnvs(self.make(), check, self.info_keys)
+        envs = VectorEnvs(self.recipe.make(self.count, trains=True), check, self.info_keys, staggers=self.staggers)
         if envs.count != self.count:
             envs.close()
             raise InputError(f"num_envs is {self.count}, but {self.recipe.name} made a batch of {envs.count}.")
@@ -101,6 +108,8 @@ class EnvGroup:
 def require_separate_envs(training: EnvGroup, evaluation: EnvGroup | None) -> None:
     """Opens two training envs if the run has several, and an evaluation env beside them."""
     if training.count == 1 and evaluation is None:
+        return
+    if training.simulator is not None:  # evaluation borrows it, or gets another from its keeper
         return
     name = training.recipe.name
     with ExitStack() as stack:

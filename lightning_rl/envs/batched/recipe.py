@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,13 @@ from lightning_rl.envs.batched.pool import ShieldedWorkers
 from lightning_rl.envs.given import GivenEnv
 from lightning_rl.envs.making import EnvRecipe, find_env, find_spec, prepare_rendering, resolve_wrapper
 from lightning_rl.envs.masks import BatchActionMasks
+from lightning_rl.envs.simulators.base import Simulator
+from lightning_rl.envs.simulators.isaac_lab import make_isaac_lab
+from lightning_rl.envs.simulators.keeper import Keeper
+from lightning_rl.envs.simulators.maniskill import make_maniskill
+from lightning_rl.envs.simulators.mjlab import make_mjlab
+from lightning_rl.envs.simulators.playground import make_playground
+from lightning_rl.envs.simulators.rsl_rl import PROTOCOL
 from lightning_rl.utils.errors import InputError
 
 ALE, CLIPPING = "ale_py.vector_env", "reward_clipping"  # which is on by default there, unlike in ALE's single env
@@ -29,10 +36,17 @@ class Backend(NamedTuple):
     make: Callable[..., VectorEnv]  # of the task, `num_envs`, the env_kwargs and whether it will be `wrapped`
     takes_options: bool = True  # in `reset`
     clipping_argument: str | None = None
+    is_kept: bool = True  # open between its uses, as a `Simulator` is
 
 
 # By the prefix of an env id, as in `envpool:Pong-v5`.
-BACKENDS = {"envpool": Backend("EnvPool", EnvPoolEnvs, takes_options=False, clipping_argument="reward_clip")}
+BACKENDS = {
+    "envpool": Backend("EnvPool", EnvPoolEnvs, takes_options=False, clipping_argument="reward_clip", is_kept=False),
+    "isaaclab": Backend("Isaac Lab", make_isaac_lab, takes_options=False),
+    "maniskill": Backend("ManiSkill", make_maniskill),
+    "mjlab": Backend("mjlab", make_mjlab, takes_options=False),
+    "playground": Backend("MuJoCo Playground", make_playground, takes_options=False),
+}
 
 
 def backend_of(env: Any) -> Backend | None:
@@ -69,14 +83,15 @@ def can_be_batched(env: str | Callable[..., Any]) -> bool:
 @dataclass(frozen=True, eq=False)
 class BatchRecipe(EnvRecipe):
     backend_defaults: bool = False
+    keeper: Keeper = field(default_factory=Keeper)
+    size: int = 1  # of the batch that is wanted most
 
-    def make(self, count: int = 1, *, render: bool = False) -> Any:
+    def make(self, count: int | None = None, *, render: bool = False, trains: bool = False) -> Any:
+        """Without a `count`, any size will do."""
         with self.explained():
-            return self._finished(self._make_batch(count, render))
+            return self._finished(self._make_batch(count, render, trains))
 
-    def _make_batch(self, count: int, render: bool) -> VectorEnv:
-        prepare_rendering()
-        chosen = [resolve_wrapper(choice, batched=True) for choice in self.wrappers]
+    def _make_bare(self, count: int, render: bool) -> Any:
         make, kwargs = self._factory(), dict(self.kwargs)
         if "num_envs" in kwargs:
             raise InputError("Give num_envs to the data, as --data.num_envs, and not among the env_kwargs.")
@@ -88,10 +103,23 @@ class BatchRecipe(EnvRecipe):
             kwargs["max_episode_steps"] = self.max_episode_steps
         if render and _takes(make, "render_mode"):
             kwargs["render_mode"] = "rgb_array"
-        shared, make = dict(VectorEnv.metadata), partial(make, num_envs=count, **kwargs)
-        env = make() if self.backend_defaults else _with_whole_rewards(make)
+        make = partial(make, num_envs=count, **kwargs)
+        return make() if self.backend_defaults else _with_whole_rewards(make)
+
+    def _make_batch(self, count: int | None, render: bool, trains: bool) -> VectorEnv:
+        prepare_rendering()
+        chosen = [resolve_wrapper(choice, batched=True) for choice in self.wrappers]
+        shared = dict(VectorEnv.metadata)
+        if self._may_be_simulator():
+            task = self.env, repr(self.kwargs), self.max_episode_steps, self.size
+            env = self.keeper.lend(task, self._make_bare, self.size, count, trains=trains, render=render)
+        else:
+            env = self._make_bare(count or 1, render)
         if not isinstance(env, VectorEnv):
-            raise InputError(f"vectorized is on, but {self.name} returned a {type(env).__name__}, not a VectorEnv.")
+            raise InputError(
+                f"vectorized is on, but {self.name} returned a {type(env).__name__}, not a VectorEnv. "
+                f"Nor is it of rsl_rl's protocol, which has {', '.join(PROTOCOL)}."
+            )
         if (bare := env.unwrapped).metadata is VectorEnv.metadata:  # what it wrote there is true of no other env
             bare.metadata, VectorEnv.metadata = bare.metadata, shared
         declare_mode(env, AutoresetMode.NEXT_STEP if self.backend_defaults else None)
@@ -109,6 +137,14 @@ class BatchRecipe(EnvRecipe):
         # That wrapper only regroups `info` by env, which would have to be undone at every step.
         env = env.env if isinstance(env, wrappers.vector.DictInfoToList) else env
         return BatchActionMasks(env) if self.action_masks else env
+
+    def _may_be_simulator(self) -> bool:
+        if backend := backend_of(self.env):
+            return backend.is_kept
+        if isinstance(self.env, GivenEnv):
+            return isinstance(self.env.env, Simulator)
+        source = find_env(self.env) if isinstance(self.env, str) else self.env
+        return callable(source) and not is_vector_class(getattr(source, "func", source))
 
     def _factory(self) -> Callable[..., Any]:
         if backend := backend_of(self.env):

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, NamedTuple, Self
 
 from lightning_rl.envs.layers import layers_of
+from lightning_rl.envs.simulators.base import Simulator
 from lightning_rl.utils.errors import InputError, suggest
 from lightning_rl.utils.storable import revived, storable
 
@@ -19,6 +20,8 @@ class Request(NamedTuple):
     def owner_in(self, env: Any) -> Any:
         """The outermost layer that has the attribute, or None. Some wrappers only pass lookups on to the env inside."""
         *wrappers, bare = layers_of(env)
+        if isinstance(bare, Simulator):  # the simulator's own env is meant, and not our adapter
+            wrappers, bare = [*wrappers, bare.native], bare.bare
         owner = next((wrapper for wrapper in wrappers if self.name in dir(wrapper)), bare)
         return owner if hasattr(owner, self.name) else None
 

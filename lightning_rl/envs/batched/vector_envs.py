@@ -20,6 +20,8 @@ from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.layers import time_limits
+from lightning_rl.envs.simulators.base import Simulator
+from lightning_rl.envs.simulators.terms import Sums
 from lightning_rl.spaces.actions import actions_of
 from lightning_rl.spaces.kinds import MASK
 from lightning_rl.utils.arrays import Array, Column, library_of, place_of, to_host, to_place
@@ -30,13 +32,20 @@ NO_FINAL_OBSERVATION = (
     'ended an episode without giving its last observation in info["final_obs"], as autoreset mode SAME_STEP asks,',
     "Values need it to bootstrap at a time limit. It must be a copy, and not the array that is then reset",
 )
+SHORTENED = -(2**40)  # where the length of an episode that is cut short starts, so that it stays negative
 
 
 class VectorEnvs(EnvBatch):
     why_lost = "has no state_dict and load_state_dict that restore it, so its open episodes start again"
 
-    def __init__(self, env: VectorEnv, check: ObservationCheck, info_keys: tuple[str, ...]) -> None:
+    def __init__(
+        self, env: VectorEnv, check: ObservationCheck, info_keys: tuple[str, ...], *, staggers: bool = False
+    ) -> None:
         self.env, self.count, self.observation_check, self.info_keys = env, env.num_envs, check, info_keys
+        self.simulator = env.unwrapped if isinstance(env.unwrapped, Simulator) else None
+        self.staggers = staggers
+        if self.simulator is not None:
+            self.why_lost = "cannot save its physics, so its open episodes start again, and nothing else does"
         self.mode = mode_to_step_in(env)
         self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
         self._stepwise = stepwise_among(info_keys)
@@ -53,6 +62,10 @@ class VectorEnvs(EnvBatch):
         inner = [limit._max_episode_steps for env in self.saving.inner for limit in time_limits(env)]
         bare = self.env.unwrapped
         return max(getattr(each, "max_episode_steps", None) or 0 for each in (bare, bare.spec)) or max(inner, default=0)
+
+    @property
+    def is_disturbed(self) -> bool:
+        return self.simulator is not None and self.simulator.is_disturbed
 
     def follow_run(self, seed: int, episodes: int) -> None:
         with env_code():
@@ -71,6 +84,9 @@ class VectorEnvs(EnvBatch):
             "length": Column(dtype="int64").allocate(place, self.count),
             "over": Column(dtype="bool").allocate(place, self.count),
         }
+        if self.staggers and self.simulator is not None:
+            with env_code():
+                self._open["length"] += SHORTENED * to_place(self.simulator.stagger(seed), place, "int64")
         self._ended_unseen = Column(dtype="bool").allocate(place, self.count)
         self._totals = BatchTotals(totals_among(self.info_keys), place, self.count)
 
@@ -140,6 +156,9 @@ class VectorEnvs(EnvBatch):
     def take_infos(self) -> list[Any]:
         taken, self._infos = self._infos or [], []
         return taken
+
+    def take_terms(self) -> Sums:
+        return {} if self.simulator is None else self.simulator.terms.take()
 
     def check(self) -> None:
         self.observation_check.next_cycle()

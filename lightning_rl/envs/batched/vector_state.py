@@ -11,6 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from lightning_rl.envs.batched.journaled_env import Journaled
 from lightning_rl.envs.batched.requests import History, Request
 from lightning_rl.envs.layers import Hooks
+from lightning_rl.envs.simulators.base import Simulator
 from lightning_rl.utils.storable import revived, storable
 
 
@@ -75,7 +76,7 @@ class VectorState:
             in_time = ended_after in (None, len(journal["actions"]))
             repeats &= restores_itself or (in_time and data_equivalence(obs, revived(expected), exact=True))
         self.hooks.restore(state["hooks"])
-        return repeats
+        return repeats and (self.bare.kept_episodes if isinstance(self.bare, Simulator) else True)
 
     def _answer(self, request: Request) -> Any:
         if not isinstance(self.bare, AsyncVectorEnv) or request.owner_in(self.env) not in (None, self.bare):

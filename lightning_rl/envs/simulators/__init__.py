@@ -1,0 +1,1 @@
+"""Robot simulators, each behind one adapter."""
