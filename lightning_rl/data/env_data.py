@@ -1,5 +1,6 @@
 """The DataModule for learning online."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -31,6 +32,7 @@ from lightning_rl.utils.settings import Count, Positive, Share
 
 MOST_PYTHON_ENVS = 4096
 STEPS_OF_EACH_ENV = 2000  # about 60 short rollouts, or 16,000 updates from replay
+EPISODES_BETWEEN_EVALUATIONS = 10  # of each env in a simulator, where a few envs step no faster than thousands
 
 
 class EnvData(RunData):
@@ -229,7 +231,11 @@ class EnvData(RunData):
         return found if self.action_limit is None else (found[0], within_limit(found[1], self.action_limit))
 
     def _look_at(self, env: Any) -> None:
-        self.task_may_change |= follows_run(env) or has_curriculum(getattr(env.unwrapped, "bare", None))
+        self.task_may_change |= follows_run(env)
+        if (simulator := self._keeper.first) is not None:
+            self.task_may_change |= has_curriculum(simulator.bare)
+            pause = EPISODES_BETWEEN_EVALUATIONS * simulator.max_episode_steps * self.num_envs
+            self.choose_settings(eval_every=max(self.eval_every, pause))
 
     def find_masks(self) -> bool:
         are_offered = super().find_masks()
@@ -252,7 +258,19 @@ class EnvData(RunData):
         if not self._is_usable:
             require_separate_envs(self.training_envs, self.evaluation_envs(1) if self.eval_episodes else None)
             super().require_usable()
+            self._warn_of_interruptions()
             self._is_usable = True
+
+    def _warn_of_interruptions(self) -> None:
+        simulator = self._keeper.first
+        if simulator is None or not self._keeper.is_shared or self._evaluates_elsewhere or not self.eval_episodes:
+            return
+        if self.eval_every < min(self.steps, episode := simulator.max_episode_steps * self.num_envs):
+            warnings.warn(
+                f"Evaluation borrows the training env, whose episodes then start again. With eval_every below "
+                f"{episode:,}, training never sees their later steps. Leave it out, or set eval_episodes=0.",
+                stacklevel=1,
+            )
 
     def _group(self, recipe: EnvRecipe, count: int) -> EnvGroup:
         return EnvGroup(recipe, count, self.info_keys, self.subprocesses)

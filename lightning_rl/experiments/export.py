@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 import lightning_rl
 from lightning_rl.envs.batched.base import observed_columns
+from lightning_rl.envs.simulators.robots import as_text
 from lightning_rl.model.model import Model
 from lightning_rl.networks.modes import evaluating
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
@@ -161,6 +162,8 @@ def export_policy(
     ]
     outputs += [port._replace(name="next_memory") for port in inputs if port.name == "memory"]
     metadata = policy_metadata(agent, checkpoint, whole)
+    if "robot" in metadata:
+        inputs, outputs = _for_robot_code(inputs, "obs.", "obs"), _for_robot_code(outputs, "action", "actions")
     metadata |= {"inputs": [port._asdict() for port in inputs], "outputs": [port._asdict() for port in outputs]}
     metadata |= {f"{role[:-1]}_columns": agent.input_form.columns.get(role) for role in ("observations", "actions")}
     content = _onnx(program, inputs, outputs, metadata) if as_onnx else None
@@ -170,6 +173,12 @@ def export_policy(
         else:
             file.write(content)
     return inputs, outputs
+
+
+def _for_robot_code(ports: list[Port], start: str, name: str) -> list[Port]:
+    """It knows one input and one output, by the names that rsl_rl gives them."""
+    found = [port for port in ports if port.name.startswith(start)]
+    return [port._replace(name=name) if [port] == found else port for port in ports]
 
 
 def require_destination(path: Path) -> str:
@@ -245,6 +254,7 @@ def _onnx(
         part.metadata_props.clear()  # stack traces with this computer's paths, in fields that the older format lacks
     model.ir_version = IR_VERSION
     model.metadata_props.update({key: json.dumps(value) for key, value in (metadata | {"opset": OPSET}).items()})
+    model.metadata_props.update({key: as_text(value) for key, value in metadata.get("robot", {}).items()})
     return bytes(converted.model_proto.SerializeToString())
 
 
@@ -274,6 +284,9 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None, whole: Model) -
             "wrappers": settings.get("wrappers"),
         },
     }
+    trained_on = data or (agent.provenance.trained_on if hasattr(agent, "provenance") else None) or {}
+    if "simulator" in trained_on:
+        metadata["robot"] = trained_on["simulator"]["robot"]
     text = json.dumps(metadata | {"source": plain(metadata["source"])})
     return dict(json.loads(text, parse_constant=lambda _: None))  # JSON has no infinite bounds
 

@@ -1,5 +1,6 @@
 """A robot's joints and their gains, under the names that mjlab's exports give them."""
 
+import math
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any
@@ -48,4 +49,8 @@ def _of_first_env(value: Any) -> Any:
 
 def as_text(value: Any, separator: str = ",") -> str:
     """As robot code reads it from an ONNX file: commas between entries, and semicolons within one."""
-    return separator.join(as_text(each, ";") for each in value) if isinstance(value, list | tuple) else str(value)
+    if not isinstance(value, list):
+        return str(value)
+    if len(value) == 2 and None in value:  # JSON has lost the infinite ends of a range
+        value = [-math.inf if value[0] is None else value[0], math.inf if value[1] is None else value[1]]
+    return separator.join(as_text(each, ";") for each in value)
