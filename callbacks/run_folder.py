@@ -181,6 +181,7 @@ class RunFolder(Callback):
             "last_evaluation": progress.evaluations[-1]._asdict() if progress.evaluations else None,
             "evaluation_seed": progress.seed_for("evaluation") if run.data.fixed_seed is None else run.data.fixed_seed,
         }
+        summary |= {"simulator_tags": sorted(tags)} if (tags := agent.metrics.simulator_tags) else {}
         summary |= {"tracked_runs": self._tracked_runs} if self._tracked_runs else {}
         write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n", keep=False)
         self._summary_time = time.monotonic()

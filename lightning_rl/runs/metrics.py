@@ -63,14 +63,16 @@ class Metrics:
     def __init__(self, ranks: Ranks | None = None) -> None:
         self._pending: defaultdict[tuple[str, ...], list[Tensor]] = defaultdict(list)
         self._means = NamedMeans(ranks or Ranks())
+        self.simulator_tags: set[str] = set()
 
     def add(self, names: tuple[str, ...], values: Tensor) -> None:
         self._pending[names].append(values)
 
-    def finish_cycle(self, step: int, others: Mapping[str, tuple[float, float]] | None = None) -> None:
+    def finish_cycle(self, step: int, terms: Mapping[str, tuple[float, float]] | None = None) -> None:
         """Read the cycle's values back from the device, and stop at a loss that is not finite."""
         pending, self._pending = self._pending, defaultdict(list)
-        sums = dict(others or {})  # totals and counts
+        sums = dict(terms or {})  # a simulator's totals and counts
+        self.simulator_tags.update(sums)
         for names, rows in pending.items():
             totals = (rows[0] if len(rows) == 1 else torch.stack(rows).sum(dim=0)).tolist()
             for name, total in zip(names, totals, strict=True):

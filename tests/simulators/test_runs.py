@@ -105,6 +105,8 @@ def test_the_commands_serve_a_simulator(tmp_path):
     sizes = "--model.rollout_steps", 12, "--model.hidden", "[8]", "--data.steps", 48
     assert run_cli("fit", "--model", "PPO", *env, *sizes, "--out", "run").status == 0
     assert "mean return 4.00" in run_cli("test", "--ckpt_path", "run").out
+    assert run_cli("report", "run", "--out", "report").status == 0
+    assert "Curriculum/clock, Episode_Reward/speed, Metrics/height" in (tmp_path / "report/index.html").read_text()
     assert run_cli("export", "--ckpt_path", "run", "--out", "policy.onnx").status == 0
     session = onnxruntime.InferenceSession("policy.onnx")
     assert [port.name for port in session.get_outputs()] == ["actions"]

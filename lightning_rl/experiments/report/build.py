@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_rl.experiments.report import statistics, tables
-from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves
+from lightning_rl.experiments.report.curves import OTHER_NAMES, RETURNS, task_curves, term_curves
 from lightning_rl.experiments.report.grouping import Task, group_runs, relabel
 from lightning_rl.experiments.report.output import render, write_files
-from lightning_rl.experiments.report.plots import Look, choose_colors, plot_costs, plot_curves, plot_scores
+from lightning_rl.experiments.report.plots import Look, choose_colors, plot_costs, plot_curves, plot_scores, plot_terms
 from lightning_rl.experiments.report.runs import RecordedRun, find_runs
 from lightning_rl.experiments.report.scores import (
     CAUTION,
@@ -55,14 +55,16 @@ def write_report(
     if policies and metric == "auto" and any(len(run.evaluations) for run in runs):
         metric = "evaluation"  # like with like
     shown = {policy: next((text for name, text in labels if name == policy), policy) for policy in policies}
-    results, losses = [], []
+    results, losses, terms = [], [], []
     for task in relabel(group_runs(runs, notes), labels, policies):
+        if metric == "auto" and (logged := term_curves(task, max_steps)):
+            terms.append(logged)
         if metric == "auto" and (found := held_out_losses(task, window, max_steps, notes)):
             losses += found
         elif curves := task_curves(task, metric, window, max_steps, notes):
             results.append(score_task(curves, play_baselines(shown, curves, notes), seed, notes))
     notes = list(dict.fromkeys(notes))
-    if not (results or losses):
+    if not (results or losses or terms):
         _require_logged(metric, runs)
         raise InputError(printable(" ".join(["Nothing to report.", *notes[:3]])))
 
@@ -81,7 +83,12 @@ def write_report(
         files |= {f"{stem}_held_out.{kind}": data for kind, data in figure.items()}
         drawn.append((result.curves, figure["png"]))
     parts = {"results": results, "figures": pictures, "losses": drawn, "notes": notes, "max_steps": max_steps}
-    page = render("report/page.html", **parts, text=tables, statistics=statistics, caution=CAUTION)
+    panels = []
+    for stem, logged in zip(_file_stems([each[0].task for each in terms]), terms, strict=True):
+        figure = plot_terms(logged, colors, look)
+        files |= {f"{stem}_terms.{kind}": data for kind, data in figure.items()}
+        panels.append((logged, figure["png"]))
+    page = render("report/page.html", **parts, terms=panels, text=tables, statistics=statistics, caution=CAUTION)
     write_files(out, {PAGE: page, **files})
     wrote = f"Wrote {printable(str(out / PAGE))}, and beside it the figures as PDF and SVG"
     titles = "; ".join(dict.fromkeys(printable(result.curves.task.title) for result in losses))

@@ -84,7 +84,7 @@ def task_curves(
 ) -> TaskCurves | None:
     """`metric` is `auto`, one of `RETURNS`, or a logged tag. None if no run of the task has anything to plot."""
     if metric == "auto":
-        has_episodes = any(len(run.episodes) for method in task.methods for run in method.runs)
+        has_episodes = any(_has_training_curve(run) for method in task.methods for run in method.runs)
         metric = "training" if has_episodes else "evaluation"
     window = 1 if metric == "evaluation" else window or (WINDOW if metric == "training" else 1)
     groups = []
@@ -100,6 +100,18 @@ def task_curves(
     ends = [step for _, trials in groups for trial in trials for step in trial.steps[[0, -1]]]
     grid = np.union1d(np.linspace(0, max(ends), GRID_POINTS + 1).round(), ends).astype(int)
     return TaskCurves(task, metric, window, [_on_grid(method, trials, grid, metric) for method, trials in groups])
+
+
+def term_curves(task: Task, max_steps: int | None) -> list[TaskCurves]:
+    """Of what a simulator logged, such as reward terms and curricula. Those come and go, which needs no note."""
+    tags = sorted({tag for method in task.methods for run in method.runs for tag in run.simulator_tags})
+    return [curves for tag in tags if (curves := task_curves(task, tag, None, max_steps, []))]
+
+
+def _has_training_curve(run: RecordedRun) -> bool:
+    """It begins once each env has finished an episode. Until then the evaluations serve, if there are any."""
+    is_waiting = run.played_by is not None and np.count_nonzero(np.bincount(run.played_by)) < run.envs
+    return bool(len(run.episodes)) and not (is_waiting and len(run.evaluations))
 
 
 def _held_out_note(task: Task) -> list[str]:

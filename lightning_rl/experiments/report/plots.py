@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
-from lightning_rl.experiments.report.curves import MethodCurves
+from lightning_rl.experiments.report.curves import MethodCurves, TaskCurves
 from lightning_rl.experiments.report.limits import draw_costs
 from lightning_rl.experiments.report.scores import Result
 from lightning_rl.experiments.report.tables import INTERVAL
@@ -45,6 +45,7 @@ PAPER: dict[Any, Any] = {
 # Without dates, so that the same runs give the same bytes.
 FORMATS: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 MARKS = "osD^vP*"
+PANELS_ACROSS, PANEL_WIDTH, PANEL_HEIGHT = 4, 2.4, 1.6  # inches
 HANDLE_CHARACTERS = 7  # the room that a legend's line and gaps take
 
 
@@ -137,6 +138,27 @@ def plot_costs(result: Result, colors: dict[str, Any], look: Look) -> dict[str, 
     figure = Figure(figsize=(look.width, 1 + 0.39 * look.width), layout="constrained")
     legend = draw_costs(figure, result.checked, colors)
     _put_legend(figure.axes[0], legend, f"Each run's best.ckpt, with the {INTERVAL} of its cost", look)
+    return _files(figure)
+
+
+@matplotlib.rc_context(STYLE | PAPER)
+def plot_terms(terms: list[TaskCurves], colors: dict[str, Any], look: Look) -> dict[str, bytes]:
+    """A small plot for each value that a simulator logged."""
+    columns, rows = min(PANELS_ACROSS, len(terms)), math.ceil(len(terms) / PANELS_ACROSS)
+    figure = Figure(figsize=(PANEL_WIDTH * max(2, columns), 0.3 + PANEL_HEIGHT * rows), layout="constrained")
+    legend = {}
+    for number, curves in enumerate(terms, 1):
+        axes = figure.add_subplot(rows, columns, number)
+        for entry in curves.methods:
+            line = {"color": colors.get(entry.method.label, "0.3"), "marker": "." if len(entry.band) < 2 else ""}
+            (_draw_band if look.style == "band" else _draw_lines)(axes, entry, line)
+            legend[entry.method.label] = Line2D([], [], **line)
+        axes.set_title("/\n".join(_wrap(part, 32) for part in curves.metric.split("/", 1)), fontsize=8)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.grid(True)
+    figure.supxlabel(terms[0].unit, fontsize=9)
+    _put_legend(figure.axes[0], [(line, label) for label, line in legend.items()], None, look)
     return _files(figure)
 
 

@@ -45,6 +45,7 @@ class RecordedRun:
     played_by: np.ndarray | None = None  # with several envs, the number of each episode's
     terms: dict[bool, dict[str, str]] = field(default_factory=dict)  # of the env, by whether it is evaluation's
     best: dict[str, Any] = field(default_factory=dict)  # what its summary says of best.ckpt
+    simulator_tags: tuple[str, ...] = ()  # of the curves that its simulator logged
 
     @cached_property
     def scalars(self) -> dict[str, np.ndarray]:
@@ -84,6 +85,7 @@ def read_run(folder: Path) -> RecordedRun:
         evaluations=evaluations[:, :2],
         recorded=recorded_settings(config),
         envs=envs,
+        simulator_tags=tuple(map(str, tags)) if isinstance(tags := summary.get("simulator_tags"), list) else (),
         terms={each: env_terms(config, evaluation=each) for each in (False, True)},
         best=summary.get("best") or {},
         played_by=env_numbers(episodes[:, 0], envs) if envs > 1 else None,
