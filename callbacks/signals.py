@@ -58,7 +58,8 @@ class Job:
         """None outside a batch job."""
         if (number := SLURMEnvironment.job_id()) is None:
             return None
-        settings = [type(agent).__name__, agent.settings, data.settings, os.environ.get("PL_GLOBAL_SEED")]
+        of_data = data.settings | {"eval_every": None}  # which a simulator may decide, once it is open
+        settings = [type(agent).__name__, agent.settings, of_data, os.environ.get("PL_GLOBAL_SEED")]
         digest = hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
         return cls(number, int(os.environ.get("SLURM_RESTART_COUNT") or 0), digest)
 

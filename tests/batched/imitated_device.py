@@ -23,6 +23,7 @@ from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.devices import WITH_FLOAT64
 from tests.batched.envs import MODES, SavedCounters
 from tests.helpers import assert_same_weights, fit, tiny
+from tests.simulators.imitations import ProtocolEnv
 
 aten = torch.ops.aten
 _setup_privateuseone_for_python_backend("remote")
@@ -155,6 +156,16 @@ def train(name, mode, length, cycles, folder, **options):
     return getattr(counter, "reads", None)
 
 
+def train_in_simulator(length):
+    data = lightning_rl.EnvData(
+        ProtocolEnv, 8 * length, num_envs=4, vectorized=True, env_kwargs={"device": DEVICE}, eval_episodes=0
+    )
+    agent, counter = tiny(lightning_rl.PPO, rollout_steps=length, batch_size=16, passes=1), CountReads()
+    fit(agent, data, accelerator="auto", strategy=SingleDeviceStrategy(DEVICE, Accelerator()), callbacks=[counter])
+    assert agent.trainer.callback_metrics["Episode/rew_speed"] == 7
+    return counter.reads
+
+
 def main():
     reads = {}
     WITH_FLOAT64.add(DEVICE.type)  # as on CUDA
@@ -167,6 +178,7 @@ def main():
             assert_same_weights(
                 *(read_checkpoint(run / "checkpoints/last.ckpt")["state_dict"] for run in (whole, broken))
             )
+        reads["simulator"] = [train_in_simulator(6), train_in_simulator(12)]
     print(json.dumps(reads))
 
 

@@ -14,7 +14,7 @@ def test_on_a_device_training_resumes_exactly_and_only_the_end_of_a_cycle_reads_
     ran = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr[-3000:]
     reads = json.loads(ran.stdout.splitlines()[-1])
-    for short, long in (reads["PPO"], reads["TD3"]):
+    for short, long in (reads["PPO"], reads["TD3"], reads["simulator"]):
         assert (short["rounds"], short["host"]) == (0, False)
         assert short["finishing"] > 0 and long == short
     short, long = reads["DQN"]

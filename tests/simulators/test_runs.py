@@ -34,7 +34,7 @@ def test_evaluating_and_resuming_leave_the_curriculum_to_training(env, tmp_path)
     agent = fit(tiny(PPO, rollout_steps=7), EnvData(env, 14, **settings), tmp_path, callbacks=[seen])
     assert agent.progress.evaluations[-1].mean == (FALL + LIMIT) / 2
     assert env == "mjlab:Task" or IsaacLab.latest.is_closed
-    with pytest.warns(UserWarning, match="open episodes start again, and nothing else does"):
+    with pytest.warns(UserWarning, match="open episodes start again, in the curriculum that it had reached"):
         last = tmp_path / "checkpoints/last.ckpt"
         fit(tiny(PPO, rollout_steps=7), EnvData(env, 28, **settings), tmp_path, ckpt_path=last, callbacks=[seen])
     assert seen.clocks == [7, 14]

@@ -21,6 +21,7 @@ from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.layers import time_limits
 from lightning_rl.envs.simulators.base import Simulator
+from lightning_rl.envs.simulators.curricula import has_curriculum
 from lightning_rl.envs.simulators.terms import Sums
 from lightning_rl.spaces.actions import actions_of
 from lightning_rl.spaces.kinds import MASK
@@ -45,7 +46,8 @@ class VectorEnvs(EnvBatch):
         self.simulator = env.unwrapped if isinstance(env.unwrapped, Simulator) else None
         self.staggers = staggers
         if self.simulator is not None:
-            self.why_lost = "cannot save its physics, so its open episodes start again, and nothing else does"
+            self.why_lost = "cannot save its physics, so its open episodes start again"
+            self.why_lost += ", in the curriculum that it had reached" if has_curriculum(self.simulator.bare) else ""
         self.mode = mode_to_step_in(env)
         self.skips_steps = self.mode is AutoresetMode.NEXT_STEP
         self._stepwise = stepwise_among(info_keys)

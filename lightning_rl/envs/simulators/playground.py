@@ -1,7 +1,9 @@
 """MuJoCo Playground's tasks, which are functions of a state in JAX."""
 
+import io
 import os
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -121,7 +123,8 @@ def make_playground(
     **overrides: Any,
 ) -> PlaygroundEnvs:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX leaves torch a quarter of the GPU
-    playground = import_simulator("mujoco_playground", "MuJoCo Playground", INSTALLING)
+    with redirect_stdout(io.StringIO()):  # it says so if Warp is missing, though it does without
+        playground = import_simulator("mujoco_playground", "MuJoCo Playground", INSTALLING)
     jax, registry = import_module("jax"), playground.registry
     if task not in registry.ALL_ENVS:
         raise InputError(f"MuJoCo Playground has no task {task!r}.{suggest(task, registry.ALL_ENVS)}")

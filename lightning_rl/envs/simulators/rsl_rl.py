@@ -58,11 +58,9 @@ class RslRlEnvs(Simulator):
 
     def _time_out(self) -> None:
         """The protocol has no reset, so each env is brought to its time limit."""
-        ended = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
-        if self.set_clocks(torch.full_like(ended, self.max_episode_steps, dtype=torch.long)):
-            stepped = self.advance(torch.zeros(self.num_envs, self.native.num_actions, device=self.device))
-            ended = stepped.terminated | stepped.truncated
-        if not ended.all():
+        self.set_clocks(torch.full((self.num_envs,), self.max_episode_steps))
+        stepped = self.advance(torch.zeros(self.num_envs, self.native.num_actions, device=self.device))
+        if not (stepped.terminated | stepped.truncated).all():
             raise InputError(
                 "The env has no reset(), and does not end an episode when episode_length_buf reaches "
                 "max_episode_length, so evaluation cannot start new ones. Give it a reset(), or set eval_episodes=0."

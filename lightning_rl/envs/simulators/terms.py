@@ -1,6 +1,7 @@
 """Means of what a simulator logs, such as reward terms and curricula. They stay on its device until they are taken."""
 
 from collections.abc import Mapping
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -14,8 +15,8 @@ Sums = dict[str, tuple[float, float]]  # by TensorBoard's tag, the total and the
 
 class Terms:
     def __init__(self) -> None:
-        # By the names and sizes of what came together: [(total, count), number].
-        self._sums: dict[tuple[tuple[str, int], ...], Tensor] = {}
+        # By device, and the names and sizes of what came together: [(total, count), number].
+        self._sums: dict[torch.device, dict[tuple[tuple[str, int], ...], Tensor]] = {}
         self._latest: tuple[Any, dict[str, Any]] = None, {}  # the `log`, and what it then held
 
     def add(self, log: Mapping[str, Any], counts: Tensor | None = None) -> None:
@@ -31,7 +32,8 @@ class Terms:
                 values = values.to(counts.device, non_blocking=counts.is_cuda)
             valid = values.isfinite() if counts is None else values.isfinite() & counts
             layout = tuple((name, len(each)) for name, each in group.items())
-            self._sums[layout] = torch.stack([values.where(valid, 0.0), valid.float()]) + self._sums.get(layout, 0)
+            sums = self._sums.setdefault(values.device, {})
+            sums[layout] = torch.stack([values.where(valid, 0.0), valid.float()]) + sums.get(layout, 0)
 
     def add_extras(self, extras: Mapping[str, Any], ended: Tensor) -> None:
         """What tells of ended episodes is stale or zero on other steps. Only a `log` that was written anew is not."""
@@ -54,10 +56,12 @@ class Terms:
     def take(self) -> Sums:
         """Since the last call. A name without a slash gets the prefix that rsl_rl gives it."""
         found: Sums = {}
-        for layout, sums in self._sums.items():
-            names, sizes = zip(*layout, strict=True)
-            for name, part in zip(names, sums.cpu().double().split(list(sizes), dim=1), strict=True):
+        for sums in self._sums.values():
+            names, sizes = zip(*chain(*sums), strict=True)
+            table = torch.cat(list(sums.values()), dim=1).cpu().double()
+            for name, part in zip(names, table.split(list(sizes), dim=1), strict=True):
                 tag = name if "/" in name else f"Episode/{name}"
-                found[tag] = tuple(np.add(found.get(tag, (0, 0)), part.sum(dim=1).numpy()))
+                (total, count), (more, others) = found.get(tag, (0, 0)), part.sum(dim=1).tolist()
+                found[tag] = total + more, count + others
         self.clear()
         return found
