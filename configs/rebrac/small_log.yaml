@@ -18,7 +18,6 @@ model:
     # A long horizon, and targets that move fast enough to cover it in a short run.
     gamma: 0.997
     tau: 0.2
-    normalize_reward: true
     reward_size: 0.03
 data:
   class_path: OfflineData
