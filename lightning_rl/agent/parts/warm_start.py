@@ -99,7 +99,7 @@ class RolloutWarmStart(WarmStart):
 
     @classmethod
     def settings_for(cls, agent: Any) -> dict[str, Any]:
-        return {"initial_log_std": -2.0}
+        return {"initial_log_std": -2.0, "lr": 1e-4}
 
     @classmethod
     def policy_weights(cls, agent: Any, source: Any, probes: Probes) -> Weights:
