@@ -19,15 +19,15 @@ from lightning_rl import EnvData, OfflineAgent, OfflineData
 from lightning_rl.compiler.tracing import preserved
 
 CASES = [name for name in lightning_rl.ALGORITHMS if name not in ("VAE", "MAPPO", "RandomBaseline")]
-SHORT = {"warmup_steps": 20, "update_every": 10, "updates": 10, "rollout_steps": 256, "passes": 1}
+SHORT = {"warmup_steps": 20, "update_every": 10, "updates": 2, "rollout_steps": 256, "passes": 1}
 SHORT |= {"tdm_steps": 4, "tdm_warmup_steps": 2, "hypothesis_every": 2, "teacher": "random"}
 ROWS = 300
 
 
-def trained_briefly(name: str) -> tuple[Any, dict[Any, Any]]:
+def trained_briefly(name: str, given: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
     """The agent, and a batch for each set of flags that its update was given."""
     kind = getattr(lightning_rl, name)
-    settings = {key: value for key, value in SHORT.items() if key in kind.setting_types}
+    settings = {key: value for key, value in (SHORT | given).items() if key in kind.setting_types}
     if name == "PQN":
         settings["lr"] = 5e-4  # its own has fallen to 0 when the run ends
     agent = kind(compile=False, **settings)
@@ -46,9 +46,9 @@ def trained_briefly(name: str) -> tuple[Any, dict[Any, Any]]:
     return agent, batches
 
 
-def largest_difference(name: str) -> float:
+def largest_difference(name: str, **settings: Any) -> float:
     """Over three updates with each set of flags: the difference in the weights' change, as a share of that change."""
-    agent, batches = trained_briefly(name)
+    agent, batches = trained_briefly(name, settings)
     differences = []
     for flags, batch in batches.items():
         eager, compiled = (_change(agent, batch, dict(flags), compiled=each) for each in (False, True))

@@ -1,8 +1,6 @@
 import json
-import logging
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -32,17 +30,6 @@ MIXED = spaces.Dict(
 )
 POLICIES = [kind for name in lightning_rl.ALGORITHMS if (kind := getattr(lightning_rl, name)).has_policy]
 POLICIES.remove(lightning_rl.MAPPO)  # its inputs differ, and agents/test_runs.py exports it
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _quick_exports():
-    """torch rebuilds its table of ONNX operators for each export, and writes a slow trace if pytest listens."""
-    from torch.onnx._internal.exporter._registration import ONNXRegistry
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib)))
-        patch.setattr("torch._logging._internal.trace_log", logging.Logger("unheard"))
-        yield
 
 
 def built(kind, observation_space=VECTOR, action_space=TORQUES, **settings):

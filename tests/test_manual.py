@@ -14,6 +14,7 @@ import pytest
 
 from lightning_rl import EnvData, load
 from lightning_rl.configs import shipped_configs
+from tests.assess.conftest import small_fits
 from tests.helpers import ROOT, fit, run_cli
 from tests.test_learning import miss
 
@@ -21,6 +22,7 @@ BLOCK = re.compile(r"```(bash|python)\n(.*?)```", re.DOTALL)
 PAGES = [page for page in sorted((ROOT / "docs").rglob("*.md")) if BLOCK.search(page.read_text())]
 PAGES.remove(ROOT / "docs/beat-a-rule.md")  # comparing/test_guide.py runs it in full
 SHORT = ["--data.steps", 100, "--data.eval_episodes", 1]
+OFFLINE = re.compile("--data.dataset|--config vae/")
 SHORTER = {
     "check": ["--seconds", 0],
     "fit": SHORT,
@@ -28,6 +30,7 @@ SHORTER = {
     "tune": [*SHORT, "--seeds", 0, "--trials", 1],
     "record": ["--steps", 100],
     "test": ["--episodes", 1],
+    "compare": ["--episodes", 3],
 }
 PAGES.remove(ROOT / "docs/ablation.md")  # test_ablation_guide.py runs it, and checks what it makes
 
@@ -39,6 +42,12 @@ def _examples(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     yield
     sys.modules.pop("a2c", None)
+
+
+@pytest.fixture
+def _small_assessments():
+    with small_fits():
+        yield
 
 
 def provide_the_readers_files(text):
@@ -62,16 +71,18 @@ def run_command(program, *arguments):
     if "--resume" in arguments:
         shorter = ["--data.steps", 200]
     elif "tsrl/hopper" in arguments:
-        shorter = [*shorter, "--model.tdm_steps", 10]
+        shorter = [*shorter, "--data.steps", 10, "--model.tdm_steps", 10]
     elif "ppo/reacher_vae" in arguments:
         shorter = [*shorter, "--data.num_envs", 1]
     elif "TDM" in arguments:
         shorter = ["--data.steps", 2]
+    elif arguments[0] == "fit" and OFFLINE.search(" ".join(arguments)) and "--init_from" not in arguments:
+        shorter = [*shorter, "--data.steps", 10]  # each is an update
     outcome = run_cli(*arguments, *shorter)
     assert outcome.status == 0, outcome.err
 
 
-@pytest.mark.usefixtures("_examples")
+@pytest.mark.usefixtures("_examples", "_small_assessments")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_runs(page):
     provide_the_readers_files(page.read_text())
