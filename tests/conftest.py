@@ -68,3 +68,9 @@ def interpreted(monkeypatch):
     """The whole compiled path but for Inductor, which takes half a minute: the rewritten graph runs as it is."""
     monkeypatch.setenv("CXX", sys.executable)
     monkeypatch.setattr(graphs, "native_code", interpreted_code)
+
+
+@pytest.fixture
+def png_only(monkeypatch):
+    """For tests that make a report in passing. Its PDF and SVG figures take over half of the time."""
+    monkeypatch.setattr("lightning_rl.experiments.report.plots.FORMATS", {"png": {}})

@@ -82,7 +82,7 @@ def run_command(program, *arguments):
     assert outcome.status == 0, outcome.err
 
 
-@pytest.mark.usefixtures("_examples", "_small_assessments")
+@pytest.mark.usefixtures("_examples", "_small_assessments", "png_only")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_page_runs(page):
     provide_the_readers_files(page.read_text())

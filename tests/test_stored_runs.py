@@ -114,7 +114,7 @@ def test_a_stored_run_keeps_defaults_that_have_changed():
     assert all(PPO().settings[name] != former[name] for name in former)
 
 
-def test_stored_runs_can_be_reported():
+def test_stored_runs_can_be_reported(png_only):
     plain = [run for run in STORED.glob("format_[12]/*") if run.name in lightning_rl.ALGORITHMS]
     outcome = run_cli("report", *plain, "--out", "report")
     assert outcome.status == 0, outcome.err

@@ -9,6 +9,7 @@ import warnings
 from argparse import ArgumentError
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from typing import Any, ClassVar, NoReturn
 
@@ -203,6 +204,7 @@ class Command(LightningCLI):
         super()._set_seed()
 
 
+@cache  # finding a class's source parses its whole file, and most classes share their parents
 def _own_descriptions(kind: type) -> dict[str, str]:
     [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
     assert isinstance(definition, ast.ClassDef)

@@ -4,6 +4,11 @@ from tests.experiments.helpers import write_config
 from tests.helpers import run_cli
 
 
+@pytest.fixture(autouse=True)
+def _quick_reports(png_only):
+    """Trials and searches end with a report, whose formats are tested in tests/report."""
+
+
 @pytest.fixture(scope="session")
 def alone(tmp_path_factory):
     """What plain `fit` makes of the small config with the seed 1."""
