@@ -70,7 +70,7 @@ def test_a_limit_of_zero_raises_the_multiplier_while_there_are_costs():
         multiplier.add(np.array([cost, 0]), np.ones(2))
         multiplier.move(0)
         values.append(multiplier.value)
-    assert 0 == values[0] < values[1] < values[2] < values[3]
+    assert Multiplier().value == values[0] < values[1] < values[2] < values[3]
 
 
 @pytest.mark.parametrize(("greedy", "shift"), [(14, -2.5), (7, 1), (1, 1.25), (0, 0)])

@@ -7,6 +7,8 @@ import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from lightning_rl import PPO, SAC, TD3, EnvData, FlashSAC, load
+from lightning_rl.agent.parts.cost_limits import ReplayLimits
+from lightning_rl.agent.parts.multiplier import Multiplier
 from lightning_rl.callbacks import StopOnReward
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.errors import InputError, RunError
@@ -40,7 +42,7 @@ def best_of(folder):
 
 @pytest.fixture(autouse=True)
 def _moves_soon(monkeypatch):
-    monkeypatch.setattr(SAC.parts[-1], "fewest_updates", 4)
+    monkeypatch.setattr(ReplayLimits, "fewest_updates", 4)
 
 
 def test_the_policy_that_is_handed_over_uses_most_of_the_limit_and_no_more():
@@ -62,7 +64,7 @@ def test_other_units_give_the_same_run(kind):
     one, other = (
         fit(small(kind), data(limits={"fuel/miles": 0.15 * unit}, env_kwargs={"unit": unit})) for unit in (1, 1024)
     )
-    assert one.cost_accounts["<fuel/miles>"].price > 0
+    assert 0 < one.cost_accounts["<fuel/miles>"].multiplier.value != Multiplier().value
     assert all(map(torch.equal, one.parameters(), other.parameters()))
 
 
@@ -113,10 +115,10 @@ def test_a_run_starts_from_weights_with_other_limits_or_none():
     kept = small(PPO).init_from("run/checkpoints/last.ckpt")
     kept.prepare(data(limits={"miles": 1, "fuel": 0.5}))
     assert kept.cost_accounts["<fuel>"].multiplier == first.cost_accounts["<fuel>"].multiplier
-    assert kept.cost_accounts["<miles>"].price == 0
+    assert kept.cost_accounts["<miles>"].multiplier == Multiplier()
     free = fit(load("run"), EnvData(Throttle, 20, eval_episodes=0))
     assert not hasattr(free, "cost_accounts")
-    assert fit(free, data(40)).cost_accounts["<fuel>"].price > 0
+    assert fit(free, data(40)).cost_accounts["<fuel>"].multiplier != Multiplier()
 
 
 def test_a_return_that_is_earned_over_the_limit_stops_no_run():

@@ -1,6 +1,7 @@
 """Keeping the data's `cost_limits`: a critic for each cost, and a multiplier that charges the actor for it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,13 +12,13 @@ from torch import Tensor, nn
 from lightning_rl.agent.parts.multiplier import Multiplier
 from lightning_rl.agent.parts.part import Learn, Part
 from lightning_rl.data.batches import Rollout, Round, Rows, Transitions, extended
-from lightning_rl.data.collection.recorders import RunningReturn
-from lightning_rl.data.columns import ColumnSpec, FromInfo
+from lightning_rl.data.columns import ColumnSpec, FromInfo, Recorder
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.envs.batched.base import INFO
 from lightning_rl.functional.objectives import squared_error
 from lightning_rl.networks.encoders import reading
-from lightning_rl.networks.reward_scalers import RewardScaler
+from lightning_rl.networks.normalizers import inverse
+from lightning_rl.networks.reward_scalers import BaselineRewardScaler, RewardScaler
 from lightning_rl.networks.target import Target
 from lightning_rl.runs.limits import Limit
 from lightning_rl.training.limit_checks import LimitCheck
@@ -27,19 +28,17 @@ from lightning_rl.utils.errors import InputError
 FEWEST_EPISODES = 4  # between two moves of the multipliers; and one for each env, as short ones end first
 
 
-class StepCosts(RunningReturn):
-    """A step's cost, and its running return. For a ratio the cost is numerator − limit · denominator."""
+@dataclass
+class StepCosts(Recorder):
+    """For a ratio, a step's cost is numerator − limit · denominator, whose sum must then be at most 0."""
 
-    def __init__(self, envs: int, gamma: float, limit: Limit, name: str) -> None:
-        super().__init__(envs, gamma)
-        self.limit, self.name = limit, name
+    limit: Limit
+    column: str
 
     def record(self, steps: Rows) -> dict[str, Tensor]:
         # An env that only resets gives no value. `check_rows` refuses any other step without one.
         spent, *base = (steps[f"given_{source}"].nan_to_num(0) for source in self.limit.sources)
-        cost = spent - self.limit.most * base[0] if base else spent
-        running = super().record(Rows(steps, reward=cost))["running_return"]
-        return {self.name: cost, f"{self.name}_running_return": running}
+        return {self.column: spent - self.limit.most * base[0] if base else spent}
 
 
 class Account(nn.Module):
@@ -51,10 +50,10 @@ class Account(nn.Module):
     def __init__(self, limit: Limit, column: str, critic: nn.Module, scaler: RewardScaler) -> None:
         super().__init__()
         self.limit, self.column, self.critic, self.scaler, self.multiplier = limit, column, critic, scaler, Multiplier()
-        self.register_buffer("price", torch.zeros(()))
+        self.register_buffer("price", torch.tensor(self.multiplier.value))
 
     def cost_in(self, batch: Any) -> Tensor:
-        return self.scaler(getattr(batch, self.column))
+        return self.scaler(getattr(batch, self.column), batch.discount)
 
     def get_extra_state(self) -> Tensor:
         return self.multiplier.state()
@@ -79,13 +78,14 @@ class CostLimits(Part):
 
     def build(self) -> nn.Module:
         """The agent's `build` calls this, and has one of its optimisers train the result."""
-        agent = self.agent
+        agent, make_scaler = self.agent, partial(BaselineRewardScaler, self.agent.scaled_reward_size)
         self.accounts = [
-            Account(Limit(*entry), f"cost_{number}", self.make_critic(), RewardScaler(steady=True))
+            Account(Limit(*entry), f"cost_{number}", self.make_critic(), make_scaler())
             for number, entry in enumerate(agent.cost_limits.items())
         ]
         # By name, so that a run which starts from another's weights takes over the accounts of the same costs.
         agent.cost_accounts = nn.ModuleDict({f"<{each.limit.key.replace('.', ':')}>": each for each in self.accounts})
+        agent.cost_accounts["reward"] = make_scaler()  # a multiplier's unit, however the agent scales its rewards
         agent.cost_accounts.register_buffer("since_move", torch.zeros(2, dtype=torch.long))  # episodes, updates
         agent.cost_accounts.register_buffer("have_learned", torch.zeros(()), persistent=False)
         return agent.cost_accounts
@@ -101,10 +101,9 @@ class CostLimits(Part):
     def columns(self, data: EnvData) -> list[ColumnSpec]:
         sources = dict.fromkeys(source for each in self.accounts for source in each.limit.sources)
         columns = [ColumnSpec(f"given_{source}", FromInfo(source), reach="round") for source in sources]
-        for each in self.accounts:
-            recorder = StepCosts(data.training_envs.rows, self.agent.gamma, each.limit, each.column)
-            columns.append(ColumnSpec(each.column, recorder, summed=True))
-        return columns
+        return columns + [
+            ColumnSpec(each.column, StepCosts(each.limit, each.column), summed=True) for each in self.accounts
+        ]
 
     def wrap_learn(self, step: Learn) -> Learn:
         return partial(self._learn, step)
@@ -121,13 +120,16 @@ class CostLimits(Part):
     def charged(self, gain: Tensor, costs: Sequence[Tensor]) -> Tensor:
         """(gain − Σ λ · cost) / (1 + Σ λ), so that large multipliers do not make large steps."""
         charges = sum(each.price * cost for each, cost in zip(self.accounts, costs, strict=True))
-        return (gain - charges) / (1 + sum(each.price for each in self.accounts))
+        scaler, unit = self.agent.reward_scaler, self.agent.cost_accounts["reward"].scale
+        exchange = torch.where(unit > 0, (1 if scaler is None else scaler.scale) * inverse(unit), 1)
+        return (gain - exchange * charges) / (1 + sum(each.price for each in self.accounts))
 
     def _learn(self, step: Learn, round: Round) -> None:
         agent, fresh = self.agent, round.fresh
         assert fresh is not None
-        for each in self.accounts:
-            each.scaler.update(agent.ranks.join(fresh[f"{each.column}_running_return"][:, None]))
+        scalers = {"reward": agent.cost_accounts["reward"]} | {each.column: each.scaler for each in self.accounts}
+        for column, scaler in scalers.items():
+            scaler.update(agent.ranks.join(scaler.inputs(Rows(fresh, reward=fresh[column]))))
         # While the policy cannot answer, its costs would only wind the multipliers up.
         if round.updates and not any(getattr(part, "holds_policy", False) for part in agent.active_parts):
             self._move_multipliers(fresh, round.updates)

@@ -10,7 +10,7 @@ from torch import Tensor
 from lightning_rl.runs.limits import Cost, ratio
 
 PROPORTIONAL, INTEGRAL = 4.0, 0.2
-SMALL, LARGEST = 0.1, 100.0  # multipliers. Above the small one the controller acts on the logarithm.
+SMALL, FIRST, LARGEST = 0.05, 0.3, 100.0  # multipliers. Above the small one the controller acts on the logarithm.
 LARGEST_ERROR = 2.0
 FADING = 0.98  # of the worst episode's cost, with each move that saw a cost
 MOST_SLACK = 0.25  # the share of its limit by which the exploring policy may be let past it
@@ -23,8 +23,8 @@ class Multiplier:
     The aim is the limit, shifted so that the greedy policy keeps it, and not only the exploring one.
     """
 
-    value: float = 0.0
-    integral: float = 0.0
+    value: float = FIRST
+    integral: float = math.log1p(FIRST / SMALL)
     shift: float = 0.0  # of the aim
     worst: float = 0.0  # the largest cost of a recent episode
     # Sums over training's episodes since λ last moved, and since the aim did.
@@ -39,7 +39,10 @@ class Multiplier:
         self.worst_since = max(self.worst_since, float(abs(spent).max(initial=0)))
 
     def move(self, limit: float) -> None:
-        """The error is a share of the limit. One costly episode is at most one unit, so rare costs count in full."""
+        """The error is a share of the limit. One costly episode is at most one unit, so rare costs count in full.
+
+        A policy answers slowly, so only a strong proportional term keeps λ from swinging. Large errors level off.
+        """
         if self.worst_since:
             self.worst = max(self.worst_since, FADING * self.worst)
         if unit := max(abs(limit) * self.base, self.worst):
