@@ -37,7 +37,7 @@ def _as_rosters(teams: dict[str, list[str | int]]) -> Rosters:
 class MultiAgentData(EnvData):
     """Learn a policy for each team of agents in a PettingZoo parallel env. A return is the mean of all agents'."""
 
-    dropped_settings = ("vectorized", "backend_defaults", "dataset_share", *READING_SETTINGS)
+    dropped_settings = ("vectorized", "backend_defaults", "stagger_episodes", "dataset_share", *READING_SETTINGS)
 
     env: EnvChoice | None = None
     """The function or class that makes a PettingZoo parallel env, also as `module:name`."""
