@@ -16,7 +16,7 @@ from lightning_rl.utils.errors import InputError, reworded, suggest
 def build_teams(model: Any, observed: Any, acted: Any) -> None:
     model.observations = model.env_observations = Observations(observed)
     model.actions, model.optimizer_set = actions_of(acted), OptimizerSet(model)
-    model.preprocessor = Preprocessor(model.observations, normalize=False)
+    model.preprocessor, model.reward_scaler = Preprocessor(model.observations, normalize=False), None
     for name, space in observed.items():
         member = type(model)(**{setting: model.as_written(setting) for setting in model.setting_types})
         member.team_name, member.part_descriptions = name, model.part_descriptions
