@@ -28,7 +28,7 @@ def trained_briefly(name: str, given: dict[str, Any]) -> tuple[Any, dict[Any, An
     """The agent, and a batch for each set of flags that its update was given."""
     kind = getattr(lightning_rl, name)
     settings = {key: value for key, value in (SHORT | given).items() if key in kind.setting_types}
-    if name == "PQN":
+    if name in ("PQN", "DAgger"):
         settings["lr"] = 5e-4  # its own has fallen to 0 when the run ends
     agent = kind(compile=False, **settings)
     batches, run = {}, agent.updater.run
