@@ -9,6 +9,7 @@ from gymnasium.spaces import MultiBinary
 from torch import Tensor, nn
 
 from lightning_rl.spaces.observations import Observations
+from lightning_rl.utils.arrays import Array, library_of, quickest
 from lightning_rl.utils.devices import widest_float
 
 LIMIT = 100.0  # deviations. Only a value that comes less than once in 10,000 rows can lie further out.
@@ -18,9 +19,9 @@ SETTLING = 10_000  # rows
 ROOM = 1.5  # the root mean square that a settled feature may reach before its scale gives way
 
 
-def inverse(deviation: Tensor) -> Tensor:
+def inverse(deviation: Array) -> Array:
     """0 for a feature that has never varied, as nothing can be learned about it."""
-    return torch.where(deviation > 1e-30, 1 / deviation, 0).float()
+    return (deviation > 1e-30) / deviation.clip(min=1e-30)
 
 
 class RunningMoments(nn.Module):
@@ -46,36 +47,43 @@ class RunningMoments(nn.Module):
         if not self.steady:
             self.fit_to([rows])
             return
-        count, mean, squares = self.moments
-        rows, center, scale = (each.to(mean.device).to(mean.dtype) for each in (rows, self.center, self.scale))
-        is_new, is_settled = count == 0, count >= SETTLING
+        count, mean, squares = quickest(self.moments)
+        rows = self._widened(rows)
+        values, center, scale = (quickest(self._widened(each)) for each in (rows, self.center, self.scale))
+        is_known, is_settled, library = count > 0, count >= SETTLING, library_of(mean)
         # A feature that was constant is measured by its first move, or a rare flag would be magnified.
-        deviation = torch.where(scale > 0, 1 / scale, (rows - center).abs().amax(dim=0)).masked_fill(is_new, 0)
+        first_move = library.maximum(library.amax(values, 0) - center, center - library.amin(values, 0))
+        deviation = library.where(scale > 0, inverse(scale), first_move) * is_known
         self._merge(rows)
-        center = torch.where(is_settled, center, mean).float()
-        spread = (squares / count + is_settled * (mean - center).square()).sqrt()
-        self.center.copy_(center)
-        self.scale.copy_(inverse(deviation.maximum(torch.where(is_settled, spread / ROOM, spread))))
+        center = library.where(is_settled, center, mean)
+        spread = library.sqrt(squares / count + (mean - center) ** 2)
+        self._set(center, inverse(library.maximum(deviation, library.where(is_settled, spread / ROOM, spread))))
 
     def fit_to(self, blocks: Iterable[Tensor]) -> None:
         """Standardise by these rows and all earlier ones, as suits a dataset."""
         for rows in blocks:
             self._merge(rows)
         count, mean, squares = self.moments
-        self.center.copy_(mean.float())
-        self.scale.copy_(self.scale_for(squares / count))
+        self._set(mean, self.scale_for(squares / count))
 
     def scale_for(self, variance: Tensor) -> Tensor:
-        return inverse(variance.sqrt()) if self.steady else (variance + self.least_variance).rsqrt().float()
+        return inverse(variance.sqrt()) if self.steady else (variance + self.least_variance).rsqrt()
 
     def _merge(self, rows: Tensor) -> None:
-        count, mean, squares = self.moments
-        added_variance, added_mean = torch.var_mean(rows.to(mean.device).to(mean.dtype), dim=0, correction=0)
+        count, mean, squares = quickest(self.moments)
+        added_variance, added_mean = map(quickest, torch.var_mean(self._widened(rows), dim=0, correction=0))
         shift, added = added_mean - mean, len(rows)
         total = count + added
-        squares += added * (added_variance + shift.square() * count / total)
+        squares += added * (added_variance + shift * shift * count / total)
         mean += shift * added / total
-        count.copy_(total)
+        count += added
+
+    def _widened(self, values: Tensor) -> Tensor:
+        return values.to(self.moments.device).to(self.moments.dtype)
+
+    def _set(self, center: Array, scale: Array) -> None:
+        self.center.copy_(torch.as_tensor(center).float())
+        self.scale.copy_(torch.as_tensor(scale).float())
 
     def forward(self, values: Tensor) -> Tensor:
         return self._clipped((values - self.center) * self.scale)

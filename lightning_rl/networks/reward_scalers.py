@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lightning_rl.networks.normalizers import FAR, RunningMoments, inverse
+from lightning_rl.utils.arrays import library_of, quickest
 
 ROUNDING = 1e-13  # of a mean square in float64
 
@@ -69,16 +70,15 @@ class BaselineRewardScaler(RewardScaler):
         self.size, self.moments = size, self.moments.repeat(1, 3)
 
     def update(self, rows: Tensor) -> None:
-        reward, discount = rows.to(self.moments.device).to(self.moments.dtype).unbind(dim=1)
-        ending = 1 - discount
-        self._merge(torch.stack([reward.square(), reward * ending, ending.square()], dim=1))
-        whole, product, endings = self.moments[1]
-        baseline = (product / endings).nan_to_num(0)
+        reward, discount = quickest(self._widened(rows)).T
+        ending, library = 1 - discount, library_of(reward)
+        self._merge(torch.as_tensor(library.stack([reward * reward, reward * ending, ending * ending])).T)
+        whole, product, endings = quickest(self.moments)[1, :, None]
+        baseline = product * inverse(endings)
         left = whole - baseline * product
         # While every step pays the same, values that start at 0 are all that makes an agent explore.
         varies = left > ROUNDING * whole
-        self.center.copy_((baseline * varies).float())
-        self.scale.copy_(self.size * inverse(torch.where(varies, left, whole).sqrt()))
+        self._set(baseline * varies, self.size * inverse(library.sqrt(library.where(varies, left, whole))))
 
     def forward(self, reward: Tensor, discount: Tensor | float = 0.0) -> Tensor:
         return super().forward(reward - self.center * (1 - discount))
