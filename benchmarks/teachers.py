@@ -3,7 +3,7 @@
     python benchmarks/teachers.py blind --out runs/teachers
     python benchmarks/teachers.py PPO --steps 100000 --out runs/teachers
 
-`blind` gives a student a memory in the place of CartPole's velocities, and compares DAgger with cloning.
+`blind` gives a student a memory in the place of a cart-pole's velocities, and compares DAgger with cloning.
 `PPO` and `SAC` start from DAgger's clone of an inventory rule, with default settings, and are set beside that rule.
 """
 
@@ -23,7 +23,6 @@ from lightning_rl import Agent, DAgger, EnvData
 from lightning_rl.experiments.policies import play_episodes
 
 FIRST_SEED = 10**6
-BLIND = {"env": "CartPole-v1", "wrappers": [{"HideEntries": {"entries": [1, 3], "privileged": True}}]}
 STUDENT = {"hidden": [64], "recurrent": 16, "recurrent_steps": 8, "updates": 15, "lr": {"start": 1e-2, "end": 0}}
 EVALUATIONS = 10
 
@@ -32,6 +31,14 @@ def balance(obs: dict[str, Any]) -> int:
     """Push the cart towards where the pole is falling."""
     place, speed, angle, spin = obs["privileged"]
     return int(0.1 * place + 0.3 * speed + 3 * angle + spin > 0)
+
+
+def steer(obs: dict[str, Any]) -> list[float]:
+    place, angle, speed, spin = obs["privileged"]
+    return [min(3, max(-3, 0.3 * place + 6 * angle + 0.5 * speed + 0.8 * spin))]
+
+
+BLIND = {"InvertedPendulum-v5": (steer, [2, 3]), "CartPole-v1": (balance, [1, 3])}  # the teacher, and the velocities
 
 
 def mean_return(policy: Any, data: dict[str, Any], episodes: int) -> float:
@@ -46,14 +53,14 @@ def trained(agent: Agent, data: EnvData, seed: int, out: Path, *callbacks: Callb
 
 
 def blind(options: Any) -> Iterator[str]:
-    yield f"| Teacher | {mean_return(balance, BLIND, 20):.0f} |"
-    for name, settings in {"DAgger": {}, "Cloning": {"teacher_share": 1}}.items():
-        scores = []
-        for seed in options.seeds:
-            data = EnvData(**BLIND, steps=options.steps, eval_episodes=0)
-            student = trained(DAgger(teacher=balance, **STUDENT, **settings), data, seed, options.out)
-            scores.append(mean_return(student, BLIND, 20))
-        yield f"| {name} | {', '.join(f'{score:.0f}' for score in scores)} |"
+    teacher, velocities = BLIND[options.blind_env]
+    env = {"env": options.blind_env, "wrappers": [{"HideEntries": {"entries": velocities, "privileged": True}}]}
+    yield f"| Teacher | {mean_return(teacher, env, options.episodes):.0f} |"
+    for seed in options.seeds:
+        for name, settings in {"DAgger": {}, "Cloning": {"teacher_share": 1}}.items():
+            data = EnvData(**env, steps=options.steps, eval_episodes=0)
+            student = trained(DAgger(teacher=teacher, **STUDENT, **settings), data, seed, options.out)
+            yield f"| {name}, seed {seed} | {mean_return(student, env, options.episodes):.0f} |"
 
 
 class BesideTheRule(Callback):
@@ -83,10 +90,11 @@ def main() -> None:
     parser = make_parser(__doc__, seeds=5)
     parser.add_argument("task", choices=("blind", "PPO", "SAC"))
     parser.add_argument("--steps", type=int, default=4000, help="of each run; for `blind`, the number of labels")
+    parser.add_argument("--blind_env", choices=BLIND, default="InvertedPendulum-v5")
     parser.add_argument("--clone_steps", type=int, default=2000)
     parser.add_argument("--env", default="examples.inventory:Inventory")
     parser.add_argument("--rule", default="examples.inventory:capped_rule")
-    parser.add_argument("--episodes", type=int, default=50, help="in each of the inventory's evaluations")
+    parser.add_argument("--episodes", type=int, default=50, help="in each evaluation")
     options = parser.parse_args()
     for line in (blind if options.task == "blind" else from_the_rule)(options):
         print(line, flush=True)
