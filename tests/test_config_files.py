@@ -201,6 +201,7 @@ def test_the_error_in_a_named_class_is_shown_with_its_file_and_line(source, mess
     Path("part.yaml").write_text(f"class_path: {name}")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "own_package", raising=False)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # a refusal must leave the folder as it was
     for arguments in (
         ["--config", f"{{model: {{class_path: '{name}'}}}}"],
         ["--config", f"{{data: '{name}'}}"],
