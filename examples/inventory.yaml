@@ -8,6 +8,7 @@ model:
     rollout_steps: 52
     batch_size: 416
     passes: 5
+    noise_color: 0  # it was tuned with white noise
 data:
   class_path: EnvData
   init_args:

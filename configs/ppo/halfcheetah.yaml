@@ -15,6 +15,7 @@ model:
     max_grad_norm: 0.5
     # It was measured with this scaling. The default suits any units.
     steady_scaling: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

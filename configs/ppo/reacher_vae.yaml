@@ -19,6 +19,7 @@ model:
     max_grad_norm: 0.5
     # It was measured with this scaling. The default suits any units.
     steady_scaling: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: dm_control/reacher-easy-v0
   env_kwargs: {plain_frames: true, render_kwargs: {height: 32, width: 32}}

@@ -15,6 +15,7 @@ model:
     max_grad_norm: 0.5
     # Scaled as in the paper. The default suits any units.
     steady_scaling: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: lightning_rl/CheetahTransfer-v0
   env_kwargs: {switch_after: 240}  # episodes, which is half of the run

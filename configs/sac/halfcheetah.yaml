@@ -15,6 +15,7 @@ model:
     # It was measured with this scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: HalfCheetah-v5
   steps: 100_000

@@ -18,6 +18,7 @@ model:
     # It was measured with this scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: Pendulum-v1
   wrappers: [HideEntries: {entries: [2]}]

@@ -17,6 +17,7 @@ model:
     # It was measured with this scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: BipedalWalker-v3
   max_episode_steps: 400  # or a walker that has sunk to the ground fills replay. Test with --data.max_episode_steps 1600

@@ -11,6 +11,7 @@ model:
     # Scaled as in the paper. The default suits any units.
     steady_scaling: false
     normalize_reward: false
+    noise_color: 0  # it was tuned with white noise
 data:
   env: lightning_rl/MultiNormEasy-v0
   steps: 2_000_000

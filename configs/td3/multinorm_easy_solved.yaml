@@ -11,6 +11,7 @@ model:
     update_every: 1000
     updates: 125
     exploration_noise: 0.5
+    noise_color: 0  # it was tuned with white noise
 data:
   env: lightning_rl/MultiNormEasy-v0
   steps: 60_000

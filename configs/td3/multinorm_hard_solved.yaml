@@ -14,6 +14,7 @@ model:
     updates: 125
     exploration_noise: 10.0
     noise_correlation: 0.98
+    noise_color: 0  # it was tuned with white noise
 data:
   env: lightning_rl/MultiNormHard-v0
   eval_env: lightning_rl/MultiNormEasy-v0

@@ -8,6 +8,7 @@ model:
     gamma: 0.98
     tau: 0.02
     batch_size: 128
+    noise_color: 0  # it was tuned with white noise
 data:
   env: Pendulum-v1
   eval_every: 1000

@@ -1,11 +1,12 @@
 """Deep Deterministic Policy Gradient (Lillicrap et al., 2016)."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from lightning_rl.acting.colored_noise import Color
 from lightning_rl.acting.step import Mode
 from lightning_rl.agent.agent import Agent
 from lightning_rl.agent.off_policy import OffPolicyAgent
@@ -90,8 +91,10 @@ class DDPG(ActorCritic, OffPolicyAgent):
     """A deterministic actor climbs a learned Q-function."""
 
     parts: ClassVar[tuple[type, ...]] = (*OffPolicyAgent.parts, ReplayMemory, WarmStart)
+    former_defaults: ClassVar[dict[str, Any]] = {"noise_color": 0.0}
 
     lr: Schedule = 1e-3
+    noise_color: Color = 1.0
     exploration_noise: Schedule = 0.1
     """Deviation of the Gaussian noise on training actions, with the action range as [-1, 1]."""
     noise_correlation: Annotated[Share, Field(lt=1)] = 0.0

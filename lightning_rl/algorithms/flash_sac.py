@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from lightning_rl.acting.colored_noise import Color
 from lightning_rl.acting.step import Mode
 from lightning_rl.algorithms.sac import SAC
 from lightning_rl.data.batches import Round, Rows, Transitions
@@ -67,6 +68,7 @@ class FlashSAC(SAC):
     """The atoms lie evenly between minus this and this, in units of the scaled reward."""
     return_bound: Literal["absolute", "signed"] | None = "absolute"
     """Rewards shrink until these sums fit the atoms: of their sizes, past time limits; or each episode's own."""
+    noise_color: Color = 0.0  # it holds its noise instead
     noise_hold: Width = 16
     """The most steps for which exploration keeps its noise."""
 

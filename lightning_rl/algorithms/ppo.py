@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.acting.colored_noise import Color
 from lightning_rl.agent.on_policy import OnPolicyAgent
 from lightning_rl.agent.parts.adaptive_rate import AdaptiveRate
 from lightning_rl.agent.parts.cost_limits import RolloutLimits
@@ -42,9 +43,10 @@ class PPO(OnPolicyAgent):
     parts = (RolloutMemory, RolloutLimits, Symmetry, AdaptiveRate, RolloutWarmStart)
     action_spaces = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
     takes_masks = takes_privileged = True
-    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5}
+    former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 0.5, "noise_color": 0.0}
     _advantage_terms: ClassVar[Tensor]  # a buffer of the rollout's mean, deviation and share of the peak
 
+    noise_color: Color = 0.5
     clip: Schedule = 0.2
     """How far the probability ratio may leave 1 and still be rewarded."""
     entropy_weight: Schedule = 0.0

@@ -1,11 +1,12 @@
 """Soft Actor-Critic with a learned temperature (Haarnoja et al., 2018)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from lightning_rl.acting.colored_noise import Color
 from lightning_rl.agent.off_policy import OffPolicyAgent
 from lightning_rl.agent.parts.cost_limits import ReplayLimits
 from lightning_rl.agent.parts.memory import ReplayMemory
@@ -22,8 +23,10 @@ class SAC(OffPolicyAgent):
     parts = (*OffPolicyAgent.parts, ReplayMemory, ReplayLimits, SoftWarmStart)
     action_spaces = ("Box",)
     needs_action_bounds = takes_privileged = True
+    former_defaults: ClassVar[dict[str, Any]] = {"noise_color": 0.0}
 
     lr: Schedule = 1e-3
+    noise_color: Color = 1.0
     tau: Rate = 0.005
     """Share of the way that the target critics move at each update."""
     temperature: Positive = 1.0
