@@ -19,6 +19,7 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.mixed_log import Mixed
 from lightning_rl.data.replay.pipeline import NStep, Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
+from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.data.streams.online import ReplayStream
@@ -27,6 +28,7 @@ from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import Count, CountOrZero, auto
 
 CYCLE_UPDATES = 50
+LONG_WARMUP = 5000
 FEW_ENVS = 8  # the steps of further envs earn larger batches, and no more updates
 
 
@@ -41,7 +43,7 @@ class OffPolicyAgent(Agent):
     buffer_size: Count = auto(1_000_000)
     """Transitions that replay holds, on each device. `auto`: a million, or 1,000 an env up to ten million."""
     warmup_steps: CountOrZero = auto(1000)
-    """Env steps before the first update. `auto` gives each env at least 10."""
+    """Env steps before the first update. `auto` gives each env at least 10, and coloured noise more to find a goal."""
     warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
     """How to act until then. `zero` is the middle of a Box, or the first allowed choice."""
     noise_color: Color = 0.0
@@ -81,6 +83,11 @@ class OffPolicyAgent(Agent):
         assert isinstance(stream, ReplayStream)
         stays_on_device = stream.collector.group.is_batched and self.trainer.strategy.root_device.type != "cpu"
         return max(1, CYCLE_UPDATES // stream.updates) if self.update_every == 1 or stays_on_device else 1
+
+    def size_for(self, data: RunData) -> None:
+        super().size_for(data)
+        if self.noise_color:  # once learning starts, a small cost of acting soon ends the search for a distant goal
+            self.choose_settings(warmup_steps=max(self.warmup_steps, min(data.steps // 10, LONG_WARMUP)))
 
     def follow_envs(self, envs: int) -> None:
         self.choose_settings(

@@ -80,7 +80,8 @@ def checked_method(arguments: list[str], *, build: bool = True) -> MethodConfig:
     defaults = {"model": fit.model.earlier_settings(), "data": fit.datamodule.earlier_settings()}
     accepted = [*fit.arguments[:-1], *[TRUST] * is_trusting()]
     written = {name: fit.datamodule.as_written(name) for name in ("env_kwargs", "eval_scenarios")}
-    return MethodConfig(accepted, config | plain(fit.recorded_options()), defaults, written)
+    automatic = frozenset(fit.model.automatic_settings)
+    return MethodConfig(accepted, config | plain(fit.recorded_options()), defaults, written, automatic)
 
 
 @contextmanager

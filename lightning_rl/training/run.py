@@ -159,7 +159,8 @@ class Run:
         if not (chosen := self.agent.chosen_settings() | self.data.chosen_settings()):
             return
         values = ", ".join(f"{name}={value}" for name, value in chosen.items())
-        yield f"Chosen for {getattr(self.data, 'num_envs', 1):,} envs: {values}."
+        envs = getattr(self.data, "num_envs", 1)
+        yield f"Chosen for {f'{envs:,} envs' if envs > 1 else 'this budget'}: {values}."
         if (rounds := math.ceil(self.progress.budget / (self.stream.round_steps * self.ranks.count))) < FEW_ROUNDS:
             yield f"The budget allows only {rounds} round{'s' * (rounds > 1)}. Give more steps, or fewer envs."
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+import yaml
 from gymnasium.spaces import Box, Discrete
 from scipy import signal, stats
 
@@ -13,6 +14,7 @@ from examples.a2c import A2C
 from examples.torch_pendulum import TorchPendulum
 from lightning_rl import DQN, PPO, SAC, TD3, EnvData, FlashSAC, InputError, MultiAgentData
 from lightning_rl.acting.colored_noise import ColoredNoise, stored_course
+from lightning_rl.cli.experiment import checked_method
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.utils.settings import with_former_defaults
 from tests.agents.envs import MIXED, Crowd
@@ -152,3 +154,22 @@ def test_a_color_that_cannot_apply_is_named():
 @pytest.mark.parametrize("kind", COLORED.values())
 def test_runs_from_before_the_setting_keep_white_noise(kind):
     assert (kind.default_settings() | with_former_defaults(kind, {}))["noise_color"] == 0
+
+
+def test_a_colored_warm_up_follows_the_budget_unless_it_was_given():
+    def warmup(agent, steps):
+        agent.size_for(EnvData("Pendulum-v1", steps))
+        return agent.warmup_steps
+
+    assert [warmup(SAC(), steps) for steps in (3000, 20_000, 10**6)] == [1000, 2000, 5000]
+    assert [warmup(agent, 10**6) for agent in (SAC(noise_color=0), TD3(warmup_steps=1000), DQN())] == [1000] * 3
+
+
+def test_trials_can_go_on_with_a_larger_budget_although_it_would_choose_another_warm_up(tmp_path):
+    def method(steps, *more):
+        return checked_method(["--model=SAC", "--data.env=Pendulum-v1", f"--data.steps={steps}", *more], build=False)
+
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(method(20_000).config))
+    method(40_000).require_same_as(tmp_path)
+    with pytest.raises(InputError, match="warmup_steps was 2000"):
+        method(40_000, "--model.warmup_steps=4000").require_same_as(tmp_path)

@@ -23,6 +23,7 @@ class MethodConfig:
     config: dict[str, Any]
     defaults: dict[str, dict[str, Any]]  # of the model and the data, for settings that are newer than a stored run
     written: dict[str, Any] = field(default_factory=dict, repr=False)  # the data's settings, with their credentials
+    automatic: frozenset[str] = frozenset()  # the model's settings at `auto`, which may follow the budget
 
     @property
     def budget(self) -> int:
@@ -43,7 +44,8 @@ class MethodConfig:
             return
         saved, given = self.flatten_stored(read_run_config(folder)), flatten_settings(self.config)
         if int(saved.get("data.steps", 0)) < self.budget:
-            saved["data.steps"] = given["data.steps"]
+            following = {"data.steps", *(f"model.{name}" for name in self.automatic)}
+            saved |= {name: given[name] for name in following & given.keys()}
         if changes := describe_changes(saved, given):
             raise InputError(
                 f"{folder} was run with other settings ({changes}). Repeat its settings, or choose another --out."
