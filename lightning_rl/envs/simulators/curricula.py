@@ -35,6 +35,8 @@ def restore(env: Any, state: dict[str, dict[str, Any]]) -> None:
                 present.copy_(state[role][name])  # others hold views of it
             else:
                 setattr(holder, name, state[role][name])
+        if isinstance(origins := getattr(holder, "terrain_origins", None), Tensor):  # the ground may be drawn anew
+            holder.env_origins.copy_(origins[holder.terrain_levels, holder.terrain_types])
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """mjlab's tasks."""
 
 import io
-import os
+import sys
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from typing import Any
@@ -77,9 +77,11 @@ def make_mjlab(
     render_mode: str | None = None,
     **overrides: Any,
 ) -> MjlabEnvs:
-    os.environ.setdefault("MJLAB_WARP_QUIET", "1")
     with redirect_stdout(io.StringIO()):  # a table for each of its managers
         registry = import_simulator("mjlab.tasks.registry", "mjlab", INSTALLING)
+        warp: Any = sys.modules.get("warp")
+        if hasattr(warp, "LOG_INFO") and warp.config.log_level == warp.LOG_INFO:
+            warp.config.log_level = warp.LOG_WARNING  # or it prints a line for each kernel
         if task not in (tasks := registry.list_tasks()):
             raise InputError(f"mjlab has no task {task!r}.{suggest(task, tasks)} It has: {', '.join(tasks)}.")
         config = registry.load_env_cfg(task, play=play)

@@ -57,7 +57,7 @@ def write_report(
     shown = {policy: next((text for name, text in labels if name == policy), policy) for policy in policies}
     results, losses, terms = [], [], []
     for task in relabel(group_runs(runs, notes), labels, policies):
-        if metric == "auto" and (logged := term_curves(task, max_steps)):
+        if metric in ("auto", *RETURNS) and (logged := term_curves(task, max_steps)):
             terms.append(logged)
         if metric == "auto" and (found := held_out_losses(task, window, max_steps, notes)):
             losses += found
