@@ -94,11 +94,19 @@ def settled():
     return moments
 
 
-def test_the_scaling_holds_still_while_a_policy_keeps_to_a_corner_of_what_was_seen(settled):
+def test_the_scaling_holds_still_while_a_policy_keeps_to_a_part_of_what_was_seen(settled):
     before = settled(floats(8, 7))
     for _ in range(5):
-        settled.update(torch.randn(SETTLING, 2) * floats(0.1, 0) + floats(8, 7))
+        settled.update(torch.randn(SETTLING, 2) * floats(2, 0) + floats(7, 7))
     assert torch.equal(settled(floats(8, 7)), before)
+
+
+def test_after_a_wild_start_the_scale_narrows_around_where_the_policy_stays(settled):
+    before = settled(floats(8, 7))
+    rows = torch.randn(200 * SETTLING, 2) * floats(0.3, 0) + floats(8, 7)
+    settled.update(rows)
+    assert_near(settled(floats(8, 7)), before.tolist(), 0.02)
+    assert settled(rows)[:, 0].std() > 0.4
 
 
 def test_the_scale_gives_way_to_data_that_spreads_out(settled):
@@ -111,7 +119,7 @@ def test_a_feature_that_was_constant_is_not_magnified_when_it_moves(settled):
     assert settled(floats(5, 9))[1] == 0
     for value in (9, 7, 7):
         settled.update(floats((5, value)))
-    assert_near(settled(floats(5, 9))[1], 1)
+    assert_near(settled(floats(5, 9))[1], 1, 1e-3)
 
 
 def scaler_after(rewards, discounts):

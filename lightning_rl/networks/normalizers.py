@@ -16,7 +16,7 @@ LIMIT = 100.0  # deviations. Only a value that comes less than once in 10,000 ro
 MOST_EXPANDED = 1024
 FAR = 10  # times the expected size. Statistics that came with trained weights are renewed only beyond this.
 SETTLING = 10_000  # rows
-ROOM = 1.5  # the root mean square that a settled feature may reach before its scale gives way
+ROOM = 1.5  # a factor, either way
 
 
 def inverse(deviation: Array) -> Array:
@@ -28,12 +28,13 @@ class RunningMoments(nn.Module):
     """Mean and variance of each feature, merged batch by batch (Chan et al., 1979), and the scaling that they give.
 
     Plain scaling follows them for ever, and adds 1e-8 to the variance. `steady` scaling has no constant in the units
-    of the data. Its centre is fixed after `SETTLING` rows, and its scale falls only if the data spreads out further.
+    of the data. After `SETTLING` rows it holds still, unless the data's spread changes by more than `ROOM`.
     """
 
     moments: Tensor
     center: Tensor
     scale: Tensor
+    least_deviation: Tensor
 
     def __init__(self, size: int, clip: float | None = LIMIT, *, steady: bool = False) -> None:
         super().__init__()
@@ -42,22 +43,28 @@ class RunningMoments(nn.Module):
         self.register_buffer("moments", torch.zeros(3, size, dtype=torch.float64))
         self.register_buffer("center", torch.zeros(size))
         self.register_buffer("scale", torch.ones(size))
+        self.register_buffer("least_deviation", torch.zeros(size), persistent=steady)
 
     def update(self, rows: Tensor) -> None:
         if not self.steady:
             self.fit_to([rows])
             return
         count, mean, squares = quickest(self.moments)
-        rows = self._widened(rows)
-        values, center, scale = (quickest(self._widened(each)) for each in (rows, self.center, self.scale))
-        is_known, is_settled, library = count > 0, count >= SETTLING, library_of(mean)
+        rows, library = self._widened(rows), library_of(mean)
+        values, center, scale, least = (
+            quickest(self._widened(each)) for each in (rows, self.center, self.scale, self.least_deviation)
+        )
         # A feature that was constant is measured by its first move, or a rare flag would be magnified.
         first_move = library.maximum(library.amax(values, 0) - center, center - library.amin(values, 0))
-        deviation = library.where(scale > 0, inverse(scale), first_move) * is_known
+        least = library.where((count > 0) & (scale == 0), first_move, least)
+        self.least_deviation.copy_(torch.as_tensor(least).float())
+        is_settled = count >= SETTLING
         self._merge(rows)
-        center = library.where(is_settled, center, mean)
-        spread = library.sqrt(squares / count + (mean - center) ** 2)
-        self._set(center, inverse(library.maximum(deviation, library.where(is_settled, spread / ROOM, spread))))
+        room, variance = 1 + (ROOM - 1) * is_settled, squares / count
+        # Narrowing keeps the mean where it is among the standardised values, and widening keeps the centre.
+        narrowed = library.maximum(library.minimum(inverse(scale), room * library.sqrt(variance)), least)
+        center = mean - (mean - center) * narrowed * scale * is_settled
+        self._set(center, inverse(library.maximum(narrowed, library.sqrt(variance + (mean - center) ** 2) / room)))
 
     def fit_to(self, blocks: Iterable[Tensor]) -> None:
         """Standardise by these rows and all earlier ones, as suits a dataset."""
