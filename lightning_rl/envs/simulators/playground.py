@@ -24,7 +24,7 @@ MOST_SAVED_BYTES = 2**26  # of the physics; more would slow each checkpoint
 class PlaygroundEnvs(Simulator):
     """It resets the envs itself. Playground would lose last observations, and always restart from the same state."""
 
-    def __init__(self, env: Any, num_envs: int, render_mode: str | None) -> None:
+    def __init__(self, env: Any, num_envs: int) -> None:
         """`env` is batched and has a time limit."""
         jax = self.jax = import_module("jax")
         self.native, self.num_envs, self._key = env, num_envs, self._placed(jax.random.PRNGKey(0))
@@ -35,7 +35,6 @@ class PlaygroundEnvs(Simulator):
         example = jax.tree.map(lambda each: torch.zeros(each.shape, device=device), shapes)
         super().__init__(env, example, Box(-1, 1, (env.action_size,), np.float32))
         self.max_episode_steps = -(-env.episode_length // env.action_repeat)
-        self.render_mode, self.metadata["render_fps"] = render_mode, 1 / (self.bare.dt * env.action_repeat)
 
     def begin(self, seed: int, options: dict[str, Any] | None) -> Any:
         self._key, self._state = self._first_states(self._placed(self.jax.random.PRNGKey(seed)))
@@ -59,7 +58,7 @@ class PlaygroundEnvs(Simulator):
 
     def robot(self) -> dict[str, Any]:
         model = self.bare.mj_model
-        found = {"step_dt": 1 / self.metadata["render_fps"]}
+        found = {"step_dt": float(self.bare.dt * self.native.action_repeat)}
         if (model.actuator_trntype != 0).any():  # some drive a tendon, and not a joint
             return found
         joints = model.actuator_trnid[:, 0]
@@ -82,10 +81,6 @@ class PlaygroundEnvs(Simulator):
         self.kept_episodes = [leaf.shape for leaf in present] == [leaf.shape for leaf in state["leaves"]]
         if self.kept_episodes:
             self._key, self._state = form.unflatten(map(self._placed, state["leaves"]))
-
-    def render(self) -> Any:
-        first = self.jax.tree.map(lambda leaf: leaf[0] if leaf.shape[:1] == (self.num_envs,) else leaf, self._state)
-        return tuple(self.bare.render([first]))
 
     def _compiled(self, function: Callable[..., Any]) -> Any:
         """Its results have firm number types. A weak one would have the next function compiled once more."""
@@ -119,9 +114,12 @@ def make_playground(
     wrapped: bool = False,
     randomize: bool = False,
     max_episode_steps: int | None = None,
-    render_mode: str | None = None,
     **overrides: Any,
 ) -> PlaygroundEnvs:
+    if "render_mode" in overrides:
+        raise InputError(
+            "MuJoCo Playground's tasks cannot be rendered here. Use its own tools, with an exported policy."
+        )
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX leaves torch a quarter of the GPU
     with redirect_stdout(io.StringIO()):  # it says so if Warp is missing, though it does without
         playground = import_simulator("mujoco_playground", "MuJoCo Playground", INSTALLING)
@@ -140,4 +138,4 @@ def make_playground(
         randomizer = partial(randomizer, rng=jax.random.split(key, num_envs))
     limit = max_episode_steps * config.action_repeat if max_episode_steps else config.episode_length
     resetting = playground.wrapper.wrap_for_brax_training(env, limit, config.action_repeat, randomizer)
-    return PlaygroundEnvs(resetting.env, num_envs, render_mode)
+    return PlaygroundEnvs(resetting.env, num_envs)
