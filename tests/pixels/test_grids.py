@@ -18,7 +18,7 @@ from tests.algorithms.parts import built
 from tests.helpers import assert_same_run, fit, tiny
 from tests.masks.envs import gated_batch
 from tests.test_contract import break_move_and_resume
-from tests.test_export import _quick_exports, in_onnx, samples  # noqa: F401
+from tests.test_export import in_onnx, samples
 from tests.toy_envs import Sampled
 
 PLANES, FRAMES = spaces.Box(0, 1, (5, 6, 2), bool), spaces.Box(0, 255, (2, 9, 9), np.uint8)
