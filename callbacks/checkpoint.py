@@ -28,7 +28,7 @@ from lightning_rl.utils.settings import Count, CountOrZero, checked
 SHORTEST_INTERVAL = 30.0  # seconds
 TIME_PER_SAVE_TIME = 100  # so that saving takes at most 1% of a run
 FEWEST_FOR_NOISE = 5  # episodes; fewer say too little of their spread
-EVALUATION_SETTINGS = ("eval_env", "eval_env_kwargs", "eval_seed", "eval_scenarios", "eval_episodes")
+EVALUATION_SETTINGS = ("eval_env", "eval_env_kwargs", "eval_seed", "eval_scenarios", "eval_episodes", "eval_opponents")
 
 
 class RunCheckpoint(Checkpoint):
@@ -91,6 +91,8 @@ class RunCheckpoint(Checkpoint):
     def check(self, data: RunData) -> None:
         if self.best_by == "evaluation" and not data.eval_episodes:
             raise InputError("best_by is evaluation, but eval_episodes is 0.")
+        if self.best_by == "training" and data.plays_itself:
+            raise InputError("best_by cannot be training: in self-play, one seat wins what another loses.")
 
     def on_fit_start(self, trainer: Trainer, pl_module: AgentView) -> None:
         run = pl_module.run
@@ -101,6 +103,7 @@ class RunCheckpoint(Checkpoint):
         self._wanted, is_online = self.best_by or self._wanted, isinstance(run.data, EnvData)
         by_training = is_online and (self._wanted == "training" or not run.data.eval_episodes)
         self._by, settings = "training" if by_training else "evaluation", run.data.settings
+        self._is_ranked = not run.data.plays_itself if by_training else run.data.ranks_policies
         changed = [name for name in EVALUATION_SETTINGS if self._earlier_data.get(name) != settings.get(name)]
         self._earlier_data, self._outdated = settings, None
         if self._best is not None and (self._best.by != self._by or (changed and not by_training)):
@@ -202,6 +205,8 @@ class RunCheckpoint(Checkpoint):
 
     def _offer(self, agent: AgentView, score: float | None, costs: list[Cost]) -> None:
         """Without a score, an episode never ended, and the policy competes with what it had earned by then."""
+        if not self._is_ranked:  # so the latest policy stays the best
+            return
         progress = agent.progress
         returns = progress.evaluation_returns
         if self._by == "training":

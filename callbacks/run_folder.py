@@ -213,6 +213,8 @@ def next_steps(trainer: Trainer, agent: AgentView) -> list[str]:
         meaning = f"best.ckpt is from step {best.step:,}, with a mean {best.by} return of {best.score:.1f}."
     elif not has_learned(agent):
         meaning = "best.ckpt holds untrained weights: the budget ended before the first update."
+    elif not run.data.ranks_policies:
+        meaning = "best.ckpt holds the final weights. To rank policies in this game, name fixed eval_opponents."
     elif best.by == "evaluation" and agent.progress.evaluation_returns:
         meaning = f"best.ckpt is from step {best.step:,}. It has no return, since one of its episodes never ended."
     elif best.by == "training":

@@ -37,7 +37,10 @@ class StopOnReward(Callback):
 
     def check(self, data: RunData) -> None:
         """Find the threshold, or refuse data that could never reach it."""
-        if (self.by == "evaluation" or not isinstance(data, EnvData)) and (data.env is None or not data.eval_episodes):
+        if not data.ranks_policies:
+            raise InputError("There is no return to stop on in self-play. Name fixed eval_opponents to measure one.")
+        by_training = self.by == "training" and isinstance(data, EnvData) and not data.plays_itself
+        if not by_training and (data.env is None or not data.eval_episodes):
             raise InputError("There is no return to stop on: this run does not evaluate in an env.")
         target: Any = self.threshold
         if target == "auto":
@@ -45,8 +48,7 @@ class StopOnReward(Callback):
         if target is None:
             raise InputError(f"{data.recipe.name} has no registered reward threshold. Give a number to stop at.")
         is_checked = bool(data.limits and data.eval_episodes)  # only an evaluation plays the policy that is handed over
-        self._target, self._watches_training = target, self.by == "training" and isinstance(data, EnvData)
-        self._watches_training &= not is_checked
+        self._target, self._watches_training = target, by_training and not is_checked
 
     def setup(self, trainer: Trainer, pl_module: AgentView, stage: str) -> None:
         if stage == "fit":

@@ -28,6 +28,7 @@ from lightning_rl.envs.batched.pool import SimulatorPool
 from lightning_rl.envs.batched.vector_envs import VectorEnvs
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, env_code, require_five_values
+from lightning_rl.envs.games.group import GameGroup
 from lightning_rl.envs.masks import share_of
 from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.envs.teams.team import Moment
@@ -177,9 +178,9 @@ class _Apart:
         start = Start(seed, None, run.seed, run.episode_count, options=group.options_for(number))
         [obs] = self.pool.call("begin", {env: start})
         policy = self.player.make_policy(seed=seed)
-        return _Episode(
-            number, TeamPolicy(policy, group) if isinstance(group, TeamGroup) else policy, self._checked(obs)
-        )
+        if isinstance(group, TeamGroup) and not isinstance(group, GameGroup):  # whose policy seats its players
+            policy = TeamPolicy(policy, group)
+        return _Episode(number, policy, self._checked(obs))
 
     def step(self, playing: dict[int, _Episode], limit: float) -> Iterable[tuple[int, Outcome]]:
         if self._is_hurried:

@@ -95,12 +95,12 @@ def _name_of(agent: Any, known: list[str], *, takes_any: bool = False) -> str:
 class AgentRule(RulePolicy):
     """A rule sees the agent's own observation. It is told the agent's name if it takes an argument `agent`."""
 
-    def __init__(self, shared: RulePolicy, group: TeamGroup, number: int) -> None:
+    def __init__(self, shared: RulePolicy, group: TeamGroup, number: int, env: int = 0) -> None:
         team = group.team_of(number)
         actions = actions_of(shared.space[team]) if team else shared.actions
         super().__init__(shared.rule, shared.observations.of_team(team), actions)
         slot = slot_in(self.observations.space)
-        decide: Callable[..., Any] = self.rule.started(number)
+        decide: Callable[..., Any] = self.rule.started(env * len(group.agents) + number)
         name = {"agent": group.agents[number]} if self.rule.takes_agent else {}
         self._playing[0] = lambda obs, **mask: decide(slot.own_observation(obs), **mask, **name)
 
@@ -157,4 +157,5 @@ def with_agents(step: Step, group: TeamGroup) -> Step:
     late = {names[slot]: reward for slot, reward in after.late_rewards.items()}
     first = next(iter(agents.values()))
     step = step._replace(obs=first.obs, action=first.action, next_obs=first.next_obs, team=first.team)
-    return step._replace(agents=agents, late_rewards=late)
+    endings = {names[slot]: after.observations.get(slot) for slot in after.ended if slot not in after.rewards}
+    return step._replace(agents=agents, late_rewards=late, late_endings=endings)

@@ -12,6 +12,7 @@ from lightning_rl.acting.policy import Policy
 from lightning_rl.data.batches import Cycle, Round, Rows, Transitions, extended, split
 from lightning_rl.data.collection.collector import Collector
 from lightning_rl.data.collection.recorders import ClippedRewards, RunningReturn
+from lightning_rl.data.collection.turns import TurnCollector
 from lightning_rl.data.columns import ColumnSpec, batched
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
@@ -23,6 +24,7 @@ from lightning_rl.runs.metrics import Metrics
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.training.evaluator import Evaluator
+from lightning_rl.training.games import training_opponents
 from lightning_rl.training.lightning_internals import adapt_trainer
 from lightning_rl.training.own_checkpoints import own_checkpoint
 from lightning_rl.training.provenance import Provenance
@@ -143,6 +145,8 @@ class Agent(Model):
         self._batch_columns = batched(specs)
         memory_size = self.collecting_policy().memory.shape[1]
         collector = data.make_collector(self.observations, self.actions, specs, self.gamma, memory_size)
+        if isinstance(collector, TurnCollector):
+            collector.opponents = training_opponents(self, data)
         collector.on_first_observation = self.provenance.centre_on_first
         return collector
 

@@ -22,10 +22,12 @@ from lightning_rl.data.batches import (
     select,
     split,
 )
+from lightning_rl.data.collection.turns import TurnCollector
 from lightning_rl.data.columns import stored
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.streams.base import Stream
 from lightning_rl.data.streams.online import RolloutStream
+from lightning_rl.data.streams.turns import TurnRollouts
 from lightning_rl.functional.returns import generalized_advantages
 from lightning_rl.networks.mlp import Activation
 from lightning_rl.networks.modes import evaluating
@@ -41,6 +43,7 @@ class OnPolicyAgent(Agent):
     """Define `build`, `act`, `update` and `learn`, which is given each `Rollout` and calls `optimize`."""
 
     unchosen_activation: ClassVar[Activation | None] = "tanh"
+    learns_to_mix = True
     former_defaults: ClassVar[dict[str, Any]] = {"advantage_memory": 0.0}
     _advantage_peak: ClassVar[Tensor]  # in the env's units. A buffer; any other annotation would declare a setting
 
@@ -133,12 +136,13 @@ class OnPolicyAgent(Agent):
             self.choose_settings(passes=min(self.passes, FEW_PASSES))
 
     def make_stream(self, data: EnvData) -> Stream:
-        rows = self.rollout_steps * data.training_envs.rows
+        rows = self.rollout_steps * data.training_envs.rows_per_step
         self.require_batch_fits(rows, "rollout_steps or num_envs")
         self.require_batch_fits(min(rows, self.batch_size), "batch_size")
         collector = self.make_collector(data)
         names = (*TRANSITION_COLUMNS, "end", "memory", "next_memory", *self.extra_columns(), *stored(collector.specs))
-        return RolloutStream(collector, self.rollout_steps, self.updates_per_rollout(rows), names)
+        kind = TurnRollouts if isinstance(collector, TurnCollector) else RolloutStream
+        return kind(collector, self.rollout_steps, self.updates_per_rollout(rows), names)
 
     def learn_round(self, round: Round) -> None:
         for rows in round.blocks:  # one, unless a whole team was absent

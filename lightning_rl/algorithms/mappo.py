@@ -27,7 +27,7 @@ class MAPPO(PPO):
     former_defaults: ClassVar[dict[str, Any]] = {"max_grad_norm": 10.0}
 
     lr: Schedule = 7e-4
-    entropy_weight: Schedule = 0.01
+    entropy_weight: Schedule = auto(0.01)
     rollout_steps: Count = auto(3200)
     batch_size: Count = 65_536  # so that a rollout is one minibatch
 

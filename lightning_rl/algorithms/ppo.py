@@ -16,6 +16,8 @@ from lightning_rl.compiler.rewrites import MANY_ROWS
 from lightning_rl.data.batches import Rollout, merge_time
 from lightning_rl.data.columns import ColumnSpec, FromPolicy
 from lightning_rl.data.env_data import EnvData
+from lightning_rl.data.run_data import RunData
+from lightning_rl.envs.games.group import GameGroup
 from lightning_rl.functional.objectives import (
     approximate_kl,
     clipped_surrogate,
@@ -26,7 +28,8 @@ from lightning_rl.functional.objectives import (
 from lightning_rl.networks.distributions import ActionHead, Distribution
 from lightning_rl.networks.encoders import Apart, reading
 from lightning_rl.networks.modes import evaluating
-from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule
+from lightning_rl.spaces.actions import actions_of
+from lightning_rl.utils.settings import NonNegative, Positive, Real, Schedule, auto
 
 
 class Samples(NamedTuple):
@@ -49,8 +52,8 @@ class PPO(OnPolicyAgent):
     noise_color: Color = 0.5
     clip: Schedule = 0.2
     """How far the probability ratio may leave 1 and still be rewarded."""
-    entropy_weight: Schedule = 0.0
-    """Weight of the entropy bonus."""
+    entropy_weight: Schedule = auto(0.0)
+    """Weight of the entropy bonus. `auto` is 0.1 for the self-play of choices in a zero-sum game."""
     value_weight: NonNegative = 0.5
     """Weight of the critic's squared error."""
     max_grad_norm: Positive | None = None
@@ -68,6 +71,11 @@ class PPO(OnPolicyAgent):
     @property
     def needs_host(self) -> bool:
         return bool(self.target_kl) or super().needs_host
+
+    def size_for(self, data: RunData) -> None:
+        super().size_for(data)
+        if data.plays_itself and not actions_of(data.spaces()[1]).continuous:
+            self.choose_settings(entropy_weight=0.1)  # without it, self-play circles (Rudolph et al., 2025)
 
     def build(self) -> None:
         self.features = self.make_features()
@@ -113,8 +121,12 @@ class PPO(OnPolicyAgent):
         return action, distribution.log_prob(action)
 
     def make_columns(self, data: EnvData) -> list[ColumnSpec]:
-        """A large batch keeps its log-probabilities, to save a pass. Not in a subclass, which may act otherwise."""
-        notes = "act_with_columns" in vars(type(self)) and data.is_batched and data.num_envs >= MANY_ROWS
+        """A large batch keeps its log-probabilities, to save a pass, and a game because its rows may outlast a rollout.
+
+        Not in a subclass, which may act otherwise.
+        """
+        is_wanted = (data.is_batched and data.num_envs >= MANY_ROWS) or isinstance(data.training_envs, GameGroup)
+        notes = "act_with_columns" in vars(type(self)) and is_wanted
         return super().make_columns(data) + [ColumnSpec("log_prob", FromPolicy())] * notes
 
     def appraise(self, obs: Tensor, memory: Tensor) -> dict[str, Tensor]:

@@ -30,6 +30,7 @@ class PQN(OnPolicyAgent):
     parts = (RolloutMemory,)
     action_spaces = ("Discrete",)
     takes_masks = True
+    learns_to_mix = False
     # It has only a Q-network.
     dropped_settings: ClassVar[tuple[str, ...]] = ("critic_hidden", "advantage_memory", "noise_color")
     auto_encoders: ClassVar[dict[str, Any]] = {"images": {"name": "cnn", "layer_norm": True}, "planes": "grid"}

@@ -11,6 +11,7 @@ from lightning_rl.cli.parsing import option_value
 from lightning_rl.cli.play_command import EnvCommand, named_settings
 from lightning_rl.experiments.compare.comparison import EPISODES, PAGE, compare_entrants
 from lightning_rl.experiments.compare.entrants import find_entrants, shared_env
+from lightning_rl.experiments.compare.games import CrossTable
 from lightning_rl.experiments.compare.text import summary
 from lightning_rl.utils.errors import InputError, RunError
 
@@ -43,8 +44,9 @@ def main(arguments: list[str]) -> None:
     if not config.out:
         raise InputError("Say where to write with --out.")
     comparison = compare_entrants(entrants, command.datamodule, config.out, config.episodes, config.seed)
-    print(*summary(comparison), f"wrote {Path(config.out, PAGE)}", sep="\n")
-    if comparison.none_kept_limits:
+    lines = comparison.summary() if isinstance(comparison, CrossTable) else summary(comparison)
+    print(*lines, f"wrote {Path(config.out, PAGE)}", sep="\n")
+    if not isinstance(comparison, CrossTable) and comparison.none_kept_limits:
         raise RunError("No policy kept the cost limits in these episodes.")
 
 

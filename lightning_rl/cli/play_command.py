@@ -11,6 +11,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 from lightning_rl.cli.parsing import Command, as_config, option_value
 from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.compare.entrants import EVERY_ARGUMENT
+from lightning_rl.experiments.compare.games import DEALS
 from lightning_rl.experiments.policies import RANDOM, find_policy, is_saved, saved_env
 from lightning_rl.runs.checkpoint import find_checkpoint
 from lightning_rl.utils.config_files import parse_yaml
@@ -84,7 +85,7 @@ class PlayingCommand(EnvCommand):
         if config.episodes is not None and config.steps is not None:
             raise InputError("Give --episodes or --steps, not both.")
         self.steps = checked("steps", config.steps, Count | None)
-        self.episodes = None if self.steps else data.episodes_to_play(config.episodes, 10)
+        self.episodes = None if self.steps else data.episodes_to_play(config.episodes, DEALS if data.is_contest else 10)
         if self.steps and data.eval_scenarios:
             warnings.warn(
                 "Each scenario is played once, which may make fewer steps. For others: --data.eval_scenarios null.",
@@ -105,7 +106,11 @@ class PlayingCommand(EnvCommand):
         parser.add_argument(
             "--policy", type=str | None, help="A rule of yours, as module:name. With --ckpt_path, in that run's env."
         )
-        parser.add_argument("--episodes", type=Any, help="Episodes to play; by default 10, or each scenario once.")
+        parser.add_argument(
+            "--episodes",
+            type=Any,
+            help="Episodes to play; by default 10, in a game 200 from each seat, or each scenario once.",
+        )
         parser.add_argument("--steps", type=Any, help="Play this many steps instead, resetting where episodes end.")
         parser.add_argument(
             "--explore", action="store_true", help="Act with the noise of training, not deterministically."

@@ -14,11 +14,13 @@ from lightning_rl.cli.parsing import as_config, option_value
 from lightning_rl.cli.play_command import EnvCommand, PlayingCommand
 from lightning_rl.data.mixed_log import READING_SETTINGS
 from lightning_rl.envs.display import Film, Window
+from lightning_rl.envs.games.group import GameGroup
+from lightning_rl.experiments.compare.games import results_by_seat
 from lightning_rl.experiments.trace import Trace
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint
 from lightning_rl.runs.limits import Shortfall
 from lightning_rl.runs.opening import open_checkpoint, require_trusted_data
-from lightning_rl.runs.steps import Step
+from lightning_rl.runs.steps import Step, finished_episodes
 from lightning_rl.training.limit_checks import SPARE_STEPS
 from lightning_rl.utils.errors import InputError, RunError
 from lightning_rl.utils.files import require_new
@@ -81,6 +83,7 @@ class Test(PlayingCommand):
         self.film = Film(fps or real_fps / self.stride) if config.gif else None
         self.window = Window(data.evaluation_recipe.name, fps or real_fps) if config.render else None
         self.returns: list[float] = []
+        self.last_steps: list[Step] = []
         self.trace = None if config.trace is None else Trace(Path(config.trace), self.agent.env_observations)
         wants_frame, details = self._wants_frame if real_fps else None, self.trace is not None
         spare = SPARE_STEPS if config.episodes is None and self.steps is None else 0
@@ -89,9 +92,11 @@ class Test(PlayingCommand):
         )
         self.announce_env()
         [results] = self.trainer.test(self.agent, data, verbose=False)
+        if isinstance(games := data.evaluation_envs(1), GameGroup) and games.opponents:
+            print(*results_by_seat(games, finished_episodes(self.last_steps)), sep="\n")
         if self.returns:
             extras = "".join(
-                f", {tag[5:]} {value:.2f}"
+                f", {tag[5:]} {value:.{4 if tag == 'test/exploitability' else 2}f}"
                 for tag, value in results.items()
                 if not tag.startswith(("test/return", "test/limits/"))
             )
@@ -125,7 +130,10 @@ class Test(PlayingCommand):
             if self.trace is not None:
                 self.trace.add(step, length)
             if step.terminated or step.truncated:
-                print(f"episode {step.episode + 1}: return {total:.2f}, length {length}", flush=True)
+                if self.datamodule.is_contest:  # hundreds of games, which a table sums up
+                    self.last_steps.append(step._replace(frame=None))
+                else:
+                    print(f"episode {step.episode + 1}: return {total:.2f}, length {length}", flush=True)
                 self.returns.append(total)
                 total, length = 0.0, 0
             yield step

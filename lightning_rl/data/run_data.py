@@ -212,6 +212,21 @@ class RunData(Configurable, LightningDataModule):
         return len(self.eval_scenarios) if self.eval_scenarios and self.eval_episodes else self.eval_episodes
 
     @property
+    def ranks_policies(self) -> bool:
+        """Whether an evaluation's return is against something that the user chose, and that stays the same."""
+        return True
+
+    @property
+    def plays_itself(self) -> bool:
+        """Whether training returns are won from the learner itself, and so say nothing of its skill."""
+        return False
+
+    @property
+    def is_contest(self) -> bool:
+        """Whether policies are judged by playing against each other."""
+        return False
+
+    @property
     def fixed_seed(self) -> int | None:
         """The first evaluation episode's seed; None where it follows the run's."""
         return 0 if self.eval_seed is None and self.eval_scenarios else self.eval_seed

@@ -28,6 +28,7 @@ class ObservationCheck:
         # An array of this type and shape needs no further look. The type is None until one has passed.
         self.plain_type: np.dtype[Any] | None = None
         self.plain_shape = observations.leaves[0].shape
+        self._plain_keys: list[tuple[Any, ...]] = []  # the same for a Dict: each key's type, shape and columns
         self._warned: set[str] = set()
         self._samples: list[np.ndarray] | None = []
         self._cycles, self._has_bright_floats = 0, False
@@ -53,6 +54,8 @@ class ObservationCheck:
 
     def write(self, obs: Any, index: int, vector: np.ndarray, pixels: np.ndarray) -> None:
         """Check one env's observation, and pack it into that env's row."""
+        if type(obs) is dict and self._plain_keys and self._samples is None and self._wrote_plain(obs, vector[index]):
+            return
         parts, observations = self._parts(obs, ()), self.observations
         if self._samples is not None and index == 0:
             self._sample(parts)
@@ -64,6 +67,25 @@ class ObservationCheck:
         else:
             for leaf, columns in observations.vector_columns:
                 vector[index, columns] = parts[leaf].ravel()
+            if not self._plain_keys and all(
+                len(leaf.path) == 1 and np.can_cast(part.dtype, leaf.space.dtype, "same_kind")
+                for leaf, part in zip(observations.leaves, parts, strict=True)
+            ):
+                self._plain_keys = [
+                    (observations.leaves[leaf].path[0], parts[leaf].dtype, parts[leaf].shape, columns)
+                    for leaf, columns in observations.vector_columns
+                ]
+
+    def _wrote_plain(self, obs: dict[Any, Any], row: np.ndarray) -> bool:
+        """Whether each part is as one that has passed."""
+        for key, dtype, shape, columns in self._plain_keys:
+            if type(part := obs.get(key)) is np.ndarray and part.dtype is dtype and part.shape == shape:
+                row[columns] = part.ravel()
+            elif type(part) is int and not shape:
+                row[columns] = part
+            else:
+                return False
+        return True
 
     def next_cycle(self) -> None:
         self._cycles += 1

@@ -45,6 +45,7 @@ SELF_REGISTERING = (
     ("NoFrameskip-", "ale_py", "atari"),
     ("MinAtar/", "lightning_rl.envs.minatar_games", "minatar"),
 )
+OPEN_SPIEL = "openspiel:"
 SELF_CONTAINED = ("gymnasium.", "ale_py.", "pybullet_envs_gymnasium.")  # entry points that need no script
 FORGETFUL = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")  # a seeded reset makes these as new
 OUR_WRAPPERS = {kind.__name__: kind for kind in (HideEntries, RenderedObservation, SelectObservation)}
@@ -223,6 +224,8 @@ def find_spec(env_id: str) -> EnvSpec:
 
 def find_env(name: str) -> str | Callable[..., Env]:
     """Import whatever registers this id, and check that it did. `module:Name` may also be a class or a function."""
+    if name.startswith(OPEN_SPIEL):
+        raise InputError(f"{name} is a game with players. Give it to MultiAgentData (--data MultiAgentData).")
     module, _, env_id = name.rpartition(":")
     if module:
         allow_local_imports()

@@ -50,10 +50,13 @@ class MaskReader:
         self.spans = list(map(slice, [0, *stops[:-1]], stops))
         self.offsets = np.array([span.start for span in self.spans])
         self._layout = _Layout.of(actions.space)
+        self._first = int(actions.space.start) if isinstance(actions.space, spaces.Discrete) else None
 
     def read(self, given: Any, batch: tuple[int, ...] = ()) -> Array:
         """A copy, [*batch, size]. It may come flat, or in parts as Gymnasium's `sample` takes them."""
         is_flat = type(given) is np.ndarray and given.shape == (*batch, self.size) and given.dtype.kind in "biuf"
+        if is_flat and given.dtype.kind == "b":
+            return given.copy()
         mask = given if is_flat else self._joined(given, batch)
         allowed, count = mask == 1, library_of(mask).count_nonzero
         if getattr(mask, "is_cpu", True) and count(allowed) != count(mask):
@@ -80,7 +83,12 @@ class MaskReader:
 
     def is_empty(self, mask: Array) -> Array:
         """Whether some choice has no allowed value."""
+        if self._first is not None and type(mask) is np.ndarray and mask.ndim == 1:
+            return np.False_ if np.count_nonzero(mask) else np.True_
         return reduce(or_, (~mask[..., span].any(-1) for span in self.spans))
+
+    def forbids_one(self, mask: np.ndarray, action: Any) -> bool:
+        return self.forbids(mask[None], action)[0] if self._first is None else not mask[action - self._first]
 
     def forbids(self, mask: Array, actions: Any) -> Array:
         """For [batch, size], and the env's own actions."""

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Discrete
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
@@ -91,18 +90,13 @@ class ActionMasks(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
         self._reader, self._method = MaskReader(actions_of(env.action_space)), mask_method(env)
         self.observation_space = self._space = Masked(env.observation_space, self._reader.size)
         self._allowed = self._everything = np.ones(self._reader.size, bool)
-        self._first = int(env.action_space.start) if isinstance(env.action_space, Discrete) else None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         result = self.env.reset(seed=seed, **({"options": options} if options else {}))
         return self._shown(first_observation(result), result[1], ended=False), result[1]
 
     def step(self, action: Any) -> Any:
-        if self._first is None:
-            is_allowed = not self._reader.forbids(self._allowed[None], action)[0]
-        else:
-            is_allowed = self._allowed[action - self._first]
-        if not is_allowed:
+        if self._reader.forbids_one(self._allowed, action):
             raise forbidden(f"the action {brief(action)}")
         require_five_values(result := self.env.step(action))
         obs, _, terminated, truncated, info = result

@@ -44,6 +44,7 @@ class Port(NamedTuple):
 class GreedyStep(nn.Module):
     def __init__(self, agent: Model) -> None:
         super().__init__()
+        self.mode = "explore" if agent.samples_moves else "greedy"
         # Not as a submodule, so that the file holds only the weights that acting reads: no critics or targets.
         self.decide: Callable[..., tuple[Tensor, ...]] = agent.decide
         self.observations = agent.observations
@@ -52,7 +53,7 @@ class GreedyStep(nn.Module):
         """The vector and the pixels, packed without any privileged keys; then the memory and the reward."""
         observations, shown = self.observations, inputs[:2]
         whole = observations.merged(shown) if isinstance(observations, SplitObservations) else shown
-        return self.decide(*whole, *inputs[2:], "greedy")
+        return self.decide(*whole, *inputs[2:], self.mode)
 
 
 class ExportedPolicy(nn.Module):
@@ -143,7 +144,7 @@ def _numeric_labels(agent: Model) -> np.ndarray | None:
 def export_policy(
     agent: Model, path: str | Path, *, checkpoint: str | Path | None = None, team: str | None = None
 ) -> tuple[list[Port], list[Port]]:
-    """Write the agent's deterministic policy as `.onnx` or `.pt2`. Returns the file's inputs and outputs.
+    """Write the agent's policy, as `agent.policy()` acts, as `.onnx` or `.pt2`. Returns the inputs and outputs.
 
     For a loaded agent, give the `checkpoint` or run folder that it came from, and the file's metadata names that run.
     Of several teams, it writes the policy of one `team`.
@@ -271,6 +272,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None, whole: Model) -
     metadata = {
         "observation_space": describe_space(own_space(agent.observations.shown.space)),
         "action_space": describe_space(agent.actions.space),
+        "samples": agent.samples_moves,
         "columns": settings.get("columns"),
         **({"team": agent.team_name} if agent.team_name else {}),
         "source": {

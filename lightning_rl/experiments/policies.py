@@ -11,11 +11,13 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.algorithms.random_baseline import HandWritten, RandomBaseline
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.batched.recipe import backend_of, can_be_batched
+from lightning_rl.envs.games.group import PAST
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.opening import RANDOM, imported, is_saved, name_of, open_checkpoint, require_trusted_data
 from lightning_rl.runs.steps import finished_episodes
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.plain_values import left_out
 
 ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
 ENV_SETTINGS += ("cost_limits",)
@@ -35,6 +37,10 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
     chosen = {name: settings[name] for name in ENV_SETTINGS if settings.get(name) not in (None, [], {})}
     if settings.get("action_limit"):
         chosen["action_limit"] = settings["action_limit"]
+    # Snapshots and Python objects were only in the run.
+    named_ones = (settings.get(name) or () for name in ("eval_opponents", "opponents"))
+    if opponents := [each for each in next(filter(None, named_ones), ()) if each != PAST and not left_out(each)]:
+        chosen["eval_opponents"] = opponents
     if (masks := settings.get("action_masks", False)) != "auto":  # for a rule that plays in the run's place
         chosen["action_masks"] = masks
     if settings.get("vectorized") or backend_of(settings.get("env")):
@@ -43,7 +49,7 @@ def saved_env(path: str | Path, given_env: str | None = None, named: Collection[
         if settings.get("vectorized") and settings.get("backend_defaults", True) and given_env is None:
             chosen["backend_defaults"] = True
     if given_env is not None and given_env != chosen.pop("env", None):
-        for name in ("env_kwargs", "eval_scenarios", "vectorized", "num_envs"):
+        for name in ("env_kwargs", "eval_scenarios", "vectorized", "num_envs", "eval_opponents"):
             chosen.pop(name, None)  # they were another env's
     elif given_env is None and "env" not in chosen:
         raise InputError("The run had no env. Name one with --data.env.")

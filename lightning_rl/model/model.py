@@ -48,7 +48,7 @@ from lightning_rl.networks.reward_scalers import BaselineRewardScaler, RewardSca
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.spaces.actions import Actions, actions_of
 from lightning_rl.spaces.description import describe_space, rebuild_space
-from lightning_rl.spaces.kinds import Teams, has_slots
+from lightning_rl.spaces.kinds import Teams, has_slots, nature_in
 from lightning_rl.spaces.layout import Layout
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.spaces.privileged import SplitObservations, observations_of, privileged_keys
@@ -84,6 +84,7 @@ class Model(Configurable, LightningModule):
     ignores_limits: ClassVar[bool] = False  # whether it takes `cost_limits` only to be judged by them
     imitates: ClassVar[bool] = False  # if so, others start from its policy as they do from an offline one
     has_policy: ClassVar[bool] = True
+    learns_to_mix: ClassVar[bool] = False  # whether it explores by a distribution that it learns
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
         "provenance": "it reads `progress`; use `due` or a schedule",
@@ -176,6 +177,8 @@ class Model(Configurable, LightningModule):
 
     def choose_settings(self, **values: Any) -> None:
         super().choose_settings(**values)
+        for name in self.automatic_settings.intersection(values, self.scheduled_settings()):
+            self.schedules.set(name, self.holder_of(name)[name])
         self.hparams.update(self.settings)
 
     # What an algorithm defines.
@@ -530,19 +533,26 @@ class Model(Configurable, LightningModule):
             **({"cost_limits": dict(self.cost_limits)} if self.cost_limits else {}),
         }
 
+    @property
+    def samples_moves(self) -> bool:
+        """Where a game hides something, the mixture is the policy, and its likeliest move is easy to exploit."""
+        return self.learns_to_mix and self.is_built and nature_in(self.observations.space).hides
+
     def policy(self, *, explore: bool = False, seed: int | None = None) -> Policy:
         """A policy that follows this agent's weights.
 
         Args:
-            explore: Act as in training, with its noise. By default there is no noise on actions.
+            explore: Act as in training, with its noise. By default there is no noise on actions, except in a game
+                with hidden information.
             seed: For that noise. Also for options, which end at random, and which DAC also chooses at random.
         """
         if not self.has_policy:
             raise InputError(f"A {type(self).__name__} is a model for an agent to use, and has no policy.")
-        return self._policy(explore=explore, seed=seed)
+        return self._policy(explore=explore or self.samples_moves, seed=seed)
 
     def playing_policy(self, *, explore: bool, seed: int | None = None) -> Policy:
         """`seed` is the env's. Exploring takes another, or its noise would be the env's own random numbers."""
+        explore = explore or self.samples_moves
         policy = self.policy(explore=explore, seed=seed + 2**32 if explore and seed is not None else seed)
         return policy if self.env_choices is None else RenumberedPolicy(policy, *self.env_choices)
 

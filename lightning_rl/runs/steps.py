@@ -31,7 +31,8 @@ class Step(NamedTuple):
     appraisal: Mapping[str, np.ndarray] | None = None  # what `Policy.inspect` made of `obs`
     rewards: list[float] | None = None  # the whole episode's, in its last step
     agents: Mapping[str, "Step"] | None = None  # in a multi-agent env, the own step of each that acted
-    late_rewards: Mapping[str, float] = {}  # and what those that had left were paid
+    late_rewards: Mapping[str, float] = {}  # and what the others were paid
+    late_endings: Mapping[str, Any] = {}  # the last observation of each other that ended; None if it terminated
     team: str = ""  # whose observations and action these are, where there are several
 
 
@@ -44,10 +45,17 @@ def lives(episode: Iterable[Step]) -> list[list[Step]]:
             if name not in latest or latest[name][-1].terminated or latest[name][-1].truncated:
                 latest[name] = []
                 found.append(latest[name])
+            else:  # in a game, others have moved meanwhile
+                latest[name][-1] = latest[name][-1]._replace(next_obs=own.obs)
             latest[name].append(own)
         for name in step.late_rewards.keys() & latest.keys():
             last = latest[name][-1]
             latest[name][-1] = last._replace(reward=last.reward + step.late_rewards[name])
+        for name in step.late_endings.keys() & latest.keys():
+            last, obs = latest[name][-1], step.late_endings[name]
+            if not (last.terminated or last.truncated):
+                ending = {"terminated": True} if obs is None else {"truncated": True, "next_obs": obs}
+                latest[name][-1] = last._replace(**ending)
     return found
 
 

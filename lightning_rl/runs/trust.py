@@ -15,7 +15,7 @@ import yaml
 
 import lightning_rl
 from lightning_rl.envs.batched.recipe import BACKENDS
-from lightning_rl.envs.making import allow_local_imports
+from lightning_rl.envs.making import OPEN_SPIEL, allow_local_imports
 from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.config_files import parse_yaml
 from lightning_rl.utils.credentials import REFERENCE
@@ -28,7 +28,7 @@ _MODEL_CODE = {f"model.{name}" for name in ("encoder", "extractor", *TRAINING_CO
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(
     r"lightning\.pytorch\.(callbacks\.[A-Z]\w+|loggers\.(TensorBoard|CSV)Logger)|gymnasium\.wrappers(\.vector)?[.:][A-Z]\w+"
-    f"|({'|'.join(BACKENDS)}):[^:]+"
+    f"|({'|'.join(BACKENDS)}):[^:]+|{OPEN_SPIEL}[^:]+"
 )
 _NAMES_CLASS = {"class_path", "model", "data", "trainer", "config", "callbacks", "logger", "plugins"}
 
@@ -99,8 +99,10 @@ def _named(value: Any, path: tuple[str, ...], beside: dict[str, Any]) -> Iterato
             yield Code(option, value, [beside[key] for key in ("env_kwargs", "eval_env_kwargs") if beside.get(key)])
         elif option.removesuffix(".name") in _MODEL_CODE and ":" in value:
             yield Code(option.removesuffix(".name"), value, None if is_setting else beside)
-        elif (path == ("data", "wrappers") and re.search("[.:]", value)) or (
-            path[0] == "trainer" and _DOTTED.fullmatch(value)
+        elif (
+            (option in ("data.opponents", "data.eval_opponents") and re.match(r"\w[-\w.]*:[^/\\]", value))
+            or (path == ("data", "wrappers") and re.search("[.:]", value))
+            or (path[0] == "trainer" and _DOTTED.fullmatch(value))
         ):
             yield Code(option, value)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from lightning_rl.spaces.kinds import Choices, Masked, Slot, Teams
+from lightning_rl.spaces.kinds import Choices, Masked, Nature, Slot, Teams
 
 
 def describe_space(space: Space[Any]) -> dict[str, Any]:
@@ -13,7 +13,7 @@ def describe_space(space: Space[Any]) -> dict[str, Any]:
         return {"type": "Masked", "own": describe_space(space.own), "size": space.size}
     if isinstance(space, Slot):
         details = {"agents": space.agents, "numbered": space.numbered, "state_size": space.state_size}
-        return {"type": "Slot", "own": describe_space(space.own), "details": details}
+        return {"type": "Slot", "own": describe_space(space.own), "details": details, "nature": list(space.nature)}
     if isinstance(space, spaces.Dict):
         kind = {"type": "Teams", "agents": space.agents} if isinstance(space, Teams) else {"type": "Dict"}
         return {**kind, "parts": [[key, describe_space(part)] for key, part in space.items()]}
@@ -39,7 +39,9 @@ def rebuild_space(described: dict[str, Any]) -> Space[Any]:
         case "Masked":
             return Masked(rebuild_space(described["own"]), described["size"])
         case "Slot":
-            return Slot(rebuild_space(described["own"]), **described["details"])
+            slot = Slot(rebuild_space(described["own"]), **described["details"])
+            slot.nature = Nature(*described.get("nature", ()))
+            return slot
         case "Teams":
             return Teams([(key, rebuild_space(part)) for key, part in described["parts"]], described["agents"])
         case "Dict":

@@ -1,7 +1,7 @@
 """The spaces that the library adds to Gymnasium's: labelled choices, observations with a mask, agents and teams."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from gymnasium import Space, spaces
 
@@ -9,6 +9,7 @@ from lightning_rl.utils.errors import InputError
 
 MASK, WRAPPED = "action_mask", "observation"  # the keys that PettingZoo uses
 NUMBER = "agent_number"
+Utility = Literal["zero_sum", "general_sum", "identical"]
 
 
 class Choices(spaces.Discrete):
@@ -49,6 +50,14 @@ def own_space(space: Space[Any]) -> Space[Any]:
     return space.own if isinstance(space, Masked) else space
 
 
+class Nature(NamedTuple):
+    """What kind of game several agents are in."""
+
+    takes_turns: bool = False
+    utility: Utility = "general_sum"
+    hides: bool = False  # something from a player, so that a policy must be free to mix its moves
+
+
 class Slot(spaces.Dict):
     """The parts of an agent's `own` space and, if `numbered`, its place among `agents`.
 
@@ -63,6 +72,7 @@ class Slot(spaces.Dict):
         super().__init__([*parts.items(), *([(NUMBER, spaces.Discrete(len(agents)))] if numbered else [])])
         self.own, self.agents, self.numbered, self.state_size = own, list(agents), numbered, state_size
         self.state_origin: list[float] = []
+        self.nature = Nature()
 
     def join(self, obs: Any, number: Any) -> dict[str, Any]:
         is_dict = isinstance(self.own, spaces.Dict) and isinstance(obs, Mapping)
@@ -87,6 +97,11 @@ def teams_in(space: Space[Any]) -> dict[str, Space[Any]]:
 
 def has_slots(space: Space[Any]) -> bool:
     return isinstance(own_space(space), Slot)
+
+
+def nature_in(space: Space[Any]) -> Nature:
+    first = next(iter(teams_in(space).values()))
+    return slot_in(first).nature if has_slots(first) else Nature()
 
 
 def slot_in(space: Space[Any]) -> Slot:

@@ -15,6 +15,7 @@ from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.envs.batched.group import EnvGroup
 from lightning_rl.envs.checking import ObservationCheck
+from lightning_rl.envs.games.group import GameGroup
 from lightning_rl.model.model import Model
 from lightning_rl.model.rebuilding import without_targets
 from lightning_rl.runs.episodes import Episode, Episodes
@@ -22,6 +23,7 @@ from lightning_rl.runs.progress import Evaluation, Progress, Purpose
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.steps import EndlessEpisode, Step, finished_episodes
+from lightning_rl.training.games import game_results, play_games
 from lightning_rl.training.limit_checks import SPARE_STEPS, LimitCheck, is_thorough, require_keys, spare_steps
 from lightning_rl.utils.errors import EvaluationError, LightningRLError, describe_exception
 
@@ -42,7 +44,10 @@ class Evaluator:
         singly = plan.is_watched or isinstance(make_policy(), RulePolicy)  # a rule may keep its state in its module
         group = envs.for_plan(singly, render=plan.wants_frame is not None)
         with isolated(seed % 2**32, model.device):
-            yield from EpisodePlayer(make_policy, group, check, self.progress, plan, seed).play()
+            if isinstance(group, GameGroup):
+                yield from play_games(model, group, check, self.progress, plan, seed)
+            else:
+                yield from EpisodePlayer(make_policy, group, check, self.progress, plan, seed).play()
 
     def evaluate(self, data: RunData, *, fitting: bool) -> dict[str, float]:
         """While fitting, the result also goes into the run's table."""
@@ -157,5 +162,7 @@ class Evaluator:
         results = Episodes.of(episodes, like=self.progress.episodes).means(prefix)
         results[f"{prefix}/return_std"] = float(np.std(returns))
         results |= {f"{prefix}/limits/{cost.key}": cost.mean for cost in self.progress.evaluation_costs or ()}
+        if isinstance(games := data.evaluation_envs(1), GameGroup):
+            results |= game_results(self.model, games, episodes, prefix, is_ranked=data.ranks_policies)
         score = data.score(results[f"{prefix}/return"])
         return results if score is None else results | {f"{prefix}/normalized_score": score}, check

@@ -22,6 +22,7 @@ from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.resuming import former_defaults_to_keep, keep_choices, require_same_algorithm
 from lightning_rl.spaces.description import rebuild_space
 from lightning_rl.spaces.kinds import Choices
+from lightning_rl.training.games import require_opponents
 from lightning_rl.training.lightning_internals import align_loop
 from lightning_rl.training.limit_checks import limits_to_keep
 from lightning_rl.training.starting import (
@@ -181,6 +182,7 @@ class Provenance(HiddenFromTracer):
         data.require_used_by(stream, name)
         with isolated(0, torch.device("cpu")):  # making an env may draw random numbers
             data.require_usable()
+            require_opponents(agent, data)
         agent.evaluator.require_costs(data, training=True)
         return stream
 

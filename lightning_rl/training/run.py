@@ -160,7 +160,8 @@ class Run:
             return
         values = ", ".join(f"{name}={value}" for name, value in chosen.items())
         envs = getattr(self.data, "num_envs", 1)
-        yield f"Chosen for {f'{envs:,} envs' if envs > 1 else 'this budget'}: {values}."
+        case = f"{envs:,} envs" if envs > 1 else "this budget"
+        yield f"Chosen for {'self-play and ' * self.data.plays_itself}{case}: {values}."
         if (rounds := math.ceil(self.progress.budget / (self.stream.round_steps * self.ranks.count))) < FEW_ROUNDS:
             yield f"The budget allows only {rounds} round{'s' * (rounds > 1)}. Give more steps, or fewer envs."
 

@@ -22,7 +22,7 @@ class Unlisted(Scripted):
 @pytest.mark.parametrize(
     ("kind", "data", "env", "message"),
     [
-        (PPO, MultiAgentData, f"{SPREAD}:env", "is turn-based.*parallel_env"),
+        (PPO, EnvData, "openspiel:kuhn_poker", "is a game with players.*--data MultiAgentData"),
         (PPO, MultiAgentData, Unlisted, "lists no possible_agents"),
         (PPO, MultiAgentData, "CartPole-v1", "A Gymnasium id goes to EnvData"),
         (PPO, MultiAgentData, CartPoleEnv, "Give it to EnvData"),

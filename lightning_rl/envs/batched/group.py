@@ -38,6 +38,11 @@ class EnvGroup:
         return self.count * self.slots
 
     @property
+    def rows_per_step(self) -> int:
+        """That a step gives to learn from, at most."""
+        return self.rows
+
+    @property
     def columns(self) -> dict[str, Column]:
         """What the batch observes or returns, beyond what every batch does."""
         return {}

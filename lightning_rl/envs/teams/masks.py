@@ -28,10 +28,11 @@ class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):
         lineup = env.lineup
         masked = lineup.sides if len(lineup.sides) == 1 else _masked_sides(env)
         self._readers = {side.name: MaskReader(side.actions) for side in masked}
-        self._spaces = {side.name: Masked(side.space, sum(side.actions.choices)) for side in masked}
-        self.observation_space = lineup.joined([self._spaces.get(side.name, side.space) for side in lineup.sides])
+        spaces = {side.name: Masked(side.space, sum(side.actions.choices)) for side in masked}
+        self.observation_space = lineup.joined([spaces.get(side.name, side.space) for side in lineup.sides])
         self._teams = {slot: side.name for side in masked for slot in side.slots}
-        self._allowed = np.ones((len(lineup.agents), max(each.size for each in self._readers.values())), bool)
+        self._everything = np.ones((len(lineup.agents), max(each.size for each in self._readers.values())), bool)
+        self._allowed = self._everything
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         moment, info = self.env.reset(seed=seed, options=options)
@@ -39,20 +40,20 @@ class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         action = self.env.by_slot(action)
-        for slot in sorted(action.keys() & self._teams.keys()):
-            if self._readers[self._teams[slot]].forbids(self._allowed[slot, None], action[slot])[0]:
-                raise forbidden(f"the action {brief(action[slot])} for {self.env.lineup.agents[slot]}")
-        moment, *outcome, info = self.env.step(action)
-        return self._masked(moment, info), *outcome, info
+        for slot, chosen in action.items():
+            if slot in self._teams and self._readers[self._teams[slot]].forbids_one(self._allowed[slot], chosen):
+                raise forbidden(f"the action {brief(chosen)} for {self.env.lineup.agents[slot]}")
+        moment, reward, terminated, truncated, info = self.env.step(action)
+        return self._masked(moment, info), reward, terminated, truncated, info
 
-    def state_dict(self) -> np.ndarray:
-        return self._allowed
+    def state_dict(self) -> np.ndarray | None:
+        return None if self._allowed.all() else self._allowed
 
-    def load_state_dict(self, state: np.ndarray) -> None:
-        self._allowed = state
+    def load_state_dict(self, state: np.ndarray | None) -> None:
+        self._allowed = self._everything if state is None else state
 
     def _masked(self, moment: Moment, info: dict[Any, Any]) -> Moment:
-        self._allowed = np.ones_like(self._allowed)
+        self._allowed = self._everything.copy()
         for slot in filter(self._teams.__contains__, moment.present):
             name, reader = self.env.lineup.agents[slot], self._readers[self._teams[slot]]
             given = offered_mask(moment.observations[slot], info.get(name))
@@ -60,14 +61,14 @@ class TeamMasks(gym.Wrapper[Any, Any, Any, Any]):
                 continue
             if given is None:
                 raise EnvFailure(f"gave {name} no action mask", f'Give it as "{MASK}" in its observation or its info')
-            self._allowed[slot, : reader.size] = read_mask(reader, given)
-            if reader.is_empty(self._allowed[slot]):
+            self._allowed[slot, : reader.size] = mask = read_mask(reader, given)
+            if reader.is_empty(mask):
                 raise EnvFailure(f"gave {name} {EMPTY}", NOTHING_ALLOWED)
-        shown, masks = dict(moment.observations), self._allowed.astype(np.int8)
-        for slot in shown.keys() & self._teams.keys():
-            space = self._spaces[self._teams[slot]]
-            shown[slot] = space.join(shown[slot], masks[slot, : space.size])
-        return moment._replace(observations=shown)
+        masks = self._allowed.view(np.int8)
+        for slot, obs in moment.observations.items():  # each is a new dict, which a Slot has made
+            if slot in self._teams:
+                obs[MASK] = masks[slot, : self._readers[self._teams[slot]].size]
+        return moment
 
 
 def offered_to(lineup: Lineup, moment: Moment, info: dict[Any, Any]) -> dict[int, bool]:

@@ -55,35 +55,34 @@ class TeamRecipe(EnvRecipe):
 
     def _make(self, render: bool) -> Env:
         prepare_rendering()
-        source = find_env(self.env) if isinstance(self.env, str) and ":" in self.env else self.env
+        source = self._source()
         if isinstance(source, str):
             raise InputError(
                 f"{self.name} names no function that makes a PettingZoo env, as {EXAMPLE} does. "
                 "A Gymnasium id goes to EnvData."
             )
         env: Any = source(**{**self.kwargs, **({"render_mode": "rgb_array"} if render else {})})
-        self._require_parallel(env)
+        self._require_agents(env)
         if render and "rgb_array" not in env.metadata.get("render_modes", ()):
             raise InputError(f"{self.name} cannot be rendered: its metadata lists no rgb_array mode.")
         for wrapper, arguments in map(resolve_wrapper, self.wrappers):
             env = wrapper(env, **arguments)
         lineup = self.lineup(env)
-        summarizes = len(lineup.agents) > self.most_joined
-        team = Team(
-            env, lineup, shows_state=self.shows_state, uses_env_state=self.uses_env_state, summarizes=summarizes
-        )
+        state = {"shows_state": self.shows_state, "uses_env_state": self.uses_env_state}
+        team = self._adapted(env, lineup, summarizes=len(lineup.agents) > self.most_joined, **state)
         team.state_origin = self.state_origin
         env = TeamMasks(team) if self.action_masks else team
         return TimeLimit(env, self.max_episode_steps) if self.max_episode_steps else env
 
-    def _require_parallel(self, env: Any) -> None:
+    def _source(self) -> Any:
+        return find_env(self.env) if isinstance(self.env, str) and ":" in self.env else self.env
+
+    def _adapted(self, env: Any, lineup: Lineup, **options: bool) -> Team:
+        return Team(env, lineup, **options)
+
+    def _require_agents(self, env: Any) -> None:
         if isinstance(env, gym.Env):
             raise InputError(f"{self.name} is a Gymnasium env, with one agent. Give it to EnvData (--data EnvData).")
-        if hasattr(type(env), "agent_iter"):
-            raise InputError(
-                f"{self.name} is turn-based (an AEC env), but the agents must act at the same time. "
-                "Name its module's parallel_env, if it has one."
-            )
         if not getattr(env, "possible_agents", None):
             raise InputError(
                 f"{self.name} lists no possible_agents. Set that in its constructor, to all that may ever take part."

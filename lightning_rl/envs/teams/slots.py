@@ -67,6 +67,14 @@ class _WholeEnvs(PythonEnvs):
                 name: each.allocate(None, self.count * len(slots)) for name, each in layout.items()
             }
             self.observed |= {team + name: values.reshape(self.count, -1) for name, values in rows.items()}
+        self._own_rows = {  # each env's, as views
+            team: [
+                dict(zip(rows, own, strict=True))
+                for own in zip(*(np.split(each, self.count) for each in rows.values()), strict=True)
+            ]
+            for team, rows in self.rows.items()
+        }
+        self._placeholders = {team: check.observations.placeholder() for team, check in checks.items()}
         self.moments: dict[int, Moment] = {}
         self.chosen: dict[str, np.ndarray] = {}  # each team's next actions, [env, slot, ...]
         self.lost = np.ones(self.count, bool)
@@ -85,17 +93,20 @@ class _WholeEnvs(PythonEnvs):
             np.zeros((4, *shape), bool),
         )
         for env, moment in self.moments.items():
-            slots = list(moment.rewards)
-            reward[env, slots], acted[env, slots] = list(moment.rewards.values()), True
-            if moment.ended or moment.gone or moment.late_rewards:
-                late[env, list(moment.late_rewards)] = list(moment.late_rewards.values())
-                terminated[env, moment.terminated] = True
-                ended[env, list(moment.ended)] = gone[env, list(moment.gone)] = True
+            for slot, paid in moment.rewards.items():
+                reward[env, slot], acted[env, slot] = paid, True
+            for slot, paid in moment.late_rewards.items():
+                late[env, slot] = paid
+            if moment.ended or moment.gone or moment.terminated:
+                for flags, slots in ((terminated, moment.terminated), (ended, moment.ended), (gone, moment.gone)):
+                    for slot in slots:
+                        flags[env, slot] = True
 
     def _observe(self, index: int, moment: Moment) -> None:
         self.moments[index] = moment
         self.present[index] = False
-        self.present[index, moment.present] = True
+        for slot in moment.present:
+            self.present[index, slot] = True
         try:
             for team in self.teams:
                 self._show(team, index, moment)
@@ -105,18 +116,20 @@ class _WholeEnvs(PythonEnvs):
 
     def _show(self, team: str, index: int, moment: Moment) -> None:
         slots, check = self.teams[team], self.checks[team]
-        own = {name: values[index * len(slots) : (index + 1) * len(slots)] for name, values in self.rows[team].items()}
-        shown = [number for number, slot in enumerate(slots) if slot in moment.observations]
-        for number in shown:
-            check.write(moment.observations[slots[number]], number, own["vector"], own["pixels"])
+        own, shown = self._own_rows[team][index], moment.observations
+        numbers = [number for number, slot in enumerate(slots) if slot in shown]
+        for number in numbers:
+            check.write(shown[slots[number]], number, own["vector"], own["pixels"])
         if moment.state is not None:
             own["privileged"][:] = _checked_state(moment.state, own["privileged"].shape[1])
         # The policy acts on every row. An empty slot shows what is sure to be valid, such as a teammate's observation.
-        if not shown:
-            own["vector"][:], own["pixels"][:] = check.observations.placeholder(), 0
-        elif len(shown) < len(slots):
+        if not numbers:
+            own["vector"][:], own["pixels"][:] = self._placeholders[team], 0
+        elif len(numbers) < len(slots):
+            empty = [number for number, slot in enumerate(slots) if slot not in shown] if numbers[1:] else slice(None)
             for values in own.values():
-                values[[number for number in range(len(slots)) if number not in shown]] = values[shown[0]]
+                if values.size:
+                    values[empty] = values[numbers[0]]
 
 
 class AgentSlots(EnvBatch):

@@ -57,11 +57,13 @@ class Team(gym.Wrapper[Any, Any, Any, Any]):
         self._ended, self._revives = set(state.get("ended", ())), state.get("revives", self._revives)
         self._returns = list(state.get("returns", [0.0] * len(self.agent_names)))
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def episode_seed(self, seed: int | None) -> int:
         if seed is not None:
             self.np_random = np.random.default_rng([seed, 1])  # another stream than the env's own
-        seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        observations, infos = _dicts(self.env.reset(seed=seed, options=options), "reset", 2)
+        return int(self.np_random.integers(2**31)) if seed is None else seed
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        observations, infos = _dicts(self.env.reset(seed=self.episode_seed(seed), options=options), "reset", 2)
         if not (present := self._listed()):
             raise EnvFailure("has no agents after `reset`")
         self.load_state_dict({"present": present, "took_part": present, "total": 0.0})

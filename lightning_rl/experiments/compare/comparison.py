@@ -17,6 +17,7 @@ from lightning_rl.envs.layers import follows_run
 from lightning_rl.experiments.compare import plots, text
 from lightning_rl.experiments.compare.costs import cost_of, episodes_to_tell
 from lightning_rl.experiments.compare.entrants import Entrant, find_entrants, shared_env
+from lightning_rl.experiments.compare.games import DEALS, CrossTable, cross_table
 from lightning_rl.experiments.compare.results import LENGTH, RETURN, Comparison, middle_of
 from lightning_rl.experiments.policies import play_episodes
 from lightning_rl.experiments.report.limits import limits_table
@@ -45,8 +46,8 @@ def compare(
     episodes: int | None = None,
     seed: int | None = None,
     trust: bool = False,
-) -> Comparison:
-    """Play the policies on the same episodes, and say which is better.
+) -> Comparison | CrossTable:
+    """Play the policies on the same episodes, and say which is better. In a game, they play each other.
 
     Args:
         policies: A list, or a dict by name. Each is a run, a checkpoint, a folder of trials, `module:name`, `random`,
@@ -54,6 +55,7 @@ def compare(
         out: A folder for `compare.html` and the tables. Without it, nothing is written.
         data: Its evaluation env is played in. By default, that of the runs, which must then agree.
         episodes: By default 30, or each of `eval_scenarios` once. Near a cost limit, up to 2,000.
+            In a game, 200 from each seat.
         seed: The first episode's. By default `eval_seed`, or else one that no run trained or was evaluated on.
         trust: Let runs that were trained elsewhere import the code that they name.
     """
@@ -72,12 +74,17 @@ def compare(
 
 def compare_entrants(
     entrants: list[Entrant], data: RunData, out: str | Path | None, episodes: Any, seed: int | None
-) -> Comparison:
-    count = data.episodes_to_play(episodes, EPISODES)
+) -> Comparison | CrossTable:
+    count = data.episodes_to_play(episodes, DEALS if data.is_contest else EPISODES)
     usual = Progress().seed_for("test") if data.fixed_seed is None else data.fixed_seed
     first_seed = checked("seed", usual if seed is None else seed, CountOrZero)
     if out is not None and Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out} is a file, and compare writes a folder.")
+    if data.is_contest:
+        crossed = cross_table(entrants, data, count, first_seed)
+        if out is not None:
+            write_files(Path(out), crossed.files(PAGE), MANIFEST)
+        return crossed
     for entrant in entrants:
         _fit_to_env(entrant, data)
     notes = [note for entrant in entrants for note in entrant.notes + _notes_on_runs(entrant, data, first_seed)]

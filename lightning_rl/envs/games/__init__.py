@@ -1,0 +1,1 @@
+"""Games: envs whose players take turns, or have opposed aims."""
