@@ -19,7 +19,6 @@ Color = Annotated[NonNegative, Field(le=2)]
 # The steps so far, and for each octave its sum with all slower ones, [draw, row, value]. Nothing writes to these.
 Course = tuple[int, list[Array]]
 
-OCTAVES = 10
 AHEAD = 4096  # numbers that are drawn at once, so that a small batch pays for NumPy's calls only now and then
 
 
@@ -27,8 +26,10 @@ class ColoredNoise:
     """For `size` values in each row of a batch, all independent of each other."""
 
     def __init__(self, color: float, size: int) -> None:
+        # Slow octaves leave a short warm-up leaning to one side, but noise that is redder than pink consists of them.
+        octaves = 7 if color <= 1 else 10
         # With these, the Haar wavelet's variance grows by 2^(color − 1) an octave, as it does for that spectrum.
-        variances = np.array([1, *((1 - 2**-color) * 2 ** (octave * (color - 1)) for octave in range(1, OCTAVES))])
+        variances = np.array([1, *((1 - 2**-color) * 2 ** (octave * (color - 1)) for octave in range(1, octaves))])
         self.weights, self.size = np.sqrt(variances / variances.sum()).tolist(), size
 
     def draw(self, course: Course | None, rows: int, random: np.random.Generator, place: Place) -> tuple[Array, Course]:
@@ -40,8 +41,8 @@ class ColoredNoise:
 
     def _next_block(self, time: int, old: list[Array], rows: int, random: Any, place: Place) -> list[Array]:
         shape, sums = (rows, self.size), list[Array]()
-        steps = len(old[0]) if old else 2 ** (min(OCTAVES, (AHEAD // max(1, rows * self.size) or 1).bit_length()) - 1)
-        for octave in reversed(range(OCTAVES)):
+        steps = len(old[0]) if old else 2 ** ((AHEAD // max(1, rows * self.size) or 1).bit_length() - 1)
+        for octave in reversed(range(len(self.weights))):
             if time % 2**octave:
                 sums.insert(0, to_place(old[octave], place))
                 continue

@@ -56,7 +56,8 @@ def persistence(policy, part=lambda action: action):
 def test_the_noise_is_standard_normal_and_its_power_falls_by_its_color(color, rows):
     noise = series(color, 2048, rows)[:, :400]
     frequencies, power = signal.welch(noise, nperseg=512, axis=0)
-    slope = np.polyfit(np.log(frequencies[2:64]), np.log(power[2:64].mean(axis=1)), 1)[0]
+    # The law holds from the slowest octave's frequency, 1 / 64, upwards.
+    slope = np.polyfit(np.log(frequencies[8:96]), np.log(power[8:96].mean(axis=1)), 1)[0]
     assert slope == pytest.approx(-color, abs=0.12)
     assert stats.kstest(noise[::512].ravel(), "norm").pvalue > 0.01
     assert abs(correlation(noise[:, 1:], noise[:, :-1])) < 0.1
