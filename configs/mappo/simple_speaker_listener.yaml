@@ -16,7 +16,7 @@ data:
   class_path: MultiAgentData
   init_args:
     env: mpe2.simple_speaker_listener_v4:parallel_env
-    steps: 600_000
+    steps: 400_000
     num_envs: 32
     eval_every: 40_000
     eval_episodes: 30

@@ -106,7 +106,7 @@ def start_from_weights(agent: Model, checkpoint: dict[str, Any], spaces: Spaces)
 
 def require_same_privileged(agent: Model, data: RunData) -> None:
     """Trained weights read the keys that they were trained on."""
-    own, wanted = list(agent.observations.privileged), data.privileged_keys()
+    own, wanted = list(agent.input_form.privileged or ()), data.privileged_keys()
     if data.privileged is not None and own != wanted:
         raise InputError(
             f"The policy was trained with privileged={own}, which cannot change to {wanted}. "
@@ -122,7 +122,7 @@ def require_same_privileged(agent: Model, data: RunData) -> None:
 
 def announcement(agent: Model) -> Iterator[str]:
     """What the policy does not read, and what a new run took from its checkpoint beyond weights."""
-    if keys := agent.observations.privileged:
+    if keys := agent.input_form.privileged:
         yield f"The policy never reads the privileged keys {list(keys)}. To let it, set privileged=[]."
     if (record := agent.warm_start_record) is None:
         return

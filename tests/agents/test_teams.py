@@ -171,6 +171,24 @@ def test_a_stored_run_keeps_its_teams_and_their_origins_and_can_start_another():
     assert_same_weights(*(each.team("blue").actor.state_dict() for each in (agent, started)))
 
 
+class Watched(Rivals):
+    def observation_space(self, agent):
+        own = super().observation_space(agent)
+        return own if agent in "AC" else spaces.Dict(own=own, critic=own)
+
+    def observe(self, name):
+        own = super().observe(name)
+        return own if name in "AC" else {"own": own, "critic": own}
+
+
+@pytest.mark.parametrize("named", [None, ["critic"]])
+def test_one_team_may_have_privileged_keys(named, recwarn):
+    agent = fit(tiny(PPO), rivals(20, Watched, privileged=named))
+    assert [agent.team(name).preprocessor.layout.privileged for name in TEAMS] == [0, 1]
+    assert agent.policy()({"own": np.ones(1)}, agent="B") in range(3)
+    assert not [each for each in recwarn if "The policy reads" in str(each.message)]
+
+
 def by_kind(obs, agent):
     assert agent != "pilot" or set(obs) == {"gear", "view"}
     return {"scout": 1, "pilot": np.full((2, 1), 3), "clerk": {"machine": 0, "speed": [1.0]}}[agent[:5]]
