@@ -53,7 +53,7 @@ def trained(folder: Path, seed: int, settings: dict[str, Any], data: EnvData) ->
         seed_everything(seed, verbose=False)
         logger, last = CSVLogger(folder, name="", version=""), RunPaths(folder).last
         trainer = Trainer(accelerator="cpu", logger=logger, enable_progress_bar=False, enable_model_summary=False)
-        trainer.fit(PPO(**settings), data, ckpt_path=last if last.is_file() else None)
+        trainer.fit(PPO(**settings, compile=True), data, ckpt_path=last if last.is_file() else None)
     return load(folder)
 
 
@@ -82,7 +82,7 @@ def zipkin(folder: Path, seed: int) -> dict[str, Any]:
         sizes = {"num_envs": 256, "eval_every": 200_000, "eval_episodes": 256}
         data = EnvData(f"{PARTS}:LostSales", 1_000_000, env_kwargs=case, vectorized=True, **sizes)
         policies = {
-            "agent": trained(folder / name, seed, ZIPKIN_PPO | {"compile": True}, data).policy(),
+            "agent": trained(folder / name, seed, ZIPKIN_PPO, data).policy(),
             "rule": lambda obs, level=level, cap=cap: (level - obs.sum(axis=1)).clip(0, cap),
         }
         for who, policy in policies.items():
@@ -102,7 +102,7 @@ def cost_per_period(policy: Callable[[np.ndarray], np.ndarray], envs: LostSales)
 def hopper(folder: Path, seed: int) -> dict[str, Any]:
     sizes = {"num_envs": 16, "eval_every": 100_000}
     data = EnvData("Hopper-v5", 2_000_000, wrappers=[f"{PARTS}:SpeedCost"], cost_limits={"cost": 25}, **sizes)
-    agent = trained(folder, seed, HOPPER_PPO | {"compile": True}, data)
+    agent = trained(folder, seed, HOPPER_PPO, data)
     episodes = Episodes.of(play_episodes(agent, data, 50, seed=2023))
     [cost], means = measure_all(data.limits, episodes.info_since(0)), episodes.means("")
     return {"return": round(means["/return"]), "length": round(means["/length"]), "cost": cost.figures}

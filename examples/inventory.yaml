@@ -14,7 +14,7 @@ data:
   init_args:
     env: inventory:Inventory
     cost_limits: {lost/demand: 0.05}
-    steps: 800_000
+    steps: 600_000
     num_envs: 64
-    eval_every: 100_000
+    eval_every: 75_000
     eval_episodes: 100
