@@ -5,6 +5,7 @@ model:
     gamma: 0.95  # an order has done its work within a few months
     gae_lambda: 0.6  # demand is noisy, so lean on the critics
     lr: {start: 4e-3, end: 0}
+    steady_scaling: false  # the first policies hoard stock, and would fix a scale that is far too coarse
     rollout_steps: 52
     batch_size: 416
     passes: 5
