@@ -41,8 +41,8 @@ ZIPKIN = {
     (9, 3): (6.531, 24, 6),
     (9, 4): (6.836, 29, 5),
 }
-ZIPKIN_PPO = {"gamma": 0.95, "gae_lambda": 0.6, "lr": {"start": 4e-3, "end": 0}, "initial_log_std": -1.0}
-ZIPKIN_PPO |= {"rollout_steps": 32, "batch_size": 1024, "passes": 5}
+ZIPKIN_PPO = {"gamma": 0.95, "gae_lambda": 0.5, "lr": {"start": 4e-3, "end": 0}, "initial_log_std": -1.0}
+ZIPKIN_PPO |= {"rollout_steps": 32, "batch_size": 1024, "passes": 5, "entropy_weight": {"start": 0, "end": 0.02}}
 HOPPER_PPO = {"rollout_steps": 256, "batch_size": 512, "lr": {"start": 6e-4, "end": 0}, "initial_log_std": -0.5}
 SETTLING = 20  # periods of each episode that do not count
 

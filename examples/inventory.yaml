@@ -2,10 +2,10 @@ seed_everything: 0
 model:
   class_path: PPO
   init_args:
-    gamma: 0.95  # an order has done its work within a few months
-    gae_lambda: 0.6  # demand is noisy, so lean on the critics
+    gamma: 0.9  # an order has done its work within a few months
+    gae_lambda: 0.4  # demand is noisy, so lean on the critics
     lr: {start: 4e-3, end: 0}
-    steady_scaling: false  # the first policies hoard stock, and would fix a scale that is far too coarse
+    entropy_weight: {start: 0, end: 0.03}  # without some noise to the end, it stops learning how to react to the stock
     rollout_steps: 52
     batch_size: 416
     passes: 5

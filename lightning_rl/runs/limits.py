@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CONFIDENCE = 0.95
+CONFIDENCE = 0.9  # a limit has one side, so each verdict holds at 95%
 ROUNDING = 1e-6  # of a limit; a sum of float32 values may miss it by so much
 
 

@@ -19,7 +19,7 @@ MOST_EPISODES = 2000
 SPARE_STEPS = 200_000  # for a finished policy
 CLEAR = 0.999  # the confidence that ends the play early. It is high because the question is asked many times.
 GROWTH = 1.125  # of a run, from one thorough evaluation to the next
-MARGIN = 1.25  # half-widths of a thorough evaluation's interval, by which training aims below the limit
+LEAST_MARGIN = 0.01  # of a limit. Where nothing is left to chance, training might else stay just over it.
 
 
 @dataclass
@@ -68,8 +68,11 @@ class LimitCheck:
     @property
     def margins(self) -> list[float]:
         """How far below each limit a policy must be, for an evaluation as long as this may be to tell."""
-        widths = (each.high - each.mean if math.isfinite(each.high) else 0 for each in self.costs)
-        return [MARGIN * width * math.sqrt(len(self.episodes) / self.most) for width in widths]
+        share = math.sqrt(len(self.episodes) / self.most)
+        return [
+            max(LEAST_MARGIN * abs(each.limit), share * (each.high - each.mean) if math.isfinite(each.high) else 0)
+            for each in self.costs
+        ]
 
     def _sums(self, limit: Limit) -> tuple[np.ndarray, np.ndarray]:
         return limit.sums_in({key: np.array([each.info.get(key, 0) for each in self.episodes]) for key in limit.totals})

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lightning_rl.experiments.compare.results import CONFIDENCE, half_width
+from lightning_rl.experiments.compare.results import half_width
 from lightning_rl.runs.episodes import Episode
-from lightning_rl.runs.limits import Cost, Limit, ratio
+from lightning_rl.runs.limits import CONFIDENCE, Cost, Limit, ratio
 from lightning_rl.training.limit_checks import SPARE_STEPS, LimitCheck
 
 

@@ -137,7 +137,7 @@ def plot_costs(result: Result, colors: dict[str, Any], look: Look) -> dict[str, 
     """The figure in each of `FORMATS`."""
     figure = Figure(figsize=(look.width, 1 + 0.39 * look.width), layout="constrained")
     legend = draw_costs(figure, result.checked, colors)
-    _put_legend(figure.axes[0], legend, f"Each run's best.ckpt, with the {INTERVAL} of its cost", look)
+    _put_legend(figure.axes[0], legend, "Each run's best.ckpt, with the interval of its cost", look)
     return _files(figure)
 
 
