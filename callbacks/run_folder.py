@@ -182,6 +182,7 @@ class RunFolder(Callback):
             "evaluation_seed": progress.seed_for("evaluation") if run.data.fixed_seed is None else run.data.fixed_seed,
         }
         summary |= {"simulator_tags": sorted(tags)} if (tags := agent.metrics.simulator_tags) else {}
+        summary |= {"self_play": True} if run.data.plays_itself else {}
         summary |= {"tracked_runs": self._tracked_runs} if self._tracked_runs else {}
         write_text(self._paths.summary, json.dumps(summary, indent=2) + "\n", keep=False)
         self._summary_time = time.monotonic()

@@ -21,7 +21,7 @@ def main(arguments: list[str]) -> None:
         default="auto",
         metavar="NAME",
         help="what to plot and score: the `training` or `evaluation` return, or any logged curve, such as loss/critic "
-        "(default: training, or evaluation where there are no episodes)",
+        "(default: training, or evaluation in self-play and where there are no episodes)",
     )
     parser.add_argument(
         "--style",

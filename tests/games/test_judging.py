@@ -16,6 +16,8 @@ from lightning_rl.envs.games.open_spiel import OpenSpielEnv
 from lightning_rl.experiments.compare.games import Tally
 from lightning_rl.experiments.export import export_policy
 from lightning_rl.experiments.policies import play_episodes
+from lightning_rl.experiments.report.runs import read_run
+from lightning_rl.experiments.report.settings import env_terms
 from lightning_rl.runs.folder import read_summary
 from tests.agents.envs import Roles
 from tests.games.envs import Pennies, Scripted, always_one, first_legal
@@ -69,6 +71,16 @@ def test_self_play_gets_an_entropy_bonus_unless_one_is_set(run):
     for agent, data in ((PPO(entropy_weight=0), {}), (PPO(), {"opponents": "random"})):
         agent.prepare(MultiAgentData(KUHN, **data))
         assert agent.current("entropy_weight") == 0
+
+
+def test_reports_and_trials_go_by_returns_against_the_same_opponents(run):
+    assert read_run(run).plays_itself
+
+    def judged_by(**data):
+        return env_terms({"data": {"init_args": {"env": KUHN, **data}}}, evaluation=True)
+
+    assert judged_by(opponents=["past"]) == judged_by() != judged_by(opponents=["mine:rule"])
+    assert judged_by(opponents=["random"], eval_opponents=["mine:rule"]) == judged_by(opponents=["mine:rule"])
 
 
 def test_named_opponents_rank_and_stop():

@@ -84,7 +84,8 @@ def task_curves(
 ) -> TaskCurves | None:
     """`metric` is `auto`, one of `RETURNS`, or a logged tag. None if no run of the task has anything to plot."""
     if metric == "auto":
-        has_episodes = any(_has_training_curve(run) for method in task.methods for run in method.runs)
+        runs = [run for method in task.methods for run in method.runs]
+        has_episodes = any(map(_has_training_curve, runs)) and not any(run.plays_itself for run in runs)
         metric = "training" if has_episodes else "evaluation"
     window = 1 if metric == "evaluation" else window or (WINDOW if metric == "training" else 1)
     groups = []

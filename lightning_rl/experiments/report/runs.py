@@ -46,6 +46,7 @@ class RecordedRun:
     terms: dict[bool, dict[str, str]] = field(default_factory=dict)  # of the env, by whether it is evaluation's
     best: dict[str, Any] = field(default_factory=dict)  # what its summary says of best.ckpt
     simulator_tags: tuple[str, ...] = ()  # of the curves that its simulator logged
+    plays_itself: bool = False  # in a zero-sum game, so that its training returns say nothing
 
     @cached_property
     def scalars(self) -> dict[str, np.ndarray]:
@@ -88,6 +89,7 @@ def read_run(folder: Path) -> RecordedRun:
         simulator_tags=tuple(map(str, tags)) if isinstance(tags := summary.get("simulator_tags"), list) else (),
         terms={each: env_terms(config, evaluation=each) for each in (False, True)},
         best=summary.get("best") or {},
+        plays_itself=bool(summary.get("self_play")),
         played_by=env_numbers(episodes[:, 0], envs) if envs > 1 else None,
     )
 

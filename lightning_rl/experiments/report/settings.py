@@ -46,8 +46,10 @@ def flatten_settings(config: dict[str, Any]) -> dict[str, str]:
 def env_terms(config: dict[str, Any], *, evaluation: bool) -> dict[str, str]:
     """What decides a return's meaning, in training or in evaluation. Runs that differ in it are not ranked together."""
     data = settings_in(config, "data")
-    terms = {name: data.get(name) for name in ("env", "env_kwargs", "max_episode_steps", "cost_limits")}
+    terms = {name: data.get(name) for name in ("env", "env_kwargs", "max_episode_steps", "cost_limits", "opponents")}
     if evaluation:
+        fixed = [each for each in terms.pop("opponents") or () if each != "past"]
+        terms["eval_opponents"] = data.get("eval_opponents") or fixed or None
         own = {name: data.get(f"eval_{name}") for name in ("env", "env_kwargs")}
         terms |= {name: value for name, value in own.items() if value is not None}
         if scenarios := data.get("eval_scenarios"):  # too many to spell out
