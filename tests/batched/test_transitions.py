@@ -125,7 +125,10 @@ def test_memory_and_the_running_return_start_afresh_with_each_episode(form, mode
             ]
             assert rows.running_return.tolist() == pytest.approx(expected)
 
-    assert fit(tiny(Counting, gamma=0.5), batch(form, mode), callbacks=[Check()]).progress.cycles == 3
+    assert (
+        fit(tiny(Counting, gamma=0.5, steady_scaling=False), batch(form, mode), callbacks=[Check()]).progress.cycles
+        == 3
+    )
 
 
 @pytest.mark.parametrize("kind", [PPO, TD3])
