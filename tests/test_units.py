@@ -122,6 +122,14 @@ def test_a_feature_that_was_constant_is_not_magnified_when_it_moves(settled):
     assert_near(settled(floats(5, 9))[1], 1, 1e-3)
 
 
+@pytest.mark.parametrize(("moved", "least", "most"), [(50, 0.9, 1.1), (1, 50, 100)])
+def test_a_feature_that_hardly_varied_is_measured_anew_when_it_moves_but_not_for_a_glitch(settled, moved, least, most):
+    rows = floats((5, 7)).repeat(50, 1)
+    rows[:moved, 0] = 1e4
+    settled.update(rows)
+    assert least < settled(rows)[0, 0] <= most
+
+
 def scaler_after(rewards, discounts):
     scaler = BaselineRewardScaler(1.0)
     scaler.update(torch.stack([floats(*rewards), floats(*discounts)], dim=1))

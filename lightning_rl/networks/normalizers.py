@@ -54,9 +54,10 @@ class RunningMoments(nn.Module):
         values, center, scale, least = (
             quickest(self._widened(each)) for each in (rows, self.center, self.scale, self.least_deviation)
         )
-        # A feature that was constant is measured by its first move, or a rare flag would be magnified.
-        first_move = library.maximum(library.amax(values, 0) - center, center - library.amin(values, 0))
-        least = library.where((count > 0) & (scale == 0), first_move, least)
+        # A feature that hardly varied is measured by its first real move, or it would stay magnified. A glitch is none.
+        distance = abs(values - center)
+        has_woken = (scale == 0) | ((distance * scale > LIMIT).sum(0) > max(4, len(rows) // 4))
+        least = library.where((count > 0) & has_woken, library.amax(distance, 0), least)
         self.least_deviation.copy_(torch.as_tensor(least).float())
         is_settled = count >= SETTLING
         self._merge(rows)
