@@ -51,6 +51,8 @@ class Teacher:
 def find_teacher(choice: Any, student: Agent) -> Teacher:
     if choice is None:
         raise InputError("No teacher was given. Name a run or module:name with --model.teacher.")
+    if has_slots(student.observations.space):
+        raise InputError("A teacher cannot teach several agents. Give DAgger an EnvData.")
     if holds_object(choice):
         raise InputError(f"The teacher was {choice}. Give it again: load(path, teacher=...), or --model.teacher.")
     if isinstance(choice, Policy):
@@ -165,8 +167,6 @@ class RuleTeacher(Teacher):
 
     def __init__(self, rule: Rule, student: Agent) -> None:
         self.observations = observations = student.observations
-        if has_slots(observations.space):
-            raise InputError("A rule cannot teach several agents. Give a run as the teacher.")
         self.rule, self.policy = rule, RulePolicy(rule, observations, student.actions)
         self.masks = MaskReader(student.actions) if observations.layout.mask else None
         self.remembers = isinstance(rule.source, type) or hasattr(rule.source, "reset")

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from lightning_rl import DQN, PPO, DAgger, EnvData, InputError, load
 from lightning_rl.agent.teachers import find_teacher
+from lightning_rl.spaces.kinds import Slot
 from tests.batched.envs import MODES, Counters
 from tests.helpers import assert_same_run, fit, run_cli, tiny
 from tests.masks.envs import Gated, TorchGated, careless, first_machine, gated_batch, last_allowed
@@ -130,6 +131,7 @@ def test_a_teacher_with_memory_resumes_exactly(teacher, tmp_path):
 def test_a_teacher_that_cannot_work_is_refused():
     twins = spaces.Dict(left=BOX, right=BOX)
     for teacher, observed, message in (
+        ("random", Slot(BOX, "AB", numbered=True), "cannot teach several agents"),
         (None, BOX, "No teacher was given"),
         ("runs/nowhere", BOX, "There is no policy 'runs/nowhere'"),
         (built(PPO, BOX, spaces.Discrete(2)), BOX, "does not fit the env"),
