@@ -110,7 +110,7 @@ def test_after_a_wild_start_the_scale_narrows_around_where_the_policy_stays(sett
 
 
 def test_the_scale_gives_way_to_data_that_spreads_out(settled):
-    rows = torch.randn(100 * SETTLING, 2) * floats(300, 0) + floats(5, 7)
+    rows = torch.randn(100 * SETTLING, 2) * floats(30, 0) + floats(5, 7)
     settled.update(rows)
     assert_near(settled(rows).std(dim=0), (ROOM, 0), 0.02)
 

@@ -57,14 +57,15 @@ class RunningMoments(nn.Module):
         # A feature that hardly varied is measured by its first real move, or it would stay magnified. A glitch is none.
         distance = abs(values - center)
         has_woken = (scale == 0) | ((distance * scale > LIMIT).sum(0) > max(4, len(rows) // 4))
-        least = library.where((count > 0) & has_woken, library.amax(distance, 0), least)
+        move = (distance * distance).sum(0) * inverse(distance.sum(0))  # rows that stayed put do not dilute it
+        least = library.where((count > 0) & has_woken, move, least)
         self.least_deviation.copy_(torch.as_tensor(least).float())
         is_settled = count >= SETTLING
         self._merge(rows)
         room, variance = 1 + (ROOM - 1) * is_settled, squares / count
         # Narrowing keeps the mean where it is among the standardised values, and widening keeps the centre.
         narrowed = library.maximum(library.minimum(inverse(scale), room * library.sqrt(variance)), least)
-        center = mean - (mean - center) * narrowed * scale * is_settled
+        center = mean - (mean - center) * (narrowed * scale).clip(max=1) * is_settled
         self._set(center, inverse(library.maximum(narrowed, library.sqrt(variance + (mean - center) ** 2) / room)))
 
     def fit_to(self, blocks: Iterable[Tensor]) -> None:
