@@ -14,6 +14,9 @@ model:
     # With the squared error, the last policy is less steady here.
     use_huber: true
     max_grad_norm: 10.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: CartPole-v1
   steps: 50_000

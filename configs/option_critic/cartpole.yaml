@@ -12,6 +12,8 @@ model:
     entropy_weight: 0.0
     # It was tuned with these. The defaults are fairer to rare events.
     max_grad_norm: 5.0
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: CartPole-v1
   steps: 150_000

@@ -11,6 +11,8 @@ model:
     gae_lambda: 0.97
     entropy_weight: {start: 0.01, end: 0.0}
     max_grad_norm: 0.5
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: LunarLander-v3
   steps: 400_000

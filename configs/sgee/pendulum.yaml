@@ -9,6 +9,9 @@ model:
     tau: 0.02
     warmup_steps: 1000
     noise_color: 0  # it was tuned with white noise
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: Pendulum-v1
   eval_every: 1000

@@ -12,6 +12,9 @@ model:
     updates: 125
     exploration_noise: 0.5
     noise_color: 0  # it was tuned with white noise
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: lightning_rl/MultiNormEasy-v0
   steps: 60_000

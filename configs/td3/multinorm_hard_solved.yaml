@@ -15,6 +15,9 @@ model:
     exploration_noise: 10.0
     noise_correlation: 0.98
     noise_color: 0  # it was tuned with white noise
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
+    normalize_reward: false
 data:
   env: lightning_rl/MultiNormHard-v0
   eval_env: lightning_rl/MultiNormEasy-v0

@@ -7,6 +7,8 @@ model:
     batch_size: 256
     damping: 0.01
     gae_lambda: 0.98
+    # It was measured with this scaling. The default suits any units.
+    steady_scaling: false
 data:
   env: CartPole-v1
   steps: 60_000
