@@ -76,9 +76,7 @@ def test_without_state_hooks_open_episodes_restart_and_one_line_says_so(mode):
     assert rows.vector[32:36, 1].tolist() == [0] * 4
     summed = sampled(agent, *range(64))  # never across the restart
     assert (summed.next_vector[:, 1] > summed.vector[:, 1]).all()
-    assert agent.progress.episodes[: len(first.progress.episodes)] == [
-        each._replace(info={}) for each in first.progress.episodes
-    ]
+    assert agent.progress.episodes[: len(first.progress.episodes)] == list(first.progress.episodes)
 
 
 def test_an_async_vector_env_trains_and_is_evaluated():
