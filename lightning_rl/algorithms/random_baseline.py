@@ -19,8 +19,8 @@ class HandWritten(RandomBaseline):
         return False
 
     def following(self, rule: Rule) -> "HandWritten":
-        self._rule = rule
+        self.rule = rule
         return self
 
     def policy(self, *, explore: bool = False, seed: int | None = None) -> Any:
-        return RulePolicy(self._rule, self.observations, self.actions)
+        return RulePolicy(self.rule, self.observations, self.actions)

@@ -13,6 +13,7 @@ from lightning_rl.data.offline_data import OfflineData
 from lightning_rl.data.run_data import RunData
 from lightning_rl.experiments.assess.assessment import PAGE, assess, write_assessment
 from lightning_rl.experiments.assess.verdict import summary
+from lightning_rl.experiments.policies import find_policy
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.opening import open_checkpoint, require_trusted_data
@@ -28,7 +29,7 @@ TRAINING_SETTINGS -= {"max_episode_steps", "action_masks"}
 
 
 class Assess(Command):
-    """Judge from a log alone whether a policy is better than the logged behaviour, or say that the log cannot tell.
+    """Judge from a log alone whether a policy is better than the logged behaviour, a rule or another run.
 
     The log is the run's own, unless `--data.dataset` names another. One of the same kind is read as the run's was.
     """
@@ -38,6 +39,9 @@ class Assess(Command):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, or a run folder for its best one.")
+        parser.add_argument(
+            "--policy", type=str | None, help="What to judge it against: module:name, a run, a checkpoint or random."
+        )
         parser.add_argument("--out", type=str | None, help="The folder for the page and assessment.json.")
 
     def before_instantiate_classes(self) -> None:
@@ -65,10 +69,17 @@ def main(arguments: list[str]) -> None:
 
     agent = Agent.from_checkpoint(checkpoint)
     agent.policy()  # refuses a model that has none
-    found = assess(agent, data, seed=config.seed_everything, learned_from=_learned_from(path, checkpoint))
+    baseline = None if config.policy is None else find_policy(config.policy)
+    other = baseline and baseline.provenance.loaded_from
+    learned_from = [_learned_from(path, checkpoint), other and _learned_from(other, read_checkpoint(other))]
+    found = assess(agent, data, baseline=baseline, seed=config.seed_everything, learned_from=learned_from)
     agent.provenance.announce(path)
+    if baseline is not None:
+        baseline.provenance.announce()
     names = (data.columns or {}).get("actions", [])
-    write_assessment(found, out, hidden(str(path)), str(data.dataset), [names] if isinstance(names, str) else names)
+    sources = {"checkpoint": hidden(str(path)), "dataset": str(data.dataset)}
+    sources["baseline"] = config.policy and hidden(str(other or config.policy))
+    write_assessment(found, out, sources, [names] if isinstance(names, str) else names)
     print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")
 
 

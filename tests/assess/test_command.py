@@ -142,7 +142,7 @@ class TestReading:
 
     def test_memory_that_only_exploring_uses_is_no_obstacle(self):
         agent = built(DDPG, Box(-1, 1, (1,)), Box(-1, 1, (1,)), noise_correlation=0.9)
-        assert assess(agent, OfflineData(arrays([0.1, 0.2]))).actions.shape == (2, 1)
+        assert assess(agent, OfflineData(arrays([0.1, 0.2]))).actions["policy"].shape == (2, 1)
 
     def test_images_are_shrunk_and_a_large_log_is_sampled_with_notes(self, monkeypatch):
         monkeypatch.setattr(episodes, "MOST_ROWS", 40)
@@ -170,5 +170,5 @@ class TestReading:
 def test_a_run_that_took_numbers_for_choices_knows_its_own_log():
     log = pd.DataFrame({"observations": range(9), "actions": [1, 5, 7] * 3, "rewards": 1, "terminals": 1})
     agent = fit(tiny(CQL), OfflineData(log, 2))
-    found = assess(agent, OfflineData(log), learned_from=agent.run.stream.fingerprint)
+    found = assess(agent, OfflineData(log), learned_from=[agent.run.stream.fingerprint])
     assert "trained on this log" in found.notes[0]

@@ -68,9 +68,9 @@ def test_a_time_limit_that_is_marked_terminal_keeps_the_return_and_cut_episodes_
     assert own_curve(log_of([10] * 20))[-1] == pytest.approx(10)
     assert own_curve(log_of([10, 2] * 500, terminal=False))[-1] == pytest.approx(10, abs=0.25)
     log = log_of([10] * 20 + [2], terminal=False)
-    [note] = notes(log, is_training_log=False)
+    [note] = notes(log)
     assert note.startswith("1 of the 21 episodes were cut off before step 10")
-    assert Assessment(log, log.actions, None, judge([], None), []).numbers()["logged_return"] == 10
+    assert Assessment(log, {}, {}, judge([], None), []).numbers()["logged_return"] == 10
 
 
 def test_one_step_values_are_the_mean_rewards():

@@ -71,6 +71,24 @@ def _some_episodes(dataset: Dataset) -> np.ndarray:
     return np.flatnonzero(kept.repeat(lengths))
 
 
+def actions_in(rows: LoggedRows, agent: Agent) -> Tensor:
+    """What the agent would do in each row's state, without noise, on the scale of the logged actions."""
+    policy, chosen = agent.policy(seed=0), []
+    for block in rows.blocks(BLOCK):
+        policy.memory = np.zeros((block.count, agent.memory_size), np.float32)
+        _, mapped = policy.step(block.vector.numpy(), block.pixels.numpy(), np.zeros(block.count, np.float32))
+        if policy.memory.any():
+            raise InputError(
+                f"{type(agent).__name__} cannot be assessed from a log: its actions depend on a memory of its own "
+                "earlier steps, which the log does not hold. Try it in an env, with `lightning-rl test`."
+            )
+        chosen.append(rows.actions.from_env(torch.tensor(mapped)))
+    actions = torch.cat(chosen).reshape(len(rows), -1)
+    if not actions.isfinite().all():
+        raise InputError("The policy gives actions that are not finite for some of the log's observations.")
+    return actions
+
+
 class LoggedEpisodes:
     """Whole episodes, in order. Within one, each row leads to the next.
 
@@ -111,21 +129,7 @@ class LoggedEpisodes:
         return torch.cat([self.states, 2.0 * actions], dim=1)  # amounts then spread about as widely as states
 
     def actions_of(self, agent: Agent) -> Tensor:
-        """What the agent would do in each row's state, without noise, on the scale of the logged actions."""
-        policy, chosen = agent.policy(), []
-        for block in self.rows.blocks(BLOCK):
-            policy.memory = np.zeros((block.count, agent.memory_size), np.float32)
-            _, mapped = policy.step(block.vector.numpy(), block.pixels.numpy(), np.zeros(block.count, np.float32))
-            if policy.memory.any():
-                raise InputError(
-                    f"{type(agent).__name__} cannot be assessed from a log: its actions depend on a memory of its own "
-                    "earlier steps, which the log does not hold. Try it in an env, with `lightning-rl test`."
-                )
-            chosen.append(self.rows.actions.from_env(torch.tensor(mapped)))
-        actions = torch.cat(chosen).reshape(self.actions.shape)
-        if not actions.isfinite().all():
-            raise InputError("The policy gives actions that are not finite for some of the log's observations.")
-        return actions
+        return actions_in(self.rows, agent)
 
     def _states(self, block: Rows) -> Tensor:
         shapes = self.rows.observations.images

@@ -1,6 +1,7 @@
 """From evidence to `better`, `worse` or `cannot tell`, and that verdict in words."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -19,11 +20,7 @@ LEAST_VARIETY = 0.04
 CALIBRATION_SLACK = 0.25  # of the returns' deviation, or of the difference that is claimed
 NEGLIGIBLE = 0.02  # of the returns' deviation
 
-HEADLINES = {
-    BETTER: "The policy is better than what the log did",
-    WORSE: "The policy is worse than what the log did",
-    CANNOT_TELL: "The log cannot tell whether the policy is better",
-}
+POLICY, BASELINE, LOG = "policy", "baseline", "log"
 UNSEEN_CAUSES = (
     "This holds only if the observations include all that the logged actions were based on. No check can show that."
 )
@@ -47,14 +44,26 @@ class Estimate:
 class Judgement:
     verdict: str
     checks: list[Check]
-    difference: Estimate | None  # the policy's mean return less the log's; None unless every check passed
+    difference: Estimate | None  # the policy's mean return less the other's; None unless every check passed
+    against: str = LOG  # or `BASELINE`
+    is_alike: bool = False  # whether the two take the same action in every logged state
+
+    @property
+    def headline(self) -> str:
+        other = "what the log did" if self.against == LOG else "the baseline"
+        if self.verdict == CANNOT_TELL:
+            return "The log cannot tell whether the policy is better" + f" than {other}" * (self.against != LOG)
+        return f"The policy is {self.verdict} than {other}"
 
     @property
     def reasons(self) -> list[str]:
         """Why the verdict is `cannot tell`."""
+        found = [check.finding for check in self.checks if not check.passed]
+        if self.is_alike:
+            return ["The policy and the baseline take the same action in every situation of the log.", *found]
         if self.verdict == CANNOT_TELL and self.difference:
-            return ["The policy's return is too close to the log's for this much data to tell them apart."]
-        return [check.finding for check in self.checks if not check.passed]
+            return [f"The policy's return is too close to the {self.against}'s for this much data to tell them apart."]
+        return found
 
 
 def check_log(dataset: Dataset) -> list[Check]:
@@ -79,28 +88,39 @@ def check_log(dataset: Dataset) -> list[Check]:
     return checks
 
 
-def judge(checks: list[Check], evidence: Evidence | None) -> Judgement:
-    """`checks` are those of the log. If one of them failed, there is no evidence."""
+def judge(checks: list[Check], evidence: Evidence | None, baseline: Evidence | None = None) -> Judgement:
+    """Against the `baseline`, or else the log. If one of the log's `checks` failed, there is no evidence."""
     if evidence is None:
         return Judgement(CANNOT_TELL, checks, None)
-    differences = evidence.policy_curves[:, -1] - evidence.refitted_curves[:, -1]
-    returns, untried = evidence.returns, untried_share(evidence)
-    error, noise = calibration_error(evidence)
-    claimed = abs(differences.mean()) if _is_bounded(evidence) else 0
-    allowed = noise + CALIBRATION_SLACK * max(returns.std(), claimed) + _rounding(evidence)
-    checks = [*checks, _variety(evidence), _support(untried), _calibration(error, allowed), _horizon(evidence)]
-    if _has_path(evidence):
-        checks.append(_drift(evidence))
+    judged = {POLICY: evidence} | ({BASELINE: baseline} if baseline else {})
+    deviation, (error, noise) = evidence.returns.std(), calibration_error(evidence)
+    claimed = abs(_gains(evidence, baseline).mean()) if all(map(_is_bounded, judged.values())) else 0
+    allowed = noise + CALIBRATION_SLACK * max(deviation, claimed) + _rounding(evidence)
+    checks = [*checks, _variety(evidence), _calibration(error, allowed)]
+    for who, each in judged.items():
+        own = [_support(untried_share(each), who), _horizon(each, who)] + [_drift(each, who)] * _has_path(each)
+        checks += own if who == POLICY else [replace(check, name=f"{who} {check.name}") for check in own]
     if not all(check.passed for check in checks):
         return Judgement(CANNOT_TELL, checks, None)
+    difference, negligible = estimate(evidence, baseline), NEGLIGIBLE * deviation + _rounding(evidence)
+    verdict = BETTER if difference.low > negligible else WORSE if difference.high < -negligible else CANNOT_TELL
+    return Judgement(verdict, checks, difference)
 
+
+def estimate(evidence: Evidence, baseline: Evidence | None = None) -> Estimate:
+    """Of the policy's mean return, less the baseline's or else the log's."""
+    gains, returns = _gains(evidence, baseline), evidence.returns
+    value, reach = float(gains.mean()), float(half_width(gains)) + abs(calibration_error(evidence)[0])
     # An untried action could lead to anything, so that share of the episodes counts as the worst and best logged.
-    value, reach = float(differences.mean()), float(half_width(differences)) + abs(error)
-    low = value - reach - untried * float(returns.mean() - returns.min())
-    high = value + reach + untried * float(returns.max() - returns.mean())
-    negligible = NEGLIGIBLE * returns.std() + _rounding(evidence)
-    verdict = BETTER if low > negligible else WORSE if high < -negligible else CANNOT_TELL
-    return Judgement(verdict, checks, Estimate(value, low, high))
+    down, up = float(returns.mean() - returns.min()), float(returns.max() - returns.mean())
+    own, other = untried_share(evidence), untried_share(baseline) if baseline else 0
+    return Estimate(value, value - reach - own * down - other * up, value + reach + own * up + other * down)
+
+
+def _gains(evidence: Evidence, baseline: Evidence | None) -> np.ndarray:
+    """Member by member, so that the luck of a resample cancels out."""
+    gains: np.ndarray = evidence.policy_curves - (baseline.policy_curves if baseline else evidence.refitted_curves)
+    return gains[:, -1]
 
 
 def half_width(members: np.ndarray) -> np.ndarray:
@@ -151,12 +171,13 @@ def _variety(evidence: Evidence) -> Check:
     return Check("variety", False, finding)
 
 
-def _support(untried: float) -> Check:
+def _support(untried: float, who: str) -> Check:
     finding = (
-        f"{untried:.0%} of the policy's actions were seldom or never tried in such a situation; at most "
+        f"{untried:.0%} of the {who}'s actions were seldom or never tried in such a situation; at most "
         f"{MOST_UNTRIED:.0%} may be."
     )
     advice = " Train a policy that stays closer to the log, or log more varied actions."
+    advice = advice if who == POLICY else " Log a period in which the actions vary around the baseline's."
     return Check("support", untried <= MOST_UNTRIED, finding + advice * (untried > MOST_UNTRIED))
 
 
@@ -169,9 +190,10 @@ def _calibration(error: float, allowed: float) -> Check:
     return Check("calibration", passed, finding + " The observations may lack something that matters." * (not passed))
 
 
-def _horizon(evidence: Evidence) -> Check:
+def _horizon(evidence: Evidence, who: str) -> Check:
     passed, steps = _is_bounded(evidence), len(evidence.logged_curve)
     span = f"the {steps:,} steps of the longest episode" if steps > 1 else "the one step of an episode"
+    span += f" for the {who}" * (who != POLICY)
     finding = (
         f"Over {span}, every refit stays near what the logged rewards could add up to."
         if passed
@@ -180,9 +202,9 @@ def _horizon(evidence: Evidence) -> Check:
     return Check("horizon", passed, finding)
 
 
-def _drift(evidence: Evidence) -> Check:
+def _drift(evidence: Evidence, who: str) -> Check:
     finding = (
-        f"The policy would spend about {evidence.fringe_on_path:.0%} of its time at the edge of the situations in the "
+        f"The {who} would spend about {evidence.fringe_on_path:.0%} of its time at the edge of the situations in the "
         f"log, or beyond; at most {MOST_ON_FRINGE:.0%} is allowed."
     )
     return Check("drift", evidence.fringe_on_path <= MOST_ON_FRINGE, finding)
@@ -191,21 +213,23 @@ def _drift(evidence: Evidence) -> Check:
 def finding(judgement: Judgement, logged_return: float) -> str:
     logged = f"The log's episodes have a mean return of {number(logged_return)}."
     if (difference := judgement.difference) is None:
-        return f"{logged} No estimate of the policy's can be trusted."
+        wanted = "the policy's" if judgement.against == LOG else "the policy's lead over the baseline"
+        return f"{logged} No estimate of {wanted} can be trusted."
+    direction = ("lower" if difference.value < 0 else "higher") + " than the baseline's" * (judgement.against != LOG)
     return (
-        f"{logged} The policy's is estimated to be {number(abs(difference.value))} "
-        f"{'lower' if difference.value < 0 else 'higher'} ({CONFIDENCE:.0%} interval of the difference: "
+        f"{logged} The policy's is estimated to be {number(abs(difference.value))} {direction} "
+        f"({CONFIDENCE:.0%} interval of the difference: "
         f"{number(difference.low)} to {number(difference.high)})."
     )
 
 
-def notes(log: LoggedEpisodes, *, is_training_log: bool) -> list[str]:
-    found, cut = [], ~log.is_whole
-    if is_training_log:
-        found.append(
-            "The policy was trained on this log, and may have learned some of its noise, which flatters it. "
-            "A later log is stronger evidence."
-        )
+def notes(log: LoggedEpisodes, *, trained_on_it: Sequence[str] = ()) -> list[str]:
+    cut = ~log.is_whole
+    found = [
+        f"The {who} was trained on this log, and may have learned some of its noise, which flatters it. "
+        "A later log is stronger evidence."
+        for who in trained_on_it
+    ]
     if cut.any():
         found.append(
             f"{int(cut.sum()):,} of the {len(cut):,} episodes were cut off before step {log.horizon:,}. The fit learns "
