@@ -157,6 +157,8 @@ def test_trains_resumes_exactly_loads_and_acts(name, observations, actions, tmp_
 
     loaded = load(resumed / "checkpoints" / "last.ckpt")
     assert type(loaded) is kind
+    assert loaded.input_form.describe() == agent.input_form.describe()
+    assert (loaded.input_form.seen is not None) == (kind.has_policy and observations != "stack")
     if not kind.has_policy:
         with pytest.raises(InputError, match="has no policy"):
             loaded.policy()

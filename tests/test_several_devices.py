@@ -111,6 +111,9 @@ def test_sigterm_to_one_rank_stops_both_and_the_run_resumes_exactly(runs, algori
     assert statuses(runs, f"{algorithm}/broken") == [143, 143]
     assert statuses(runs, f"{algorithm}/resumed") == [0, 0]
     assert_same_run(runs / algorithm / "broken", runs / algorithm / "whole")
+    broken, whole = (read_checkpoint(runs / algorithm / run / "checkpoints/last.ckpt") for run in ("broken", "whole"))
+    assert (seen := whole[SECTION]["input_form"]["seen"]) == broken[SECTION]["input_form"]["seen"]
+    assert algorithm not in ONLINE or seen["steps"] == 160
 
 
 @pytest.mark.parametrize(("name", "step"), [("training", 120), ("evaluation", 80)])

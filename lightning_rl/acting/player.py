@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lightning_rl.acting.familiarity import Tally
 from lightning_rl.acting.policy import Policy
 from lightning_rl.acting.rules import RulePolicy
 from lightning_rl.acting.shared_policy import TeamPolicy, with_agents
@@ -57,6 +58,7 @@ class PlayPlan:
     wants_steps: bool = True  # else it is played only for `finished_episodes`, which is quicker
     only: int | None = None  # one of the episodes, as it goes when all are played
     spare_steps: int = 0  # for further episodes, while these cannot tell whether the data's cost limits are kept
+    tally: Tally | None = None  # it counts the steps that are unfamiliar to the policy
 
     @property
     def is_watched(self) -> bool:
@@ -109,6 +111,12 @@ class EpisodePlayer:
         except EnvFailure as failure:
             when = f"while the policy of step {self.run.steps} was being evaluated"
             raise RunError(failure.describe(group.recipe.name, when)) from failure
+
+    def new_policy(self, seed: int) -> Policy | RulePolicy:
+        policy = self.make_policy(seed=seed)
+        if self.plan.tally is not None:
+            self.plan.tally.watch(policy)
+        return policy
 
     def _steps(self, seats: "_Apart | _Together", numbers: range) -> Iterator[Step]:
         """The envs take these episodes in turn."""
@@ -177,7 +185,7 @@ class _Apart:
             self.pool.call("renew", {env: None})
         start = Start(seed, None, run.seed, run.episode_count, options=group.options_for(number))
         [obs] = self.pool.call("begin", {env: start})
-        policy = self.player.make_policy(seed=seed)
+        policy = self.player.new_policy(seed)
         if isinstance(group, TeamGroup) and not isinstance(group, GameGroup):  # whose policy seats its players
             policy = TeamPolicy(policy, group)
         return _Episode(number, policy, self._checked(obs))
@@ -270,6 +278,8 @@ class _Together:
         envs, policy, check = self.envs, self.policy, self.player.check
         if "end" in self._columns:
             envs.reset(self._columns["end"])
+        if (tally := self.player.plan.tally) is not None:
+            tally.heeded = list(playing)
         if isinstance(policy, RulePolicy):
             actions = policy.for_batch({env: each.obs for env, each in playing.items()}, envs.observed["vector"])
         else:
@@ -317,7 +327,7 @@ class _Together:
         envs.start(seed, player.group.options_for(first))
         if player.plan.wants_details:
             envs.take_infos()  # from now on it keeps them
-        self.policy: Any = player.make_policy(seed=seed)
+        self.policy: Any = player.new_policy(seed)
         self.policy.memory = Column(self.policy.memory.shape[1:]).allocate(envs.place, self.count)
         self._reward = Column().allocate(envs.place, self.count)
         self._first_parts = self._on_host(envs.parts)

@@ -16,6 +16,7 @@ from lightning_rl.networks.reward_scalers import RewardScaler
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.observations import Observations
 from lightning_rl.spaces.privileged import SplitObservations
+from lightning_rl.spaces.seen import Columns, Seen
 from lightning_rl.utils.arrays import Array, place_of, to_place
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.messages import log
@@ -28,6 +29,8 @@ class Policy:
         memory: What acting carries from step to step, such as the current option; [batch, size], all zero at an
             episode's start. Most algorithms need none, and its size is then 0.
     """
+
+    witness: Callable[[Array], None] | None = None  # it is shown the vectors of each step
 
     def __init__(
         self,
@@ -86,6 +89,7 @@ class Policy:
         Values are in the units of the env's rewards, and actions in those of its action space. The memory is read as
         it stands, so call this after `policy(obs)` to see the option or the hypothesis behind that action.
         A value that needs privileged keys is left out where `obs` lacks them, and is NaN in a row where they are.
+        `unfamiliar` says whether the observation lies outside what training saw, and `unfamiliar_columns` says where.
         """
         shown, pixels, batched = self._packed(obs, action_mask)
         vector, pixels, whole = self._with_privileged(obs, shown, pixels)
@@ -95,7 +99,27 @@ class Policy:
             inputs = (torch.tensor(array, device=device) for array in (vector, pixels, memory, whole))
             found = agent.appraise_packed(*inputs)
             arrays = {name: values.detach().cpu().numpy().copy() for name, values in found.items()}
+        arrays |= self.familiarity(vector)
         return arrays if batched else {name: values[0, ...] for name, values in arrays.items()}
+
+    @property
+    def seen(self) -> Seen | None:
+        """What training saw, if there is a record of it."""
+        agent: Any = self._acting.agent
+        seen: Seen | None = agent.input_form.seen
+        return None if seen is None or seen.is_empty else seen
+
+    def familiarity(self, vectors: np.ndarray) -> dict[str, np.ndarray]:
+        """For packed observations. Each row's list of names is filled up with empty ones, to the longest's length."""
+        if (seen := self.seen) is None:
+            return {}
+        found = seen.unfamiliar(vectors, columns := Columns(self.observations))
+        (rows, at), counts = np.nonzero(found), found.sum(axis=1)
+        distinct, which = np.unique(at, return_inverse=True)
+        known = np.array([columns.name(column) for column in distinct], str)
+        names = np.zeros((len(found), counts.max(initial=0)), known.dtype)
+        names[rows, np.arange(len(rows)) - (counts.cumsum() - counts)[rows]] = known[which]
+        return {"unfamiliar": counts > 0, "unfamiliar_columns": names}
 
     def catch_up(self) -> None:
         """`step` must be told when other code may have changed the agent."""
@@ -112,6 +136,8 @@ class Policy:
         """
         if self._split is not None and not self._split.is_whole(vector, pixels):
             vector, pixels = self._split.merged((vector, pixels))
+        if self.witness is not None:
+            self.witness(vector)
         inputs = vector, pixels, self.memory, reward
         if self._noise is not None and self.mode != "greedy":
             noise, self.noise_course = self._noise.draw(self.noise_course, len(vector), self.random, place_of(vector))

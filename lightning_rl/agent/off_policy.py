@@ -142,7 +142,7 @@ class OffPolicyAgent(Agent):
         # Not `make_pipeline`: a variant's own may keep state for each row of replay.
         log_pipeline = OffPolicyAgent.make_pipeline(self)
         stream.pipeline = Mixed(stream.pipeline, log, log_pipeline, specs, share=share, batch_size=self.batch_size)
-        stream.fingerprint = log.dataset.fingerprint()
+        stream.fingerprint, stream.logged = log.dataset.fingerprint(), log if share else None
         normalizer = self.preprocessor.normalizer
         if share and normalizer is not None and not normalizer.moments.any() and self.warm_start_record is None:
             # Or its rows would be scaled, and clipped, by the first few steps' statistics.

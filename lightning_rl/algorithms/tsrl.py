@@ -1,5 +1,6 @@
 """T-symmetry regularised offline RL (Cheng et al., 2023)."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -74,7 +75,7 @@ class TSRL(TD3BC):
                     f"The TDM in {self.tdm} was trained with privileged={list(keys)}. Give this run that too."
                 )
             self.dynamics, self.preprocessor = trained.dynamics.requires_grad_(False), trained.preprocessor
-            self.read_inputs_as(trained.input_form)
+            self.read_inputs_as(replace(trained.input_form, seen=self.input_form.seen))
         self.register_buffer("latent_std", torch.zeros(self.preprocessor.size))
         self.register_buffer("asymmetry_limit", torch.tensor(0.0))
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,9 +22,10 @@ from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoi
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.spaces.description import describe_space
 from lightning_rl.spaces.kinds import MASK, Masked, own_space
-from lightning_rl.spaces.labelled import exported_positions, exported_type
+from lightning_rl.spaces.labelled import exported_positions, exported_type, labels_of
 from lightning_rl.spaces.observations import Leaf, Observations, leaves_of
 from lightning_rl.spaces.privileged import SplitObservations
+from lightning_rl.spaces.seen import Columns, is_discrete
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import replacing, require_new
 from lightning_rl.utils.plain_values import plain
@@ -167,6 +169,7 @@ def export_policy(
         inputs, outputs = _for_robot_code(inputs, "obs.", "obs"), _for_robot_code(outputs, "action", "actions")
     metadata |= {"inputs": [port._asdict() for port in inputs], "outputs": [port._asdict() for port in outputs]}
     metadata |= {f"{role[:-1]}_columns": agent.input_form.columns.get(role) for role in ("observations", "actions")}
+    metadata["ranges"] = _ranges(agent, inputs)
     content = _onnx(program, inputs, outputs, metadata) if as_onnx else None
     with replacing(path) as file:
         if content is None:
@@ -174,6 +177,27 @@ def export_policy(
         else:
             file.write(content)
     return inputs, outputs
+
+
+def _ranges(agent: Model, inputs: list[Port]) -> dict[str, Any] | None:
+    """What training saw of each input, in the form in which the file takes it."""
+    if (seen := agent.policy().seen) is None:
+        return None
+    columns, taken = Columns(agent.observations), defaultdict(list)
+    names = {leaf.path: port.name for leaf, port in zip(agent.observations.shown.leaves, inputs, strict=False)}
+    for column, value in sorted(seen.taken):
+        taken[column].append(value)
+    (low, high), ranges = seen.bounds(columns), {}
+    for leaf, at in columns.parts:
+        own = ranges[names[leaf.path]] = {"columns": list(map(columns.name, at))}
+        if not is_discrete(leaf):
+            places = columns.amounts.searchsorted(at)
+            own |= {"low": low[places].tolist(), "high": high[places].tolist()}
+        elif (labels := labels_of(leaf.space)) and not isinstance(labels[0], str):
+            own["values"] = [[labels[value] for value in taken[column]] for column in at]
+        else:
+            own["values"] = [taken[column] for column in at]
+    return ranges
 
 
 def _for_robot_code(ports: list[Port], start: str, name: str) -> list[Port]:

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from lightning_rl.acting.familiarity import Tally
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.acting.rules import Rule
 from lightning_rl.agent.agent import Agent
@@ -78,10 +79,12 @@ def find_policy(policy: Any) -> Agent:
     return RandomBaseline() if policy == RANDOM else HandWritten().following(Rule(imported(policy), policy))
 
 
-def play_episodes(policy: Any, data: RunData, episodes: int | None = None, seed: int | None = None) -> list[Episode]:
+def play_episodes(
+    policy: Any, data: RunData, episodes: int | None = None, seed: int | None = None, tally: Tally | None = None
+) -> list[Episode]:
     """Whole episodes in the data's evaluation env, in order. By default they are those of its evaluations."""
     agent = find_policy(policy)
-    plan = PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed, wants_steps=False)
+    plan = PlayPlan(data.episodes_to_play(episodes, data.eval_episodes or 10), seed, wants_steps=False, tally=tally)
     agent.provenance.fit_to_play(data)
     with closing(agent.evaluator.play(data.evaluation_envs(plan.envs_wanted), plan)) as steps:
         return finished_episodes(steps)

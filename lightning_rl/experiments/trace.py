@@ -57,7 +57,7 @@ class Trace:
         row |= as_columns("action", step.action)
         row |= {"reward": step.reward, "terminated": step.terminated, "truncated": step.truncated}
         for name, values in (step.appraisal or {}).items():
-            row |= as_columns(name, values)
+            row |= {name: ", ".join(filter(None, values))} if name == "unfamiliar_columns" else as_columns(name, values)
         self.rows.append(row | _scalars("info", step.whole_info or {}))
 
     def save(self) -> None:

@@ -1,13 +1,14 @@
-"""What an agent's first data decided about its inputs, beyond their space. Its weights mean nothing without it."""
+"""What an agent's data decided about its inputs, beyond their space. Its weights mean nothing without it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from lightning_rl.spaces.goals import with_one_origin_for_goals
 from lightning_rl.spaces.observations import LARGE, Observations
+from lightning_rl.spaces.seen import Seen
 from lightning_rl.utils.arrays import Array, to_host
 
 # Smaller numbers stay as they are for networks that read them unscaled, and whole ones may be indexes.
@@ -22,6 +23,14 @@ class InputForm:
     state_origin: list[float] = field(default_factory=list)  # as `origin`, for the global state of several agents
     privileged: list[str] | None = None  # the keys that its policy never reads; None until it has networks
     teams: dict[str, dict[str, Any]] = field(default_factory=dict)  # the form of each, where there are several
+    seen: Seen | None = None  # in training; None where no record was kept
+
+    def __post_init__(self) -> None:
+        if isinstance(state := vars(self)["seen"], dict):  # as `describe` gives it
+            vars(self)["seen"] = Seen(**state)
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(replace(self, seen=None)) | {"seen": self.seen and self.seen.state()}
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "InputForm":

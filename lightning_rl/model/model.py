@@ -520,7 +520,7 @@ class Model(Configurable, LightningModule):
 
     def describe(self) -> dict[str, Any]:
         """All that `rebuild` needs, as plain values."""
-        teams = {name: asdict(member.input_form) for name, member in self.team_agents.items()}
+        teams = {name: member.input_form.describe() for name, member in self.team_agents.items()}
         return {
             "algorithm": class_path(type(self)),
             "settings": self.settings,
@@ -528,7 +528,7 @@ class Model(Configurable, LightningModule):
             "observation_space": describe_space(self.observations.space),
             "action_space": describe_space(self.actions.space),
             "parts": self.part_descriptions,
-            "input_form": asdict(self.input_form) | {"teams": teams},
+            "input_form": self.input_form.describe() | {"teams": teams},
             **({"inheritance": asdict(self.warm_start_record)} if self.warm_start_record else {}),
             **({"cost_limits": dict(self.cost_limits)} if self.cost_limits else {}),
         }

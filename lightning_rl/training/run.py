@@ -25,6 +25,7 @@ from lightning_rl.runs.ranks import Ranks
 from lightning_rl.runs.resuming import changes_to_keep, require_resumable
 from lightning_rl.training import lightning_internals
 from lightning_rl.training.own_checkpoints import stored_section
+from lightning_rl.training.sightings import Sightings
 from lightning_rl.training.starting import announcement, learns_offline
 from lightning_rl.training.trainer_setup import data_of, keep_small_networks_on_cpu, require_supported_trainer
 from lightning_rl.utils.errors import InputError
@@ -65,6 +66,7 @@ class Run:
     _saved_optimizers: dict[str, Any] | None = field(default=None, repr=False)
     _saved_random: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
+    _sightings: Sightings = field(init=False, repr=False)
     _is_blind: bool = False  # until the first round has shown the observations' units
     _began: float = 0.0  # on the clock, as if there had been no break
 
@@ -152,6 +154,9 @@ class Run:
         self._is_blind = self.untrained and blind(agent.preprocessor)
         if self.untrained and agent.reward_scaler is not None and not learns_offline(type(agent)):
             blind(agent.reward_scaler)  # for a policy that reads its rewards
+        self._sightings = Sightings(agent)
+        if not progress.steps:
+            self._sightings.begin(self.stream, untrained=self.untrained)
         self._open()
         self._began = time.perf_counter() - progress.seconds
 
@@ -216,6 +221,8 @@ class Run:
     def learn(self, round: Round) -> None:
         """It reads nothing from the agent's device, unless the algorithm does."""
         agent = self.agent
+        if round.fresh is not None:
+            self._sightings.add(round.fresh.vector)
         # New statistics would change a trained policy, so they wait for its first update.
         fresh = round.fresh if agent.warm_start_record is None or round.updates or self.progress.updates else None
         kept = agent.warm_start_record or WarmStartRecord()
@@ -246,6 +253,7 @@ class Run:
         """Read what the cycle's rounds have left on the device, and move the clocks on."""
         progress, trainer = self.progress, self.agent.trainer
         self.stream.finish_cycle()
+        self._sightings.finish_cycle()
         self.agent.metrics.finish_cycle(progress.position, self.stream.take_terms())
         progress.cycles += 1
         progress.seconds = time.perf_counter() - self._began

@@ -81,6 +81,11 @@ class TeamsRun(Run):
             run.learn(round if run.stream is self.stream else run.stream.next_round())
         self.agent.schedules.move_to(self.progress)
 
+    def finish_cycle(self) -> None:
+        super().finish_cycle()
+        for run in self.runs:
+            run._sightings.finish_cycle()
+
     def _catch_up(self, *, modes: bool = True) -> None:
         for run in self.runs:
             run._catch_up(modes=modes)

@@ -166,6 +166,8 @@ def test_a_stored_run_keeps_its_teams_and_their_origins_and_can_start_another():
     values = [each.policy().inspect(obs, agent="B")["action_probabilities"] for each in (agent, loaded)]
     assert np.array_equal(*values) and not np.array_equal(*values[0])
     assert loaded.team("red").input_form.state_origin == [0, 1e9]
+    for name, expected in (("A", [["obs"], [""]]), ("B", [[""], ["obs"]])):
+        assert loaded.policy().inspect([[1e9 + 1], [1]], agent=name)["unfamiliar_columns"].tolist() == expected
     data = rivals(env=Distant, global_state="observations", teams=None)
     started = fit(tiny(MAPPO, lr=0.0).init_from("run/checkpoints/last.ckpt"), data)
     assert_same_weights(*(each.team("blue").actor.state_dict() for each in (agent, started)))

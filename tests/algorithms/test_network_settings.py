@@ -50,7 +50,7 @@ def test_the_settings_shape_every_network_and_survive_saving(name):
     if kind.has_policy:
         obs = VECTOR.sample()
         assert np.array_equal(loaded.policy(seed=0)(obs), agent.policy(seed=0)(obs))
-        assert all(np.isfinite(each).all() for each in loaded.policy().inspect(obs).values())
+        assert all(each.dtype.kind == "U" or np.isfinite(each).all() for each in loaded.policy().inspect(obs).values())
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)

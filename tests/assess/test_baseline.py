@@ -84,7 +84,7 @@ def test_the_command_takes_a_rule_that_returns_labels_or_a_run(run):  # noqa: F8
 
 
 def test_a_rule_reads_the_logs_own_labels_and_large_numbers_and_may_leave_its_range():
-    log = table(clock=1.7e9 + np.arange(4), shift=["day", "night"] * 2, valve=[0.0, 1, 2, 4])
+    log = table(clock=1.7e9 + np.arange(4), shift=["day", "night"] * 2, valve=[0, 1.5, 2, 4])
     roles = {"observations": ["clock", "shift"], "actions": "valve", "rewards": "r", "terminals": "done"}
     agent = fit(tiny(BC), OfflineData(log, 1, columns=roles))
     actions, _ = baseline_in(
@@ -105,7 +105,7 @@ def test_a_rule_with_memory_or_a_faulty_one_is_refused():
 
 def test_another_run_may_count_its_choices_differently():
     agent, other = (
-        built(BC, Box(-1, 1, (1,)), Choices([1, 2])),
+        built(BC, Box(-1, 1, (1,)), Discrete(2, start=1)),
         built(DQN, Box(-1, 1, (1,)), Discrete(3), duelling=False),
     )
     fix_output(other.q, 0, 1, 0)

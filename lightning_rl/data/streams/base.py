@@ -35,6 +35,7 @@ class Context:
 class Stream(IterableDataset[Cycle]):
     round_steps: int  # by which one rank's round advances the run
     fingerprint: str | None = None  # of the dataset that it learns from, or mixes in
+    logged: Any = None  # the `LoggedRows` of that dataset that updates draw from
     cycle_rounds = 1
     epoch_rounds = 1
     is_trial = False  # as for `fast_dev_run`, whose one cycle must reach every kind of update

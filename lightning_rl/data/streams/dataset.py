@@ -138,7 +138,7 @@ class DatasetStream(Stream):
         self.pipeline = pipeline
         if not len(rows) or (pretraining and not len(pretraining[0])):
             raise InputError("The dataset leaves no transitions to learn from.")
-        self.fingerprint = rows.dataset.fingerprint()
+        self.fingerprint, self.logged = rows.dataset.fingerprint(), rows
 
     def next_round(self) -> Round:
         progress = self.context.progress

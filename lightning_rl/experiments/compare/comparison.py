@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from lightning_rl.acting.familiarity import Tally
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
@@ -92,10 +93,11 @@ def compare_entrants(
     agents = [(entrant.name, agent) for entrant in entrants for agent in entrant.agents]
     for _, agent in agents:
         agent.provenance.announce()
-    played = _play_all(agents, data, count, first_seed)
+    played, tallies = _play_all(agents, data, count, first_seed)
     if data.limits and episodes is None and not data.eval_scenarios:
         first, count = count, episodes_to_tell(data.limits, [each for _, each in played])
-        played = played if count == first else _play_all(agents, data, count, first_seed)
+        if count != first:
+            played, tallies = _play_all(agents, data, count, first_seed)
     # As one table, so that a key which only one policy met counts for all of them.
     table = Episodes.of([episode for _, each in played for episode in each])
     measures = {RETURN: table.since(0)[:, 1], LENGTH: table.since(0)[:, 2]}
@@ -107,6 +109,9 @@ def compare_entrants(
         for measure, column in measures.items()
     }
     comparison = Comparison(values, data.describe_evaluation(), _labels(data, count, first_seed), notes)
+    for name, tally in tallies.items():
+        if (share := tally.share()) is not None:
+            comparison.unfamiliar[name], comparison.unfamiliar_columns[name] = share, tally.columns()
     for name in (entrant.name for entrant in entrants if data.limits):
         totals = {measure: by_policy[name] for measure, by_policy in values.items()}
         comparison.costs[name] = [cost_of(limit, totals) for limit in data.limits]
@@ -119,14 +124,14 @@ def compare_entrants(
     return comparison
 
 
-def _play_all(agents: list[tuple[str, Agent]], data: RunData, count: int, seed: int) -> list[tuple[str, list[Episode]]]:
-    shown = tqdm(agents, unit="policy", disable=None, leave=False)
-    return [(name, _play(name, agent, data, count, seed)) for name, agent in shown]
-
-
-def _play(name: str, agent: Agent, data: RunData, count: int, seed: int) -> list[Episode]:
-    with reworded(EndlessEpisode, f"{name} cannot be scored. "):
-        return play_episodes(agent, data, count, seed)
+def _play_all(
+    agents: list[tuple[str, Agent]], data: RunData, count: int, seed: int
+) -> tuple[list[tuple[str, list[Episode]]], dict[str, Tally]]:
+    played, tallies = [], {name: Tally() for name, _ in agents}
+    for name, agent in tqdm(agents, unit="policy", disable=None, leave=False):
+        with reworded(EndlessEpisode, f"{name} cannot be scored. "):
+            played.append((name, play_episodes(agent, data, count, seed, tallies[name])))
+    return played, tallies
 
 
 def _fit_to_env(entrant: Entrant, data: RunData) -> None:

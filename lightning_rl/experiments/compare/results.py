@@ -86,6 +86,8 @@ class Comparison:
         episodes: What each episode was: its scenario, or its seed.
         notes: What to keep in mind when reading the result.
         costs: With `cost_limits`, each policy's costs, with `mean`, `low`, `high`, `limit` and `verdict`.
+        unfamiliar: For each policy that knows what its training saw, the share of its steps that lay outside that.
+        unfamiliar_columns: The columns that did, from the most frequent.
     """
 
     values: dict[str, dict[str, np.ndarray]]
@@ -93,6 +95,8 @@ class Comparison:
     episodes: list[str]
     notes: list[str]
     costs: dict[str, list[Cost]] = field(default_factory=dict)
+    unfamiliar: dict[str, float] = field(default_factory=dict)
+    unfamiliar_columns: dict[str, list[str]] = field(default_factory=dict)
 
     @cached_property
     def returns(self) -> dict[str, np.ndarray]:

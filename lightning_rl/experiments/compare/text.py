@@ -9,6 +9,7 @@ from lightning_rl.experiments.report.limits import Checked
 from lightning_rl.utils.messages import printable
 
 WORST = 5
+MOST_COLUMNS = 3
 
 
 def number(value: float, sign: str = "") -> str:
@@ -69,7 +70,19 @@ def summary(comparison: Comparison) -> list[str]:
     costs = [
         f"{printable(policy.name)}: {printable(str(cost))}" for policy in checked(comparison) for cost in policy.costs
     ]
-    return [played, f"{'policy':{width}}  mean return", *means, *costs, *findings, *notes]
+    return [played, f"{'policy':{width}}  mean return", *means, *costs, *findings, *unfamiliar(comparison), *notes]
+
+
+def unfamiliar(comparison: Comparison) -> list[str]:
+    lines = []
+    for name, share in comparison.unfamiliar.items():
+        columns = comparison.unfamiliar_columns[name]
+        where = (
+            f", {'mostly ' * (len(columns) > MOST_COLUMNS)}in {_listed(columns[:MOST_COLUMNS], 'and')}" if share else ""
+        )
+        amount = "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+        lines.append(f"{printable(name)}: {amount} of its steps were unfamiliar{where}.")
+    return lines
 
 
 def checked(comparison: Comparison) -> list[Checked]:
