@@ -1,4 +1,4 @@
-"""The share of unfamiliar steps in the shop of examples/inventory.py, as it was trained and with three times the demand.
+"""The share of unfamiliar steps in the shop of examples/inventory.py, as it was trained and at triple the demand.
 
 python -m benchmarks.unfamiliar --seeds 0 1
 """

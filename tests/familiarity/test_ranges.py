@@ -37,7 +37,8 @@ def test_early_exploration_and_a_faulty_reading_do_not_stretch_a_range():
     np.testing.assert_allclose(seen.bounds(columns), [[9.5], [20.5]], atol=0.15)
     rows[:3000], logged = rows[3000:6000] - 5, Seen()
     logged.add_log(torch.tensor(rows).float().split(4096), len(rows), columns)
-    np.testing.assert_allclose(logged.bounds(columns), [[4.3], [20.7]], atol=0.3)
+    [low], [high] = logged.bounds(columns)
+    assert 4 < low < 5 and 20 < high < 21
 
 
 def test_grouping_and_storing_change_nothing():

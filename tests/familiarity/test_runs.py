@@ -77,6 +77,7 @@ def test_a_warm_start_keeps_what_its_checkpoint_saw(run):
     assert [strange(agent, level) for level in (0, 2, 3)] == [[], [], ["level"]]
 
 
+@pytest.mark.filterwarnings("ignore:The dataset has no timeouts")
 def test_a_log_counts_offline_and_mixed_in_under_its_own_names():
     log = pd.DataFrame({"clock": 1.7e9 + np.arange(9), "heat": np.arange(9.0), "valve": np.linspace(0, 1, 9)})
     roles = {"observations": ["clock", "heat"], "actions": "valve", "rewards": "r", "terminals": "done"}
