@@ -120,9 +120,9 @@ class Match:
     def _steps(
         self, own: Contender, other: Contender, side: str, deal: int, number: int, *, opens: bool
     ) -> Generator[Step]:
-        def seated(seed: int) -> Table:
+        def seated(seed: int) -> Any:
             # Random numbers go with the side, so that a match of two is the same from either's view.
-            policies = {}
+            policies: dict[Any, Any] = {}
             for place, (name, slots) in enumerate(self.group.sides.items(), 1):
                 policy = (own if name == side else other).make_policy(seed=seed + (place << 33))
                 policies |= dict.fromkeys(slots, policy)

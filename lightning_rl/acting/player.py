@@ -185,7 +185,7 @@ class _Apart:
             self.pool.call("renew", {env: None})
         start = Start(seed, None, run.seed, run.episode_count, options=group.options_for(number))
         [obs] = self.pool.call("begin", {env: start})
-        policy = self.player.new_policy(seed)
+        policy: Any = self.player.new_policy(seed)
         if isinstance(group, TeamGroup) and not isinstance(group, GameGroup):  # whose policy seats its players
             policy = TeamPolicy(policy, group)
         return _Episode(number, policy, self._checked(obs))

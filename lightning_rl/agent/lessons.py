@@ -37,9 +37,10 @@ class TaughtPolicy(Policy):
 
     def __init__(self, policy: Policy, labels: Labels) -> None:
         vars(self).update(vars(policy))
-        self.student: Any = policy._acting.agent
+        student: Any = policy._acting.agent
+        self.student = student
         self.labels, self.actions = labels, copy.deepcopy(policy.actions)  # which goes where the envs are
-        self.memory = np.zeros((1, self.student.memory_size + labels.teacher.memory_size), np.float32)
+        self.memory = np.zeros((1, student.memory_size + labels.teacher.memory_size), np.float32)
 
     def step(self, vector: Array, pixels: Array, reward: Array) -> tuple[Array, Array]:
         student, teacher, place = self.student, self.labels.teacher, place_of(vector)

@@ -59,7 +59,7 @@ def offline_source(checkpoint: dict[str, Any], agent: Agent) -> Agent | None:
         return None
 
 
-def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any, start: Start) -> None:
+def start_from_offline(agent: Agent, source: Agent, spaces: Spaces, choices: Any, start: type[Start]) -> None:
     """Build `agent` so that it acts as `source` does. `choices` lists the labels of the env's actions, if known."""
     if not source.has_policy:
         raise InputError(f"A {type(source).__name__} has no policy for {type(agent).__name__} to start from.")

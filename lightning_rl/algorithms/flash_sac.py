@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 import torch
 from pydantic import Field
@@ -44,7 +44,7 @@ class FlashSAC(SAC):
     """SAC with categorical critics, batch normalisation, and weights of unit norm."""
 
     # Its critics have other units, and its actor other layers than a clone's.
-    parts = tuple(part for part in SAC.parts if part.switch not in ("cost_limits", "init_from"))
+    parts = tuple(part for part in SAC.parts if cast(Any, part).switch not in ("cost_limits", "init_from"))
     dropped_settings: ClassVar[tuple[str, ...]] = ("layer_norm", "normalize_reward")
     normalize_reward = True  # or values would not fit the atoms
     td_target = None  # type: ignore[assignment]  # the target is a distribution

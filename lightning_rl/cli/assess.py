@@ -70,14 +70,14 @@ def main(arguments: list[str]) -> None:
     agent = Agent.from_checkpoint(checkpoint)
     agent.policy()  # refuses a model that has none
     baseline = None if config.policy is None else find_policy(config.policy)
-    other = baseline and baseline.provenance.loaded_from
-    learned_from = [_learned_from(path, checkpoint), other and _learned_from(other, read_checkpoint(other))]
+    other = baseline.provenance.loaded_from if baseline else None
+    learned_from = [_learned_from(path, checkpoint), _learned_from(other, read_checkpoint(other)) if other else None]
     found = assess(agent, data, baseline=baseline, seed=config.seed_everything, learned_from=learned_from)
     agent.provenance.announce(path)
     if baseline is not None:
         baseline.provenance.announce()
     names = (data.columns or {}).get("actions", [])
-    sources = {"checkpoint": hidden(str(path)), "dataset": str(data.dataset)}
+    sources: dict[str, str | None] = {"checkpoint": hidden(str(path)), "dataset": str(data.dataset)}
     sources["baseline"] = config.policy and hidden(str(other or config.policy))
     write_assessment(found, out, sources, [names] if isinstance(names, str) else names)
     print(*summary(found.judgement, found.logged_return, found.notes), f"wrote {printable(str(out / PAGE))}", sep="\n")

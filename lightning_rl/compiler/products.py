@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -38,7 +39,7 @@ def with_fastest_products(traced: Trace) -> fx.GraphModule:
     graph.output(graph.graph_copy(traced.graph, copies))
     for original, node in copies.items():
         is_product = node.target in PRODUCTS + WITH_BIAS and not node.kwargs
-        if is_product and _repays(*fx.map_arg(original.args[-2:], traced.values.__getitem__)):
+        if is_product and _repays(*(traced.values[each] for each in cast(Any, original.args[-2:]))):
             if node.target in PRODUCTS:
                 node.target = product
                 continue

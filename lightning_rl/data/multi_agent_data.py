@@ -160,8 +160,8 @@ class MultiAgentData(EnvData):
         for number, each in enumerate(opponents, 1):
             name = hidden(name_of(each))
             named[f"{name} ({number})" if name in named else name] = each
-        game = {"takes_turns": self.nature.takes_turns, "spaces": super().spaces(), "opened": self._opened}
-        games = GameGroup(**vars(group), **game, opponents=named)
+        turns, spaces = self.nature.takes_turns, super().spaces()
+        games = GameGroup(**vars(group), takes_turns=turns, spaces=spaces, opened=self._opened, opponents=named)
         if named and len(games.sides) < 2:
             raise InputError(f"{group.recipe.name} has one player, and so no seat for opponents.")
         return games

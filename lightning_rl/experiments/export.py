@@ -183,7 +183,8 @@ def _ranges(agent: Model, inputs: list[Port]) -> dict[str, Any] | None:
     """What training saw of each input, in the form in which the file takes it."""
     if (seen := agent.policy().seen) is None:
         return None
-    columns, taken = Columns(agent.observations), defaultdict(list)
+    columns: Any = Columns(agent.observations)
+    taken = defaultdict(list)
     names = {leaf.path: port.name for leaf, port in zip(agent.observations.shown.leaves, inputs, strict=False)}
     for column, value in sorted(seen.taken):
         taken[column].append(value)
@@ -310,7 +311,7 @@ def policy_metadata(agent: Model, checkpoint: str | Path | None, whole: Model) -
             "wrappers": settings.get("wrappers"),
         },
     }
-    trained_on = data or (agent.provenance.trained_on if hasattr(agent, "provenance") else None) or {}
+    trained_on = data or getattr(getattr(agent, "provenance", None), "trained_on", None) or {}
     if "simulator" in trained_on:
         metadata["robot"] = trained_on["simulator"]["robot"]
     text = json.dumps(metadata | {"source": plain(metadata["source"])})

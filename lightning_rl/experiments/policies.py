@@ -20,8 +20,16 @@ from lightning_rl.runs.steps import finished_episodes
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.plain_values import left_out
 
-ENV_SETTINGS = ("env", "env_kwargs", "wrappers", "max_episode_steps", "log_info", "eval_seed", "eval_scenarios")
-ENV_SETTINGS += ("cost_limits",)
+ENV_SETTINGS = (
+    "env",
+    "env_kwargs",
+    "wrappers",
+    "max_episode_steps",
+    "log_info",
+    "eval_seed",
+    "eval_scenarios",
+    "cost_limits",
+)
 TEAM_SETTINGS = ("agent_ids", "global_state")
 
 

@@ -150,7 +150,7 @@ class Model(Configurable, LightningModule):
         self.optimizer_set = OptimizerSet(self)
         self._pretrained: dict[str, Model] = {}
         self.active_parts: list[Any] = []
-        self.team_agents: dict[str, Self] = {}  # with several teams, these have the networks
+        self.team_agents: dict[str, Any] = {}  # with several teams, these have the networks
         self.team_name: str | None = None  # of one of those
         self.hparams.update(self.settings)
 
@@ -515,7 +515,7 @@ class Model(Configurable, LightningModule):
             normalizer.load_state_dict(guess.state_dict())
 
     def act_on_host(self, wanted: bool) -> None:
-        for each in (self, *self.team_agents.values()):
+        for each in [self, *self.team_agents.values()]:
             each.acting.on_host = wanted
 
     def describe(self) -> dict[str, Any]:
@@ -638,7 +638,7 @@ class Model(Configurable, LightningModule):
         return self.optimizer_set.left_out()
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        for each in (self, *self.team_agents.values()):
+        for each in [self, *self.team_agents.values()]:
             each.acting.forget()
         return super().load_state_dict(*args, **kwargs)
 

@@ -36,7 +36,7 @@ class Best:
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Self:
-        return cls(**record | {"costs": costs_in(record)})
+        return cls(record["score"], record["step"], record["by"], costs_in(record))
 
 
 @dataclass

@@ -64,7 +64,8 @@ def test_the_whole_loss():
 
 
 @pytest.mark.parametrize("observations", [Box(100, 200, (3,)), Box(0, 255, (12, 12, 3), np.uint8)], ids=str)
-def test_the_first_ratios_are_one_with_normalisation_images_and_clipped_actions(observations):
+@pytest.mark.parametrize("steady", [False, True])
+def test_the_first_ratios_are_one_with_normalisation_images_and_clipped_actions(observations, steady):
     errors, largest_actions = [], []
 
     class Watched(PPO):
@@ -80,9 +81,12 @@ def test_the_first_ratios_are_one_with_normalisation_images_and_clipped_actions(
             """Always 1.5 deviations above the mean, so that the density when acting is known."""
             return super().act(obs, explore=False) + 1.5 * self.head.log_std.exp()
 
-    fit(tiny(Watched, lr=0.02), EnvData(lambda: Sampled(observations, box(2)), steps=30, eval_episodes=0))
+    agent = tiny(Watched, lr=0.02, steady_scaling=steady)
+    fit(agent, EnvData(lambda: Sampled(observations, box(2)), steps=30, eval_episodes=0))
     assert len(errors) == 6
-    assert max(errors) < 1e-5
+    # Steady scaling plays the first rollout without seeing, which a new actor hardly notices.
+    assert max(errors[:2]) < (0.05 if steady and agent.preprocessor.normalizer else 1e-5)
+    assert max(errors[2:]) < 1e-5
     assert largest_actions[0] > 1
 
 

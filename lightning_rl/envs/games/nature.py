@@ -38,7 +38,7 @@ def _of_steps(team: Team) -> Utility:
     for _, rewards in _random_play(team, MOST_STEPS):
         if abs(rewards.sum()) > 1e-6 * abs(rewards).sum():
             return "general_sum"
-        is_paid |= rewards.any()
+        is_paid |= bool(rewards.any())
     return "zero_sum" if is_paid else "general_sum"
 
 
@@ -48,7 +48,7 @@ def _of_turns(team: Team) -> Utility:
     game = 0
     for game, rewards in _random_play(team, MOST_MOVES):
         returns[game] += rewards
-        are_alike, is_paid = are_alike and not np.ptp(rewards), is_paid or rewards.any()
+        are_alike, is_paid = are_alike and not np.ptp(rewards), is_paid or bool(rewards.any())
     returns = returns[: game + 1]
     if is_paid and are_alike:
         return "identical"

@@ -46,6 +46,7 @@ class OpenSpielEnv:
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
         self._random, self._chance_seed = None, seed
+        self.agent_selection: str = ""
         self.position, self.agents = self.game.new_initial_state(), list(self.possible_agents)
         self._returns, self._reported = [0.0] * len(self.agents), [0.0] * len(self.agents)
         self._move_on()
@@ -104,9 +105,10 @@ def _load(name: str, parameters: dict[str, Any]) -> Any:
         raise InputError(f"OpenSpiel has no game {short!r}.{suggest(short, known)}")
     given = pyspiel.game_parameters_from_string(name) | parameters
     del given["name"]
-    kind = next(each for each in pyspiel.registered_games() if each.short_name == short) if given else None
-    for key in given.keys() - kind.parameter_specification if kind else ():
-        offered = ", ".join(kind.parameter_specification) or "none"
+    kinds = (each for each in pyspiel.registered_games() if each.short_name == short)
+    parameter_names = next(kinds).parameter_specification if given else ()
+    for key in given.keys() - parameter_names:
+        offered = ", ".join(parameter_names) or "none"
         raise InputError(f"OpenSpiel's {short} has no parameter {key!r}. It has: {offered}.")
     game = pyspiel.load_game(short, given)
     if (dynamics := game.get_type().dynamics.name) == "MEAN_FIELD":

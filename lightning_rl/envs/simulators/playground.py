@@ -58,7 +58,7 @@ class PlaygroundEnvs(Simulator):
 
     def robot(self) -> dict[str, Any]:
         model = self.bare.mj_model
-        found = {"step_dt": float(self.bare.dt * self.native.action_repeat)}
+        found: dict[str, Any] = {"step_dt": float(self.bare.dt * self.native.action_repeat)}
         if (model.actuator_trntype != 0).any():  # some drive a tendon, and not a joint
             return found
         joints = model.actuator_trnid[:, 0]

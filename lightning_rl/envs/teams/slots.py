@@ -208,7 +208,7 @@ class _OtherSlots(AgentSlots):
     def _leave(self, *_: Any) -> Any:
         return None
 
-    follow_run = start = reset = state = close = _leave
+    follow_run = start = reset = state = close = _leave  # type: ignore[assignment]
 
     def restore(self, state: dict[str, Any], seed: int) -> np.ndarray:
         return self.envs.lost.repeat(self.group.slots)

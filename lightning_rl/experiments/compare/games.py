@@ -194,7 +194,7 @@ def cross_table(entrants: list[Entrant], data: Any, deals: int, seed: int) -> Cr
             episodes = finished_episodes(steps)
         tallies[first, second] = Tally.of(episodes, len(group.sides))
         notes += [OPENINGS] * any(OPENED in each.info for each in episodes)
-    exploitability = {}
+    exploitability: dict[str, Any] = {}
     for entrant in entrants:
         found: list[Any] = [exploitability_in(group, agent, MOST_POSITIONS["test"]) for agent in entrant.agents]
         exploitability |= {} if None in found else {entrant.name: fmean(found)}
