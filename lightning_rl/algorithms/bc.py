@@ -19,6 +19,7 @@ class BC(OfflineAgent):
 
     needs_action_bounds = takes_masks = True
     dropped_settings = ("gamma", "normalize_reward", "scaled_reward_clip", "critic_hidden")
+    normalize_reward = False
 
     dropout: Annotated[Share, Field(lt=1)] = 0.0
     """During updates only."""

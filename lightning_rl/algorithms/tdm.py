@@ -124,6 +124,7 @@ class TDM(OfflineAgent):
     needs_action_bounds = True
     takes_images = has_policy = False
     dropped_settings = ("gamma", "normalize_reward", "scaled_reward_clip", "encoder", "extractor", "critic_hidden")
+    normalize_reward = False
 
     hidden: Widths = (512, 256, 128)
     """Widths of the encoder. The decoders mirror them."""

@@ -58,6 +58,7 @@ class VAE(OfflineAgent):
         "extractor",
         "critic_hidden",
     )
+    normalize_reward = False
 
     hidden: Annotated[Widths, Field(min_length=1, max_length=8)] = (32, 64, 64)
     """Channels of the convolutions, each of which halves the image. The decoder mirrors them."""
