@@ -114,6 +114,14 @@ def test_a_stored_run_keeps_defaults_that_have_changed():
     assert all(PPO().settings[name] != former[name] for name in former)
 
 
+@pytest.mark.parametrize("name", ["TD7", "FlashSAC"])
+def test_a_new_run_from_stored_weights_scales_as_they_did(name):
+    agent = tiny(getattr(lightning_rl, name)).init_from(STORED / "format_2" / name)
+    fit(agent, EnvData("Pendulum-v1", steps=10, eval_episodes=0))
+    assert not agent.normalize_obs
+    assert not agent.steady_scaling
+
+
 def test_stored_runs_can_be_reported(png_only):
     plain = [run for run in STORED.glob("format_[12]/*") if run.name in lightning_rl.ALGORITHMS]
     outcome = run_cli("report", *plain, "--out", "report")

@@ -23,8 +23,11 @@ from lightning_rl.utils.plain_values import left_out
 from lightning_rl.utils.settings import with_former_defaults
 
 Spaces = tuple[Space[Any], Space[Any]]
-# Settings that shape a policy or its values, and that the weights do not tell.
-UNSEEN = ("activation", "widen_actions", "obs_clip", "return_bound", "steady_scaling", "normalize_reward")
+# Settings that shape a policy or its values, and that the weights do not tell, or whose defaults have changed.
+UNSEEN = (
+    *("activation", "widen_actions", "obs_clip", "return_bound"),
+    *("steady_scaling", "normalize_obs", "normalize_reward"),
+)
 
 
 def learns_offline(kind: type) -> bool:
