@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from lightning_rl.agent.parts.part import Batches, Part
+from lightning_rl.agent.parts.part import Learn, Part
 from lightning_rl.data.batches import Round, Rows
 from lightning_rl.data.collection.recorders import GoalRecorder
 from lightning_rl.data.columns import ColumnSpec, FromEnv
@@ -52,7 +52,7 @@ class Hindsight(Part):
         relabelled[:, goals.desired] = vectors[:, goals.achieved]
         return torch.cat([vectors, relabelled])
 
-    def wrap_batches(self, step: Batches) -> Batches:
+    def wrap_learn(self, step: Learn) -> Learn:
         if not isinstance(self.agent.reward_scaler, BaselineRewardScaler):
             return step
         return lambda round: step(replace(round, blocks=self._measuring_rewards(round)))
