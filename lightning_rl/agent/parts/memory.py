@@ -93,7 +93,7 @@ class Memory(Part):
         """The cells' states after reading `obs`, and the reward as they read it."""
         _, states, action, has_begun, _ = memory.split(self.widths, dim=-1)
         reads_reward = self.agent.recurrent_reward
-        read = self.reward_features(reward * has_begun[:, 0] if reads_reward else has_begun[:, 0])
+        read = self.reward_features(reward) * has_begun if reads_reward else self.reward_features(has_begun[:, 0])
         previous = torch.cat([action, read], dim=-1) if reads_reward else action
         return torch.cat([each.advance(obs, previous, states) for each in self.encoders], dim=-1), read
 
