@@ -155,7 +155,8 @@ def test_rewards_that_are_all_alike_keep_their_sign(reward, scaled):
     assert_near(scaler_after([reward] * 3, [0.99] * 3)(floats(reward), 0.99), [scaled])
 
 
-def test_hindsight_learns_from_goals_that_were_never_paid():
+@pytest.mark.parametrize("recurrent", [None, 4])
+def test_hindsight_learns_from_goals_that_were_never_paid(recurrent):
     class PaysSuccess(BitFlipping):
         def compute_reward(self, *arguments):
             return (super().compute_reward(*arguments) + 1) / HUGE
@@ -164,7 +165,8 @@ def test_hindsight_learns_from_goals_that_were_never_paid():
             obs, _, _, truncated, info = super().step(action)
             return obs, self.compute_reward(obs["achieved_goal"], obs["desired_goal"], info), False, truncated, info
 
-    agent = fit(tiny(DQN, hindsight=4), EnvData(partial(PaysSuccess, 20), steps=60, eval_episodes=0))
+    data = EnvData(partial(PaysSuccess, 20), steps=60, eval_episodes=0)
+    agent = fit(tiny(DQN, hindsight=4, recurrent=recurrent), data)
     assert not any(episode.total_reward for episode in agent.progress.episodes)
     assert agent.reward_scaler.scale > HUGE / 10
 
@@ -175,3 +177,20 @@ def test_values_are_shown_in_the_envs_units():
         agent = fit(tiny(SAC), EnvData(partial(Drift, units, False), steps=40, eval_episodes=0))
         values.append(agent.policy().inspect(np.float32([0, 0, 0]))["value"] * units)
     assert values[0] == pytest.approx(values[1], rel=1e-4)
+
+
+def test_a_memory_reads_no_reward_at_an_episodes_start_as_in_replay():
+    agent = fit(tiny(DQN, **READS_REWARDS), EnvData(partial(Drift, 1, True), steps=40, eval_episodes=0))
+    assert agent.reward_scaler.center != 0
+    policy = agent.policy()
+    policy(np.float32([0, 0, 0]))
+    assert policy.memory[0, -1] == 0
+    policy(np.float32([0, 1, 0]), reward=0.0)
+    assert policy.memory[0, -1] != 0
+
+
+def test_new_critics_measure_the_rewards_of_the_warm_up_too(tmp_path):
+    data = partial(EnvData, partial(Drift, 1, False), steps=30, eval_episodes=0)
+    fit(tiny(lightning_rl.DAgger), data()).save(tmp_path / "clone.ckpt")
+    agent = fit(tiny(SAC).init_from(tmp_path / "clone.ckpt"), data())
+    assert agent.reward_scaler.moments[0, 0] == 30

@@ -226,8 +226,9 @@ class Run:
         # New statistics would change a trained policy, so they wait for its first update.
         fresh = round.fresh if agent.warm_start_record is None or round.updates or self.progress.updates else None
         kept = agent.warm_start_record or WarmStartRecord()
-        if fresh is not None and (scaler := agent.reward_scaler) is not None and not kept.fixes_rewards:
-            scaler.update(self.ranks.join(scaler.inputs(fresh)))
+        paid = round.fresh if kept.has_new_critics else fresh  # new critics learn from the warm-up's rewards too
+        if paid is not None and (scaler := agent.reward_scaler) is not None and not kept.fixes_rewards:
+            scaler.update(self.ranks.join(scaler.inputs(paid)))
         observed = fresh if agent.normalize_obs and not kept.fixes_observations else None
         if observed is not None and self._is_blind:
             self._observe(observed)
