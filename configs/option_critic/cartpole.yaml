@@ -1,10 +1,10 @@
-# Balance a pole with two options. docs/algorithms/option-critic.md explains why other settings collapse.
+# Balance a pole with two options.
 seed_everything: 0
 model:
   class_path: OptionCritic
   init_args:
     options: 2
-    normalize_obs: false  # the running means shift, and pull a good policy off balance
+    normalize_obs: false
     normalize_reward: true  # values near 100 saturate the critic's tanh units
     rollout_steps: 64
     optimizer_kind: adam
