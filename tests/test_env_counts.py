@@ -23,7 +23,7 @@ def poles(envs, steps="auto"):
 
 
 def sized(agent, envs):
-    agent.size_for(EnvData(num_envs=envs))
+    agent.size_for(EnvData(steps=10_000, num_envs=envs))  # too few for a longer coloured warm-up
     return agent
 
 
