@@ -78,7 +78,8 @@ def test_an_offline_policy_acts_the_same_until_it_learns(saved, source, kind, ke
         assert agent.progress.updates == 8
         np.testing.assert_array_equal(actions_of(agent), actions_of(offline))
         changed = {key.partition(".")[0] for key, value in agent.state_dict().items() if not value.equal(before[key])}
-        assert changed == ({"spare_q"} if choices else {"critics", "target_critics"})
+        rewards = {"reward_scaler"} if source == "BC" else set()  # which has no scale of them to hand on
+        assert changed == rewards | ({"spare_q"} if choices else {"critics", "target_critics"})
 
     fit(agent, data(80))
     inspected = (each.policy().inspect(OBSERVATIONS) for each in (agent, offline))
