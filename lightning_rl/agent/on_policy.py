@@ -44,6 +44,7 @@ class OnPolicyAgent(Agent):
 
     unchosen_activation: ClassVar[Activation | None] = "tanh"
     learns_to_mix = True
+    scaled_reward_size: ClassVar[float] = 0.05  # large values saturate a critic's tanh units
     former_defaults: ClassVar[dict[str, Any]] = {"advantage_memory": 0.0}
     _advantage_peak: ClassVar[Tensor]  # in the env's units. A buffer; any other annotation would declare a setting
 
@@ -71,11 +72,6 @@ class OnPolicyAgent(Agent):
     def needs_host(self) -> bool:
         """Whether a round reads from the device, or runs on the host in part."""
         return self.run is None or self.run.stream.needs_host
-
-    @property
-    def scaled_reward_size(self) -> float:
-        """So that values stay near 1. Larger ones saturate a critic's tanh units."""
-        return max(0.05, 1 - self.gamma)
 
     def learn(self, rollout: Rollout) -> None:
         raise NotImplementedError

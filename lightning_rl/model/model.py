@@ -84,6 +84,7 @@ class Model(Configurable, LightningModule):
     ignores_limits: ClassVar[bool] = False  # whether it takes `cost_limits` only to be judged by them
     imitates: ClassVar[bool] = False  # if so, others start from its policy as they do from an offline one
     has_policy: ClassVar[bool] = True
+    scaled_reward_size: ClassVar[float] = 1.0  # the least root mean square that `steady_scaling` gives rewards
     learns_to_mix: ClassVar[bool] = False  # whether it explores by a distribution that it learns
     _untraceable: ClassVar[dict[str, str]] = {
         "_trainer": "it uses the Trainer, as `log` does; use `track`",
@@ -314,10 +315,6 @@ class Model(Configurable, LightningModule):
     def make_reward_scaler(self) -> RewardScaler:
         clip = self.scaled_reward_clip
         return BaselineRewardScaler(self.scaled_reward_size, clip) if self.steady_scaling else RewardScaler(clip)
-
-    @property
-    def scaled_reward_size(self) -> float:
-        return 1.0
 
     def activation_or(self, own: Activation) -> Activation:
         return own if self.activation is None or self.activation == self.unchosen_activation else self.activation

@@ -60,7 +60,8 @@ class BaselineRewardScaler(RewardScaler):
     """Counts values from a baseline Φ, the constant that fits the Bellman equation best, and scales what is left.
 
     r + discount · Φ − Φ is shaping by a constant potential (Ng et al., 1999). Unlike subtracting the mean reward, it
-    keeps the best policy also where episodes terminate. Its root mean square becomes `size`.
+    keeps the best policy also where episodes terminate. Its root mean square becomes that of 1 − discount, which
+    gives values of about 1, but at least `size`.
     """
 
     columns = ("reward", "discount")
@@ -78,7 +79,8 @@ class BaselineRewardScaler(RewardScaler):
         left = whole - baseline * product
         # While every step pays the same, values that start at 0 are all that makes an agent explore.
         varies = left > ROUNDING * whole
-        self._set(baseline * varies, self.size * inverse(library.sqrt(library.where(varies, left, whole))))
+        size = library.sqrt(endings).clip(min=self.size)
+        self._set(baseline * varies, size * inverse(library.sqrt(library.where(varies, left, whole))))
 
     def forward(self, reward: Tensor, discount: Tensor | float = 0.0) -> Tensor:
         return super().forward(reward - self.center * (1 - discount))

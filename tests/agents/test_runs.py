@@ -42,7 +42,7 @@ def test_each_agent_learns_to_remember_its_own_cue():
 
 
 def test_an_update_with_memory_starts_from_what_acting_and_the_critic_saw():
-    agent, differences = tiny(MAPPO, recurrent=4, recurrent_steps=4, lr=0.0), []
+    agent, differences = tiny(MAPPO, recurrent=4, recurrent_steps=4, lr=0.0, steady_scaling=False), []
 
     def update(batch, **_):
         features = agent.features(batch.obs)

@@ -54,7 +54,9 @@ def test_nothing_in_an_empty_slot_reaches_the_losses_or_the_normalizers(monkeypa
 
 
 def test_normalizers_count_each_living_row_once():
-    agent, *_ = one_round(MAPPO, Scripted, 3, {"normalize_obs": True, "normalize_reward": True})
+    agent, *_ = one_round(
+        MAPPO, Scripted, 3, {"normalize_obs": True, "normalize_reward": True, "steady_scaling": False}
+    )
     assert agent.preprocessor.normalizer.moments[:2, 0].tolist() == pytest.approx([5, 0.8])
     assert agent.preprocessor.privileged_normalizer.moments[:2, 0].tolist() == pytest.approx([5, 8])
     assert agent.reward_scaler.moments[:2, 0].tolist() == pytest.approx([5, (1 + 1.5 + 1 + 1.5 + 1.75) / 5])

@@ -42,10 +42,10 @@ def test_each_algorithm_shows_what_it_acted_on(name):
 def test_observations_are_normalised_and_values_are_in_the_envs_units():
     agent = built(PPO, actions=TORQUE, hidden=[], normalize_obs=True, initial_log_std=-1.0)
     agent.preprocessor.observe(floats([8, 0], [12, 2]))
-    agent.reward_scaler.update(floats([-4, 0], [6, 0]))  # 1 ± 5, which become ±0.05
+    agent.reward_scaler.update(floats([-4, 0], [6, 0]))
     fix_output(agent.critic, 0).weight.data[0, 0] = 1
     found = agent.policy().inspect([16.0, 1.0])
-    assert_near(found["value"], 1 + 3 * 100, 1e-3)
+    assert_near(found["value"], 1 + 3 * 5)
     assert_near(found["action_std"], [2 / np.e])
 
 

@@ -67,7 +67,7 @@ def test_a_policy_follows_the_mean_though_most_rollouts_lack_the_rare_reward(kin
     ("kind", "settings"),
     [
         (DQN, REPLAY),
-        (BTR, REPLAY | {"munchausen": 0, "quantiles": 4}),
+        (BTR, REPLAY | {"munchausen": 0, "quantiles": 4, "updates": 18}),
         (PQN, {"rollout_steps": 1, "batch_size": 500, "passes": 2, "lr": {"start": 0.1, "end": 0}, "epsilon": 1}),
     ],
 )

@@ -31,9 +31,8 @@ def batches_of(agent, data):
 def test_every_minibatch_has_its_share_of_logged_rows(kind, share, logged):
     choices = 3 * (kind is DQN)
     data = online(80, {"choices": choices}, dataset=log_of(choices=choices), dataset_share=share, num_envs=2)
-    assert {(len(batch.reward), int((batch.reward > 0).sum())) for batch in batches_of(tiny(kind), data)} == {
-        (8, logged)
-    }
+    batches = batches_of(tiny(kind, normalize_reward=False), data)
+    assert {(len(batch.reward), int((batch.reward > 0).sum())) for batch in batches} == {(8, logged)}
 
 
 def test_logged_rows_sum_rewards_within_their_episodes_and_take_the_envs_action_range():
@@ -45,7 +44,8 @@ def test_logged_rows_sum_rewards_within_their_episodes_and_take_the_envs_action_
         "terminals": np.arange(5) == 4,
         "timeouts": np.arange(5) == 2,
     }
-    agent, data = tiny(TD3, n_step=2, gamma=0.5, normalize_obs=False), online(dataset=log, dataset_share=1)
+    agent = tiny(TD3, n_step=2, gamma=0.5, normalize_obs=False, normalize_reward=False)
+    data = online(dataset=log, dataset_share=1)
     seen = {tuple(row) for batch in batches_of(agent, data) for row in torch.column_stack(batch).tolist()}
     assert {row for row in seen if row[3]} == {
         (0, 0.5, 2, 0.25, 2),
