@@ -192,9 +192,10 @@ class RunCheckpoint(Checkpoint):
                 )
 
     def _offer_evaluation(self, agent: AgentView, results: dict[str, float]) -> None:
+        if (costs := agent.progress.evaluation_costs) is None:  # too short to tell, so the run's end would judge anew
+            return
         self._judged_step = agent.progress.steps
-        costs = agent.progress.evaluation_costs
-        if agent.progress.evaluation_returns and has_learned(agent) and costs is not None:
+        if agent.progress.evaluation_returns and has_learned(agent):
             self._offer(agent, results.get("eval/return"), costs)
 
     def _offer_last_policy(self, trainer: Trainer, agent: AgentView) -> None:

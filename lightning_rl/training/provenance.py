@@ -17,6 +17,8 @@ from lightning_rl.model.input_form import InputForm, origin_near
 from lightning_rl.model.rebuilding import fitted_weights, without_targets
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint, write_checkpoint
 from lightning_rl.runs.config import FORMAT_VERSION
+from lightning_rl.runs.folder import RunPaths, read_summary
+from lightning_rl.runs.limits import Shortfall, costs_in
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.random_state import isolated
 from lightning_rl.runs.resuming import former_defaults_to_keep, keep_choices, require_same_algorithm
@@ -110,6 +112,8 @@ class Provenance(HiddenFromTracer):
             line = f"Using the policy in {find_checkpoint(path)}."
             if untrained:
                 log.warning(f"{line} It is untrained: its run had not updated it.")
+            elif self.agent.cost_limits and _broke_limits(find_checkpoint(path)):
+                log.warning(f"{line} No policy of its run kept the cost limits, and this one came nearest.")
             else:
                 log.info(line)
 
@@ -225,3 +229,9 @@ class Provenance(HiddenFromTracer):
         else:
             agent.fit_to_spaces(*spaces)
         require_same_privileged(agent, data)
+
+
+def _broke_limits(checkpoint: Path) -> bool:
+    run = RunPaths.around(checkpoint)
+    best = read_summary(run.root, strict=False).get("best") if run and checkpoint.name == run.best.name else None
+    return Shortfall.of(costs_in(best)).verdict == "over"

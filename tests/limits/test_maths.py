@@ -73,7 +73,7 @@ def test_a_limit_of_zero_raises_the_multiplier_while_there_are_costs():
     assert Multiplier().value == values[0] < values[1] < values[2] < values[3]
 
 
-@pytest.mark.parametrize(("greedy", "shift"), [(14, -2.5), (7, 1), (1, 1.25), (0, 0)])
+@pytest.mark.parametrize(("greedy", "shift"), [(14, -2.5), (7, 0.5), (1, 0.625), (0, 0)])
 def test_the_aim_makes_up_for_what_the_greedy_policy_costs_more_or_less(greedy, shift):
     multiplier = Multiplier(spent_at_aim=100, base_at_aim=10)
     multiplier.aim_by(Cost("c", 10, greedy, greedy, greedy, 100), margin=1)

@@ -61,6 +61,7 @@ def test_test_plays_until_it_can_tell_and_fails_over_the_limit(trials):
     assert int(near.out.split(" episodes: within its limit of 0.6")[0].rpartition(" ")[2].replace(",", "")) > 100
     over = run_cli("test", "--ckpt_path", trials / "seed_0")
     assert (over.status, "in 10 episodes: over its limit of 0.6" in over.out) == (1, True)
+    assert "No policy of its run kept the cost limits" in over.err
     wrong = run_cli("test", "--ckpt_path", trials / "seed_0", "--data.cost_limits", "{oil: 1}")
     assert (wrong.status, "the keys fuel, miles" in wrong.err) == (2, True)
 

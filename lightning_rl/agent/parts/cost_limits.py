@@ -1,6 +1,6 @@
 """Keeping the data's `cost_limits`: a critic for each cost, and a multiplier that charges the actor for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -178,7 +178,7 @@ class RolloutLimits(CostLimits):
         agent, advantages, targets = self.agent, [], []
         features = agent.features(rollout.obs.flatten(0, 1))
         for each in self.accounts:
-            value_of: Callable[..., Tensor] = partial(self._value, each)
+            value_of = partial(self._value, each)
             value = each.critic(features).float().view_as(rollout.reward)
             advantages.append(agent.advantages(rollout._replace(reward=each.cost_in(rollout)), value, value_of))
             targets.append(advantages[-1] + value)
@@ -223,10 +223,8 @@ class ReplayLimits(CostLimits):
         for each in self.accounts:
             with torch.no_grad():
                 target = each.cost_in(batch) + batch.discount * each.target(batch.next_obs, next_action).mean(dim=0)
-            errors.append(
-                0.5
-                * (self._weights(batch) * (each.critic(batch.obs, batch.action) - target).square()).mean(dim=1).sum()
-            )
+            error = each.critic(batch.obs, batch.action) - target
+            errors.append(0.5 * (self._weights(batch) * error.square()).mean(dim=1).sum())
         agent.minimize(self._learned(errors), self.optimizer, name="cost_critic")
         for each in self.accounts:
             each.target.follow(agent.tau)
