@@ -123,7 +123,7 @@ class _WholeEnvs(PythonEnvs):
             check.write(shown[slots[number]], number, own["vector"], own["pixels"])
         if moment.state is not None:
             own["privileged"][:] = _checked_state(moment.state, own["privileged"].shape[1])
-        if not shown and check.on_first and distributed.is_available() and distributed.is_initialized():
+        if not numbers and check.on_first and distributed.is_available() and distributed.is_initialized():
             # The ranks agree on an origin at a team's first observation, so none may wait for a later one.
             check.single(check.observations.nest([np.zeros(leaf.shape) for leaf in check.observations.leaves]))
         # The policy acts on every row. An empty slot shows what is sure to be valid, such as a teammate's observation.
