@@ -28,8 +28,8 @@ _MODEL_CODE = {f"model.{name}" for name in ("encoder", "extractor", *TRAINING_CO
 _DOTTED = re.compile(r"[A-Za-z_][\w.]*[.:][A-Za-z_]\w*")
 _STOCK = re.compile(
     r"lightning\.pytorch\.(callbacks\.[A-Z]\w+|loggers\.(TensorBoard|CSV)Logger)|gymnasium\.wrappers(\.vector)?[.:][A-Z]\w+"
-    f"|({'|'.join(BACKENDS)}):[^:]+|{OPEN_SPIEL}[^:]+"
 )
+_STOCK_ENV = re.compile(f"({'|'.join(BACKENDS)}):[^:]+|{OPEN_SPIEL}[^:]+")  # anywhere else, these would be modules
 _NAMES_CLASS = {"class_path", "model", "data", "trainer", "config", "callbacks", "logger", "plugins"}
 
 
@@ -96,7 +96,8 @@ def _named(value: Any, path: tuple[str, ...], beside: dict[str, Any]) -> Iterato
         elif last in _NAMES_CLASS and path[:-1] in ((), ("trainer",)):
             yield Code(option, value)
         elif last in ("env", "eval_env") and is_setting and ":" in value:
-            yield Code(option, value, [beside[key] for key in ("env_kwargs", "eval_env_kwargs") if beside.get(key)])
+            if not _STOCK_ENV.fullmatch(value):
+                yield Code(option, value, [beside[key] for key in ("env_kwargs", "eval_env_kwargs") if beside.get(key)])
         elif option.removesuffix(".name") in _MODEL_CODE and ":" in value:
             yield Code(option.removesuffix(".name"), value, None if is_setting else beside)
         elif (

@@ -108,6 +108,18 @@ def test_a_stored_opponent_needs_trust_and_a_game_does_not():
     assert [code.name for code in named_code({"data": data})] == ["mine:rule", "yours:rule"]
 
 
+@pytest.mark.parametrize("name", ["openspiel:rule", "mjlab:rule"])
+def test_a_module_that_is_named_like_a_source_of_envs_needs_trust(name):
+    config = {"data": {"env": name, "opponents": [name]}, "model": {"teacher": name}}
+    assert [code.option for code in named_code(config)] == ["data.opponents", "model.teacher"]
+
+
+def test_a_snapshot_of_dqn_does_not_play_at_random():
+    agent = fit(tiny(DQN), MultiAgentData(Pennies, steps=20, opponents="past", eval_episodes=0))
+    past = agent.run.stream.collector.opponents._policy(0)
+    assert len(set(past(np.zeros((50, 1), np.float32), agent="A").tolist())) == 1
+
+
 def test_open_spiel_deals_by_its_seed_and_pays_what_the_game_does():
     env, deals = OpenSpielEnv("kuhn_poker", players=3), []
     for seed in [*range(30), 0]:

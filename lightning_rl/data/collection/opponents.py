@@ -18,6 +18,8 @@ SELF_PLAY = 0.5  # the share of the games against `past` in which that is the pr
 
 
 class Frozen(Protocol):
+    @property
+    def learns_to_mix(self) -> bool: ...
     def policy(self, *, explore: bool, seed: int | None = None) -> Policy: ...
     def state_dict(self) -> dict[str, Any]: ...
 
@@ -125,7 +127,8 @@ class Opponents:
                 policy = policy.teams[self.group.team] if hasattr(policy, "teams") else policy
             else:
                 assert self.snapshots is not None
-                policy = self.snapshots.kept[number - len(self.named)].policy(explore=True)
+                snapshot = self.snapshots.kept[number - len(self.named)]
+                policy = snapshot.policy(explore=snapshot.learns_to_mix)  # a copy's epsilon is back at its start
             self._policies[number] = policy
         return self._policies[number]
 
