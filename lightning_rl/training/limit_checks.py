@@ -10,6 +10,7 @@ import numpy as np
 
 from lightning_rl.data.env_data import EnvData
 from lightning_rl.data.run_data import RunData
+from lightning_rl.envs.teams.slots import TeamGroup
 from lightning_rl.runs.episodes import Episode
 from lightning_rl.runs.limits import Cost, Limit
 from lightning_rl.runs.steps import Step
@@ -97,7 +98,7 @@ def limits_to_keep(agent: Any, data: RunData) -> dict[str, float]:
             f"{type(agent).__name__} cannot keep cost_limits. PPO and SAC can. "
             "`test` and `compare` can judge any policy by them."
         )
-    if isinstance(data, EnvData) and data.training_envs.slots > 1:
+    if isinstance(data, EnvData) and isinstance(data.training_envs, TeamGroup):
         raise InputError("cost_limits cannot be combined with several agents: their `info` is not read at each step.")
     return {limit.key: limit.most for limit in data.limits}
 

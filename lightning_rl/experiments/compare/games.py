@@ -185,6 +185,8 @@ class CrossTable:
 
 
 def cross_table(entrants: list[Entrant], data: Any, deals: int, seed: int) -> CrossTable:
+    if data.limits:
+        raise InputError("A cross-table cannot judge by cost_limits. Check each policy against them with `test`.")
     match = _seated(entrants, data, PlayPlan(deals, seed), seed)
     group, contenders = match.group, {entrant.name: _taking_turns(entrant) for entrant in entrants}
     tallies, notes = {}, [note for entrant in entrants for note in entrant.notes]
