@@ -69,6 +69,15 @@ class TeamsPolicy(Policy):
         for policy in teams.values():
             policy.random = self.random  # from one seed, they would all draw the same noise
 
+    @property
+    def mode(self) -> Any:
+        return next(iter(self.teams.values())).mode
+
+    @mode.setter
+    def mode(self, mode: Any) -> None:
+        for policy in self.teams.values():
+            policy.mode = mode
+
     def reset(self, mask: ArrayLike | None = None, *, agent: Any = None) -> None:
         for policy in self.teams.values() if agent is None else [self._policy_of(agent)]:
             policy.reset(mask, agent=agent)
