@@ -128,7 +128,7 @@ class MultiAgentData(EnvData):
     @property
     def ranks_policies(self) -> bool:
         named = self._named_judges
-        return not any(map(is_past, named)) if named else self.nature.utility != "zero_sum"
+        return not any(map(is_past, named)) if named else self.nature.utility not in ("zero_sum", "opposed")
 
     @property
     def plays_itself(self) -> bool:
@@ -136,7 +136,7 @@ class MultiAgentData(EnvData):
 
     @property
     def is_contest(self) -> bool:
-        return bool(self._judges) or (self.nature.takes_turns and self.nature.utility == "general_sum")
+        return bool(self._judges) or (self.nature.takes_turns and self.nature.utility != "identical")
 
     @property
     def _named_judges(self) -> Sequence[Any]:

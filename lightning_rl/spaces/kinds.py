@@ -9,7 +9,7 @@ from lightning_rl.utils.errors import InputError
 
 MASK, WRAPPED = "action_mask", "observation"  # the keys that PettingZoo uses
 NUMBER = "agent_number"
-Utility = Literal["zero_sum", "general_sum", "identical"]
+Utility = Literal["zero_sum", "opposed", "general_sum", "identical"]
 
 
 class Choices(spaces.Discrete):

@@ -52,6 +52,47 @@ def test_the_nature_of_a_game(env, nature):
     assert MultiAgentData(env).nature == nature
 
 
+class Chase(Roles):
+    """A and B are paid `prize` when C is charged 1. C also pays a `toll` for its action, and all a `fee`."""
+
+    def __init__(self, prize, toll=0, fee=0):
+        super().__init__()
+        self.terms = prize, toll, fee
+
+    def reward(self, name, action):
+        (prize, toll, fee), caught = self.terms, self.prize_is_due
+        return (-caught - toll * action if name == "C" else prize * caught) - fee
+
+    def step(self, actions):
+        self.prize_is_due = int(actions["A"] == actions["C"])
+        return super().step(actions)
+
+
+@pytest.mark.parametrize(
+    ("terms", "has_teams", "utility"),
+    [
+        ((1,), True, "zero_sum"),
+        ((0.5, 0, 0.01), False, "zero_sum"),
+        ((1, 3), True, "opposed"),
+        ((-1, 3), True, "general_sum"),
+    ],
+)
+def test_the_mean_return_of_rivals_that_act_at_once_ranks_nothing(terms, has_teams, utility):
+    data = MultiAgentData(partial(Chase, *terms), teams={"hunters": ["A", "B"], "prey": ["C"]} if has_teams else None)
+    assert (data.nature.utility, data.ranks_policies) == (utility, utility == "general_sum")
+
+
+def test_teams_of_one_refuse_cost_limits_and_take_a_mode():
+    data = partial(MultiAgentData, Pennies, steps=20, teams={"a": ["A"], "b": ["B"]}, eval_episodes=0)
+    with pytest.raises(InputError, match="cannot be combined with several agents"):
+        tiny(PPO).prepare(data(cost_limits={"cost": 1}))
+    with pytest.raises(InputError, match="cannot judge by cost_limits"):
+        compare({"one": always_one, "random": "random"}, data=data(cost_limits={"cost": 1}))
+    policy = fit(tiny(PPO), data()).policy()
+    policy.mode = "greedy"
+    assert len(set(policy(np.zeros((50, 1), np.float32), agent="B").tolist())) == 1
+
+
 def test_self_play_keeps_the_last_policy_and_is_scored_by_a_best_response(run):
     assert read_summary(run)["best"] == {"score": None, "step": 40, "by": "evaluation"}
     logged = curves(run)

@@ -14,7 +14,7 @@ from lightning_rl.envs.teams.team import Moment, Team
 from lightning_rl.spaces.kinds import Nature, Utility
 from lightning_rl.utils.errors import FAULTS, InputError
 
-GAMES, MOST_MOVES, MOST_STEPS = 40, 2000, 300
+GAMES, MOST_MOVES, MOST_STEPS, MOST_TEAM_STEPS = 40, 2000, 300, 1000
 OPEN_GAMES = ("tictactoe_v", "connect_four_v", "chess_v", "go_v")  # PettingZoo's, in which nothing is hidden
 
 
@@ -28,18 +28,35 @@ def nature_of(team: Team) -> Nature:
     utility = utility or (_of_turns(team) if takes_turns else _of_steps(team))
     is_open = metadata.get("perfect_information", str(metadata.get("name")).startswith(OPEN_GAMES) or None)
     # Where the env does not say, sampling is the safe side: it plays the very policy that was trained.
-    may_hide = utility == "zero_sum" or (takes_turns and utility == "general_sum")
+    may_hide = utility == "zero_sum" or (takes_turns and utility != "identical")
     return Nature(takes_turns, utility, hides=may_hide if is_open is None else not is_open)
 
 
 def _of_steps(team: Team) -> Utility:
-    """Agents that act at once are rivals only if each step's rewards cancel. Most envs refute that in one step."""
-    is_paid = False
-    for _, rewards in _random_play(team, MOST_STEPS):
-        if abs(rewards.sum()) > 1e-6 * abs(rewards).sum():
+    """Rivals' rewards cancel in each step, or nearly so. With one team, most envs refute that within a few steps."""
+    sides = team.lineup.sides
+    steps: list[np.ndarray] = []
+    for _, rewards in _random_play(team, MOST_TEAM_STEPS if sides[1:] else MOST_STEPS):
+        steps.append(rewards)
+        if not (sides[1:] or _cancel(np.array(steps))):
             return "general_sum"
-        is_paid |= bool(rewards.any())
-    return "zero_sum" if is_paid else "general_sum"
+    agents = np.reshape(steps, (-1, len(team.agent_names)))
+    teams = np.stack([agents[:, side.slots].mean(axis=1) for side in sides], axis=1)  # which may differ in size
+    for each in (agents, teams):
+        if _conflict(each) and _cancel(each) and (np.ptp(each, axis=0).any() or np.allclose(each.sum(axis=1), 0)):
+            return "zero_sum"
+    return "opposed" if _conflict(teams) else "general_sum"
+
+
+def _cancel(rewards: np.ndarray) -> bool:
+    """Whether the sum of each row stays about the same, as it also does where every step costs a little."""
+    changes = rewards - rewards[0]
+    return bool(changes.sum(axis=1).var() <= changes.var(axis=0).sum() / 10)
+
+
+def _conflict(rewards: np.ndarray) -> bool:
+    """Whether some step pays one and charges another."""
+    return bool(((rewards > 0).any(axis=1) & (rewards < 0).any(axis=1)).any())
 
 
 def _of_turns(team: Team) -> Utility:
