@@ -130,7 +130,8 @@ class TSRL(TD3BC):
             return squared_error(forward, -back)
         with torch.set_grad_enabled(self.max_leeway is None):  # no logged action would hold this one
             next_latent_state, _ = self.dynamics.encode(batch.next_obs, self.actor(batch.next_obs))
-        return squared_error(next_latent_state + back, latent_state)
+        goes_on = batch.discount[:, None] >= self.gamma / 2  # a terminal row has no true successor
+        return (goes_on * (next_latent_state + back - latent_state).square()).mean()
 
     def actor_loss(self, batch: Transitions) -> Tensor:
         """The model is frozen, but gradients flow through it to the actor."""

@@ -124,6 +124,19 @@ def test_the_constraints_under_the_exact_model(form):
     assert_near(agent.dynamics.asymmetry(batch.obs, batch.action), [0] * 8)
 
 
+def test_what_a_log_holds_after_a_terminal_row_does_not_steer_the_actor():
+    """In D4RL's files, that is the start of another episode."""
+    agent, batch = second_stage(max_leeway=None), transitions(2, discount=floats(0.99, 0))
+
+    def gradient(*shifts):
+        torch.manual_seed(1)
+        loss = agent.actor_loss(batch._replace(next_obs=batch.next_obs + floats(*shifts)[:, None]))
+        return torch.cat([each.flatten() for each in torch.autograd.grad(loss, agent.actor_optimizer.parameters)])
+
+    assert torch.equal(gradient(0, 5), gradient(0, 0))
+    assert not torch.equal(gradient(5, 0), gradient(0, 0))
+
+
 def test_timeouts_bootstrap_and_terminals_do_not():
     agent = tiny(TSRL)
     rows = agent.prepare(logged_data()).rows.gather(np.array([0, 19, 9]))
