@@ -74,7 +74,7 @@ def test_rewards_get_the_chosen_size_once():
         assert_near(agent.transitions(agent.run.stream.rows.gather(np.arange(2))).reward, (0.03, 0.03))
     assert_near(load("run").reward_scaler.scale, [0.03 / 4])
     with pytest.raises(InputError, match="without normalize_reward"):
-        ReBRAC(reward_size=0.03)
+        ReBRAC(reward_size=0.03, normalize_reward=False)
 
 
 def test_every_second_row_is_drawn_uniformly_and_the_others_from_the_best_episode():

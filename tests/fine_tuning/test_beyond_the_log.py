@@ -103,11 +103,13 @@ def test_fine_tuning_starts_with_the_logs_choices_and_finds_the_others(source, s
     assert fit(agent, data(200)).policy()([7.0]) == best
 
 
-def test_a_mixed_in_log_primes_the_scale_of_rewards():
+# Plainly, the returns are 300 and 150 in turn. Steadily, Φ is 120, which leaves 240 and -120.
+@pytest.mark.parametrize(("steady", "size"), [(False, 75), (True, 36_000**0.5)])
+def test_a_mixed_in_log_primes_the_scale_of_rewards(steady, size):
     log = log_of() | {"rewards": np.tile([300.0, 0], 30), "terminals": np.arange(60) % 2}
-    agent = tiny(SAC, normalize_reward=True, gamma=0.5)
+    agent = tiny(SAC, steady_scaling=steady, gamma=0.5)
     agent.prepare(online(dataset=log))
-    assert agent.reward_scaler.scale.item() == pytest.approx(1 / 75)  # the returns are 300 and 150 in turn
+    assert agent.reward_scaler.scale.item() == pytest.approx(1 / size)
 
 
 @pytest.mark.parametrize("kind", [PPO, SAC, BC])

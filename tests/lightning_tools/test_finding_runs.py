@@ -74,8 +74,8 @@ def test_one_command_starts_a_run_or_resumes_it():
 @pytest.mark.filterwarnings("error")
 def test_best_and_last_are_evaluated_by_the_same_trainer_and_by_a_new_one():
     class Worsening(RunCheckpoint):
-        def _offer(self, agent, score):
-            super()._offer(agent, -agent.progress.steps)
+        def _offer(self, agent, score, costs):
+            super()._offer(agent, -agent.progress.steps, costs)
 
     trained, _ = run(Worsening(best_by="evaluation"), learner=agent(lr=0.05))
     returns = {"best": trained.progress.evaluations[0].mean, "last": trained.progress.evaluations[-1].mean}
