@@ -55,7 +55,7 @@ def offline_file(kind, log, **settings):
 )
 def test_a_tuned_policy_follows_a_feature_that_hardly_varied_in_the_log(source, spread, reward, mixes):
     log, kind = oven_log(spread, reward, discrete=source is CQL), DQN if source is CQL else TD3
-    file, noise = offline_file(source, log), {} if source is CQL else {"exploration_noise": 0.7}
+    file, noise = offline_file(source, log), {} if source is CQL else {"exploration_noise": 0.7, "noise_color": 0}
     data = EnvData(partial(Oven, source is CQL), 300, eval_episodes=0, dataset=log if mixes else None)
     agent = fit(kind(**RHYTHM, **noise, lr=3e-3).init_from(file), data)
     low, high = agent.policy()([[20, 233], [20, 267]]).ravel()
