@@ -12,8 +12,9 @@ model:
     gamma: 0.99
     normalize_obs: true
     obs_clip: 100.0
-    normalize_reward: false
+    normalize_reward: true
     scaled_reward_clip: null
+    steady_scaling: true
     extractor: null
     compile: auto
     critic_lr: null
@@ -42,12 +43,14 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
-    dataset: /tmp/tmpouy90uce/ALHBC/log.npz
+    cost_limits: null
+    dataset: /tmp/tmps3kijiy1/ALHBC/log.npz
     columns: null
     csv: null
     action_range: null

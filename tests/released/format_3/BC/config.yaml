@@ -10,6 +10,7 @@ model:
     lr: 0.0003
     normalize_obs: true
     obs_clip: 100.0
+    steady_scaling: true
     encoder: auto
     extractor: null
     compile: auto
@@ -26,12 +27,14 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
-    dataset: /tmp/tmpouy90uce/BC/log.npz
+    cost_limits: null
+    dataset: /tmp/tmps3kijiy1/BC/log.npz
     columns: null
     csv: null
     action_range: null

@@ -13,6 +13,7 @@ model:
     obs_clip: 100.0
     normalize_reward: true
     scaled_reward_clip: null
+    steady_scaling: true
     encoder: auto
     extractor: null
     compile: auto
@@ -34,12 +35,14 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
-    dataset: /tmp/tmpouy90uce/CQL/log.npz
+    cost_limits: null
+    dataset: /tmp/tmps3kijiy1/CQL/log.npz
     columns: null
     csv: null
     action_range: null

@@ -21,8 +21,9 @@ model:
     gamma: 0.99
     normalize_obs: true
     obs_clip: 100.0
-    normalize_reward: false
+    normalize_reward: true
     scaled_reward_clip: null
+    steady_scaling: true
     encoder: auto
     extractor: null
     compile: auto
@@ -52,13 +53,17 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: false
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
+    cost_limits: null
     num_envs: 1
     vectorized: false
+    stagger_episodes: true
+    action_limit: null
     backend_defaults: false
     subprocesses: false
     eval_env: null

@@ -5,6 +5,9 @@ model:
     recurrent: null
     recurrent_steps: 32
     recurrent_reward: false
+    symmetry: null
+    adaptive_kl: null
+    critic_warmup: 600
     hidden:
     - 8
     - 8
@@ -17,6 +20,7 @@ model:
     obs_clip: 100.0
     normalize_reward: true
     scaled_reward_clip: null
+    steady_scaling: true
     encoder: auto
     extractor: null
     compile: auto
@@ -25,6 +29,7 @@ model:
     passes: 2
     gae_lambda: 0.95
     advantage_memory: 0.95
+    noise_color: 0.5
     clip: 0.2
     entropy_weight: 0.01
     value_weight: 0.5
@@ -40,19 +45,25 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
+    cost_limits: null
     num_envs: 1
+    action_limit: null
     subprocesses: false
     eval_env: null
     eval_env_kwargs: null
     keep_info: false
+    teams: null
     agent_ids: true
     sum_rewards: false
     global_state: observations
+    opponents: null
+    eval_opponents: null
 threads: 1
 checkpoint_buffer: true
 window: 50

@@ -18,6 +18,7 @@ model:
     obs_clip: 100.0
     normalize_reward: true
     scaled_reward_clip: null
+    steady_scaling: true
     encoder: auto
     extractor: null
     compile: auto
@@ -39,13 +40,17 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
+    cost_limits: null
     num_envs: 1
     vectorized: false
+    stagger_episodes: true
+    action_limit: null
     backend_defaults: false
     subprocesses: false
     eval_env: null

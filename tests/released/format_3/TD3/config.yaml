@@ -23,8 +23,9 @@ model:
     gamma: 0.99
     normalize_obs: true
     obs_clip: 100.0
-    normalize_reward: false
+    normalize_reward: true
     scaled_reward_clip: null
+    steady_scaling: true
     encoder: auto
     extractor: null
     compile: auto
@@ -32,6 +33,7 @@ model:
     buffer_size: 1000000
     warmup_steps: 20
     warmup_action: uniform
+    noise_color: 1.0
     update_every: 10
     updates: 4
     n_step: 1
@@ -55,13 +57,17 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
+    cost_limits: null
     num_envs: 1
     vectorized: false
+    stagger_episodes: true
+    action_limit: null
     backend_defaults: false
     subprocesses: false
     eval_env: null

@@ -10,6 +10,7 @@ model:
     lr: 0.0003
     normalize_obs: true
     obs_clip: 100.0
+    steady_scaling: true
     compile: auto
     batch_size: 8
     return_temperature: null
@@ -25,12 +26,14 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
-    dataset: /tmp/tmpouy90uce/TDM/log.npz
+    cost_limits: null
+    dataset: /tmp/tmps3kijiy1/TDM/log.npz
     columns: null
     csv: null
     action_range: null

@@ -8,6 +8,7 @@ model:
     activation: null
     layer_norm: false
     lr: 0.001
+    steady_scaling: true
     compile: auto
     batch_size: 8
     return_temperature: null
@@ -23,12 +24,14 @@ data:
     wrappers: []
     max_episode_steps: 30
     action_masks: auto
+    privileged: null
     eval_every: 10000
     eval_episodes: 1
     log_info: []
     eval_seed: null
     eval_scenarios: null
-    dataset: /tmp/tmpouy90uce/VAE/log.npz
+    cost_limits: null
+    dataset: /tmp/tmps3kijiy1/VAE/log.npz
     columns: null
     csv: null
     action_range: null
