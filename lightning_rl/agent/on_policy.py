@@ -76,6 +76,10 @@ class OnPolicyAgent(Agent):
     def learn(self, rollout: Rollout) -> None:
         raise NotImplementedError
 
+    def noted(self, rollout: Rollout, name: str) -> Tensor | None:
+        """A column that acting kept to save a pass. It is of no use from the first rollout, which was played blind."""
+        return None if self.run is not None and self.run.is_blind else getattr(rollout, name, None)
+
     def minibatches(self, samples: Batch) -> Iterator[Batch]:
         """`passes` passes over a named tuple of [time, env, ...] tensors, each in a new order."""
         return self.through_parts("wrap_minibatches", self._minibatches)(samples)

@@ -140,7 +140,7 @@ class PPO(OnPolicyAgent):
 
     @torch.no_grad()
     def samples(self, rollout: Rollout) -> Samples:
-        steps, noted = merge_time(rollout), getattr(rollout, "log_prob", None)
+        steps, noted = merge_time(rollout), self.noted(rollout, "log_prob")
         judged = self.updater.in_pieces(self.judged, [steps.obs, steps.action] if noted is None else [steps.obs])
         value = judged[0].view_as(rollout.reward)
         log_prob = judged[1].view_as(value) if noted is None else noted

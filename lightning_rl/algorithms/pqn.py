@@ -80,7 +80,7 @@ class PQN(OnPolicyAgent):
     @torch.no_grad()
     def lambda_returns(self, rollout: Rollout) -> Tensor:
         """Peng's Q(λ), [time, env]. With V = max Q, that is V plus its generalised advantage."""
-        if (value := getattr(rollout, "value", None)) is None:
+        if (value := self.noted(rollout, "value")) is None:
             with evaluating(self):
                 value = self.value(rollout.obs.flatten(0, 1)).view_as(rollout.reward)
         return value + self.advantages(rollout, value, lambda obs, _: self.value(obs))

@@ -67,7 +67,7 @@ class Run:
     _saved_random: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
     _sightings: Sightings = field(init=False, repr=False)
-    _is_blind: bool = False  # until the first round has shown the observations' units
+    is_blind: bool = False  # until the first round has shown the observations' units
     _began: float = 0.0  # on the clock, as if there had been no break
 
     # Starting, in the order of Lightning's hooks.
@@ -151,7 +151,7 @@ class Run:
             self._choose_compilation()
         for line in () if progress.steps else (*self._describe_choices(), *announcement(agent)):
             self.ranks.say(line)
-        self._is_blind = self.untrained and blind(agent.preprocessor)
+        self.is_blind = self.untrained and blind(agent.preprocessor)
         if self.untrained and agent.reward_scaler is not None and not learns_offline(type(agent)):
             blind(agent.reward_scaler)  # for a policy that reads its rewards
         self._sightings = Sightings(agent)
@@ -230,16 +230,16 @@ class Run:
         if paid is not None and (scaler := agent.reward_scaler) is not None and not kept.fixes_rewards:
             scaler.update(self.ranks.join(scaler.inputs(paid)))
         observed = fresh if agent.normalize_obs and not kept.fixes_observations else None
-        if observed is not None and self._is_blind:
+        if observed is not None and self.is_blind:
             self._observe(observed)
         torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
         try:
             agent.through_parts("wrap_learn", agent.learn_round)(round)
         finally:
             torch.set_flush_denormal(False)
-        if observed is not None and not self._is_blind:
+        if observed is not None and not self.is_blind:
             self._observe(observed)  # only now, so that an on-policy update sees each observation as the actor did
-        self._is_blind = False
+        self.is_blind = False
         agent.schedules.move_to(self.progress)
         agent.optimizer_set.follow(agent.schedules.values)
         agent.acting.catch_up(after_updates=True)
