@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.agent.parts.multiplier import Multiplier
+from lightning_rl.agent.parts.multiplier import INTEGRAL, PROPORTIONAL, Multiplier
 from lightning_rl.agent.parts.part import Learn, Part
 from lightning_rl.data.batches import Rollout, Round, Rows, Transitions, extended
 from lightning_rl.data.columns import ColumnSpec, FromInfo, Recorder
@@ -75,6 +75,10 @@ class CostLimits(Part):
 
     def make_critic(self) -> nn.Module:
         raise NotImplementedError
+
+    def gains(self, updates: int) -> tuple[float, float]:
+        """The proportional and the integral one, for a move after so many updates."""
+        return PROPORTIONAL, INTEGRAL
 
     def build(self) -> nn.Module:
         """The agent's `build` calls this, and has one of its optimisers train the result."""
@@ -151,7 +155,7 @@ class CostLimits(Part):
             if is_due:
                 if multiplier.base:
                     agent.track(f"limits/{limit.key}/explored", multiplier.spent / multiplier.base)
-                multiplier.move(limit.most)
+                multiplier.move(limit.most, *self.gains(updates))
                 account.price.fill_(multiplier.value)
                 agent.track(f"limits/{limit.key}/multiplier", multiplier.value)
                 agent.track(f"limits/{limit.key}/aim", limit.most + multiplier.shift)
@@ -200,7 +204,11 @@ class RolloutLimits(CostLimits):
 class ReplayLimits(CostLimits):
     """For SAC. Each cost has two critics. Their mean counts, since the lower one would understate the cost."""
 
-    fewest_updates = 250
+    fewest_updates = 25
+
+    def gains(self, updates: int) -> tuple[float, float]:
+        """No clip holds the actor back, so the further it can go between two moves, the less λ may overshoot."""
+        return PROPORTIONAL * min(1, 25 / updates), INTEGRAL * min(1, updates / 250)
 
     def make_critic(self) -> nn.Module:
         return self.agent.make_q_networks(2)

@@ -40,18 +40,18 @@ class Multiplier:
         self.spent, self.base = self.spent + float(spent.sum()), self.base + float(base.sum())
         self.worst_since = max(self.worst_since, float(abs(spent).max(initial=0)))
 
-    def move(self, limit: float) -> None:
+    def move(self, limit: float, proportional: float = PROPORTIONAL, integral: float = INTEGRAL) -> None:
         """The error is a share of the limit. One costly episode is at most one unit, so rare costs count in full.
 
-        A policy answers slowly, so only a strong proportional term keeps λ from swinging. Large errors level off.
+        Where a policy answers slowly, only a strong proportional term keeps λ from swinging. It levels off.
         """
         if self.worst_since:
             self.worst = max(self.worst_since, FADING * self.worst)
         if unit := max(abs(limit) * self.base, self.worst):
             error = (self.spent - (limit + self.shift) * self.base) / unit
             error, top = min(max(error, -LARGEST_ERROR), LARGEST_ERROR), math.log1p(LARGEST / SMALL)
-            self.integral = min(max(self.integral + INTEGRAL * error, 0), top)
-            self.value = SMALL * math.expm1(min(max(self.integral + math.asinh(PROPORTIONAL * error), 0), top))
+            self.integral = min(max(self.integral + integral * error, 0), top)
+            self.value = SMALL * math.expm1(min(max(self.integral + math.asinh(proportional * error), 0), top))
         kept = self.moves_at_aim / (self.moves_at_aim + 3)  # later episodes weigh more, as the last policy is judged
         self.spent_at_aim, self.base_at_aim = kept * self.spent_at_aim + self.spent, kept * self.base_at_aim + self.base
         self.moves_at_aim += 1
