@@ -5,13 +5,14 @@ model:
   init_args:
     hidden: [64, 64]
     activation: relu
-    rollout_steps: 16
+    rollout_steps: 32
     batch_size: 1024
-    passes: 2
-    lr: {start: 5.0e-3, end: 0.0}
-    entropy_weight: {start: 0.15, end: 0.05}
+    passes: 4
+    lr: {start: 2.0e-3, end: 0.0}
+    entropy_weight: {start: 0.25, end: 0.1}
     gamma: 1.0
     clip: 0.1
+    max_grad_norm: 0.5
     normalize_obs: false
     normalize_reward: false
     advantage_memory: 0.0
