@@ -29,11 +29,11 @@ def short_episodes(steps, folder="run", **options):
 
 
 def test_the_checkpoint_does_not_grow_with_episodes_and_the_table_survives_a_resume():
-    short_episodes(200)
-    short_episodes(400, ckpt_path=LAST)  # pickle shares fewer strings after a resume, so both sizes come from one
+    short_episodes(2000)  # by the next run, the ranges of what was seen have reached their full size
+    short_episodes(2200, ckpt_path=LAST)  # pickle shares fewer strings after a resume, so both sizes come from one
     size = LAST.stat().st_size
     with Path("run/episodes.csv").open("a") as table:
-        table.write("401,1.0,1\n40")  # as a killed run leaves it
+        table.write("2201,1.0,1\n22")  # as a killed run leaves it
     agent = short_episodes(3000, ckpt_path=LAST)
     assert LAST.stat().st_size < size + 100
     assert [episode.step for episode in agent.progress.episodes] == list(range(1, 3001))

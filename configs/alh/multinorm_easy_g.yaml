@@ -14,7 +14,7 @@ model:
     # Scaled as in the paper. The default suits any units.
     steady_scaling: false
     normalize_reward: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # white, as in the paper
 data:
   env: lightning_rl/MultiNormEasy-v0
   steps: 2_000_000

@@ -15,7 +15,7 @@ model:
     # To stay close to rsl_rl. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 1.0
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # white, as in rsl_rl
 data:
   env: mjlab:Mjlab-Velocity-Flat-Unitree-Go1
   num_envs: 4096

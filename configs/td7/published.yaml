@@ -10,7 +10,7 @@ model:
     steady_scaling: false
     normalize_reward: false
     normalize_obs: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # white, as in the paper
 data:
   env: HalfCheetah-v5
   steps: 1_000_000
