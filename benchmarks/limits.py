@@ -41,8 +41,8 @@ ZIPKIN = {
     (9, 3): (6.531, 24, 6),
     (9, 4): (6.836, 29, 5),
 }
-ZIPKIN_PPO = {"gamma": 0.95, "gae_lambda": 0.5, "lr": {"start": 4e-3, "end": 0}, "initial_log_std": -1.0}
-ZIPKIN_PPO |= {"rollout_steps": 32, "batch_size": 1024, "passes": 5, "entropy_weight": {"start": 0, "end": 0.02}}
+ZIPKIN_PPO = {"gamma": 0.95, "gae_lambda": 0.5, "lr": {"start": 3e-3, "end": 0}, "normalize_obs": False}
+ZIPKIN_PPO |= {"rollout_steps": 32, "batch_size": 1024, "passes": 5, "initial_log_std": -1.0}
 HOPPER_PPO = {"rollout_steps": 256, "batch_size": 512, "lr": {"start": 6e-4, "end": 0}, "initial_log_std": -0.5}
 SETTLING = 20  # periods of each episode that do not count
 
@@ -79,8 +79,11 @@ def zipkin(folder: Path, seed: int) -> dict[str, Any]:
     gaps: dict[str, dict[str, float]] = {"agent": {}, "rule": {}}
     for (penalty, lead_time), (optimum, level, cap) in ZIPKIN.items():
         case, name = {"penalty": penalty, "lead_time": lead_time}, f"p{penalty}_L{lead_time}"
-        sizes = {"num_envs": 256, "eval_every": 200_000, "eval_episodes": 256}
-        data = EnvData(f"{PARTS}:LostSales", 1_000_000, env_kwargs=case, vectorized=True, **sizes)
+        sizes = {"num_envs": 256, "eval_every": 200_000, "eval_episodes": 256, "eval_env_kwargs": case}
+        short = case | {
+            "periods": 50
+        }  # in long episodes, the first policies pile up more stock than they can ever sell
+        data = EnvData(f"{PARTS}:LostSales", 1_000_000, env_kwargs=short, vectorized=True, **sizes)
         policies = {
             "agent": trained(folder / name, seed, ZIPKIN_PPO, data).policy(),
             "rule": lambda obs, level=level, cap=cap: (level - obs.sum(axis=1)).clip(0, cap),
