@@ -20,8 +20,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from threadpoolctl import threadpool_limits
 
 from benchmarks.score_parts.commands import make_parser, train
-from benchmarks.speed_parts import ours, peers
-from benchmarks.speed_parts.cases import SMALL, Case
+from benchmarks.speed import ours, peers
+from benchmarks.speed.cases import SMALL, Case
 from lightning_rl import EnvData, load
 from lightning_rl.acting.player import PlayPlan
 from lightning_rl.utils.config_files import read_yaml

@@ -26,7 +26,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 
 from benchmarks.solving_parts.tasks import EPISODES, TASKS, choose_seeds, evaluation_seed  # noqa: E402
-from benchmarks.speed import ONE_THREAD  # noqa: E402
+from benchmarks.speed.__main__ import ONE_THREAD  # noqa: E402
 from lightning_rl.runs.folder import RunPaths  # noqa: E402
 from lightning_rl.utils.files import write_text  # noqa: E402
 

@@ -1,4 +1,4 @@
-"""One library on one case, in a process of its own. It trains only during the turns that speed.py gives it."""
+"""One library on one case, in a process of its own. It trains only during the turns that it is given."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 
-from benchmarks.speed_parts.cases import CASES, Case
+from benchmarks.speed.cases import CASES, Case
 
 TURN_SECONDS = 1.5
 # Any other contestant is one of ours. Only the module in use is imported, so a peer's venv needs only its library.
@@ -49,5 +49,5 @@ class Turns:
 
 if __name__ == "__main__":
     name, case_name, device = sys.argv[1:]
-    module = import_module(f"benchmarks.speed_parts.{PEER_MODULES.get(name, 'ours')}")
+    module = import_module(f"benchmarks.speed.{PEER_MODULES.get(name, 'ours')}")
     module.train(name, CASES[case_name], device, Turns(CASES[case_name]))

@@ -8,8 +8,8 @@ from rsl_rl.runners import OnPolicyRunner
 from tensordict import TensorDict
 from torch import Tensor
 
-from benchmarks.speed_parts.cases import Case, make_batched_env
-from benchmarks.speed_parts.contestant import Turns
+from benchmarks.speed.cases import Case, make_batched_env
+from benchmarks.speed.contestant import Turns
 
 
 class Adapter(VecEnv):

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from benchmarks.speed_parts.cases import WARMUP, Case, make_dataset, make_env
-from benchmarks.speed_parts.contestant import Turns
+from benchmarks.speed.cases import WARMUP, Case, make_dataset, make_env
+from benchmarks.speed.contestant import Turns
 
 
 def train(name: str, case: Case, device: str, turns: Turns) -> None:

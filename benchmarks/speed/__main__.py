@@ -2,7 +2,7 @@
 
 Each library runs in a process of its own, pinned to one core. They take turns, so a noisy moment hits them alike.
 
-    python benchmarks/speed.py [CASE ...] [--python rejax=/path/to/python] [--device cuda]
+    python -m benchmarks speed [CASE ...] [--python rejax=/path/to/python] [--device cuda]
 
 Rejax needs a venv of its own: pip install rejax "gymnax<1"
 """
@@ -18,11 +18,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+from benchmarks.speed.cases import CASES
 
-from benchmarks.speed_parts.cases import CASES  # noqa: E402
-
+ROOT = Path(__file__).resolve().parents[2]
 EARLIER = "earlier"
 ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -41,7 +39,7 @@ class Contestant:
         environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(places)}
         if options.cold:
             environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
-        command = [python, "-m", "benchmarks.speed_parts.contestant", name, case, options.device]
+        command = [python, "-m", "benchmarks.speed.contestant", name, case, options.device]
         started = time.perf_counter()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -111,7 +109,7 @@ def describe(case: str, results: dict[str, Any], ours: list[str]) -> str:
     return "\n".join(lines)
 
 
-def main() -> None:
+def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"Any of: {', '.join(CASES)}.")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -123,14 +121,10 @@ def main() -> None:
     )
     parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="Also time this checkout, compiled.")
     parser.add_argument("--cold", action="store_true", help="Compile from an empty cache.")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {', '.join(unknown)}")
     if options.device == "cpu" and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for case in options.cases:
         print(describe(case, measure(case, options), options.ours), flush=True)
-
-
-if __name__ == "__main__":
-    main()

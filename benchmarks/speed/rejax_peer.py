@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import rejax
 
-from benchmarks.speed_parts.cases import Case
-from benchmarks.speed_parts.contestant import Turns
+from benchmarks.speed.cases import Case
+from benchmarks.speed.contestant import Turns
 
 CYCLES_A_CALL = 16  # so that what a call itself costs is as small as in one long run
 

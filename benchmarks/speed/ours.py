@@ -13,8 +13,8 @@ from lightning import Callback, Trainer, seed_everything
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lightning_rl
-from benchmarks.speed_parts.cases import ENVPOOL, TORCH_ENV, WARMUP, Case, make_batched_env, make_dataset, make_env
-from benchmarks.speed_parts.contestant import Turns
+from benchmarks.speed.cases import ENVPOOL, TORCH_ENV, WARMUP, Case, make_batched_env, make_dataset, make_env
+from benchmarks.speed.contestant import Turns
 
 PRODUCTS = ("mm", "addmm", "bmm", "convolution", "convolution_backward")
 

@@ -1,1 +1,0 @@
-"""The cases and the contestants of benchmarks/speed.py."""
