@@ -8,6 +8,7 @@ model:
     lr: {start: 6.0e-4, end: 0.0}
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    scaled_reward_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
     # It was measured with this scaling. The default suits any units.

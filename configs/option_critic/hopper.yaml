@@ -9,6 +9,7 @@ model:
     max_grad_norm: 0.5
     # It was tuned with these. The defaults are fairer to rare events.
     obs_clip: 10.0
+    scaled_reward_clip: 10.0
     # It was measured with this scaling. The default suits any units.
     steady_scaling: false
 data:
