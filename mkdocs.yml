@@ -9,75 +9,32 @@ plugins:
           paths: [.]
           options: {show_root_heading: true, show_root_full_path: false, heading_level: 3, show_source: false, warn_unknown_params: false}
 nav:
-  - index.md
-  - Guides:
-      - getting-started.md
+  - Start:
+      - index.md
       - choosing.md
-      - from-stable-baselines3.md
+      - from-other-libraries.md
+  - Your problem:
       - own-env.md
-      - beat-a-rule.md
-      - batched-envs.md
-      - masks.md
-      - memory.md
-      - scheduling.md
-      - several-agents.md
-      - networks.md
-      - own-algorithm.md
-      - offline.md
-      - assess.md
-      - fine-tuning.md
+      - simulators.md
       - goals.md
-      - pixels.md
-      - camera.md
-      - deepmind-control.md
+      - rules-and-limits.md
+      - several-agents.md
+      - images.md
+      - offline.md
       - export.md
-      - recording.md
-  - Experiments:
+  - Research:
       - trials.md
-      - comparing.md
-      - reports.md
-      - ablation.md
-      - tuning.md
-      - scaling.md
-      - lightning.md
-      - diagnostics.md
+      - own-algorithm.md
+      - papers.md
   - Algorithms:
-      - algorithms/shared.md
-      - algorithms/dqn.md
-      - algorithms/btr.md
-      - algorithms/pqn.md
-      - algorithms/ddpg.md
-      - algorithms/td3.md
-      - algorithms/sac.md
-      - algorithms/flashsac.md
-      - algorithms/xqc.md
-      - algorithms/td7.md
-      - algorithms/sgee.md
-      - algorithms/alh.md
-      - algorithms/ppo.md
-      - algorithms/mappo.md
-      - algorithms/trpo.md
-      - algorithms/npg.md
-      - algorithms/option-critic.md
-      - algorithms/dac.md
-      - algorithms/dagger.md
-      - algorithms/bc.md
-      - algorithms/td3bc.md
-      - algorithms/rebrac.md
-      - algorithms/cql.md
-      - algorithms/iql.md
-      - algorithms/tsrl.md
-      - algorithms/alhbc.md
-      - algorithms/tdm.md
-      - algorithms/vae.md
-  - Measurements:
-      - scores.md
-      - speed.md
-      - reliability.md
+      - algorithms/on-policy.md
+      - algorithms/off-policy.md
+      - algorithms/offline.md
+      - algorithms/options.md
   - Reference:
-      - architecture.md
       - runs.md
-      - platforms.md
       - datasets.md
-      - bundled-envs.md
+      - envs.md
+      - results.md
+      - architecture.md
       - api.md

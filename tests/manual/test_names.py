@@ -10,9 +10,10 @@ import lightning_rl
 from lightning_rl import callbacks
 from lightning_rl.cli.main import COMMANDS
 from lightning_rl.configs import shipped_configs
-from tests.helpers import ROOT, run_cli
+from tests.helpers import run_cli
+from tests.manual.pages import PAGES, text_of
 
-MANUAL = "\n".join(page.read_text() for page in (ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))))
+MANUAL = "\n".join(map(text_of, PAGES))
 MODELS = [getattr(lightning_rl, name) for name in lightning_rl.ALGORITHMS]
 DATA = [lightning_rl.EnvData, lightning_rl.MultiAgentData, lightning_rl.OfflineData]
 
@@ -66,3 +67,8 @@ def test_configs_envs_and_callbacks():
     assert shown(rf"(?:--config|scores.py) ((?:{'|'.join(folders)})/\w+)") <= set(shipped_configs())
     assert shown(r"lightning_rl/[\w-]+-v\d") <= set(gymnasium.registry)
     assert [name for name in callbacks.__all__ if name not in MANUAL] == []
+
+
+def test_every_shipped_config_has_a_score_or_says_that_it_has_none():
+    pages = "".join(text_of(page) for page in PAGES if page.stem in ("results", "papers", "scores"))
+    assert [name for name in shipped_configs() if f"`{name}`" not in pages] == []
