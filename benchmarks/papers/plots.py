@@ -1,0 +1,66 @@
+"""The figures, drawn from an experiment's rows. A line is an interquartile mean, and a band spans the seeds."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
+from scipy.stats import trim_mean
+
+from benchmarks.papers.experiments import Experiment
+from benchmarks.papers.records import curves, groups
+from lightning_rl.callbacks.diagnostics.scene import new_figure, option_colours
+
+COLUMNS = 3
+AUTHORS_NAMES = {
+    "MultiNorm, hard": "MultiNormEnv-hard",
+    "MultiNorm, easy": "MultiNormEnv-easy",
+    "HalfCheetah": "HalfCheetah-v3",
+}
+
+
+def draw(rows: pd.DataFrame, experiment: Experiment, path: Path, published: pd.DataFrame | None = None) -> None:
+    tasks = groups(rows, experiment)
+    columns, lines, traced = min(len(tasks), COLUMNS), -(-len(tasks) // COLUMNS), "options" in rows
+    figure = new_figure(max(6.5, 3.6 * columns), 0.4 + 2.8 * lines + 1.8 * traced)
+    grid = figure.add_gridspec(lines + traced, columns, height_ratios=[3] * lines + [2] * traced)
+    for place, (task, methods) in enumerate(tasks.items()):
+        axes = figure.add_subplot(grid[divmod(place, columns)])
+        axes.set(title=task, xlabel=experiment.axes[0], ylabel=experiment.axes[1] if place % columns == 0 else "")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        for index, (method, (x, y)) in enumerate(_lines(methods).items()):
+            axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=f"C{index}", alpha=0.13, linewidth=0)
+            axes.plot(x, trim_mean(y, 0.25), ".-", color=f"C{index}", label=method)
+            if published is not None:
+                theirs = published[(published["env"] == AUTHORS_NAMES.get(task)) & (published["method"] == method)]
+                theirs = theirs[theirs["step"].between(x[0], x[-1])]
+                axes.plot(theirs["step"], theirs["mean"], ":", color=f"C{index}", label=f"{method}, published")
+        if place == 0:
+            figure.legend(loc="outside upper center", ncols=2 * max(columns, 2) - 1, frameon=False)
+    if traced:
+        _draw_options(figure.add_subplot(grid[-1, :]), rows.dropna(subset="options").drop_duplicates("task"))
+    figure.savefig(path)
+
+
+def _lines(methods: dict[str, pd.DataFrame]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Methods whose names differ only in a closing budget, as in `BC, 9,000`, make one line."""
+    lines: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    for method, runs in methods.items():
+        x, y = curves(runs)
+        name = method.removesuffix(f", {x[-1]:,.0f}")
+        if name in lines and len(lines[name][1]) == len(y):
+            x, y = np.hstack([lines[name][0], x]), np.hstack([lines[name][1], y])
+        lines[name] = x, y
+    return lines
+
+
+def _draw_options(axes: Axes, runs: pd.DataFrame) -> None:
+    for place, letters in enumerate(runs["options"]):
+        options = np.array([ord(letter) - ord("a") for letter in letters])
+        colours = option_colours(options.max() + 1)[options]
+        axes.barh(place, 1, left=np.arange(len(options)), height=0.8, color=colours)
+    axes.set_yticks(range(len(runs)), list(runs["task"]))
+    axes.set(title="DAC's option on the second task: first seed, one colour for each option", xlabel="step")
+    axes.margins(0)
+    axes.invert_yaxis()
