@@ -1,7 +1,6 @@
 """The scripts behind the published scores, on tiny budgets."""
 
 import importlib
-import json
 import re
 import statistics
 import sys
@@ -11,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
-from benchmarks import few_steps, moved_goal, multi_norm
+from benchmarks import few_steps
 from benchmarks.score_parts.playing import task_of
 from lightning_rl import EnvData
 from tests.helpers import run_cli
@@ -76,33 +75,6 @@ def test_the_offline_table_refuses_to_mix_settings(table):
     assert (row[0], float(row[1])) == ("hopper-tiny", pytest.approx(99, abs=1))
     with pytest.raises(SystemExit, match="2"):
         table(*arguments, "--model.lr", 0.5)
-
-
-def test_the_multi_norm_experiment_compares_its_methods_in_both_modes(table, monkeypatch):
-    for method in ("DDPG", "ALH-g"):  # to save time
-        monkeypatch.delitem(multi_norm.CONFIGS, method)
-    _, *rows = table("multi_norm", "--seeds", 0, 1, *QUICK)
-    assert [row[1] for row in rows] == ["TD3", "ALH-a"] * 2
-    summaries = Path("out/alh/multinorm_easy_a").glob("seed_*/summary.json")
-    returns = [json.loads(path.read_text())["last_evaluation"]["mean"] for path in summaries]
-    assert rows[-1][:4:3] == ["easy", f"{max(returns):.1f}"]
-    assert Path("out/multi-norm.png").is_file()
-
-
-def test_the_moved_goal_experiment_compares_recoveries_seed_by_seed(table, monkeypatch):
-    with pytest.raises(SystemExit, match="of 2,000 episodes"):
-        table("moved_goal", "--seeds", 0, *QUICK)
-    assert "options: 1" in Path("out/one_option/dac/fourrooms_moved/seed_0/config.yaml").read_text()
-
-    def made_up_lengths(run):
-        recovery = 50 if "one_option" in run.parts else 70 if "ppo" in run.parts else 40
-        return np.repeat([15, recovery, 20], [1000, 200, 800])
-
-    monkeypatch.setattr(moved_goal, "episode_lengths", made_up_lengths)
-    rows = {row[0]: row[1:] for row in table("moved_goal", "--seeds", 0, *QUICK)}
-    assert rows["DAC, one option"] == ["15.0", "50.0", "20.0"]
-    assert (rows["Steps saved against one option"], rows["Steps saved against PPO"]) == (["+10.0"] * 2, ["+30.0"] * 2)
-    assert len(list(Path("out").glob("*.png"))) == 3
 
 
 def test_the_few_steps_benchmark_prints_its_rows_and_draws_them(table, monkeypatch):

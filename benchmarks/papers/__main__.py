@@ -19,7 +19,6 @@ from benchmarks.papers import plots, records
 from benchmarks.papers.experiments import EXPERIMENTS, Experiment, Method, Task
 from lightning_rl.cli.main import main as command_line
 from lightning_rl.configs import find_config
-from lightning_rl.runs.folder import read_summary
 from lightning_rl.utils.config_files import read_yaml
 from lightning_rl.utils.errors import InputError
 

@@ -125,7 +125,7 @@ TSRL_PAPER = Task(
     {
         "TSRL": Method("tsrl/walker2d_paper"),
         "No symmetry": Method("tsrl/walker2d_paper", {"symmetry_weight": 0}),
-        # Next to no row passes this test. Unlike `augment: false`, it differs in a number alone, so the three can stack.
+        # Next to no row passes this test. Unlike `augment: false`, it differs in a number alone, so all can stack.
         "No augmentation": Method("tsrl/walker2d_paper", {"augment_quantile": 0}),
     },
     "--data.eval_every=20000 --data.eval_episodes=10",

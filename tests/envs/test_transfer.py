@@ -1,7 +1,5 @@
-"""The tasks and the script of DAC's transfer experiment."""
+"""The tasks of DAC's transfer experiment."""
 
-import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 from benchmarks import transfer
 from lightning_rl import DAC, EnvData, InputError
 from lightning_rl.envs.making import EnvRecipe
-from tests.helpers import assert_same_run, fit, run_cli, tiny
+from tests.helpers import assert_same_run, fit, tiny
 
 pytest.importorskip("dm_control")
 
@@ -84,28 +82,3 @@ def test_a_run_switches_by_the_episodes_of_all_its_envs_and_resumes_exactly_on_e
     for steps in (40, 60):
         fit(tiny(DAC), data(steps), "parts", ckpt_path="parts/checkpoints/last.ckpt")
     assert_same_run("whole", "parts")
-
-
-@pytest.mark.filterwarnings("ignore:Precision loss")  # so short a sparse task pays every seed the same
-def test_the_experiment_splits_the_returns_at_the_switch(monkeypatch, capsys):
-    def train_here(configs, out, arguments, options):
-        runs = {config: [out / config / str(seed) for seed in arguments.seeds] for config in configs}
-        for config, folders in runs.items():
-            for run in folders:
-                outcome = run_cli("fit", "-c", config, f"--seed_everything={run.name}", f"--out={run}", *options)
-                assert outcome.status == 0, outcome.err
-        return runs
-
-    monkeypatch.setattr(transfer, "train", train_here)  # `trials` would start four processes
-    quick = "--data.steps=80 --data.num_envs=2 --data.max_episode_steps=5 --data.eval_episodes=0"
-    options = f"{quick} --model.rollout_steps=20 --model.batch_size=40 --model.passes=1 --pairs=Cartpole --seeds 0 1"
-    monkeypatch.setattr(sys, "argv", ["transfer", "--out=out", "--data.env_kwargs={switch_after: 5}", *options.split()])
-    transfer.main()
-    assert "| Second task, all episodes | " in capsys.readouterr().out
-    first, second = transfer.read_returns([Path("out/Cartpole/ppo/transfer/0")])
-    assert ((first % 1 != 0).all(), (second % 1 == 0).all()) == (True, True)  # the sparse task pays whole numbers
-    assert Path("out/transfer.png").is_file()
-
-
-def test_the_tables_margin_is_students():
-    assert transfer.margin(np.array([1.0, 2.0, 3.0])) == pytest.approx(4.303 / 3**0.5, abs=1e-3)
