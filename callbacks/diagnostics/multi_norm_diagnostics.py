@@ -62,6 +62,18 @@ class MultiNormDiagnostics(Diagnostic):
     """Records the value sweep, the state histogram, the last states and the buffer's states at each evaluation.
 
     The numbers go to `multi_norm.npz` in the run folder, and a picture of each to `pictures/` and TensorBoard.
+    States are positions on the env's line. The first four arrays have a row for each evaluation.
+
+    | Array | Meaning |
+    |---|---|
+    | `steps` | The evaluation's step |
+    | `value_sweep` | For each of `sweep_states`, the lowest critic's mean value of stepping onto it, scaled to [0, 1] |
+    | `state_histogram` | The density of the states of 10 episodes, between `histogram_edges` |
+    | `last_states` | Where those episodes ended. NaN fills the row if there are fewer scenarios. |
+    | `buffer_density` | The density of the states in replay at `buffer_step`, between `buffer_edges` |
+
+    ALH's critics get the hypothesis that ended the last episode. The sweep's dashed line is one step's reward,
+    which a correct value does not equal.
 
     Args:
         every: Evaluations between pictures. The run's last evaluation is always drawn.

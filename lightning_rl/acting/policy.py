@@ -90,6 +90,19 @@ class Policy:
         it stands, so call this after `policy(obs)` to see the option or the hypothesis behind that action.
         A value that needs privileged keys is left out where `obs` lacks them, and is NaN in a row where they are.
         `unfamiliar` says whether the observation lies outside what training saw, and `unfamiliar_columns` says where.
+
+        | Name | Meaning |
+        |---|---|
+        | `value` | The expected discounted return: V, or the lowest critic's Q of the greedy action or running option |
+        | `q_values` | Q of each choice; −∞ for one that a mask forbids |
+        | `action_probabilities` | The chance of each choice. The parts of an action follow one another. |
+        | `action_mean`, `action_std` | A Box action without noise, and its Gaussian's deviation before any tanh |
+        | `option` | The running option, counting from 0. Before an episode's first action, the preferred one |
+        | `option_values`, `termination_probabilities`, `option_probabilities` | Q, β and DAC's μ of each option |
+        | `hypothesis` | ALH's h |
+        | `greedy_action` | The action without noise, for an algorithm that defines no `appraise` |
+
+        Each algorithm gives those that it has. SAC's `value` includes its entropy bonuses.
         """
         shown, pixels, batched = self._packed(obs, action_mask)
         vector, pixels, whole = self._with_privileged(obs, shown, pixels)

@@ -45,7 +45,7 @@ class OffPolicyAgent(Agent):
     warmup_steps: CountOrZero = auto(1000)
     """Env steps before the first update. `auto` gives each env at least 10, and coloured noise more to find a goal."""
     warmup_action: Literal["uniform", "zero", "policy"] = "uniform"
-    """How to act until then. `zero` is the middle of a Box, or the first allowed choice."""
+    """How new networks act until then. `zero` is the middle of a Box, or the first allowed choice."""
     noise_color: Color = 0.0
     """Of the noise on Box actions, warm-up included: 0 is white, and 1 is pink, which keeps a direction for longer."""
     update_every: Count = 50

@@ -74,6 +74,7 @@ class OnPolicyAgent(Agent):
         return self.run is None or self.run.stream.needs_host
 
     def learn(self, rollout: Rollout) -> None:
+        """Make minibatches of a fresh rollout, and call `optimize` on each."""
         raise NotImplementedError
 
     def noted(self, rollout: Rollout, name: str) -> Tensor | None:

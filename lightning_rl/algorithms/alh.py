@@ -86,9 +86,11 @@ class WithHypothesis(ActorCritic):
         return self.preprocessor.layout.take(obs, "shown")
 
     def make_row_encoder(self, row: int) -> nn.Module:
+        """From rows of `row` numbers to codes of `hypothesis_size`."""
         return self.make_mlp(row, self.hypothesis_size, "sigmoid", hidden=self.hypothesis_hidden)
 
     def make_row_decoder(self, row: int) -> nn.Module:
+        """From a noisy row, joined with h, to the row."""
         return self.make_mlp(row + self.hypothesis_size, row, "sigmoid", hidden=self.hypothesis_hidden)
 
     def codes(self, rows: Tensor) -> Tensor:
@@ -144,6 +146,7 @@ class WithHypothesis(ActorCritic):
         return super().due(update) | {"hypothesis_due": update % self.hypothesis_every == 0}
 
     def update(self, batch: Transitions, *, actor_due: bool = True, hypothesis_due: bool = False) -> None:
+        """The actor's and the critics' methods get the batch with h at the end of `obs` and `next_obs`."""
         rows = torch.cat([self.shown(batch.obs), batch.action, batch.reward[:, None]], dim=-1)
         if hypothesis_due:
             self.train_hypothesis(rows)

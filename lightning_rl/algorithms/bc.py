@@ -31,6 +31,7 @@ class BC(OfflineAgent):
         self.optimizer = self.adam(self.actor)
 
     def make_actor(self) -> nn.Module:
+        """From observations to logits, or to actions before tanh."""
         outputs = self.actions.choices[0] if self.actions.choices else self.actions.size
         return self.make_network(outputs, dropout=self.dropout) if self.dropout else self.make_network(outputs)
 

@@ -43,6 +43,7 @@ class BTR(DQN):
         self.optimizer = self.adam(self.q, eps=0.005 / self.batch_size, max_grad_norm=self.max_grad_norm)
 
     def make_q_network(self) -> nn.Module:
+        """A `QuantileNetwork`, from `lightning_rl.networks.quantiles`."""
         encoder = self.make_encoder()
         layers = list(self.make_mlp(encoder.size, 1, hidden=self.trunk))[:-1]
         return QuantileNetwork(
@@ -61,6 +62,7 @@ class BTR(DQN):
         return epsilon_greedy(self.q(obs, noisy=True), self.current("epsilon"), self.observations.allowed(obs))
 
     def draw_fractions(self, batch: Transitions) -> Tensor:
+        """τ, [fraction, batch]."""
         return torch.rand(self.quantiles, len(batch.reward), device=batch.reward.device)
 
     def log_policy(self, obs: Tensor, quantiles: Tensor) -> Tensor:

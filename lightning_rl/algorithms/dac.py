@@ -46,6 +46,7 @@ class DAC(OptionAgent):
         self.optimizer = self.adam(self.heads, self.policies, self.master, eps=1e-5, max_grad_norm=self.max_grad_norm)
 
     def make_master(self, inputs: int) -> nn.Module:
+        """From features to the logits of μ, [batch, options]."""
         return self.make_head(inputs)
 
     def option_preferences(self, features: Tensor) -> Tensor:
@@ -92,6 +93,7 @@ class DAC(OptionAgent):
         return LevelSamples(*(column.unflatten(0, rollout.reward.shape) for column in columns))
 
     def surrogate(self, log_ratio: Tensor, advantage: Tensor, level: str) -> Tensor:
+        """PPO's, for the level `high` or `low`."""
         ratio, clip = log_ratio.exp(), self.current("clip")
         self.track(f"dac/{level}_kl", approximate_kl(log_ratio.detach()))
         self.track(f"dac/{level}_clip_fraction", ((ratio.detach() - 1).abs() > clip).float().mean())

@@ -46,6 +46,7 @@ class DAgger(OffPolicyAgent):
         self.optimizer = self.adam(self.actor)
 
     def make_actor(self) -> nn.Module:
+        """From observations to logits and then means."""
         return self.make_network(self.head.size)
 
     def make_columns(self, data: EnvData) -> list[ColumnSpec]:

@@ -47,9 +47,11 @@ class ActorCritic(Agent):
         self.critic_optimizer = self.adam(self.critics, lr="critic_lr", weight_decay=self.critic_weight_decay)
 
     def make_actor(self) -> nn.Module:
+        """From observations to actions in [-1, 1]."""
         return self.make_network(self.actions.size).append(nn.Tanh())
 
     def make_critics(self) -> Critics:
+        """From observations and actions to values, [critic, batch]. The actor climbs its `first`, [batch]."""
         critics = self.make_q_networks(self.critic_count)
         if self.critic_norm:
             critics.activation = nn.Sequential(critics.activation, PlainLayerNorm())
@@ -63,6 +65,7 @@ class ActorCritic(Agent):
         return {"value": self.critics(obs, action).amin(dim=0), "action_mean": action}
 
     def next_action(self, next_obs: Tensor) -> Tensor:
+        """The action that the target critics rate."""
         return self.target_actor(next_obs)
 
     @torch.no_grad()
@@ -131,4 +134,5 @@ class DDPG(ActorCritic, OffPolicyAgent):
         return self.current("cloning_penalty") * cloning - q.mean() / whole.detach().abs().mean().clamp(min=1e-8)
 
     def with_noise(self, action: Tensor, noise: Tensor) -> Tensor:
+        """The action to explore with, given noise of deviation 1."""
         return self.actions.clip(action + self.current("exploration_noise") * noise)

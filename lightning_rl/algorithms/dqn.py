@@ -50,6 +50,7 @@ class QLearning(Agent):
         self.optimizer = self.adam(self.q, max_grad_norm=self.max_grad_norm)
 
     def make_q_network(self) -> nn.Module:
+        """From observations to Q, [batch, actions]."""
         network = self.make_network(self.actions.choices[0] + self.duelling)
         return network.append(Duelling()) if self.duelling else network
 
@@ -70,6 +71,7 @@ class QLearning(Agent):
         return batch.reward + batch.discount * pick(next_values, next_action)
 
     def td_loss(self, batch: Transitions, values: Tensor) -> Tensor:
+        """`values` is Q(s, ·), [batch, actions]."""
         value = pick(values, batch.action)
         self.track("dqn/q", value.mean())
         error = value - self.td_target(batch)

@@ -88,6 +88,7 @@ class FlashSAC(SAC):
         return (RunningSize if self.return_bound == "absolute" else RunningReturn)(envs, self.gamma)
 
     def make_trunk(self, stack: Stack, inputs: int, widths: Sequence[int]) -> Layers:
+        """Layers of `lightning_rl.networks.unit_layers`. `stack` is `()` for the actor and `(2,)` for the critics."""
         if len(set(widths)) != 1:
             raise InputError(f"FlashSAC's residual blocks need equal widths, such as [128, 128], not {list(widths)}.")
         width, activation = widths[0], ACTIVATIONS[self.activation_or("relu")]
@@ -100,10 +101,12 @@ class FlashSAC(SAC):
         return Layers([*entry, *blocks, RMSNorm(stack, width)])
 
     def make_actor(self) -> UnitNetwork:
+        """A `UnitNetwork`. It gives the Gaussian's mean, and then the spread that `as_log_std` reads."""
         encoder, head = self.make_encoder(), Linear((), self.hidden[-1], 2 * self.actions.size, bias=True)
         return UnitNetwork(encoder, self.make_trunk((), encoder.size, self.hidden), head)
 
     def make_critics(self) -> CategoricalCritics:
+        """Both critics, as one `CategoricalCritics`."""
         encoder = self.with_privileged(self.make_encoder())
         widths = self.critic_hidden or [2 * each for each in self.hidden]
         trunk = self.make_trunk((2,), encoder.size + self.actions.size, widths)

@@ -43,12 +43,15 @@ class IQL(OfflineAgent):
         self.value_optimizer, self.critic_optimizer = self.adam(self.value), self.adam(self.critics)
 
     def make_actor(self) -> nn.Module:
+        """From observations to the Gaussian's mean before tanh."""
         return self.make_network(self.actions.size)
 
     def make_value(self) -> nn.Module:
+        """From observations to V, [batch]."""
         return self.make_network(1, hidden=self.critic_hidden, privileged=True).append(nn.Flatten(0))
 
     def make_critics(self) -> nn.Module:
+        """From observations and actions to values, [critic, batch]."""
         return self.make_q_networks(2)
 
     def gaussian(self, obs: Tensor) -> Gaussian:

@@ -60,9 +60,11 @@ class NPG(OnPolicyAgent):
         self.critic_optimizer = self.adam(self.critic, eps=1e-5)
 
     def make_actor(self) -> nn.Module:
+        """From observations to `self.head.size` numbers: logits, or a Gaussian's mean."""
         return self.make_network(self.head.size, self.activation, output_gain=0.01)
 
     def make_critic(self) -> nn.Module:
+        """From observations to values, [batch, 1]."""
         return self.make_network(1, self.activation, output_gain=1.0, hidden=self.critic_hidden, privileged=True)
 
     def act(self, obs: Tensor, *, explore: bool) -> Tensor:
@@ -97,7 +99,7 @@ class NPG(OnPolicyAgent):
         self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
 
     def actor_loss(self, batch: PolicySamples, policy: Distribution) -> Tensor:
-        """Minus the surrogate, mean ρ·A."""
+        """Minus the surrogate, mean ρ·A. The batch is the whole rollout's `obs`, `action`, `log_prob` and `advantage`."""
         return -((policy.log_prob(batch.action) - batch.log_prob).exp() * batch.advantage).mean()
 
     def improve_actor(self, obs: Tensor, action: Tensor, advantage: Tensor) -> None:
@@ -134,7 +136,7 @@ class NPG(OnPolicyAgent):
             self.report("std", self.head.log_std.exp().mean())
 
     def take_step(self, parameters: list[nn.Parameter], step: Tensor, measure: Measure) -> bool:
-        """Move the actor. False if it stayed where it was."""
+        """Move the actor. False if it stayed where it was. `measure()` gives the present surrogate and KL."""
         assign(parameters, flatten(parameters) + step)
         return True
 

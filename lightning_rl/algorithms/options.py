@@ -130,12 +130,15 @@ class OptionAgent(OnPolicyAgent):
         return option_head(inputs, hidden, self.options, self.activation, layer_norm=self.layer_norm)
 
     def make_critic(self, inputs: int) -> nn.Module:
+        """From the `inputs` features of the shared encoder to Q, [batch, options]."""
         return self.make_head(inputs, hidden=self.critic_hidden)
 
     def make_terminations(self, inputs: int) -> nn.Module:
+        """From features to the logits of β, [batch, options]."""
         return self.make_head(inputs)
 
     def make_actor(self, inputs: int) -> nn.Module:
+        """From features and each row's option to a distribution over actions."""
         choices = self.actions.choices
         size = choices[0] if choices else self.actions.size
         return OptionPolicies(
@@ -154,6 +157,7 @@ class OptionAgent(OnPolicyAgent):
         raise NotImplementedError
 
     def choose_option(self, features: Tensor, *, explore: bool) -> Tensor:
+        """The option that starts if the previous one ends."""
         raise NotImplementedError
 
     def act_with_memory(self, obs: Tensor, memory: Tensor, reward: Tensor, mode: Mode) -> tuple[Tensor, Tensor]:

@@ -91,7 +91,8 @@ class PPO(OnPolicyAgent):
     def make_features(self) -> nn.Module:
         """The only part that actor and critic share. Vectors pass through it. Memory is not shared.
 
-        Nor is the encoder of a policy that has to hold still while a new critic learns.
+        Nor is the encoder of a policy that has to hold still while a new critic learns. To give each its own,
+        return `Apart(actor, critic)`, from `lightning_rl.networks.encoders`.
         """
         encoder = self.make_encoder()
         if self.recurrent or (self.warm_start_record is not None and self.warm_start_record.has_new_critics):
@@ -99,9 +100,11 @@ class PPO(OnPolicyAgent):
         return self.with_privileged(encoder)
 
     def make_actor(self, inputs: int) -> nn.Module:
+        """From features to `self.head.size` numbers: logits, or a Gaussian's mean."""
         return self.make_mlp(inputs, self.head.size, self.activation).orthogonal(0.01)
 
     def make_critic(self, inputs: int) -> nn.Module:
+        """From features to values, [batch, 1]."""
         return self.make_mlp(inputs, 1, self.activation, hidden=self.critic_hidden).orthogonal(1.0)
 
     def distribution(self, features: Tensor) -> Distribution:

@@ -57,6 +57,7 @@ class PQN(OnPolicyAgent):
         self.optimizer = self.radam(self.q, max_grad_norm=self.max_grad_norm)
 
     def make_q_network(self) -> nn.Module:
+        """From observations to Q, [batch, actions]."""
         return self.make_network(self.actions.choices[0], output_gain=1.0)
 
     def value(self, obs: Tensor) -> Tensor:

@@ -47,9 +47,11 @@ class SAC(OffPolicyAgent):
             limits.build()
 
     def make_actor(self) -> nn.Module:
+        """From observations to the Gaussian's mean and then its log σ, [batch, 2 × actions]."""
         return self.make_network(2 * self.actions.size)
 
     def make_critics(self) -> nn.Module:
+        """From observations and actions to values, [critic, batch]."""
         return self.make_q_networks(2)
 
     def gaussian(self, obs: Tensor) -> Gaussian:

@@ -65,6 +65,7 @@ class SGEE(TD3):
 
     @torch.no_grad()
     def admit(self, episode: Rows) -> Tensor:
+        """A mask of the steps that enter replay, given an episode's raw rows."""
         if self.admission == "advantage":
             with evaluating(self):
                 keep = self.beats_critic(self.transitions(episode))

@@ -82,15 +82,18 @@ class TD7(TD3):
         self.register_buffer("seen_range", torch.tensor([widest, -widest]))
 
     def make_embeddings(self) -> Embeddings:
+        """The `Embeddings`, f and g. The losses' argument `state` is f(s) from their fixed copy."""
         encoder, size = self.make_memoryless_encoder(), self._size
         state_network = nn.Sequential(encoder, self.make_mlp(encoder.size, size, "elu"))
         return Embeddings(state_network, self.make_mlp(size + self.actions.size, size, "elu"))
 
     def make_actor(self) -> Readers:
+        """From observations and f(s) to actions in [-1, 1], [1, batch, actions]."""
         network = self.make_mlp(2 * self._size, self.actions.size).append(nn.Tanh())
         return Readers(self.make_encoder(), 0, self._size, [network])
 
     def make_critics(self) -> Readers:  # type: ignore[override]
+        """From observations, both embeddings and actions to values, [critic, batch, 1]."""
         networks = [self.make_mlp(3 * self._size, 1, "elu", hidden=self.critic_hidden) for _ in range(2)]
         return Readers(self.with_privileged(self.make_encoder()), self.actions.size, self._size, networks)
 

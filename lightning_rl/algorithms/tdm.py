@@ -139,6 +139,7 @@ class TDM(OfflineAgent):
         self.dynamics_optimizer = self.adam(self.dynamics)
 
     def make_dynamics(self) -> DynamicsModel:
+        """A `DynamicsModel`, from this module."""
         return dynamics_for(self, self.hidden, self.dynamics_hidden)
 
     def due(self, update: int) -> dict[str, bool]:

@@ -90,12 +90,14 @@ class VAE(OfflineAgent):
         self.optimizer = self.adam(self.posterior, self.log_variance, self.decoder)
 
     def make_trunk(self) -> nn.Module:
+        """From images, [batch, channels, height, width], to flat features."""
         trunk = nn.Sequential()
         for before, after in pairwise([self.shape[0], *self.hidden]):
             trunk.extend([nn.Conv2d(before, after, 3, stride=2, padding=1), *self.between_layers(after)])
         return trunk.append(nn.Flatten())
 
     def make_upsampler(self) -> nn.Sequential:
+        """From maps of `hidden[-1]` channels to images. It doubles each side once for each entry of `hidden`."""
         layers = nn.Sequential()
         for before, after in pairwise([*reversed(self.hidden), self.shape[0]]):
             layers.extend([*self.between_layers(before), nn.ConvTranspose2d(before, after, 4, stride=2, padding=1)])

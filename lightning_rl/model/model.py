@@ -254,7 +254,7 @@ class Model(Configurable, LightningModule):
         return Memoryless(self._plain_encoder(), self.preprocessor.layout)
 
     def make_cell(self, inputs: int, width: int) -> Cell:
-        """The memory of one encoder, with `recurrent`."""
+        """The memory of one encoder, with `recurrent`: a `Cell`, from `lightning_rl.networks.cells`."""
         return GRU(inputs, width)
 
     def _plain_encoder(self) -> Encoder:
@@ -328,11 +328,13 @@ class Model(Configurable, LightningModule):
     def radam(
         self, *parts: Learned, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
+        """As `adam`."""
         return self._add_optimizer(RAdam, parts, lr, max_grad_norm, options)
 
     def rmsprop(
         self, *parts: Learned, lr: str | float = "lr", max_grad_norm: float | None = None, **options: Any
     ) -> Optimizer:
+        """As `adam`."""
         return self._add_optimizer(RMSprop, parts, lr, max_grad_norm, options)
 
     def pretrained(self, kind: str, path: str | Path) -> Any:
@@ -411,8 +413,8 @@ class Model(Configurable, LightningModule):
         offered = sorted(name for name in called if name.endswith(("_loss", "_target")))
         for name in sorted((USUAL_OVERRIDES & defined) - called):
             warnings.warn(
-                f"{cls.__name__} defines {name}, which {ours[0].__name__} never calls. Its page in the manual lists "
-                f"the methods to override{''.join(f', such as {each}' for each in offered[:1])}.",
+                f"{cls.__name__} defines {name}, which {ours[0].__name__} never calls. The manual's own-algorithm page "
+                f"lists the methods to override{''.join(f', such as {each}' for each in offered[:1])}.",
                 stacklevel=2,
             )
 

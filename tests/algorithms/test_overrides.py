@@ -1,4 +1,4 @@
-"""Each algorithm's page lists methods to override. They exist, and overriding them takes effect."""
+"""The manual lists each algorithm's methods to override. They exist, and overriding them takes effect."""
 
 import inspect
 import re
@@ -7,23 +7,27 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_rl import DAC, DQN, PPO, SAC, TD3, TD7, FlashSAC, InputError, OptionCritic
+from lightning_rl import DAC, DQN, PPO, SAC, TD3, TD7, FlashSAC, InputError, OptionCritic, Transitions
 from lightning_rl.networks.target import Target
 from tests.algorithms.networks import KINDS, Normed, data_for, spaces_for
 from tests.algorithms.parts import built
 from tests.helpers import ROOT, TINY, assert_same_weights, fit, tiny
 
-PAGES = {"ALHDDPG": "alh", "OptionCritic": "option-critic"}
+SECTION = (ROOT / "docs/own-algorithm.md").read_text(encoding="utf-8").split("### Methods to override")[1]
+TABLE = {
+    name: cells
+    for names, *cells in re.findall(r"^\| (.+?) \| (.+?) \| ?(.*?) ?\|$", SECTION, re.MULTILINE)
+    for name in names.split(", ")
+}
 QUICK = TINY | {"warmup_steps": 5, "rollout_steps": 15, "batch_size": 15, "hypothesis_every": 2, "filter_prob": 1.0}
 QUICK |= {"tdm_steps": 2, "tdm_warmup_steps": 1}
 
 
 def listed(name):
-    page = (ROOT / f"docs/algorithms/{PAGES.get(name, name.lower())}.md").read_text(encoding="utf-8")
-    section = page.split("\n## Methods to override\n")[1].split("\n## ")[0]
-    methods = dict(re.findall(r"^\| `(\w+)\((.*?)\)` \|", section, re.MULTILINE))
-    [fields] = re.findall(r"The batch of `update` has the fields ([^.]*\.(?:[^.]*it also has [^.]*)?)", section)
-    return methods, tuple(re.findall(r"`(\w+)`(?! is)", fields))
+    methods, batch = TABLE[name]
+    parent = listed(KINDS[name].__bases__[-1].__name__)[0] if methods.startswith("Its parent's") else {}
+    usual = () if batch.startswith("`") else Transitions._fields
+    return parent | dict(re.findall(r"`(\w+)\((.*?)\)`", methods)), (*usual, *re.findall(r"`(\w+)`", batch))
 
 
 def trained(kind, **overrides):
