@@ -15,7 +15,7 @@ from lightning_rl.cli.parsing import describe_settings
 def table(kind: type[exports.Agent]) -> str:
     lines = ["| Setting | Default | Meaning |", "|---|---|---|"]
     defaults = kind.default_settings()
-    for name, text in describe_settings(kind).items():
+    for name, text in sorted(describe_settings(kind).items()):
         default = "`" + json.dumps(defaults[name]).replace('"', "") + "`"
         if kind.is_automatic(name):
             default = f"`auto`, from {default}"

@@ -99,7 +99,7 @@ class NPG(OnPolicyAgent):
         self.minimize(self.critic_loss(batch), self.critic_optimizer, name="critic")
 
     def actor_loss(self, batch: PolicySamples, policy: Distribution) -> Tensor:
-        """Minus the surrogate, mean ρ·A. The batch is the whole rollout's `obs`, `action`, `log_prob` and `advantage`."""
+        """Minus the surrogate, mean ρ·A. The batch is a whole rollout's `obs`, `action`, `log_prob`, `advantage`."""
         return -((policy.log_prob(batch.action) - batch.log_prob).exp() * batch.advantage).mean()
 
     def improve_actor(self, obs: Tensor, action: Tensor, advantage: Tensor) -> None:
