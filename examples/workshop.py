@@ -1,4 +1,8 @@
-"""A workshop that gives each job to a free machine, at a speed of its choice, and two rules for doing so."""
+"""A workshop that gives each job to a free machine, at a speed of its choice, and two rules for doing so.
+
+lightning-rl fit --config workshop.yaml --out runs/workshop
+lightning-rl compare runs/workshop workshop:first_free workshop:FastestKnown
+"""
 
 import gymnasium as gym
 import numpy as np
