@@ -1,13 +1,20 @@
 site_name: lightning_rl
 strict: true
 theme: readthedocs
+exclude_docs: "*.py*"
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
           paths: [.]
-          options: {show_root_heading: true, show_root_full_path: false, heading_level: 3, show_source: false, warn_unknown_params: false}
+          options:
+            extensions: [docs/settings_tables.py]
+            show_root_heading: true
+            show_root_full_path: false
+            heading_level: 3
+            show_source: false
+            warn_unknown_params: false
 nav:
   - Start:
       - index.md
