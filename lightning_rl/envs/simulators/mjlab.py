@@ -21,7 +21,7 @@ from lightning_rl.envs.simulators.configs import configure
 from lightning_rl.envs.simulators.robots import describe_robot
 from lightning_rl.utils.errors import InputError, suggest
 
-INSTALLING = 'Install it with: pip install mjlab. The manual\'s "Batched envs" has a way that leaves torch as it is.'
+INSTALLING = "Install it with: pip install mjlab. The manual's simulators.md has a way that leaves torch as it is."
 
 
 class MjlabEnvs(Simulator):
