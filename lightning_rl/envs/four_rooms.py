@@ -43,6 +43,9 @@ _WALL, _AGENT, _GOAL, _FLOOR = (30, 32, 40), (215, 50, 50), (100, 215, 130), (24
 class FourRooms(gymnasium.Env[Any, Any]):
     """Reach the goal on a slippery grid. The observation is the agent's cell; the goal is not observed.
 
+    For maps: `walls` is a 13 x 13 boolean array, `cells` has the row and column of each observation, `doorways` maps
+    a side such as `east` to a cell, and `goal` is the goal's cell.
+
     Args:
         move_after: Episodes after which the goal moves from the east doorway into the lower right room; None for never.
         cell_pixels: Side of one cell in rendered frames, which are 13 cells wide.

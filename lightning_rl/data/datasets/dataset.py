@@ -24,7 +24,13 @@ _ROUNDING = 1e-3  # share of an action's range by which a logged value may pass 
 class Dataset:
     """N transitions in logged order: i leads from `observations[rows[i]]` to `successors[successor_rows[i]]`.
 
-    A terminal transition's successor is finite but means nothing. An "episode" is an unbroken stretch of the log.
+    A terminal transition's successor is finite but means nothing. An "episode" is an unbroken stretch of the log,
+    however short, so filter by `episode_lengths()` before you compare its returns with a policy's.
+
+    `actions`, `rewards`, `terminals` and `ends`, which marks each episode's last, have an entry for each transition.
+    Where `action_space` has `labels`, `actions` holds positions in them. With categories or a nested space,
+    `observation_space` describes the parts, and a row holds their numbers and then their discrete values. With images
+    among the parts, a row is a record of `vector` and `pixels`.
     Observations and actions have a wider type than float32 where that would lose their differences.
     """
 

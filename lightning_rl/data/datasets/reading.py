@@ -44,6 +44,7 @@ def read_dataset(
 
     Args:
         source: A CSV, Excel, Parquet, HDF5 or .npz file; a Minari dataset's id or folder; a DataFrame; or named arrays.
+            Those are never changed, and observations in one contiguous, writable float32 array are not copied.
         columns: The columns or keys that hold observations, actions and rewards, and optionally next_observations,
             terminals, timeouts and episode (an id). By default, those with the role's own name. Only if named here:
             costs in place of rewards, time, action_masks, and categories, which are observations that hold codes.
