@@ -1,4 +1,10 @@
-"""A home with solar panels, a battery and hourly prices, and the rule that runs the battery today."""
+"""A home with solar panels, a battery and hourly prices, and the rule that runs the battery today.
+
+Days 0 to 299 train, 300 to 309 choose the best checkpoint, and 330 to 359 give the verdict. From this folder:
+
+lightning-rl fit --config battery.yaml --out runs/battery
+lightning-rl compare runs/battery battery:price_rule random --config battery_test_days.yaml --out battery_verdict
+"""
 
 from functools import cache
 from typing import Any
