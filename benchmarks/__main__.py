@@ -16,12 +16,21 @@ def subjects() -> dict[str, str]:
     return {folder.name: line.partition("\n")[0] for folder, line in zip(folders, lines, strict=True)}
 
 
+def run(subject: str, arguments: list[str]) -> None:
+    from lightning_rl.utils.errors import LightningRLError
+
+    try:
+        import_module(f"benchmarks.{subject}.__main__").main(arguments)
+    except LightningRLError as error:
+        sys.exit(f"error: {error}")
+
+
 def main(arguments: list[str]) -> None:
     known = subjects()
     subject, *rest = arguments or ["--help"]
     if subject in known:
         sys.argv[0] = f"benchmarks {subject}"  # for the subject's usage line
-        import_module(f"benchmarks.{subject}.__main__").main(rest)
+        run(subject, rest)
         return
     listing = "\n".join(f"  {name:12}{line}" for name, line in known.items())
     usage = f"usage: python -m benchmarks SUBJECT [--help] ...\n\n{listing}"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fault_parts.forked import Forked
+from benchmarks.faults.forked import Forked
 from tests.helpers import ROOT, assert_same_run, run_cli
 
 RUN = [

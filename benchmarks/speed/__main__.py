@@ -4,6 +4,8 @@ Each library runs in a process of its own, pinned to one core. They take turns, 
 
     python -m benchmarks speed [CASE ...] [--python rejax=/path/to/python] [--device cuda]
 
+This only prints. `python -m benchmarks results measure speed:CASE` puts a case into docs/results.md.
+
 Rejax needs a venv of its own: pip install rejax "gymnax<1"
 """
 
@@ -109,7 +111,7 @@ def describe(case: str, results: dict[str, Any], ours: list[str]) -> str:
     return "\n".join(lines)
 
 
-def main(arguments: list[str]) -> None:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=f"Any of: {', '.join(CASES)}.")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
@@ -121,6 +123,11 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="Also time this checkout, compiled.")
     parser.add_argument("--cold", action="store_true", help="Compile from an empty cache.")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = make_parser()
     options = parser.parse_args(arguments)
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {', '.join(unknown)}")

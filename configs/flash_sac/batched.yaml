@@ -1,4 +1,5 @@
 # FlashSAC's published settings for a thousand envs, which want a GPU. Needs the envpool extra.
+# These follow published settings. We have not trained them to the end, so they have no score.
 seed_everything: 0
 model:
   class_path: FlashSAC

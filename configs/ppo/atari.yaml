@@ -1,4 +1,5 @@
 # Pong from the screen, with the Nature CNN. Name another game with --data.env. Needs the atari extra.
+# These follow published settings. We have not trained them to the end, so they have no score.
 seed_everything: 0
 model:
   class_path: PPO

@@ -7,8 +7,8 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 
-from benchmarks.assess import simulated
-from benchmarks.assess_parts import tasks
+from benchmarks.assess import tasks
+from benchmarks.assess.rows import simulated
 from lightning_rl.data.datasets import read_dataset
 from lightning_rl.data.streams.dataset import LoggedRows
 from lightning_rl.experiments.assess.assessment import Assessment

@@ -1,4 +1,4 @@
-"""When a run compiles, and the rewrites. Few tests use Inductor, which is slow. benchmarks/agreement.py does."""
+"""When a run compiles, and the rewrites. Few tests use Inductor, which is slow. benchmarks/agreement does."""
 
 import re
 import shutil

@@ -11,7 +11,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from benchmarks.agreement import CASES, largest_difference
+from benchmarks.agreement.difference import CASES, largest_difference
 from lightning_rl import DQN, SAC, TD3, EnvData, Transitions
 from lightning_rl.compiler import graphs, numpy_forms
 from tests.algorithms.parts import box, built

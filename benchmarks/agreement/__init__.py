@@ -1,0 +1,1 @@
+"""Each algorithm's compiled update against its eager one, at its default widths and batch size."""

@@ -1,1 +1,0 @@
-"""The tasks of assess.py."""

@@ -1,1 +1,0 @@
-"""The tasks of `benchmarks/defaults.py`, and how each library learns them."""

@@ -1,1 +1,0 @@
-"""The envs of benchmarks/limits.py."""

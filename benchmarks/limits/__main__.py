@@ -1,0 +1,3 @@
+from benchmarks.shared.rows import command
+
+main = command("limits")

@@ -1,0 +1,1 @@
+"""Returns of the shipped configs, at the last and the best checkpoint."""

@@ -1,0 +1,1 @@
+"""What the subjects share: rows, training through `trials`, and judging its runs."""

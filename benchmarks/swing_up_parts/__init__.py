@@ -1,1 +1,0 @@
-"""What `swing_up.py` trains on."""
