@@ -30,7 +30,12 @@ def due(known: dict[str, rows.Row], options: argparse.Namespace) -> dict[str, ro
     for name, row in sorted(known.items(), key=lambda item: item[1].cost(options)):
         is_wanted = name in options.patterns or (matches(name, options.patterns) and row.seconds < LONGEST_SECONDS)
         is_possible = row.table and (row.takes_gpu or options.device == "cpu")
-        if is_wanted and is_possible and not rows.is_done(name, options) and (left := left - row.cost(options)) >= 0:
+        if (
+            is_wanted
+            and is_possible
+            and not rows.is_done(name, row, options)
+            and (left := left - row.cost(options)) >= 0
+        ):
             chosen[name] = row
     return chosen
 

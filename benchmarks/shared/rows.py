@@ -88,10 +88,13 @@ def folder_of(name: str, options: argparse.Namespace) -> Path:
     return options.out.resolve() / name.replace(":", "/").replace("*", "all")
 
 
-def is_done(name: str, options: argparse.Namespace) -> bool:
+def is_done(name: str, row: Row, options: argparse.Namespace) -> bool:
     known = records.read_all() + (records.read(options.store) if options.store and options.store.exists() else [])
     found = [each for each in known if (records.name_of(each), each["processor"]) == (name, options.processor)]
-    return not options.again and any(map(records.is_current, found))
+    wanted = set(row.seeds_for(options))
+    return not options.again and any(
+        records.is_current(each) and wanted <= set(each.get("seeds", ())) for each in found
+    )
 
 
 def measure_one(name: str, row: Row, options: argparse.Namespace) -> None:
@@ -116,7 +119,7 @@ def measure(rows: dict[str, Row], options: argparse.Namespace) -> None:
     """A row that fails does not stop the others."""
     failed = []
     for name, row in rows.items():
-        if is_done(name, options):  # by another command, meanwhile
+        if is_done(name, row, options):  # by another command, meanwhile
             continue
         print(f"Measuring {name}", file=sys.stderr)
         try:
