@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.faults.forked import require
 from lightning_rl.runs.checkpoint import read_checkpoint
-from lightning_rl.runs.folder import RunPaths
+from lightning_rl.runs.folder import RunPaths, read_summary
 
 REPLAY = {"batch_size": 8, "warmup_steps": 50, "update_every": 20, "updates": 3, "buffer_size": 300}
 ROLLOUT = {"rollout_steps": 20, "batch_size": 20, "passes": 1}
@@ -96,6 +96,6 @@ def require_same_run(run: Path, unbroken: Path) -> None:
         require(same, f"the weights in {name.name} differ from the unbroken run's")
     for name in (names.episodes, names.evaluations):
         require((run / name).read_text() == (unbroken / name).read_text(), f"{name} differs from the unbroken run's")
-    no_times = {"seconds": 0, "cpu_seconds": 0}
-    ours, theirs = (json.loads((each / names.summary).read_text()) | no_times for each in (run, unbroken))
-    require(ours == theirs, f"{names.summary} holds {ours}, and the unbroken run's {theirs}")
+    ours, theirs = read_summary(run), read_summary(unbroken)
+    for key in (ours | theirs).keys() - {"id", "seconds", "cpu_seconds"}:
+        require(ours.get(key) == theirs.get(key), f"the summary's {key} is {ours.get(key)}, and not {theirs.get(key)}")
