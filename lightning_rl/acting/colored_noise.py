@@ -12,6 +12,7 @@ import torch
 from pydantic import Field
 
 from lightning_rl.utils.arrays import Array, Place, to_host, to_place
+from lightning_rl.utils.devices import forked_generators
 from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.settings import NonNegative
 
@@ -20,6 +21,7 @@ Color = Annotated[NonNegative, Field(le=2)]
 Course = tuple[int, list[Array]]
 
 AHEAD = 4096  # numbers that are drawn at once, so that a small batch pays for NumPy's calls only now and then
+AHEAD_ON_A_DEVICE = 2**18
 
 
 class ColoredNoise:
@@ -41,7 +43,8 @@ class ColoredNoise:
 
     def _next_block(self, time: int, old: list[Array], rows: int, random: Any, place: Place) -> list[Array]:
         shape, sums = (rows, self.size), list[Array]()
-        steps = len(old[0]) if old else 2 ** ((AHEAD // max(1, rows * self.size) or 1).bit_length() - 1)
+        ahead = AHEAD if place is None or place.type == "cpu" else AHEAD_ON_A_DEVICE
+        steps = len(old[0]) if old else 2 ** ((ahead // max(1, rows * self.size) or 1).bit_length() - 1)
         for octave in reversed(range(len(self.weights))):
             if time % 2**octave:
                 sums.insert(0, to_place(old[octave], place))
@@ -64,7 +67,8 @@ def noise_of(agent: Any) -> ColoredNoise | None:
 def _normal(shape: tuple[int, ...], random: np.random.Generator, place: Place) -> Array:
     if place is None or place.type == "cpu":
         return to_place(random.standard_normal(shape, np.float32), place)
-    return torch.randn(shape, device=place)  # from the device's own generator, which runs save and evaluations fork
+    with forked_generators(place, int(random.integers(2**63))):  # so that drawing steps ahead changes no other draw
+        return torch.randn(shape, device=place)
 
 
 def stored_course(course: Course | None) -> Course | None:

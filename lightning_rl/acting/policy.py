@@ -52,6 +52,7 @@ class Policy:
         self.memory = np.zeros((1, memory_size), np.float32)
         self._noise: ColoredNoise | None = vars(acting.agent).get("colored_noise")
         self.noise_course: Course | None = None
+        self.noise_ahead: list[Array] = []  # what `next_noise` gave earlier, for the coming steps
         self.catch_up()
 
     def reset(self, mask: ArrayLike | None = None) -> None:
@@ -151,10 +152,7 @@ class Policy:
             vector, pixels = self._split.merged((vector, pixels))
         if self.witness is not None:
             self.witness(vector)
-        inputs = vector, pixels, self.memory, reward
-        if self._noise is not None and self.mode != "greedy":
-            noise, self.noise_course = self._noise.draw(self.noise_course, len(vector), self.random, place_of(vector))
-            inputs += (noise,)  # type: ignore[assignment]
+        inputs = vector, pixels, self.memory, reward, *self.next_noise(vector)
         program = self._acting.program("warmup" if self.warming_up else self.mode, inputs)
         action, mapped, memory, *self.notes = program(*inputs, self.random)
         if not isinstance(mapped, np.ndarray):
@@ -163,6 +161,15 @@ class Policy:
         if memory.size:
             self.memory = memory.copy()  # `reset` writes to it
         return action, self.actions.cast(mapped)
+
+    def next_noise(self, vector: Array) -> tuple[Array, ...]:
+        """One step's coloured noise for such a batch, if there is any."""
+        if self._noise is None or self.mode == "greedy":
+            return ()
+        if self.noise_ahead:
+            return (self.noise_ahead.pop(0),)
+        noise, self.noise_course = self._noise.draw(self.noise_course, len(vector), self.random, place_of(vector))
+        return (noise,)
 
     def _packed(self, obs: Any, action_mask: Any) -> tuple[np.ndarray, np.ndarray, bool]:
         """Without the privileged keys."""

@@ -109,7 +109,10 @@ class OnPolicyAgent(Agent):
                 next_value = following.flatten().index_put((places,), at_stops).view_as(value)
             else:  # to find the stops would be to wait for the device
                 next_value = torch.where(stops, value_of(*successors).to(value.dtype).view_as(value), following)
-        return generalized_advantages(rollout.reward, rollout.discount, rollout.end, value, next_value, self.gae_lambda)
+        return self.updater.captured(self._estimated, rollout.reward, rollout.discount, rollout.end, value, next_value)
+
+    def _estimated(self, *columns: Tensor) -> Tensor:
+        return generalized_advantages(*columns, gae_lambda=self.gae_lambda)  # type: ignore[misc]
 
     def share_of_peak(self, size: Tensor) -> Tensor:
         """How a rollout's advantages compare with recent ones. Standardising alone would magnify a quiet rollout."""

@@ -1,9 +1,12 @@
 """What runs a trace in one call: C++ from TorchInductor on a CPU, or a CUDA graph on a GPU. And whether it pays."""
 
+import gc
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -59,22 +62,28 @@ def native_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
 
 
 def cuda_graph(traced: Trace, columns: Sequence[Tensor]) -> Graph:
+    if any(is_random(node) and getattr(value, "is_cpu", False) for node, value in traced.values.items()):
+        raise Untraceable("it draws random numbers on the CPU")
     inputs = [column.clone() for column in columns]
     state = [tensor.detach() for tensor in traced.state]
-    module, graph, stream = traced.module(), torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    module, stream = traced.module(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
-    with torch.no_grad(), torch.autocast("cuda", enabled=False):  # the trace already holds any casts
-        try:
-            with torch.cuda.stream(stream):  # also around the capture, which stays on its stream if it fails
-                module(*inputs, *state)  # libraries allocate their workspaces on first use, which capture forbids
-                with torch.cuda.graph(graph, stream=stream):
+    try:
+        # The trace already holds any casts. A capture that fails would stay on its stream.
+        with torch.no_grad(), torch.autocast("cuda", enabled=False), torch.cuda.stream(stream):
+            module(*inputs, *state)  # libraries allocate their workspaces on first use, which capture forbids
+            with _without_waiting():
+                module(*inputs, *state)
+            try:
+                with _capturing(traced, stream) as graph:
                     results = module(*inputs, *state)
-        except Exception:
-            # Some releases of torch leave the generator marked as capturing, so that eager draws fail. A clone is not.
-            generator = torch.cuda.default_generators[torch.cuda.current_device()]
-            generator.graphsafe_set_state(generator.clone_state())
-            torch.cuda.current_stream().wait_stream(stream)
-            raise
+            except Exception:
+                # Some releases of torch leave the generators marked as capturing, until a capture succeeds.
+                with _capturing(traced, stream):
+                    torch.zeros(1, device=stream.device)
+                raise
+    finally:
+        torch.cuda.current_stream().wait_stream(stream)
 
     def replay(*batch: Tensor, keep_alive: object = state) -> list[Tensor]:
         copy_each(inputs, batch)
@@ -82,6 +91,36 @@ def cuda_graph(traced: Trace, columns: Sequence[Tensor]) -> Graph:
         return [result.clone() for result in results]
 
     return replay
+
+
+@contextmanager
+def _without_waiting() -> Iterator[None]:
+    """Waiting for the GPU spoils a capture, and torch recovers better from an error outside one."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that this is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    except RuntimeError as error:
+        if "synchronizing" not in str(error):
+            raise
+        raise Untraceable("it waits for the GPU, as copies from the CPU and assignments through masks do") from error
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+
+
+@contextmanager
+def _capturing(traced: Trace, stream: torch.cuda.Stream) -> Iterator[torch.cuda.CUDAGraph]:
+    graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()
+    for generator in traced.generators.values():
+        graph.register_generator_state(generator)
+    gc.disable()  # freeing an earlier graph would spoil the capture
+    try:
+        with torch.cuda.graph(graph, stream=stream):
+            yield graph
+    finally:
+        if collects:
+            gc.enable()
 
 
 def native_program(trace: Trace, arguments: Sequence[Tensor], reference: Program) -> Program:

@@ -6,15 +6,17 @@ A graph is used only while it is known to do what its function would. Otherwise 
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from torch import Tensor, nn
 
 from lightning_rl.compiler.backends import cuda_graph, native_code
+from lightning_rl.compiler.draws import drawing_outside
 from lightning_rl.compiler.rewrites import CPU_REWRITES
 from lightning_rl.compiler.self_check import Inspections, require_same_results, require_same_trace
-from lightning_rl.compiler.tracing import Graph, Rewrites, Trace, Untraceable, preserved, record, trace
+from lightning_rl.compiler.tracing import Graph, Rewrites, Trace, Untraceable, preserved, record, rewound, trace
 from lightning_rl.utils.errors import describe_exception
 
 MOST_GRAPHS = 16
@@ -33,8 +35,8 @@ class _Compiled:
 class Graphs:
     """Each key has one graph, for the shapes and types that come first. Columns of any others run eagerly."""
 
-    def __init__(self, model: nn.Module) -> None:
-        self.model = model
+    def __init__(self, model: nn.Module, what: str = "The update") -> None:
+        self.model, self.what = model, what
         self.failure: str | None = None
         self._changes: set[int] = set()  # the updates before which the graphs were found outdated
         self._compiled: dict[Hashable, _Compiled] = {}
@@ -46,23 +48,29 @@ class Graphs:
                 dense = [column.contiguous() for column in columns]
                 graph = self._graph(key, function, dense)
             except Exception as error:
-                self._give_up(_reason(error))
+                self.give_up(_reason(error))
             else:
                 return graph(*dense) if graph else function(*columns)
         results = function(*columns)
-        if not self._has_warned:  # only now: if the function itself is at fault, its error says all
-            self._has_warned = True
-            warnings.warn(f"The update runs eagerly, because {self.failure}.", stacklevel=2)
+        self.warn()  # only now: if the function itself is at fault, its error says all
         return results
+
+    def warn(self) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(f"{self.what} runs eagerly, because {self.failure}.", stacklevel=3)
 
     def drop_outdated(self, update: int, *, modes: bool = True) -> None:
         """Call it whenever other code has run, such as a callback that may have changed the model."""
         held = (each.traced.assumptions for each in self._compiled.values())
         if name := next(filter(None, (each.changed(modes=modes) or each.moved() for each in held)), None):
-            self._compiled.clear()
-            self._changes.add(update)
-            if len(self._changes) > MOST_CHANGES:
-                self._give_up(f"{name} keeps changing, and each change would be compiled anew")
+            self.outdate(update, name)
+
+    def outdate(self, update: int, name: str) -> None:
+        self._compiled.clear()
+        self._changes.add(update)
+        if len(self._changes) > MOST_CHANGES:
+            self.give_up(f"{name} keeps changing, and each change would be compiled anew")
 
     def forget(self) -> None:
         self._compiled.clear()
@@ -86,14 +94,16 @@ class Graphs:
         if len(self._compiled) >= MOST_GRAPHS:
             raise Untraceable(f"its flags take more than {MOST_GRAPHS} combinations")
         traced, device = trace(function, columns, self.model, _rewrites(columns)), columns[0].device
-        with preserved(traced.state, device):
-            graph = (cuda_graph if device.type == "cuda" else native_code)(traced, columns)
-        require_same_results(graph, function, columns, traced.state, self.model)
+        backend = cuda_graph if device.type == "cuda" else partial(drawing_outside, native_code)
+        with preserved(traced.state, device), rewound(traced.generators.values()):
+            graph = backend(traced, columns)
+        undone = rewound(traced.generators.values())
+        require_same_results(undone(graph), undone(function), columns, traced.state, self.model)
         traced.values.clear()  # every activation of one call
         self._compiled[key] = _Compiled(list(map(_signature, columns)), traced, graph)
         return self._compiled[key]
 
-    def _give_up(self, reason: str) -> None:
+    def give_up(self, reason: str) -> None:
         self.failure = reason
         self._compiled.clear()
 
@@ -103,6 +113,7 @@ def _rewrites(columns: list[Tensor]) -> Rewrites:
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, Untraceable):
-        return str(error)
+    for each in (error, error.__cause__):  # what is raised inside an env comes as the env's failure
+        if isinstance(each, Untraceable):
+            return str(each)
     return f"compiling failed with {describe_exception(error).splitlines()[0]}"

@@ -22,6 +22,11 @@ def writes_to(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
+def identity_of(generator: torch.Generator) -> int:
+    """An operator is handed a new Python object for the same generator."""
+    return generator._cdata  # type: ignore[attr-defined]
+
+
 def mark_stepped(optimizer: torch.optim.Optimizer) -> None:
     """Or a scheduler would warn that `step` was never called."""
     optimizer._opt_called = True  # type: ignore[attr-defined]

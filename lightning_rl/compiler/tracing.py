@@ -6,9 +6,9 @@ straight-line tensor code, so running it once is enough, and takes milliseconds.
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import RLock, get_ident
 from typing import Any
 
@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from lightning_rl.compiler.assumptions import Assumptions, Read
 from lightning_rl.compiler.reachable import refused_attributes
 from lightning_rl.compiler.side_effects import SideEffects
-from lightning_rl.compiler.torch_internals import TorchDispatchMode
+from lightning_rl.compiler.torch_internals import TorchDispatchMode, identity_of
 from lightning_rl.utils.devices import forked_generators
 
 aten = torch.ops.aten
@@ -45,15 +45,21 @@ class Trace:
     state: list[Tensor]
     values: dict[fx.Node, Any]
     assumptions: Assumptions
+    generators: dict[str, torch.Generator] = field(default_factory=dict)  # other than torch's own, by attribute
 
     def module(self) -> fx.GraphModule:
-        return fx.GraphModule({}, self.graph)
+        return fx.GraphModule(self.generators, self.graph)
 
     def equals(self, other: "Trace") -> bool:
         pairs = zip(self.state, other.state, strict=True)
-        return str(self.graph) == str(other.graph) and all(
+        drawn, drawn_there = (list(map(identity_of, each.generators.values())) for each in (self, other))
+        return (str(self.graph), drawn) == (str(other.graph), drawn_there) and all(
             ours is theirs or _equal(ours, theirs) for ours, theirs in pairs
         )
+
+
+def is_recording() -> bool:
+    return _is_recording.get()
 
 
 def refuse_recording(reason: str) -> None:
@@ -76,6 +82,8 @@ class _Recorder(TorchDispatchMode):
         self.values: dict[fx.Node, Any] = {}
         self.nodes: dict[int, fx.Node] = {}  # by id(); `values` keeps the tensors alive
         self.state: list[tuple[Tensor, Tensor]] = []  # each with a copy from before its first use
+        self.generators: dict[str, torch.Generator] = {}
+        self.rewinds = ExitStack()
         for index, argument in enumerate(arguments):
             self.last_input = self.graph.placeholder(f"argument_{index}")
             self.bind(argument, self.last_input)
@@ -100,6 +108,11 @@ class _Recorder(TorchDispatchMode):
         return self.nodes[id(tensor)]
 
     def input(self, value: Any) -> Any:
+        if isinstance(value, torch.Generator):
+            known = (name for name, each in self.generators.items() if identity_of(each) == identity_of(value))
+            self.generators[name := next(known, f"generator_{len(self.generators)}")] = value
+            self.rewinds.enter_context(rewound([value]))
+            return self.graph.get_attr(name)
         return self.node(value) if isinstance(value, Tensor) else value
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -149,10 +162,11 @@ def record(function: Graph, arguments: Sequence[Tensor], model: nn.Module, rewri
         _is_recording.reset(token)
         effect = effects.undo()
         _write_back(recorder.state)
+        recorder.rewinds.close()
     if effect:
         raise Untraceable(effect)
     state = [tensor for tensor, _ in recorder.state]
-    return Trace(recorder.graph, state, recorder.values, Assumptions(model, reads.values(), state))
+    return Trace(recorder.graph, state, recorder.values, Assumptions(model, reads.values(), state), recorder.generators)
 
 
 @contextmanager
@@ -164,6 +178,15 @@ def preserved(tensors: Iterable[Tensor], device: torch.device) -> Iterator[None]
             yield
     finally:
         _write_back(copies)
+
+
+@contextmanager
+def rewound(generators: Iterable[torch.Generator]) -> Iterator[None]:
+    """Undo the draws from these generators. It also serves as a decorator."""
+    with ExitStack() as stack:
+        for generator in generators:
+            stack.callback(generator.set_state, generator.get_state())
+        yield
 
 
 def _write_back(copies: list[tuple[Tensor, Tensor]]) -> None:

@@ -205,6 +205,7 @@ class Run:
             policy.noise_course = saved.get("noise")
         storage = agent.device if self.buffer_on_device else torch.device("cpu")
         self._context = Context(policy, progress, self.ranks, sampling, storage, self.untrained, agent.row_bytes)
+        self._context.compiled = agent if self.compiled else None
         self.stream.open(self._context)
         if saved:
             set_global_state(saved["globals"], agent.device)
@@ -228,7 +229,7 @@ class Run:
         kept = agent.warm_start_record or WarmStartRecord()
         paid = round.fresh if kept.has_new_critics else fresh  # new critics learn from the warm-up's rewards too
         if paid is not None and (scaler := agent.reward_scaler) is not None and not kept.fixes_rewards:
-            scaler.update(self.ranks.join(scaler.inputs(paid)))
+            agent.updater.captured(scaler.update, self.ranks.join(scaler.inputs(paid)))
         observed = fresh if agent.normalize_obs and not kept.fixes_observations else None
         if observed is not None and self.is_blind:
             self._observe(observed)
@@ -245,10 +246,10 @@ class Run:
         agent.acting.catch_up(after_updates=True)
 
     def _observe(self, fresh: Rows) -> None:
-        preprocessor = self.agent.preprocessor
-        preprocessor.observe(self.ranks.join(self.agent.through_parts("to_observe", fresh.vector)))
+        preprocessor, captured = self.agent.preprocessor, self.agent.updater.captured
+        captured(preprocessor.observe, self.ranks.join(self.agent.through_parts("to_observe", fresh.vector)))
         if preprocessor.privileged_normalizer is not None:
-            preprocessor.privileged_normalizer.update(self.ranks.join(fresh.privileged))
+            captured(preprocessor.privileged_normalizer.update, self.ranks.join(fresh.privileged))
 
     def finish_cycle(self) -> None:
         """Read what the cycle's rounds have left on the device, and move the clocks on."""
@@ -266,6 +267,7 @@ class Run:
         """With whatever callbacks did to the agent."""
         self.agent.optimizer_set.follow(self.agent.schedules.values)
         self.agent.updater.graphs.drop_outdated(self.progress.updates, modes=modes)
+        self.agent.updater.small_graphs.drop_outdated(self.progress.steps, modes=False)
 
     def end(self) -> None:
         self.agent.updater.compile(False)

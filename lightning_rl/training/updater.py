@@ -33,11 +33,13 @@ class Updater(HiddenFromTracer):
 
     def start(self, ranks: Ranks) -> None:
         self.ranks, self.metrics, self.graphs = ranks, Metrics(ranks), Graphs(self.model)
+        self.small_graphs = Graphs(self.model, "The work between updates")  # whose failure leaves the update alone
         self.compile(False)
 
     def compile(self, wanted: bool) -> None:
         self.compiles = wanted
         self.graphs.forget()
+        self.small_graphs.forget()
         self._names: dict[Any, tuple[str, ...]] = {}
 
     def run(self, batch: Any, flags: dict[str, bool]) -> None:
@@ -75,6 +77,15 @@ class Updater(HiddenFromTracer):
         pieces = zip(*(column.contiguous().split(PIECE_ROWS) for column in columns), strict=True)
         results = [self.graphs.run(function, function, each) if self.compiles else function(*each) for each in pieces]
         return list(map(torch.cat, zip(*results, strict=True)))
+
+    def captured(self, function: Callable[..., Tensor | None], *columns: Tensor) -> Any:
+        """A method of many small operations. On a GPU, launching those one by one takes longer than they do."""
+        if not (self.compiles and columns[0].is_cuda) or any(each.requires_grad for each in columns):
+            return function(*columns)
+        results = self.small_graphs.run(
+            function, lambda *each: [r for r in [function(*each)] if r is not None], columns
+        )
+        return results[0] if results else None
 
     def descend(self, loss: Loss, optimizer: torch.optim.Optimizer, tag: str) -> None:
         optimizer = optimizer.optimizer if isinstance(optimizer, LightningOptimizer) else optimizer

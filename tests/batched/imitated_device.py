@@ -7,7 +7,9 @@ import itertools
 import json
 import sys
 import tempfile
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import torch
 from lightning import Callback
@@ -19,10 +21,14 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 
 import lightning_rl
 from lightning_rl.agent import off_policy as off_policy
+from lightning_rl.compiler import graphs
+from lightning_rl.data.collection.stepping import CapturedSteps
+from lightning_rl.data.streams import online
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.devices import WITH_FLOAT64
 from tests.batched.envs import MODES, SavedCounters
-from tests.helpers import assert_same_weights, fit, tiny
+from tests.fast_paths.envs import Jolted
+from tests.helpers import assert_same_weights, fit, interpreted_code, tiny
 from tests.simulators.imitations import ProtocolEnv
 
 aten = torch.ops.aten
@@ -31,6 +37,7 @@ torch.remote.get_amp_supported_dtype = lambda: [torch.float16]
 torch.__future__.set_swap_module_params_on_conversion(True)  # so that optimisers keep their parameters, as on a GPU
 DEVICE = torch.device("remote", 0)
 MAY_MIX = (aten.copy_, aten.index, aten.index_put_, aten.index_put)
+CAPTURED = (lightning_rl.PPO, lightning_rl.TD3)
 READS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -166,6 +173,41 @@ def train_in_simulator(length):
     return counter.reads
 
 
+def train_captured(kind, folder, **options):
+    """The graph's operations run one by one, where a GPU would replay them."""
+    rhythm = {"rollout_steps": 3} if kind is lightning_rl.PPO else {"update_every": 4, "updates": 1, "warmup_steps": 16}
+    off_policy.CYCLE_UPDATES, arguments = 3, {"device": DEVICE, "max_episode_steps": 5}
+    steps, strategy = options.pop("steps", 48), SingleDeviceStrategy(DEVICE, Accelerator())
+    data = lightning_rl.EnvData(Jolted, steps, num_envs=4, vectorized=True, env_kwargs=arguments, eval_episodes=0)
+    agent = tiny(kind, **rhythm, recurrent=4 if kind is lightning_rl.PPO else None, noise_color=0.5)
+    return fit(agent, data, folder, accelerator="auto", strategy=strategy, **options).state_dict()
+
+
+def compare_captured(kind, folder):
+    """Returns how many graphs collected."""
+    eager, made = train_captured(kind, None), []
+
+    def backend(traced, columns):
+        made.append(traced)
+        return interpreted_code(traced, columns)
+
+    with (
+        mock.patch.object(graphs, "native_code", backend),
+        mock.patch.object(
+            online, "stepping_for", lambda each, _, __, saved: CapturedSteps(each, agent_of(each), saved)
+        ),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("error", "Collecting")
+        train_captured(kind, folder, steps=24)
+        assert_same_weights(train_captured(kind, folder, ckpt_path=folder / "checkpoints/last.ckpt"), eager)
+    return len(made)
+
+
+def agent_of(collector):
+    return collector.policy._acting.agent
+
+
 def main():
     reads = {}
     WITH_FLOAT64.add(DEVICE.type)  # as on CUDA
@@ -179,6 +221,7 @@ def main():
                 *(read_checkpoint(run / "checkpoints/last.ckpt")["state_dict"] for run in (whole, broken))
             )
         reads["simulator"] = [train_in_simulator(6), train_in_simulator(12)]
+        reads["captured"] = [compare_captured(kind, Path(scratch, "captured", kind.__name__)) for kind in CAPTURED]
     print(json.dumps(reads))
 
 

@@ -17,5 +17,6 @@ def test_on_a_device_training_resumes_exactly_and_only_the_end_of_a_cycle_reads_
     for short, long in (reads["PPO"], reads["TD3"], reads["simulator"]):
         assert (short["rounds"], short["host"]) == (0, False)
         assert short["finishing"] > 0 and long == short
+    assert all(reads["captured"])
     short, long = reads["DQN"]
     assert short["host"] and 0 < short["rounds"] < long["rounds"]

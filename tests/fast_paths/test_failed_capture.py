@@ -9,18 +9,9 @@ import torch
 from lightning_rl.compiler.backends import cuda_graph
 
 
-class Generator:
-    is_capturing = False
-
-    def clone_state(self):
-        return Generator()
-
-    def graphsafe_set_state(self, other):
-        self.is_capturing = other.is_capturing
-
-
 def test_eager_code_finds_its_stream_and_a_generator_that_draws(monkeypatch):
-    cuda = mock.Mock(default_generators=[Generator()], active="default", current_device=lambda: 0)
+    cuda = mock.Mock(is_drawing_captured=False, active="default", errors=1)
+    cuda.Stream.return_value.device = "cpu"
 
     @contextmanager
     def on_stream(stream):
@@ -32,12 +23,15 @@ def test_eager_code_finds_its_stream_and_a_generator_that_draws(monkeypatch):
 
     @contextmanager
     def capture(graph, stream):
-        cuda.active, cuda.default_generators[0].is_capturing = stream, True
+        cuda.active, cuda.is_drawing_captured = stream, True
         yield
-        raise RuntimeError("operation failed due to a previous error during capture")
+        if cuda.errors:
+            cuda.errors -= 1
+            raise RuntimeError("operation failed due to a previous error during capture")
+        cuda.is_drawing_captured = False
 
     cuda.stream, cuda.graph = on_stream, capture
     monkeypatch.setattr(torch, "cuda", cuda)
     with pytest.raises(RuntimeError, match="during capture"):
-        cuda_graph(mock.Mock(state=[]), [])
-    assert (cuda.active, cuda.default_generators[0].is_capturing) == ("default", False)
+        cuda_graph(mock.Mock(state=[], values={}, generators={}), [])
+    assert (cuda.active, cuda.is_drawing_captured) == ("default", False)

@@ -12,6 +12,7 @@ import torch
 from lightning_rl.acting.policy import Policy
 from lightning_rl.data.batches import Rows, places_of
 from lightning_rl.data.collection.episode_counter import EpisodeCounter, are_usable
+from lightning_rl.data.collection.stepping import Stepping
 from lightning_rl.data.columns import ColumnSpec, FromEnv, FromInfo, FromPolicy, Recorder
 from lightning_rl.envs.batched.base import INFO, EnvBatch, observed_columns, step_columns
 from lightning_rl.envs.batched.group import EnvGroup
@@ -70,6 +71,7 @@ class Collector:
         self.waiting: list[Request] = []  # for the envs to exist
         self._saved: dict[str, Any] | None = None  # while the envs are closed
         self._spare: Rows | None = None  # real steps beyond those that were asked for
+        self.stepping = Stepping(self)
 
     def own_specs(self) -> list[ColumnSpec]:
         """Those that its kind of env needs, before the agent's."""
@@ -269,14 +271,15 @@ class Collector:
         return rows.map(lambda column: column[:wanted])
 
     def _steps(self, length: int) -> Rows:
-        envs, carry, columns = self.envs, self.carry, self.blank(length)
+        envs, columns = self.envs, self.blank(length)
         assert envs is not None
         self._is_sound, time = False, 0
         try:
             if not self.counter.unsettled:  # else the run's count is behind the envs' own
                 envs.follow_run(self.progress.seed, self.progress.episode_count)
-            for time in range(length):
-                self.step(carry, columns, time)
+                self.stepping.catch_up()
+            while time < length:
+                time += self.stepping.advance(columns, time, length - time)
         except EnvFailure as failure:
             partial = Rows(columns).map(torch.as_tensor).map(lambda column: column.flatten(0, 1))
             raise self.counter.failure(failure, partial, time * self.count) from failure

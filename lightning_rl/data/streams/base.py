@@ -30,6 +30,7 @@ class Context:
     storage: torch.device
     untrained: bool  # whether the run began with new networks
     row_bytes: int  # of one row, once it is ready for an update
+    compiled: Any = None  # the agent, if its updates are
 
 
 class Stream(IterableDataset[Cycle]):

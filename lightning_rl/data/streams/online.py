@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lightning_rl.data.batches import Round, Rows, places_of, sort_by_env
 from lightning_rl.data.collection.collector import Collector
+from lightning_rl.data.collection.stepping import Stepping, stepping_for
 from lightning_rl.data.replay.pipeline import Pipeline
 from lightning_rl.data.replay.storage import ReplayBuffer
 from lightning_rl.data.streams.base import Context, Stream
@@ -27,6 +28,7 @@ class OnlineStream(Stream):
         self.collector, self.length, self.updates = collector, length, updates
         self.round_steps = length * collector.group.count
         self.infos: list[Any] | None = None  # of the latest cycle's steps, if they are kept
+        self._saved_stepping: dict[str, Any] | None = None
 
     @property
     def needs_host(self) -> bool:
@@ -54,6 +56,8 @@ class OnlineStream(Stream):
     def open(self, context: Context) -> None:
         super().open(context)
         self.episodes_begin_anew(self.collector.open(context.policy, context.progress, context.ranks))
+        compiled = context.compiled if self.infos is None else None  # a graph gives no `info`
+        self.collector.stepping = stepping_for(self.collector, compiled, self.length, self._saved_stepping)
 
     def collect(self) -> Rows:
         """Without the rows of absent agents."""
@@ -68,14 +72,20 @@ class OnlineStream(Stream):
         """The envs in this mask do not go on with whatever episodes they had open."""
 
     def close(self) -> None:
+        self._saved_stepping, self.collector.stepping = self._stepping_state(), Stepping(self.collector)
         self.collector.close()
 
     def state(self, *, with_buffer: bool) -> dict[str, Any]:
-        return super().state(with_buffer=with_buffer) | {"collector": self.collector.state()}
+        own = {"collector": self.collector.state(), "stepping": self._stepping_state()}
+        return super().state(with_buffer=with_buffer) | own
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
         self.collector.restore(state.get("collector"))
+        self._saved_stepping = state.get("stepping")
+
+    def _stepping_state(self) -> dict[str, Any] | None:
+        return self.collector.stepping.state() or self._saved_stepping
 
 
 class RolloutStream(OnlineStream):

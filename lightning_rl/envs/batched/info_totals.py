@@ -72,7 +72,7 @@ class BatchTotals:
         return found
 
     def reset(self, envs: Array) -> None:
-        self.sums = {source: library_of(sums).where(envs[:, None], 0.0, sums) for source, sums in self.sums.items()}
+        self.sums |= {source: library_of(sums).where(envs[:, None], 0.0, sums) for source, sums in self.sums.items()}
 
     def state(self) -> dict[str, torch.Tensor]:
         return {source: torch.as_tensor(sums).to("cpu", copy=True) for source, sums in self.sums.items()}

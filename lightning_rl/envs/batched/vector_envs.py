@@ -38,6 +38,7 @@ SHORTENED = -(2**40)  # where the length of an episode that is cut short starts,
 
 class VectorEnvs(EnvBatch):
     why_lost = "has no state_dict and load_state_dict that restore it, so its open episodes start again"
+    STATE = ("env", "observed", "_open", "_totals", "_ended_unseen", "_infos")  # what one step leaves for the next
 
     def __init__(
         self, env: VectorEnv, check: ObservationCheck, info_keys: tuple[str, ...], *, staggers: bool = False
@@ -79,7 +80,7 @@ class VectorEnvs(EnvBatch):
             obs = first_observation(result)
         parts = self.observation_check.batch(obs, self.count)
         self.place = place = place_of(parts[0])
-        self._on_host = place is None or place.type == "cpu"
+        self.reads_values = place is None or place.type == "cpu"  # to save work in a step that ends no episode
         self._show(parts)
         self._open = {  # each env's open episode
             "return": Column(dtype="float64").allocate(place, self.count),
@@ -123,7 +124,7 @@ class VectorEnvs(EnvBatch):
         self.truncated, before = truncated, self.observed
         self._show(self.observation_check.batch(obs, self.count))
         self.successor_parts, successors = self.parts, self.observed
-        if not self._on_host or end.any():
+        if not self.reads_values or end.any():
             if self.mode is AutoresetMode.SAME_STEP:
                 self.successor_parts = self._true_successors(info, end)
                 successors = self._packed(self.successor_parts)
