@@ -41,7 +41,8 @@ class Contestant:
         environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(places)}
         if options.cold:
             environment["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "cache")
-        command = [python, "-m", "benchmarks.speed.contestant", name, case, options.device]
+        clock = "process_time" if options.cpu_time else "perf_counter"
+        command = [python, "-m", "benchmarks.speed.contestant", name, case, options.device, clock]
         started = time.perf_counter()
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -84,6 +85,8 @@ def measure(case: str, options: argparse.Namespace) -> dict[str, Any]:
         for contestant in contestants:
             contestant.result |= contestant.ask("stop")
             contestant.process.wait()
+            for line in (each for each in contestant.log.read_text().splitlines() if "runs eagerly, because" in each):
+                print(f"{case}: {contestant.name}: {line}", file=sys.stderr)
     return {contestant.name: contestant.result for contestant in contestants}
 
 
@@ -122,6 +125,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--python", nargs="+", default=[], metavar="PEER=PATH", help="The interpreter of a peer with a venv of its own."
     )
     parser.add_argument("--earlier", type=Path, metavar="CHECKOUT", help="Also time this checkout, compiled.")
+    parser.add_argument("--cpu-time", action="store_true", help="Count each process's CPU time, on a busy machine.")
     parser.add_argument("--cold", action="store_true", help="Compile from an empty cache.")
     return parser
 

@@ -21,8 +21,8 @@ PEER_MODULES = {
 class Turns:
     """Call `tick` between cycles. It reports when the library is warm, and then the rate of each turn."""
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
+    def __init__(self, case: Case, clock: Callable[[], float] = time.perf_counter) -> None:
+        self.case, self.clock = case, clock
         self.extras: Callable[[], dict[str, float]] = dict
         self._turn: tuple[int, float] | None = None
         self._replies = os.fdopen(os.dup(1), "w", buffering=1)
@@ -34,20 +34,20 @@ class Turns:
     def tick(self, steps: int) -> None:
         if self._turn is None and steps >= self.case.warm_steps:
             self._say({})
-        elif self._turn is not None and (seconds := time.perf_counter() - self._turn[1]) >= TURN_SECONDS:
+        elif self._turn is not None and (seconds := self.clock() - self._turn[1]) >= TURN_SECONDS:
             self._say({"rate": (steps - self._turn[0]) / seconds})
         else:
             return
         if sys.stdin.readline().strip() != "turn":
             self._say(self.extras())
             os._exit(0)  # no library has a common way to stop mid-run
-        self._turn = steps, time.perf_counter()
+        self._turn = steps, self.clock()
 
     def _say(self, reply: dict[str, float]) -> None:
         print(json.dumps(reply), file=self._replies)
 
 
 if __name__ == "__main__":
-    name, case_name, device = sys.argv[1:]
+    name, case_name, device, clock = sys.argv[1:]
     module = import_module(f"benchmarks.speed.{PEER_MODULES.get(name, 'ours')}")
-    module.train(name, CASES[case_name], device, Turns(CASES[case_name]))
+    module.train(name, CASES[case_name], device, Turns(CASES[case_name], getattr(time, clock)))

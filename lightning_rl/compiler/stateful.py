@@ -115,7 +115,7 @@ def _shared_and_written(before: Snapshot, after: Snapshot, carried: list[str]) -
     sharing = defaultdict(list)
     for path, each in after.items():
         if isinstance(each.value, Tensor) and each.value.numel():
-            sharing[each.value.untyped_storage().data_ptr()].append(path)
+            sharing[each.value.untyped_storage()].append(path)
     for paths in (each for each in sharing.values() if each[1:] and set(each) & set(carried)):
         if any(writes_to(before[path].value) != before[path].writes for path in paths):
             return paths

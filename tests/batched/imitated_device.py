@@ -3,6 +3,7 @@
 Like a GPU it refuses NumPy, and tensors of the host. A backend cannot be removed, so this is a process of its own.
 """
 
+import gc
 import itertools
 import json
 import sys
@@ -22,7 +23,7 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 import lightning_rl
 from lightning_rl.agent import off_policy as off_policy
 from lightning_rl.compiler import graphs
-from lightning_rl.data.collection.stepping import CapturedSteps
+from lightning_rl.data.collection.stepping import CapturedSteps, Stepping
 from lightning_rl.data.streams import online
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.devices import WITH_FLOAT64
@@ -173,6 +174,14 @@ def train_in_simulator(length):
     return counter.reads
 
 
+class LetGo(Callback):
+    """This device cannot move weights back to the host while a graph holds them."""
+
+    def on_train_end(self, trainer, agent):
+        agent.run.stream.collector.stepping = Stepping(agent.run.stream.collector)
+        gc.collect()
+
+
 def train_captured(kind, folder, **options):
     """The graph's operations run one by one, where a GPU would replay them."""
     rhythm = {"rollout_steps": 3} if kind is lightning_rl.PPO else {"update_every": 4, "updates": 1, "warmup_steps": 16}
@@ -180,15 +189,15 @@ def train_captured(kind, folder, **options):
     steps, strategy = options.pop("steps", 48), SingleDeviceStrategy(DEVICE, Accelerator())
     data = lightning_rl.EnvData(Jolted, steps, num_envs=4, vectorized=True, env_kwargs=arguments, eval_episodes=0)
     agent = tiny(kind, **rhythm, recurrent=4 if kind is lightning_rl.PPO else None, noise_color=0.5)
-    return fit(agent, data, folder, accelerator="auto", strategy=strategy, **options).state_dict()
+    return fit(agent, data, folder, accelerator="auto", strategy=strategy, callbacks=[LetGo()], **options).state_dict()
 
 
 def compare_captured(kind, folder):
-    """Returns how many graphs collected."""
+    """Returns the size of each graph that collected."""
     eager, made = train_captured(kind, None), []
 
     def backend(traced, columns):
-        made.append(traced)
+        made.append(len(traced.graph.nodes))
         return interpreted_code(traced, columns)
 
     with (
@@ -201,7 +210,7 @@ def compare_captured(kind, folder):
         warnings.filterwarnings("error", "Collecting")
         train_captured(kind, folder, steps=24)
         assert_same_weights(train_captured(kind, folder, ckpt_path=folder / "checkpoints/last.ckpt"), eager)
-    return len(made)
+    return made
 
 
 def agent_of(collector):
