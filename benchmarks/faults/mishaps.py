@@ -192,7 +192,7 @@ MISHAPS: dict[str, Callable[[], str]] = {
     "read-only checkpoints": partial(read_only, NAMES.checkpoints.name, resume=True),
     "env raises in training": partial(env_raises, 200, at=250),
     "env raises in a subprocess": partial(env_raises, 200, at=250, subprocesses=True),
-    "env raises in evaluation": partial(env_raises, 100, eval_env_kwargs={"fault": "raise", "at": 3}),
+    "env raises in evaluation": partial(env_raises, 200, eval_env_kwargs={"fault": "raise", "at": 3}),
     "truncated checkpoint": partial(bad_checkpoint, truncate, f"{NAMES.last.name} is damaged"),
     "pickled object": partial(bad_checkpoint, add_object, "holds a pickled object"),
     "two new runs at once": partial(two_at_once, resume=False),

@@ -49,6 +49,7 @@ ROWS = {
             ("bc/*", 90, 3),
             ("td3bc/*", 180, 3),
             ("iql/*", 200, 3),
+            ("tsrl/*", 450, 3),
         )
     },
     "td3/fine_tune": trained("offline", 90, after_rebrac, normalized, summary=deviation),

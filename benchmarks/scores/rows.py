@@ -35,7 +35,7 @@ FOUR_ROOMS = {
 }
 LARGER = {
     **{"ppo/hopper": 140, "ppo/halfcheetah": 90, "ppo/walker2d": 140, "trpo/hopper": 130, "npg/hopper": 130},
-    **{"dac/hopper": 180, "option_critic/hopper": 180, "ppo/bullet_hopper": 260, "ppo/swingup": 800},
+    **{"td3/bipedalwalker": 600, "sgee/bipedalwalker": 400, "ppo/bullet_hopper": 260, "ppo/swingup": 800},
     **{"ddpg/halfcheetah": 70, "td3/halfcheetah": 80, "sac/halfcheetah": 120, "alh/halfcheetah": 130},
     **{"td7/small": 300, "xqc/small": 330, "flash_sac/small": 260, "pqn/minatar_breakout": 120},
     **{"pqn/minatar_space_invaders": 350, "btr/minatar_breakout": 180, "btr/minatar_space_invaders": 240},
