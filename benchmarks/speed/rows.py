@@ -20,6 +20,7 @@ def results_of(case: str, given: argparse.Namespace, **changes: Any) -> dict[str
     """On one core, which other rows then get back. A peer that fails must not drop out of the page unnoticed."""
     options = make_parser().parse_args([])
     vars(options).update({"device": given.device, "python": given.python, "skip": given.skip} | changes)
+    options.cpu_time = options.device == "cpu"  # so that other programs on the machine do not count
     cores = os.sched_getaffinity(0) if options.device == "cpu" and hasattr(os, "sched_getaffinity") else None
     try:
         if cores:
