@@ -46,6 +46,7 @@ class StepProgressBar(ProgressBar):
                 bar_format=LAYOUT,
                 dynamic_ncols=True,
                 miniters=0,
+                position=0,  # each stacked trial has a log of its own
                 mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10,  # spare log files
             )
         self._shown = progress

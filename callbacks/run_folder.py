@@ -1,7 +1,6 @@
 """The run's folder, its `config.yaml` and `summary.json`, and the closing lines that say what is in it."""
 
 import json
-import os
 import time
 import uuid
 from contextlib import suppress
@@ -23,6 +22,7 @@ from lightning_rl.utils.files import Lock, latest, lock_folder, set_aside, write
 from lightning_rl.utils.messages import log, quoted_path
 from lightning_rl.utils.paths import as_path, is_remote
 from lightning_rl.utils.plain_values import holds_object
+from lightning_rl.utils.turns import cpu_seconds
 
 SECONDS_BETWEEN_SUMMARIES = 1.0
 SECONDS_BETWEEN_REMOTE_SUMMARIES = 30.0
@@ -33,12 +33,6 @@ def versions_folder(trainer: Trainer) -> Path:
     if isinstance(trainer.logger, TensorBoardLogger | CSVLogger):
         return as_path(trainer.logger.root_dir)
     return as_path(trainer.default_root_dir) / "lightning_logs"
-
-
-def cpu_seconds() -> float:
-    """Of this process's threads, and of its children that have ended, such as a compiler."""
-    times = os.times()
-    return times.user + times.system + times.children_user + times.children_system
 
 
 class RunFolder(Callback):

@@ -12,6 +12,7 @@ from lightning_rl.experiments.runners.processes import LocalRunner, start_server
 from lightning_rl.experiments.trials.trial import MethodConfig
 from lightning_rl.utils.errors import InputError, import_extra
 from lightning_rl.utils.files import lock_folder
+from lightning_rl.utils.messages import log
 from lightning_rl.utils.opening import TRUST, is_trusting
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ def make_parser(name: str, description: str, example: str) -> argparse.ArgumentP
     )
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="FOLDER", help="where to write; the same command resumes there")
-    add("--jobs", type=positive, metavar="N", help="trials at a time (default: one for each core)")
+    add("--jobs", type=positive, metavar="N", help="processes at a time (default: one for each core)")
+    add("--stack", type=positive, default=1, metavar="N", help="train up to N trials in a process, as one model")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster; `local` starts one")
     return parser
 
@@ -89,9 +91,16 @@ def open_runner(options: argparse.Namespace) -> Iterator["Runner"]:
     """Also keeps other commands out of the folder."""
     lock = lock_folder(options.out)
     try:
-        if options.ray is None:
+        if options.ray is None and options.stack == 1:
             yield LocalRunner(main, options.jobs)
+        elif options.ray is None:
+            from lightning_rl.experiments.runners.stacks import stack_runner
+
+            with stack_runner(main, options.jobs, options.stack) as stacks:
+                yield stacks
         else:
+            if options.stack > 1:
+                log.warning("The trials are not stacked, because each Ray worker takes one.")
             from lightning_rl.experiments.runners.ray_cluster import ray_runner
 
             with ray_runner(main, options.ray, options.jobs) as runner:

@@ -32,7 +32,7 @@ NOT_TO_VARY = {
 def main(arguments: list[str]) -> None:
     parser = make_parser(
         "trials",
-        "Train several seeds of one or more configs, each in a process of its own.",
+        "Train several seeds of one or more configs.",
         "--config ppo/cartpole --seeds 0 1 2 --jobs 2 --out runs/ppo",
     )
     add = parser.add_argument

@@ -6,7 +6,6 @@ A graph is used only while it is known to do what its function would. Otherwise 
 import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -51,9 +50,7 @@ class Graphs:
                 self.give_up(_reason(error))
             else:
                 return graph(*dense) if graph else function(*columns)
-        results = function(*columns)
-        self.warn()  # only now: if the function itself is at fault, its error says all
-        return results
+        return self._otherwise(key, function, columns)
 
     def warn(self) -> None:
         if not self._has_warned:
@@ -87,16 +84,16 @@ class Graphs:
         if list(map(_signature, columns)) != compiled.signature:
             return None
         if compiled.inspections.is_due():
-            require_same_trace(compiled.traced, record(function, columns, self.model, _rewrites(columns)), self.model)
+            fresh = record(function, columns, self.model, self._rewrites(columns))
+            require_same_trace(compiled.traced, fresh, self.model)
         return compiled.run
 
     def _compile(self, key: Hashable, function: Graph, columns: list[Tensor]) -> _Compiled:
         if len(self._compiled) >= MOST_GRAPHS:
             raise Untraceable(f"its flags take more than {MOST_GRAPHS} combinations")
-        traced, device = trace(function, columns, self.model, _rewrites(columns)), columns[0].device
-        backend = cuda_graph if device.type == "cuda" else partial(drawing_outside, native_code)
+        traced, device = trace(function, columns, self.model, self._rewrites(columns)), columns[0].device
         with preserved(traced.state, device), rewound(traced.generators.values()):
-            graph = backend(traced, columns)
+            graph = self._build(traced, columns)
         undone = rewound(traced.generators.values())
         require_same_results(undone(graph), undone(function), columns, traced.state, self.model)
         traced.values.clear()  # every activation of one call
@@ -107,9 +104,16 @@ class Graphs:
         self.failure = reason
         self._compiled.clear()
 
+    def _rewrites(self, columns: list[Tensor]) -> Rewrites:
+        return CPU_REWRITES if columns[0].is_cpu else {}
 
-def _rewrites(columns: list[Tensor]) -> Rewrites:
-    return CPU_REWRITES if columns[0].is_cpu else {}
+    def _build(self, traced: Trace, columns: list[Tensor]) -> Graph:
+        return cuda_graph(traced, columns) if columns[0].is_cuda else drawing_outside(native_code, traced, columns)
+
+    def _otherwise(self, key: Hashable, function: Graph, columns: Sequence[Tensor]) -> Sequence[Tensor]:
+        results = function(*columns)
+        self.warn()  # only now: if the function itself is at fault, its error says all
+        return results
 
 
 def _reason(error: Exception) -> str:

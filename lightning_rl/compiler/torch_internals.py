@@ -10,6 +10,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 __all__ = ["TorchDispatchMode"]
 
 FUSED_ADAM, NORM_OF_EACH = torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._foreach_norm.Scalar
+ON_EACH = {
+    torch.ops.aten._foreach_add_.Scalar: Tensor.add_,
+    torch.ops.aten._foreach_lerp_.Scalar: Tensor.lerp_,
+    torch.ops.aten._foreach_mul.Tensor: Tensor.mul,
+}
 
 
 def members_of(module: nn.Module) -> list[dict[str, Any]]:
@@ -20,6 +25,14 @@ def members_of(module: nn.Module) -> list[dict[str, Any]]:
 def writes_to(tensor: Tensor) -> int:
     """A count that rises when eager code changes the tensor in place."""
     return 0 if tensor.is_inference() else tensor._version
+
+
+def has_memory_to_itself(tensor: Tensor) -> bool:
+    """Whether it fills its storage, and no other tensor or array is a view of that."""
+    if tensor.layout != torch.strided or not tensor.is_contiguous():
+        return False
+    storage = tensor.untyped_storage()  # which counts as a user too
+    return 0 < storage.nbytes() == tensor.nbytes and torch._C._storage_Use_Count(storage._cdata) == 2
 
 
 def identity_of(generator: torch.Generator) -> int:

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import torch
 from lightning_rl.acting.colored_noise import stored_course
 from lightning_rl.callbacks.loggers import log_settings
 from lightning_rl.compiler.backends import choose_compilation
+from lightning_rl.compiler.stack import STACKS
 from lightning_rl.data.batches import Cycle, Round, Rows
 from lightning_rl.data.run_data import RunData
 from lightning_rl.data.streams.base import Context, Stream
@@ -29,8 +31,10 @@ from lightning_rl.training.sightings import Sightings
 from lightning_rl.training.starting import announcement, learns_offline
 from lightning_rl.training.trainer_setup import data_of, keep_small_networks_on_cpu, require_supported_trainer
 from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.turns import current_task, learning
 
 FEW_ROUNDS = 20
+USUAL_STACK = 8  # runs that share one compilation. Their true number must not decide how a run rounds.
 
 
 def set_up(agent: Any, *, fitting: bool) -> None:
@@ -158,6 +162,8 @@ class Run:
         if not progress.steps:
             self._sightings.begin(self.stream, untrained=self.untrained)
         self._open()
+        if (task := current_task()) is not None and agent.team_name is None:
+            task.wait(agent.device)  # so that its stack's process can take over the signals
         self._began = time.perf_counter() - progress.seconds
 
     def _describe_choices(self) -> Iterator[str]:
@@ -178,9 +184,9 @@ class Run:
         before = self.compiled if self.device_type == device.type else None
         wanted = before if agent.compile == "auto" and before is not None else agent.compile
         self.device_type, updates = device.type, self.stream.planned_updates(steps)
-        self.compiled, reason = choose_compilation(
-            wanted, device, updates=updates, batch_size=getattr(agent, "batch_size", 1), ranks=self.ranks.count
-        )
+        rows = getattr(agent, "batch_size", 1)
+        choose = partial(choose_compilation, device=device, batch_size=rows, ranks=self.ranks.count)
+        self.compiled, reason = choose(wanted, updates=updates)
         if before not in (None, self.compiled):
             warnings.warn(
                 f"The run changes between compiled and eager updates ({reason}), so it differs from an unbroken one.",
@@ -190,6 +196,10 @@ class Run:
         self.ranks.say(f"Updates are {'compiled' if self.compiled else 'eager'}: {reason}.")
         agent.updater.compile(self.compiled)
         agent.acting.compile(self.compiled and device.type == "cpu")
+        if (stacks := STACKS.get()) is not None and not agent.team_agents:
+            compiles, _ = choose(agent.compile, updates=updates * USUAL_STACK)
+            self.ranks.say(f"Stacked with other trials', they are {'compiled' if compiles else 'eager'}.")
+            agent.updater.stack(stacks, rows, compiles=compiles)
 
     def _open(self) -> None:
         """Start the envs, and set every random state: from the seed, or from where the run stopped."""
@@ -233,11 +243,8 @@ class Run:
         observed = fresh if agent.normalize_obs and not kept.fixes_observations else None
         if observed is not None and self.is_blind:
             self._observe(observed)
-        torch.set_flush_denormal(True)  # denormal momenta slow some CPUs severely
-        try:
+        with learning():
             agent.through_parts("wrap_learn", agent.learn_round)(round)
-        finally:
-            torch.set_flush_denormal(False)
         if observed is not None and not self.is_blind:
             self._observe(observed)  # only now, so that an on-policy update sees each observation as the actor did
         self.is_blind = False
@@ -266,8 +273,7 @@ class Run:
     def _catch_up(self, *, modes: bool = True) -> None:
         """With whatever callbacks did to the agent."""
         self.agent.optimizer_set.follow(self.agent.schedules.values)
-        self.agent.updater.graphs.drop_outdated(self.progress.updates, modes=modes)
-        self.agent.updater.small_graphs.drop_outdated(self.progress.steps, modes=False)
+        self.agent.updater.drop_outdated(self.progress, modes=modes)
 
     def end(self) -> None:
         self.agent.updater.compile(False)

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from lightning_rl.compiler.graphs import Graphs
 from lightning_rl.compiler.reachable import HiddenFromTracer
+from lightning_rl.compiler.stack import StackedGraphs, Stacks
 from lightning_rl.compiler.torch_internals import clip_norm
 from lightning_rl.compiler.tracing import Graph, refuse_recording
 from lightning_rl.data.batches import like
 from lightning_rl.model.model import Model
 from lightning_rl.model.optimizers import Optimizer, stock_step
 from lightning_rl.runs.metrics import Metrics
+from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.utils.errors import InputError
 
@@ -40,10 +42,23 @@ class Updater(HiddenFromTracer):
         self.compiles = wanted
         self.graphs.forget()
         self.small_graphs.forget()
+        self.stacked: StackedGraphs | None = None
         self._names: dict[Any, tuple[str, ...]] = {}
 
+    def stack(self, stacks: Stacks, batch_size: int, *, compiles: bool) -> None:
+        """After `compile`, whose choice holds for whatever cannot be stacked."""
+        rates = [rate.tensor for each in self.model.optimizer_set.members for rate in getattr(each, "rates", ())]
+        kind, tensors = (self.model.team_name, batch_size), [*self.learned_tensors(), *rates]
+        lane = stacks.join(kind, tensors, self.model.device, compiles=compiles)
+        self.stacked = StackedGraphs(self.model, lane, self.graphs if self.compiles else None)
+
+    def drop_outdated(self, progress: Progress, *, modes: bool) -> None:
+        for graphs in filter(None, (self.graphs, self.stacked)):
+            graphs.drop_outdated(progress.updates, modes=modes)
+        self.small_graphs.drop_outdated(progress.steps, modes=False)
+
     def run(self, batch: Any, flags: dict[str, bool]) -> None:
-        if not self.compiles:
+        if not (self.compiles or self.stacked):
             self.metrics.add(*self.measure(batch, flags))
             return
         key = type(batch), *flags.items()
@@ -54,7 +69,7 @@ class Updater(HiddenFromTracer):
             names, values = self.measure(like(batch, columns), flags)
             return [values]
 
-        [values] = self.graphs.run(key, update, batch)
+        [values] = (self.stacked or self.graphs).run(key, update, batch)
         if names is not None:  # else a graph ran, and measured what its recording did
             self._names[key, batch[0].shape] = names
         self.metrics.add(self._names[key, batch[0].shape], values)

@@ -4,9 +4,11 @@
 """
 
 import logging
+import os
 import re
 import shlex
 import sys
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -31,6 +33,13 @@ log.addHandler(_AboveProgressBar())
 log.addFilter(_scrub)
 log.setLevel(logging.INFO)
 log.propagate = False
+
+
+def write_to(file: TextIO) -> None:
+    """Send all of the process's output there. New streams too, as those of a Windows console cannot write to a file."""
+    sys.stdout = sys.stderr = file
+    for descriptor in (1, 2):
+        os.dup2(file.fileno(), descriptor)
 
 
 def quoted_path(path: object) -> str:

@@ -5,14 +5,16 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import psutil
 
 from lightning_rl.experiments.trials.trial import LOG, CommandLine, PlannedTrial
+from lightning_rl.utils.messages import write_to
 
 # On Linux, trials are forked from a server that has only done the imports. That spares each trial seconds of imports,
 # and unlike a fork of this process it hands down no threads, CUDA state or OpenGL context.
@@ -38,37 +40,44 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class LocalJob:
-    def __init__(self, command_line: CommandLine, trial: PlannedTrial) -> None:
+class Child:
+    """A process that runs `work(line, *arguments)`, with the other end of `line`."""
+
+    def __init__(self, work: Callable[..., None], *arguments: Any) -> None:
         start_server()
-        self._line, theirs = multiprocessing.Pipe()
+        self.line, theirs = multiprocessing.Pipe()
         context: Any = multiprocessing.get_context("forkserver" if can_fork() else "spawn")
-        self._process = context.Process(
-            target=_run, args=(command_line, trial.prepare(), trial.folder / LOG, dict(os.environ), theirs)
-        )
+        self.process = context.Process(target=_run, args=(dict(os.environ), theirs, work, *arguments))
         with theirs:
-            self._process.start()
+            self.process.start()
+
+    def kill(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            if self.process.exitcode is None or not self.line.poll():  # the server may have ended before it
+                psutil.Process(self.process.pid).kill()
+        self.process.join()
+
+
+class LocalJob(Child):
+    def __init__(self, command_line: CommandLine, trial: PlannedTrial) -> None:
+        super().__init__(_fit, command_line, trial.prepare(), trial.folder)
         # The line closes when the trial has ended. The server would say so too, but a signal may have ended it first.
-        self._ended = self._line if can_fork() else self._process.sentinel
+        self._ended = self.line if can_fork() else self.process.sentinel
 
     def poll(self) -> int | None:
         if not wait([self._ended], timeout=0):
             return None
-        self._process.join()
-        return self._process.exitcode
+        self.process.join()
+        return self.process.exitcode
 
     def stop(self) -> None:
         with suppress(ConnectionError):
-            self._line.send("stop")
-
-    def kill(self) -> None:
-        if self.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                psutil.Process(self._process.pid).kill()
-            self._process.join()
+            self.line.send("stop")
 
 
 class LocalRunner:
+    stack = 1
+
     def __init__(self, command_line: CommandLine, jobs: int | None) -> None:
         self.command_line, self.jobs = command_line, jobs or usable_cores()
 
@@ -76,17 +85,20 @@ class LocalRunner:
         return LocalJob(self.command_line, trial)
 
 
-def _run(
-    command_line: CommandLine, arguments: list[str], log: Path, environment: dict[str, str], line: Connection
-) -> None:
+def open_log(folder: Path) -> TextIO:
+    return (folder / LOG).open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+
+
+def _run(environment: dict[str, str], line: Connection, work: Callable[..., None], *arguments: Any) -> None:
     os.environ.clear()
     os.environ.update(environment)  # the server's is as old as the server
-    # New streams too, since those of a Windows console cannot write to a file.
-    sys.stdout = sys.stderr = log.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
-    for descriptor in (1, 2):
-        os.dup2(sys.stdout.fileno(), descriptor)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=line.close)  # or a process that an env forks would hold it open
+    work(line, *arguments)
+
+
+def _fit(line: Connection, command_line: CommandLine, arguments: list[str], folder: Path) -> None:
+    write_to(open_log(folder))
     threading.Thread(target=_stop_when_told, args=(line,), daemon=True).start()
     command_line(arguments)
 

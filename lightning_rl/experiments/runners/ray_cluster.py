@@ -21,6 +21,8 @@ KILLED = -9  # the status that SIGKILL leaves; Windows has no name for it
 
 
 class RayRunner:
+    stack = 1
+
     def __init__(self, command_line: CommandLine, jobs: int | None) -> None:
         self.command_line = command_line
         self.jobs = jobs or max(1, int(ray.cluster_resources().get("CPU", 1)))

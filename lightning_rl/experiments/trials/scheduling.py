@@ -32,6 +32,7 @@ class Job(Protocol):
 
 class Runner(Protocol):
     jobs: int
+    stack: int  # trials that share a process
 
     def start(self, trial: PlannedTrial) -> Job: ...
 
@@ -145,8 +146,9 @@ class TrialSet:
         if done := len(self.trials) - len(self.unfinished):
             log.info(f"{done} of {len(self.trials)} trials had already finished.")
         steps = sum(max(0, trial.method.budget - trial.summary.get("steps", 0)) for trial in self.unfinished)
+        trials = sorted(self.unfinished, key=lambda trial: trial.method.kind if runner.stack > 1 else "")
         try:
-            run_trials(self.unfinished, runner, count=len(self.unfinished), steps=steps, on_end=self._note_end)
+            run_trials(trials, runner, count=len(trials), steps=steps, on_end=self._note_end)
         finally:
             rows = self._rank()
         return rows

@@ -33,6 +33,12 @@ class MethodConfig:
     def asks_for_gpu(self) -> bool:
         return self.config.get("trainer", {}).get("accelerator") in ("gpu", "cuda", "mps")
 
+    @property
+    def kind(self) -> str:
+        """Only trials of one kind share a process. Threads and some of a Trainer's options hold for all of it."""
+        model, data, threads, trainer = map(self.config.__getitem__, ("model", "data", "threads", "trainer"))
+        return str([model["class_path"], data["init_args"]["env"], threads, trainer])
+
     def flatten_stored(self, config: dict[str, Any]) -> dict[str, str]:
         newer = recorded_settings(self.defaults) - recorded_settings(config)
         return flatten_settings(plain(config)) | flatten_defaults(self.defaults, newer)
@@ -93,9 +99,12 @@ class PlannedTrial:
             self.paths.summary.unlink()
         return ["fit", *self.method.arguments, f"--seed_everything={self.seed}", f"--out={self.folder}"]
 
+    def log_lines(self) -> list[str]:
+        log = self.folder / LOG
+        return log.read_text(encoding="utf-8", errors="replace").strip().splitlines() if log.is_file() else []
+
     def explain_failure(self, status: int) -> str:
         if status < 0:
             return f"its process was killed by signal {-status}"
-        log = self.folder / LOG
-        lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines() if log.is_file() else []
+        lines = self.log_lines()
         return lines[-1].removeprefix("error: ") if lines else f"it ended with status {status}"
