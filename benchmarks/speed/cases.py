@@ -22,6 +22,7 @@ class Case:
     targets: dict[str, float | None] = field(default_factory=dict)  # times each peer; None only reports the ratio
     hindsight: int = 0  # relabelled goals for each real one
     as_by_default: bool = False  # with our normalisers and evaluations, which the peers' defaults lack
+    seeds: int = 1  # stacked; the peer `alone` trains one of them
 
     @property
     def on_policy(self) -> bool:
@@ -90,6 +91,13 @@ CASES = {
     "alh-hopper": Case("ALH", "Hopper-v5", LARGE, 256, 50, 50, targets={"td3": 0.5}),
     "td3bc-dataset": Case("TD3BC", "dataset", LARGE, 256, 100, 100, targets={"d3rlpy": 1.3}),
     "iql-dataset": Case("IQL", "dataset", LARGE, 256, 100, 100, targets={"d3rlpy": 1.3}),
+    "ppo-cartpole-16-seeds": Case(
+        "PPO", "CartPole-v1", SMALL, 64, 2048, 10, seeds=16, targets={"alone": 3, "rejax": 1}
+    ),
+    "dqn-cartpole-16-seeds": Case("DQN", "CartPole-v1", SMALL, 64, 50, 50, seeds=16, targets={"alone": 1}),
+    "sac-pendulum-16-seeds": Case("SAC", "Pendulum-v1", SMALL, 256, 50, 50, seeds=16, targets={"alone": 1}),
+    "ppo-torch-64-seeds": Case("PPO", TORCH_ENV, SMALL, 64, 8, 10, 256, True, seeds=64, targets={"alone": 20}),
+    "sac-torch-64-seeds": Case("SAC", TORCH_ENV, SMALL, 256, 1, 256, 256, True, seeds=64, targets={"alone": 20}),
     "ppo-frames": Case("PPO", "frames", (), 256, 128, 4, envs=8, targets={"sb3": 1.2}),
     "dqn-frames": Case("DQN", "frames", (), 32, 20, 5, targets={"sb3": 1.2}),
 }

@@ -32,7 +32,7 @@ class Turns:
         self._say({})
 
     def tick(self, steps: int) -> None:
-        if self._turn is None and steps >= self.case.warm_steps:
+        if self._turn is None and steps >= self.case.warm_steps * self.case.seeds:
             self._say({})
         elif self._turn is not None and (seconds := self.clock() - self._turn[1]) >= TURN_SECONDS:
             self._say({"rate": (steps - self._turn[0]) / seconds})

@@ -1,9 +1,11 @@
 """lightning_rl through the real Trainer with its default callbacks, and the floor that no library can go under."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import gymnasium as gym
@@ -22,18 +24,72 @@ PRODUCTS = ("mm", "addmm", "bmm", "convolution", "convolution_backward")
 def train(name: str, case: Case, device: str, turns: Turns) -> None:
     """`name` is compiled, eager or mixed (compiled, in bfloat16).
 
-    Or it is a compiled peer: td3, for ALH; python-envs, which steps Gymnasium's envs in place of EnvPool's; or
-    earlier, another checkout of this library.
+    Or it is a compiled peer: td3, for ALH; python-envs, which steps Gymnasium's envs in place of EnvPool's; alone,
+    which is one seed of a stacked case; or earlier, another checkout of this library.
     """
+    if case.seeds > 1 and name != "alone":
+        train_stacked(name, case, device, turns)
+    agent = _make_agent(name, case)
+
+    class Clock(Callback):
+        def on_train_start(self, *_: Any) -> None:
+            turns.started()
+
+        def on_train_batch_end(self, *_: Any) -> None:
+            turns.tick(agent.progress.steps)
+
+    if name in ("eager", "alone") and device == "cpu":
+        turns.extras = partial(floor, agent, case)
+    _fit(agent, name, case, device, 0, [Clock()])
+
+
+def train_stacked(name: str, case: Case, device: str, turns: Turns) -> None:
+    """As in the process of `trials --stack`, but a turn ends only when every seed has finished a cycle."""
+    from lightning_rl.compiler.stack import STACKS, Stacks  # an earlier checkout may have none
+    from lightning_rl.utils.turns import Task, taking_turns
+
+    stacks, agents = Stacks(case.seeds), [_make_agent(name, case) for _ in range(case.seeds)]
+
+    def fit(seed: int) -> None:
+        STACKS.set(stacks)
+        _fit(agents[seed], name, case, device, seed, [])
+
+    tasks = [Task(partial(fit, seed), sys.stderr) for seed in range(case.seeds)]
+    turns.started()
+    with taking_turns():
+        for task in tasks * 2:  # to its start, and to its first update
+            task.resume()
+        for cycles in count(max(agent.progress.cycles for agent in agents) + 1):
+            for task, agent in zip(tasks, agents, strict=True):
+                while agent.progress.cycles < cycles:
+                    stacks.advance(task)
+            turns.tick(sum(agent.progress.steps for agent in agents))
+
+
+def _fit(agent: Any, name: str, case: Case, device: str, seed: int, callbacks: list[Callback]) -> None:
     if name == "python-envs":
         case = replace(case, env=case.env.removeprefix(ENVPOOL), vectorized=False)
+    seed_everything(seed)
+    precision: Any = "bf16-mixed" if name == "mixed" else 32
+    trainer = Trainer(
+        accelerator=device, devices=1, precision=precision, callbacks=callbacks, default_root_dir=f"{name}_{seed}"
+    )
+    trainer.fit(agent, _make_data(case, device))
+
+
+def _make_agent(name: str, case: Case) -> Any:
     settings: dict[str, Any] = {"hidden": case.hidden, "batch_size": case.batch_size, "compile": name != "eager"}
     if not case.as_by_default:
         settings |= {"normalize_obs": False, "normalize_reward": False}  # the peers' defaults
     if case.on_policy:
         settings |= {"rollout_steps": case.cycle, "passes": case.updates}
     elif case.env != "dataset":
-        settings |= {"update_every": case.cycle, "updates": case.updates, "warmup_steps": WARMUP, "buffer_size": 50_000}
+        settings |= {
+            "update_every": case.cycle * case.envs,
+            "updates": case.updates,
+            "warmup_steps": WARMUP,
+            "buffer_size": 50_000,
+        }
         settings["hindsight"] = case.hindsight
     if case.algorithm == "DQN":
         settings |= {"double_q": False, "epsilon": 0.05}  # the peers' DQN is not double
@@ -43,22 +99,7 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
         settings["encoder"] = {"name": "cnn", "features": 512}
     if case.memory:
         settings["recurrent"] = case.memory
-    data = _make_data(case, device)
-    agent = getattr(lightning_rl, "TD3" if name == "td3" else case.algorithm)(**settings)
-
-    class Clock(Callback):
-        def on_train_start(self, *_: Any) -> None:
-            turns.started()
-
-        def on_train_batch_end(self, *_: Any) -> None:
-            turns.tick(agent.progress.steps)
-
-    if name == "eager" and device == "cpu":
-        turns.extras = partial(floor, agent, case)
-    seed_everything(0)
-    Trainer(accelerator=device, devices=1, precision="bf16-mixed" if name == "mixed" else 32, callbacks=[Clock()]).fit(
-        agent, data
-    )
+    return getattr(lightning_rl, "TD3" if name == "td3" else case.algorithm)(**settings)
 
 
 def _make_data(case: Case, device: str) -> Any:
@@ -92,11 +133,12 @@ class _Products(TorchDispatchMode):
 def floor(agent: Any, case: Case) -> dict[str, float]:
     """Microseconds a step spent in the env alone, and in learning's matrix products, each in its fastest kernel."""
     before = agent.progress.steps
+    agent.updater.compile(False)
     with _Products() as products:
         for _ in range(1 if case.on_policy or case.cycle > 1 else 2):
             agent.learn_round(agent.run.stream.next_round())
     with torch.no_grad():
-        seconds = sum(count * min(map(_fastest, _kernels(*example))) for example, count in products.seen.values())
+        seconds = sum(calls * min(map(_fastest, _kernels(*example))) for example, calls in products.seen.values())
     return {"products": 1e6 * seconds / (agent.progress.steps - before), "env": 1e6 * _env_step_seconds(case)}
 
 

@@ -24,14 +24,17 @@ def train(name: str, case: Case, device: str, turns: Turns) -> None:
         max_grad_norm=0.5,
     )
 
-    @jax.jit
-    def advance(state: Any) -> Any:
+    def cycles(state: Any) -> Any:
         """The inner loop of `algorithm.train`, which would also evaluate."""
-        return jax.lax.scan(lambda state, _: (algorithm.train_iteration(state), None), state, length=CYCLES_A_CALL)[0]
+        return jax.lax.scan(lambda state, _: (algorithm.train_iteration(state), None), state, length=length)[0]
 
-    state = algorithm.init_state(jax.random.PRNGKey(0))
+    length, key = max(1, CYCLES_A_CALL // case.seeds), jax.random.PRNGKey(0)
+    if case.seeds == 1:
+        advance, state = jax.jit(cycles), algorithm.init_state(key)
+    else:
+        advance, state = jax.jit(jax.vmap(cycles)), jax.vmap(algorithm.init_state)(jax.random.split(key, case.seeds))
     turns.started()
     state = advance(state)  # its Python numbers come back as arrays, so the next call may compile again
     for calls in count(2):
         state = jax.block_until_ready(advance(state))
-        turns.tick(calls * CYCLES_A_CALL * case.cycle * case.envs)
+        turns.tick(calls * length * case.cycle * case.envs * case.seeds)

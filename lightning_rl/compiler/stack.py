@@ -21,7 +21,7 @@ from lightning_rl.utils.turns import Task, current_task
 
 NOT_STACKED = "Updates are not stacked, because"
 ALIGNMENT = 512  # bytes, as for a tensor of its own: libraries choose their kernels by it
-CPU_LANES = int(__import__("os").environ.get("LANES", 8))
+CPU_LANES = 8
 
 
 @dataclass
