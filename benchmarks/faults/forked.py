@@ -94,6 +94,7 @@ class Forked:
         require(not left, f"it left {len(left)} processes running, after printing:\n{output}")
         return Ended(status, output)
 
-    def succeed(self) -> None:
+    def succeed(self) -> str:
         status, output = self.end()
         require(status == 0, f"it exited with {status}:\n{output}")
+        return output

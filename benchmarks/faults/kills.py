@@ -92,7 +92,7 @@ def stop_and_resume(family: str, stack: int, count: int, chance: random.Random, 
     """Each command is stopped up to twice, so that resumed ones are stopped too."""
     command, hits = Command(fit_arguments(family), stack), Counter[str]()
     running, started = command.start_timed(unbroken := new_folder()), time.monotonic()
-    running.succeed()
+    require("not stacked" not in (output := running.succeed()), output)
     duration, stop = time.monotonic() - started, next(stops)
     while hits["Stops"] < count:
         out, left = new_folder(), duration
