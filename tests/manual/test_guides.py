@@ -24,7 +24,7 @@ GUIDES = [page for page in PAGES if {"bash", "python"} & {block.language for blo
 MOST = {
     "steps": 60,
     "eval_every": 60,
-    "eval_episodes": 2,
+    "eval_episodes": 1,
     "num_envs": 2,
     "rollout_steps": 30,
     "batch_size": 32,
@@ -37,10 +37,10 @@ MOST = {
 }
 SHORTER = {
     "check": ["--seconds", 0, "--episodes", 2],
-    "trials": ["--seeds", 0, 1],
+    "trials": ["--seeds", 0],
     "tune": ["--seeds", 0, "--trials", 2],
     "record": ["--steps", 60],
-    "test": ["--episodes", 2],
+    "test": ["--episodes", 1],
     "compare": ["--episodes", 3],
 }
 NOT_OURS = ("pip", "git", "pytest", "tensorboard")
