@@ -64,6 +64,8 @@ class _OneOfMany(fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         if target in (aten.view.default, aten._unsafe_view.default):  # the strides may be others by now
             return args[0].reshape(args[1])
+        if target in (aten.addmm.default, aten.baddbmm.default) and not kwargs:  # `vmap` would scale both terms by 1
+            return (torch.mm if target is aten.addmm.default else torch.bmm)(*args[1:]) + args[0]
         if target is aten.lerp_.Tensor:  # `vmap` would loop over the runs
             return args[0].copy_(torch.lerp(*args))
         result = target(*args, **kwargs)
