@@ -47,7 +47,7 @@ jobs:
         run: pip install -e ".[dev,mujoco,atari,envpool,multiagent,offline,export,tune,${{ matrix.extras }}]" ${{ matrix.options }}
       - name: Check the source
         if: matrix.name == 'Linux'
-        run: ruff check . && ruff format --check . && lint-imports && mypy && mkdocs build --quiet
+        run: ruff check . && ruff format --check . && lint-imports && mypy && mkdocs build
       - name: Train as the README does
         run: python train.py fit --config ppo/cartpole --data.steps 2048 --out "$RUNNER_TEMP/run"
       - name: Test
