@@ -144,7 +144,7 @@ def floor(agent: Any, case: Case) -> dict[str, float]:
 
 def _kernels(func: Any, args: Any, kwargs: Any) -> list[Callable[[], Any]]:
     """Ways to work out one product: torch's own, NumPy's, oneDNN's on operands in its layout, and ours."""
-    from lightning_rl.compiler.products import product, suits_processor  # an earlier checkout may have none
+    from lightning_rl.compiler.products import layer, suits_processor  # an earlier checkout may have none
 
     kernels: list[Callable[[], Any]] = [partial(func, *args, **kwargs)]
     if func.overloadpacket.__name__.startswith("convolution"):
@@ -156,7 +156,7 @@ def _kernels(func: Any, args: Any, kwargs: Any) -> list[Callable[[], Any]]:
         pairs = [[each.contiguous().to_mkldnn() for each in pair] for pair in zip(*matrices, strict=True)]
         kernels.append(lambda: [torch.nn.functional.linear(*pair) for pair in pairs])
     if suits_processor():
-        kernels.append(partial(product, left, right))
+        kernels.append(partial(layer, left, right, None, 0))
     return kernels
 
 

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.layers import with_fastest_layers
 from lightning_rl.compiler.numpy_program import Program, is_random
-from lightning_rl.compiler.products import with_fastest_products
 from lightning_rl.compiler.rewrites import MANY_ROWS
-from lightning_rl.compiler.torch_internals import compile_with_inductor, copy_each
-from lightning_rl.compiler.tracing import Graph, Mismatch, Trace, Untraceable
+from lightning_rl.compiler.torch_internals import compile_with_inductor, copy_each, without_wrappers
+from lightning_rl.compiler.tracing import Graph, Mismatch, Trace, Untraceable, preserved
 
 # Compiling takes about 20 s and saves about 1 ms an update.
 UPDATES_THAT_REPAY_COMPILING = 25_000
@@ -55,10 +55,14 @@ def choose_compilation(
 def native_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
     state = [tensor.detach() for tensor in traced.state]
     options = OPTIONS | (OPTIONS_FOR_MANY_ROWS if len(columns[0]) >= MANY_ROWS else {})
-    module = with_fastest_products(traced)
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
-        compiled = compile_with_inductor(module, [*(column.clone() for column in columns), *state], options)
-    return lambda *batch: compiled(*batch, *state)
+    module, inputs = with_fastest_layers(traced), [*(column.detach().clone() for column in columns), *state]
+    with torch.no_grad(), torch.autocast("cpu", enabled=False), preserved(state, torch.device("cpu")):
+        code = without_wrappers(compile_with_inductor(module, inputs, options), inputs)
+
+    def run(*batch: Tensor) -> Sequence[Tensor]:
+        return code([*(each.detach() if each.requires_grad else each for each in batch), *state])
+
+    return run
 
 
 def cuda_graph(traced: Trace, columns: Sequence[Tensor]) -> Graph:

@@ -5,22 +5,20 @@ The choice follows from the processor, the thread count and the shapes. It is ne
 
 import sys
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor
 
-from lightning_rl.compiler.torch_internals import load_kernel
-from lightning_rl.compiler.tracing import Trace
+from lightning_rl.compiler.torch_internals import call_directly, load_kernel
 
-aten = torch.ops.aten
 
-PRODUCTS, WITH_BIAS = (aten.mm.default, aten.bmm.default), (aten.addmm.default, aten.baddbmm.default)
-LEAST_WORK = 2**19  # multiplications; with fewer, the call costs what the kernel saves
-FEWEST_ROWS = 8  # that repay copying the right matrix
-LANES = 16  # fewer columns take as long
+class Finish(IntEnum):
+    """What follows a product. An activation comes after the bias, and a slope is read off the activation's result."""
+
+    NOTHING, BIAS, TANH, RELU, TANH_SLOPE, RELU_SLOPE = range(6)
 
 
 def suits_processor() -> bool:
@@ -30,52 +28,43 @@ def suits_processor() -> bool:
     return bool(is_zen_5) and sys.platform == "linux" and torch.get_num_threads() == 1
 
 
-def with_fastest_products(traced: Trace) -> fx.GraphModule:
-    """The trace stays as it is, since later recordings are compared with it."""
-    if not suits_processor():
-        return traced.module()
-    graph = fx.Graph()
-    copies: dict[fx.Node, fx.Node] = {}
-    graph.output(graph.graph_copy(traced.graph, copies))
-    for original, node in copies.items():
-        is_product = node.target in PRODUCTS + WITH_BIAS and not node.kwargs
-        if is_product and _repays(*(traced.values[each] for each in cast(Any, original.args[-2:]))):
-            if node.target in PRODUCTS:
-                node.target = product
-                continue
-            with graph.inserting_before(node):
-                node.target, node.args = aten.add.Tensor, (graph.call_function(product, node.args[1:]), node.args[0])
-    return fx.GraphModule({}, graph)
-
-
-def _repays(left: Tensor, right: Tensor) -> bool:
-    work = left.numel() * max(right.shape[-1], LANES)
-    return left.dtype == torch.float32 and work >= LEAST_WORK and left.shape[-2] >= FEWEST_ROWS
-
-
 @cache
 def _kernel() -> Callable[..., None]:
-    return load_kernel(Path(__file__).with_suffix(".cpp").read_text("utf-8"), ["float*"] * 3 + ["long"] * 10)
+    return load_kernel(Path(__file__).with_suffix(".cpp").read_text("utf-8"), ["float*"] * 4 + ["long"] * 13)
 
 
-def _empty_result(left: Tensor, right: Tensor) -> Tensor:
+def _empty_result(left: Tensor, right: Tensor, *_: object) -> Tensor:
     return left.new_empty((*left.shape[:-1], right.shape[-1]))
 
 
-def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    if 1 not in right.stride()[-2:]:
+def _write_layer(left: Tensor, right: Tensor, operand: Tensor | None = None, *, finish: int, out: Tensor) -> None:
+    """Compiled code calls this directly. Each line costs as much as a small product does."""
+    shape, across, along, steps = left.shape, left.stride(), right.stride(), (0, 0, 1)
+    if 1 not in along[-2:]:
         right = right.clone(memory_format=torch.contiguous_format)
-    result = _empty_result(left, right)
-    if left.ndim == 2:
-        _kernel()(left, right, result, 1, *left.shape, right.shape[1], 0, *left.stride(), 0, *right.stride())
-    else:
-        _kernel()(left, right, result, *left.shape, right.shape[2], *left.stride(), *right.stride())
+        along = right.stride()
+    if operand is not None and operand.stride() != (1,):
+        if operand.stride(-1) != 1:
+            operand = operand.contiguous()
+        steps = (0, *operand.expand_as(out).stride())[-3:]
+    if len(shape) == 2:
+        shape, across, along = (1, *shape), (0, *across), (0, *along)
+    operand = out if operand is None else operand
+    _kernel()(left, right, operand, out, finish, *shape, out.shape[-1], *across, *along, *steps[:2])
+
+
+def _layer(left: Tensor, right: Tensor, operand: Tensor | None, finish: int) -> Tensor:
+    _write_layer(left, right, operand, finish=finish, out=(result := _empty_result(left, right)))
     return result
 
 
-# `torch.library.custom_op` would add several times as much to each call.
+@cache
+def prepare_compiler() -> None:
+    call_directly(layer, _write_layer)
+
+
 _library = torch.library.Library("lightning_rl", "FRAGMENT")
-_library.define("product(Tensor left, Tensor right) -> Tensor")
-_library.impl("product", _multiply, "CPU")
-_library.impl("product", _empty_result, "Meta")
-product = torch.ops.lightning_rl.product.default  # `mm` or `bmm`, in float32
+_library.define("layer(Tensor left, Tensor right, Tensor? operand, int finish) -> Tensor")
+_library.impl("layer", _layer, "CPU")
+_library.impl("layer", _empty_result, "Meta")
+layer = torch.ops.lightning_rl.layer.default  # `mm` or `bmm` in float32, and its `Finish`

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.products import suits_processor
 from lightning_rl.compiler.torch_internals import FUSED_ADAM, NORM_OF_EACH
 from lightning_rl.compiler.tracing import Rewrites
 
@@ -14,10 +15,6 @@ aten = torch.ops.aten
 
 MANY_ROWS = 512  # from here on, a pass over a layer's outputs costs more than the call that makes it
 THIN = 8
-# A minimax fit of tanh(x) / x as a ratio of polynomials in x². Past the limit, rounding could carry it above 1.
-TANH_LIMIT = 7.7
-TANH_NUMERATOR = (1.34198259e-08, 2.06612653e-05, 0.00349899624, 0.133839804, 1.0)
-TANH_DENOMINATOR = (7.80473098e-07, 0.000329103864, 0.025890207, 0.467173019, 1.0)
 
 
 def unfused_adam(
@@ -50,7 +47,7 @@ def _thin_product(left: Tensor, right: Tensor) -> Any:
         return left * right
     if right.shape[-1] == 1:
         return (left * right.mT).sum(dim=-1, keepdim=True)
-    if left.ndim == 2 and _has_many_rows(left) and left.shape[1] <= THIN:
+    if left.ndim == 2 and _has_many_rows(left) and left.shape[1] <= THIN and not suits_processor():
         rows = torch.stack(right.unbind())  # stacking lays them out afresh, where `contiguous` would be merged away
         return reduce(torch.add, (left[:, index, None] * row for index, row in enumerate(rows)))
     if left.ndim == 2 and _has_many_rows(left) and right.shape[1] <= THIN // 2:
@@ -65,20 +62,6 @@ def _product_then_bias(bias: Tensor, left: Tensor, right: Tensor, **scales: floa
     return left.mm(right) + bias if _has_many_rows(left) and not scales else NotImplemented
 
 
-def rational_tanh(values: Tensor) -> Any:
-    """Within 6e-7 of tanh, relatively, and several times as fast as the compiler's own."""
-    if not _has_many_rows(values):
-        return NotImplemented
-    values = values.clamp(-TANH_LIMIT, TANH_LIMIT)
-    square = values * values
-    return values * _polynomial(TANH_NUMERATOR, square) / _polynomial(TANH_DENOMINATOR, square)
-
-
-def _polynomial(coefficients: tuple[float, ...], values: Tensor) -> Tensor:
-    first, second, *others = coefficients
-    return reduce(lambda total, term: total * values + term, others, first * values + second)
-
-
 def _has_many_rows(values: Tensor) -> bool:
     return values.dtype == torch.float32 and values.ndim > 1 and len(values) >= MANY_ROWS
 
@@ -86,7 +69,6 @@ def _has_many_rows(values: Tensor) -> bool:
 CPU_REWRITES: Rewrites = {
     FUSED_ADAM: unfused_adam,
     NORM_OF_EACH: _norms,
-    aten.tanh.default: rational_tanh,
     aten.addmm.default: _product_then_bias,
     aten.mm.default: _thin_product,
     aten.bmm.default: _thin_product,

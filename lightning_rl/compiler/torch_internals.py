@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, fx, nn
@@ -50,6 +51,41 @@ def compile_with_inductor(module: fx.GraphModule, inputs: list[Any], options: di
 
     with torch._inductor.config.patch(options):
         return torch._inductor.standalone_compile(module, inputs, dynamic_shapes="from_example_inputs")
+
+
+def without_wrappers(compiled: Callable[..., Any], inputs: list[Tensor]) -> Callable[[list[Tensor]], Any]:
+    """The generated code itself, if a call on these inputs shows that the six layers around it only pass things on."""
+    from torch._inductor.output_code import CompiledFxGraph
+
+    outer, calls = CompiledFxGraph.__call__, []
+
+    def noting(graph: Any, arguments: Any) -> Any:
+        calls.append((graph.current_callable, list(arguments), results := outer(graph, arguments)))
+        return results
+
+    with mock.patch.object(CompiledFxGraph, "__call__", noting):
+        results = compiled(*inputs)
+    for code, arguments, returned in calls if len(calls) == 1 else ():
+        if [*map(id, arguments), 0, *map(id, returned)] == [*map(id, inputs), 0, *map(id, results)]:
+            return code
+    return lambda arguments: compiled(*arguments)
+
+
+def call_directly(operator: Any, write: Callable[..., None]) -> None:
+    """Compiled code is to call `write(*tensors, finish=..., out=...)` for this product, and not torch's dispatcher."""
+    from torch._inductor import ir, lowering, select_algorithm
+
+    choice = select_algorithm.ExternKernelChoice(write, name="lightning_rl_layer")
+
+    @lowering.register_lowering(operator, type_promotion_kind=None)
+    def lower(left: Any, right: Any, operand: Any, finish: int) -> Any:
+        tensors = [ir.ExternKernel.realize_input(each) for each in (left, right, operand) if each is not None]
+        layout = ir.FixedLayout(left.get_device(), left.get_dtype(), [*left.get_size()[:-1], right.get_size()[-1]])
+        return choice.bind(tensors, layout, finish=finish).output_node()
+
+
+def changes_an_argument(operator: Any) -> bool:
+    return hasattr(operator, "_schema") and operator._schema.is_mutable
 
 
 def load_kernel(source: str, argument_types: list[str]) -> Callable[..., None]:

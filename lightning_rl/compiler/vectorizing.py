@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, fx
 
 from lightning_rl.compiler.draws import Draw, lifted
-from lightning_rl.compiler.rewrites import CPU_REWRITES, rational_tanh
+from lightning_rl.compiler.rewrites import CPU_REWRITES
 from lightning_rl.compiler.torch_internals import FUSED_ADAM, NORM_OF_EACH, ON_EACH
 from lightning_rl.compiler.tracing import Rewrites, Trace
 
@@ -110,11 +110,6 @@ def _whole_numbers(values: Tensor, **options: Any) -> Any:
     return values.new_empty(values.shape, dtype=torch.int64).copy_(values.nan_to_num(0, 0, 0))
 
 
-def _tanh(values: Tensor) -> Any:
-    result = rational_tanh(values.reshape(-1, 1))
-    return result if result is NotImplemented else result.view(values.shape)
-
-
 _library = torch.library.Library("lightning_rl", "FRAGMENT")
 _library.define("kept_like(Tensor values, float share) -> Tensor", tags=[torch.Tag.nondeterministic_seeded])
 _library.impl(
@@ -130,4 +125,4 @@ REWRITES_OF_ONE: Rewrites = {
     aten._to_copy.default: _whole_numbers,
 }
 # For recording all of them, on a CPU.
-REWRITES_OF_MANY: Rewrites = {aten.tanh.default: _tanh, aten.bmm.default: CPU_REWRITES[aten.bmm.default]}
+REWRITES_OF_MANY: Rewrites = {aten.bmm.default: CPU_REWRITES[aten.bmm.default]}

@@ -13,7 +13,9 @@ from examples.torch_pendulum import TorchPendulum
 from lightning_rl import DQN, PPO, EnvData
 from lightning_rl.algorithms.ppo import Samples
 from lightning_rl.compiler.backends import choose_compilation
-from lightning_rl.compiler.rewrites import CPU_REWRITES, rational_tanh, unfused_adam
+from lightning_rl.compiler.layers import rational_tanh, with_fastest_layers
+from lightning_rl.compiler.products import suits_processor
+from lightning_rl.compiler.rewrites import CPU_REWRITES, unfused_adam
 from lightning_rl.compiler.tracing import preserved, trace
 from lightning_rl.model.optimizers import Adam
 from tests.algorithms.parts import box, built
@@ -68,7 +70,10 @@ def test_the_rational_tanh_is_tanh_and_never_reaches_past_one():
 
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(2), spaces.Box(-1, 1, (1,)), spaces.Box(-1, 1, (6,))])
-def test_the_rewrites_for_many_rows_keep_an_update_and_its_gradients(actions):
+@pytest.mark.parametrize("has_own_products", [False, *[True] * suits_processor()])
+def test_the_rewrites_for_many_rows_keep_an_update_and_its_gradients(actions, has_own_products, monkeypatch):
+    if not has_own_products:
+        monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     agent = built(PPO, box(4), actions, hidden=[64, 64])
     batch = Samples(torch.randn(600, 4), agent.actions.uniform(600), *torch.randn(3, 600))
 
@@ -76,9 +81,10 @@ def test_the_rewrites_for_many_rows_keep_an_update_and_its_gradients(actions):
         return [agent.updater.measure(Samples(*columns), {})[1]]
 
     traced = trace(update, batch, agent, CPU_REWRITES)
-    assert not re.search(r"aten\.(tanh|addmm)\.", str(traced.graph))
+    module = with_fastest_layers(traced)
+    assert not re.search(r"aten\.(tanh|addmm)\.", str(module.graph))
     outcomes = []
-    for run in (update, lambda *columns: traced.module()(*columns, *(each.detach() for each in traced.state))):
+    for run in (update, lambda *columns: module(*columns, *(each.detach() for each in traced.state))):
         with preserved(agent.updater.learned_tensors(), CPU):
             outcomes.append([*run(*batch), *(10 * state["exp_avg"] for state in agent.optimizer.state.values())])
     torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-6)
