@@ -10,14 +10,13 @@ model:
     batch_size: 512
     passes: 3
     lr: {start: 1.5e-3, end: 0.0}
-    entropy_weight: {start: 0.08, end: 0.03}
+    entropy_weight: {start: 0.13, end: 0.06}  # with less, self-play narrows to a few lines
     gamma: 0.99
     gae_lambda: 0.8
     max_grad_norm: 0.5
     normalize_obs: false
     normalize_reward: false
     advantage_memory: 0.0
-    compile: false
 data:
   class_path: MultiAgentData
   init_args:
