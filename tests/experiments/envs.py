@@ -10,7 +10,7 @@ from tests.toy_envs import Target
 
 
 class Steered(Target):
-    """`bonus_SEED` holds a number to add to each reward.
+    """`bonus_SEED` holds a number to add to each reward. `die_SEED` ends its process at once.
 
     After 100 steps, `break_SEED` makes it raise, and `slow` or `slow_SEED` makes it crawl and leave its pid and GPUs.
     """
@@ -25,6 +25,8 @@ class Steered(Target):
         self.steps += 1
         if self.steps > 100 and Path(f"break_{self.run_seed}").exists():
             raise OSError("the valve is stuck")
+        if Path(f"die_{self.run_seed}").exists():
+            os._exit(9)
         if self.steps > 100 and (Path("slow").exists() or Path(f"slow_{self.run_seed}").exists()):
             Path(f"pid_{os.getpid()}").touch()
             Path(f"gpus_{os.environ.get('CUDA_VISIBLE_DEVICES', 'all')}").touch()

@@ -98,18 +98,19 @@ def test_one_failure_spares_the_others_and_a_rerun_resumes_it(alone):
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_saves_every_running_trial_and_starts_no_other(number):
+@pytest.mark.parametrize(("number", "stack"), [(signal.SIGTERM, 1), (signal.SIGINT, 1), (signal.SIGINT, 2)])
+def test_a_signal_saves_every_running_trial_and_starts_no_other(number, stack):
     def interrupt():
-        processes = crawling(2)
+        processes = crawling(2 // stack)
         for process in [psutil.Process(), *(processes if number == signal.SIGINT else [])]:  # Ctrl-C reaches them all
             process.send_signal(number)
         return processes
 
-    Path("slow").touch()
+    Path("slow" if stack == 1 else "slow_1").touch()  # in a stack, the last to take its turn
     with ThreadPoolExecutor() as threads:
         interrupted = threads.submit(interrupt)
-        assert trials("--data.steps", 1000, seeds=(0, 1, 2)).status == 128 + number
+        outcome = trials("--data.steps", 1000, "--stack", stack, "--jobs", 2 // stack, seeds=(0, 1, 2))
+    assert outcome.status == 128 + number
     assert have_ended(interrupted.result())
     assert [row["status"] for row in summary("out")["trials"]] == ["interrupted", "interrupted", "waiting"]
     saved = read_checkpoint("out/seed_1/checkpoints/last.ckpt")[SECTION]["progress"]["steps"]

@@ -51,11 +51,15 @@ class Child:
         with theirs:
             self.process.start()
 
+    def poll(self) -> int | None:
+        """Its exit status, once there is one."""
+        raise NotImplementedError
+
     def kill(self) -> None:
-        with suppress(psutil.NoSuchProcess):
-            if self.process.exitcode is None or not self.line.poll():  # the server may have ended before it
+        if self.poll() is None:
+            with suppress(psutil.NoSuchProcess):
                 psutil.Process(self.process.pid).kill()
-        self.process.join()
+            self.process.join()
 
 
 class LocalJob(Child):

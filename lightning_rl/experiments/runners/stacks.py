@@ -37,17 +37,20 @@ class _Host(Child):
             self.line.send((folder, arguments))
 
     def close(self) -> None:
+        """It stops any trials that it still has."""
         self.line.close()
         self.process.join()
+        self.exit = self.process.exitcode
 
-    def receive(self) -> None:
+    def poll(self) -> int | None:
         try:
             while self.exit is None and self.line.poll():
-                folder, self.statuses[folder] = self.line.recv()
+                folder, status = self.line.recv()
+                self.statuses[folder] = status
                 self.folders.remove(folder)
         except (EOFError, ConnectionError):
-            self.process.join()
-            self.exit = self.process.exitcode
+            self.close()
+        return self.exit
 
 
 class StackRunner:
@@ -70,8 +73,7 @@ class StackRunner:
 
     def host_for(self, method: MethodConfig, *, is_shared: bool) -> _Host | None:
         for host in self.hosts if is_shared else ():
-            host.receive()
-            if host.kind == method.kind and host.exit is None and len(host.folders) < self.stack:
+            if host.poll() is None and host.kind == method.kind and len(host.folders) < self.stack:
                 return host
         if not self.make_room():
             return None
@@ -99,11 +101,16 @@ class StackedJob:
         if self._alone is not None:
             return self._alone.poll()
         if (host := self._host) is None:
-            return -signal.SIGTERM if self._is_stopped else self._send()
-        host.receive()
-        if (status := host.statuses.pop(self._trial.folder, None)) is not None or host.exit is None:
-            self._pass_on_reason(status)
-            return status
+            if self._is_stopped:
+                return -signal.SIGTERM
+            self._send()
+            return None
+        if host.poll() is None and self._trial.folder in host.folders:
+            return None
+        if self._trial.folder in host.statuses:
+            for line in (each for each in self._trial.log_lines() if NOT_STACKED in each):
+                self._runner.say(line[line.index(NOT_STACKED) :])
+            return host.statuses.pop(self._trial.folder)
         if self._is_stopped or len(host.folders) == 1:
             return host.exit
         self._runner.say("A stack's process ended early. Each of its trials goes on in one of its own.")
@@ -120,11 +127,6 @@ class StackedJob:
     def kill(self) -> None:
         if (process := self._alone or self._host) is not None:
             process.kill()
-
-    def _pass_on_reason(self, status: int | None) -> None:
-        for line in () if status is None else self._trial.log_lines():
-            if NOT_STACKED in line:
-                self._runner.say(line[line.index(NOT_STACKED) :])
 
     def _send(self) -> None:
         runner, trial = self._runner, self._trial
