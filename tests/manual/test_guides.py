@@ -7,6 +7,7 @@ import importlib
 import re
 import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from types import ModuleType
 
@@ -52,10 +53,9 @@ class Ended:
 
 
 class InProcess:
-    """Runs trials in this process, where the budget is tiny."""
+    """Runs trials one by one in this process, where the budget is tiny."""
 
-    def __init__(self, command_line, jobs):
-        self.jobs = 1
+    jobs = stack = 1
 
     def start(self, trial):
         outcome = run_cli(*trial.prepare())
@@ -73,7 +73,8 @@ def most(monkeypatch):
         return min(value, most[name]) if name in most and isinstance(value, int) else value
 
     monkeypatch.setattr(settings, "checked", capped)
-    monkeypatch.setattr("lightning_rl.cli.experiment.LocalRunner", InProcess)
+    for command in ("trials", "tune"):
+        monkeypatch.setattr(f"lightning_rl.cli.{command}.open_runner", lambda _: nullcontext(InProcess()))
     monkeypatch.setattr("lightning_rl.cli.experiment.start_server", lambda: None)
     with small_fits():
         yield most
