@@ -93,11 +93,13 @@ class PlannedTrial:
     def prepare(self) -> list[str]:
         """Make the folder ready, and return the command that starts or resumes the run."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        # The arguments hold what a stored run left out, and may hold a config with another seed.
+        arguments = [*self.method.arguments, f"--seed_everything={self.seed}"]
         if self.paths.config.is_file():
-            return ["fit", f"--resume={self.folder}", *self.method.arguments]  # they hold what the run left out
+            return ["fit", f"--resume={self.folder}", *arguments]
         if self.summary.get("steps") == 0:  # all that a run leaves when it stops before its first step
             self.paths.summary.unlink()
-        return ["fit", *self.method.arguments, f"--seed_everything={self.seed}", f"--out={self.folder}"]
+        return ["fit", *arguments, f"--out={self.folder}"]
 
     def log_lines(self) -> list[str]:
         log = self.folder / LOG
