@@ -72,5 +72,5 @@ def test_configs_envs_and_callbacks():
 
 def test_every_shipped_config_has_a_score_or_says_that_it_has_none():
     pages = "".join(text_of(page) for page in PAGES if page.stem in ("results", "papers"))
-    shown = re.findall(r"`(\w+/[\w*]+)`", pages)
+    shown = re.findall(r"`([\w*]+/[\w*]+)`", pages)
     assert [name for name in shipped_configs() if not any(fnmatchcase(name, each) for each in shown)] == []
