@@ -29,5 +29,5 @@ def measure(group: str, folder: Path, options: argparse.Namespace) -> Figures:
         return pool.submit(_check, group, parser.parse_args(options.fit)).result()
 
 
-SECONDS = {"plain": 70, "batched": 40, "games": 30, "stacked": 330, "mishaps": 50}
+SECONDS = {"plain": 180, "batched": 110, "games": 55, "stacked": 330, "mishaps": 55}
 ROWS = {group: Row("faults", seconds, partial(measure, group)) for group, seconds in SECONDS.items()}
