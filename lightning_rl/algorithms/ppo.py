@@ -1,5 +1,6 @@
 """Proximal Policy Optimisation (Schulman et al., 2017)."""
 
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -147,7 +148,8 @@ class PPO(OnPolicyAgent):
         judged = self.updater.in_pieces(self.judged, [steps.obs, steps.action] if noted is None else [steps.obs])
         value = judged[0].view_as(rollout.reward)
         log_prob = judged[1].view_as(value) if noted is None else noted
-        advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
+        judge = partial(self.updater.in_pieces, self.judged, among=0 if noted is None else len(steps.obs))
+        advantage = self.advantages(rollout, value, lambda obs, _: judge([obs])[0])
         self.track("ppo/explained_variance", explained_variance(value, advantage + value))
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)
 

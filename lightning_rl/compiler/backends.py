@@ -26,7 +26,11 @@ ROWS_THAT_COUNT_AS_AN_UPDATE = 1000  # in a large batch, it saves about that muc
 # With `fallback_random` the graph draws the very numbers that eager code would.
 OPTIONS = {"size_asserts": False, "alignment_asserts": False, "compile_threads": 1, "fallback_random": True}
 # With many rows the time goes into arithmetic. The pattern matcher would put a product's bias back into BLAS.
-OPTIONS_FOR_MANY_ROWS = {"cpp.enable_floating_point_contract_flag": "fast", "pattern_matcher": False}
+OPTIONS_FOR_MANY_ROWS = {
+    "cpp.enable_floating_point_contract_flag": "fast",
+    "pattern_matcher": False,
+    "cpp.enable_tiling_heuristics": False,
+}
 
 UNIFORM, NORMAL = ("rand", "rand_like"), ("randn", "randn_like")
 SHARE_OF_TIES = 0.01  # rows in which rounding may decide between two choices

@@ -8,14 +8,19 @@ from torch import Tensor, fx
 
 from lightning_rl.compiler.products import Finish, layer, prepare_compiler, suits_processor
 from lightning_rl.compiler.rewrites import MANY_ROWS
-from lightning_rl.compiler.torch_internals import changes_an_argument
+from lightning_rl.compiler.torch_internals import UNCHECKED_VIEW, changes_an_argument
 from lightning_rl.compiler.tracing import Trace
 
 aten = torch.ops.aten
 
 PRODUCTS, WITH_BIAS = (aten.mm.default, aten.bmm.default), (aten.addmm.default, aten.baddbmm.default)
 ACTIVATIONS = {aten.tanh.default: Finish.TANH, aten.relu.default: Finish.RELU}
-SLOPES = {aten.tanh_backward.default: Finish.TANH_SLOPE, aten.threshold_backward.default: Finish.RELU_SLOPE}
+SECOND_STEPS = {
+    aten.add.Tensor: Finish.BIAS,
+    aten.tanh_backward.default: Finish.TANH_SLOPE,
+    aten.threshold_backward.default: Finish.RELU_SLOPE,  # if its threshold is 0
+}
+VIEWS = (aten.view.default, UNCHECKED_VIEW)
 FEWEST_ROWS = 8  # that repay copying the right matrix
 # A minimax fit of tanh(x) / x as a ratio of polynomials in x². Past the limit, rounding could carry it above 1.
 TANH_LIMIT = 7.7
@@ -52,29 +57,36 @@ def _repays(left: Tensor, right: Tensor) -> bool:
 
 def _fuse(product: Any, values: dict[fx.Node, Any]) -> None:
     """One `layer` takes the place of the product, and of the bias and activation or the slope that follow it."""
-    *operand, left, right = product.args
-    chain, shape, finish = [product], values[product].shape, Finish.BIAS if operand else Finish.NOTHING
+    *operands, left, right = product.args
+    chain, finish, call = [product], Finish.BIAS if operands else Finish.NOTHING, product.graph.call_function
+    shape = flat = values[product].shape
 
     def fits(node: Any) -> bool:
         value = values.get(node)
         is_alike = isinstance(value, Tensor) and value.dtype == torch.float32 and value.shape[-1:] == shape[-1:]
-        return is_alike and torch.broadcast_shapes(value.shape, shape) == shape
+        return is_alike and node not in chain and torch.broadcast_shapes(value.shape, shape) == shape
 
-    if operand and not fits(operand[0]):
+    if not all(map(fits, operands)):
         return
     while (user := _next_step(chain[-1])) is not None:
-        if finish is Finish.BIAS and user.target in ACTIVATIONS:
+        if finish is Finish.NOTHING and user.target in VIEWS and values[user].shape[-2:] == shape[-2:]:
+            shape = values[user].shape  # `vmap` merges the dimensions in front, and parts them again
+        elif finish is Finish.NOTHING and user.target in SECOND_STEPS and fits(user.args[1]) and not any(user.args[2:]):
+            finish, operands = SECOND_STEPS[user.target], [user.args[1]]
+        elif finish is Finish.BIAS and user.target in ACTIVATIONS:
             finish = ACTIVATIONS[user.target]
-        elif finish is Finish.NOTHING and user.target in (aten.add.Tensor, *SLOPES) and fits(user.args[1]):
-            if any(user.args[2:]) or user.args[1] is product:  # a threshold other than ReLU's
-                break
-            finish, operand = SLOPES.get(user.target, Finish.BIAS), [user.args[1]]
         else:
             break
         chain.append(user)
     prepare_compiler()
     *replaced, last = chain
-    last.target, last.args = layer, (left, right, next(iter(operand), None), finish.value)
+    with product.graph.inserting_before(last):
+        operand = operands[0] if operands else None
+        if operand is not None:
+            sizes = (1, *values[operand].shape)[-2:]
+            operand = call(aten.expand.default, (operand, [*shape[:-2], *sizes]))
+            operand = call(aten.expand.default, (call(aten.reshape.default, (operand, [*flat[:-2], *sizes])), [*flat]))
+        last.target, last.args = aten.view.default, (call(layer, (left, right, operand, finish.value)), list(shape))
     for node in reversed(replaced):
         node.graph.erase_node(node)
 

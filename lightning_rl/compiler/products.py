@@ -39,18 +39,14 @@ def _empty_result(left: Tensor, right: Tensor, *_: object) -> Tensor:
 
 def _write_layer(left: Tensor, right: Tensor, operand: Tensor | None = None, *, finish: int, out: Tensor) -> None:
     """Compiled code calls this directly. Each line costs as much as a small product does."""
-    shape, across, along, steps = left.shape, left.stride(), right.stride(), (0, 0, 1)
-    if 1 not in along[-2:]:
+    if 1 not in right.stride()[-2:]:
         right = right.clone(memory_format=torch.contiguous_format)
-        along = right.stride()
-    if operand is not None and operand.stride() != (1,):
-        if operand.stride(-1) != 1:
-            operand = operand.contiguous()
-        steps = (0, *operand.expand_as(out).stride())[-3:]
+    operand = out if operand is None else operand if operand.stride()[-1] == 1 else operand.contiguous()
+    shape, width, strides = left.shape, out.shape[-1], (left.stride(), right.stride(), operand.stride()[:-1])
     if len(shape) == 2:
-        shape, across, along = (1, *shape), (0, *across), (0, *along)
-    operand = out if operand is None else operand
-    _kernel()(left, right, operand, out, finish, *shape, out.shape[-1], *across, *along, *steps[:2])
+        _kernel()(left, right, operand, out, finish, 1, *shape, width, 0, *strides[0], 0, *strides[1], 0, *strides[2])
+    else:
+        _kernel()(left, right, operand, out, finish, *shape, width, *strides[0], *strides[1], *strides[2])
 
 
 def _layer(left: Tensor, right: Tensor, operand: Tensor | None, finish: int) -> Tensor:
@@ -67,4 +63,5 @@ _library = torch.library.Library("lightning_rl", "FRAGMENT")
 _library.define("layer(Tensor left, Tensor right, Tensor? operand, int finish) -> Tensor")
 _library.impl("layer", _layer, "CPU")
 _library.impl("layer", _empty_result, "Meta")
-layer = torch.ops.lightning_rl.layer.default  # `mm` or `bmm` in float32, and its `Finish`
+# `mm` or `bmm` in float32, and its `Finish`, with an operand of the result's shape.
+layer = torch.ops.lightning_rl.layer.default

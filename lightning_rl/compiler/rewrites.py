@@ -51,7 +51,8 @@ def _thin_product(left: Tensor, right: Tensor) -> Any:
         rows = torch.stack(right.unbind())  # stacking lays them out afresh, where `contiguous` would be merged away
         return reduce(torch.add, (left[:, index, None] * row for index, row in enumerate(rows)))
     if left.ndim == 2 and _has_many_rows(left) and right.shape[1] <= THIN // 2:
-        return torch.stack([(left * column).sum(dim=1) for column in right.T], dim=1)
+        # Each column lies in one piece, so that the steps after it work on many rows at once.
+        return torch.stack([(left * column).sum(dim=1) for column in right.T]).T.contiguous()
     if left.ndim == 2 and left.T.is_contiguous() and _has_many_rows(right) and right.shape[1] <= THIN < len(left):
         return right.T.mm(left.T).T  # a first layer's gradient, which BLAS does faster the other way round
     return NotImplemented

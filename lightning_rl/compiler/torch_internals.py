@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 __all__ = ["TorchDispatchMode"]
 
 FUSED_ADAM, NORM_OF_EACH = torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._foreach_norm.Scalar
+UNCHECKED_VIEW = torch.ops.aten._unsafe_view.default
 ON_EACH = {
     torch.ops.aten._foreach_add_.Scalar: Tensor.add_,
     torch.ops.aten._foreach_lerp_.Scalar: Tensor.lerp_,

@@ -71,7 +71,9 @@ def test_biases_activations_and_slopes_are_torchs(batch):
                 Finish.RELU: torch.relu,
             }.items():
                 expected = activation(left @ right + bias)
-                torch.testing.assert_close(layer(left, right, bias, finish), expected, equal_nan=True)
+                torch.testing.assert_close(
+                    layer(left, right, bias.expand_as(results), finish), expected, equal_nan=True
+                )
         for finish, expected in {
             Finish.TANH_SLOPE: torch.ops.aten.tanh_backward(left @ right, results),
             Finish.RELU_SLOPE: torch.ops.aten.threshold_backward(left @ right, results, 0),
