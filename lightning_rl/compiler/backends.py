@@ -16,7 +16,12 @@ from torch import Tensor
 from lightning_rl.compiler.layers import with_fastest_layers
 from lightning_rl.compiler.numpy_program import Program, is_random
 from lightning_rl.compiler.rewrites import MANY_ROWS
-from lightning_rl.compiler.torch_internals import compile_with_inductor, copy_each, without_wrappers
+from lightning_rl.compiler.torch_internals import (
+    compile_with_inductor,
+    copy_each,
+    drop_cublas_workspaces,
+    without_wrappers,
+)
 from lightning_rl.compiler.tracing import Graph, Mismatch, Trace, Untraceable, preserved
 
 # Compiling takes about 20 s and saves about 1 ms an update.
@@ -79,7 +84,7 @@ def cuda_graph(traced: Trace, columns: Sequence[Tensor]) -> Graph:
     try:
         # The trace already holds any casts. A capture that fails would stay on its stream.
         with torch.no_grad(), torch.autocast("cuda", enabled=False), torch.cuda.stream(stream):
-            module(*inputs, *state)  # libraries allocate their workspaces on first use, which capture forbids
+            module(*inputs, *state)  # libraries set themselves up on first use, which capture forbids
             with _without_waiting():
                 module(*inputs, *state)
             try:
@@ -123,10 +128,13 @@ def _capturing(traced: Trace, stream: torch.cuda.Stream) -> Iterator[torch.cuda.
     for generator in traced.generators.values():
         graph.register_generator_state(generator)
     gc.disable()  # freeing an earlier graph would spoil the capture
+    # The graph needs a workspace in its own memory. The stream's is freed when a Trainer starts or ends.
+    drop_cublas_workspaces()
     try:
         with torch.cuda.graph(graph, stream=stream):
             yield graph
     finally:
+        drop_cublas_workspaces()
         if collects:
             gc.enable()
 

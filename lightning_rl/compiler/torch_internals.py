@@ -42,6 +42,11 @@ def identity_of(generator: torch.Generator) -> int:
     return generator._cdata  # type: ignore[attr-defined]
 
 
+def drop_cublas_workspaces() -> None:
+    """Each stream's next product allocates a new one."""
+    torch._C._cuda_clearCublasWorkspaces()
+
+
 def mark_stepped(optimizer: torch.optim.Optimizer) -> None:
     """Or a scheduler would warn that `step` was never called."""
     optimizer._opt_called = True  # type: ignore[attr-defined]

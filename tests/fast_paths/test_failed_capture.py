@@ -23,6 +23,7 @@ def test_eager_code_finds_its_stream_and_a_generator_that_draws(monkeypatch):
 
     @contextmanager
     def capture(graph, stream):
+        assert cuda.method_calls[-1] == mock.call.drop_workspaces()  # or it would use one that others may free
         cuda.active, cuda.is_drawing_captured = stream, True
         yield
         if cuda.errors:
@@ -32,6 +33,7 @@ def test_eager_code_finds_its_stream_and_a_generator_that_draws(monkeypatch):
 
     cuda.stream, cuda.graph = on_stream, capture
     monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(torch._C, "_cuda_clearCublasWorkspaces", cuda.drop_workspaces, raising=False)
     with pytest.raises(RuntimeError, match="during capture"):
         cuda_graph(mock.Mock(state=[], values={}, generators={}), [])
     assert (cuda.active, cuda.is_drawing_captured) == ("default", False)
