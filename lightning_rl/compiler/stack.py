@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rl.compiler.backends import cuda_graph, native_code
+from lightning_rl.compiler.evening import evened
 from lightning_rl.compiler.graphs import Graphs
 from lightning_rl.compiler.torch_internals import copy_each, has_memory_to_itself, writes_to
 from lightning_rl.compiler.tracing import Graph, Rewrites, Trace, preserved, record
@@ -145,10 +146,8 @@ class _Shared:
         self.kept = [stack.tensors[home] for home in homes if home is not None]
         unplaced, function = iter(copies), vectorized(general.graph)
         state = [next(unplaced) if home is None else stack.tensors[home] for home in homes]
-        writes, rewrites = (
-            list(map(writes_to, copies)),
-            REWRITES_OF_MANY if stack.compiles and device.type == "cpu" else {},
-        )
+        writes, faster = list(map(writes_to, copies)), REWRITES_OF_MANY if stack.compiles else {}
+        rewrites = evened(faster, compiles=stack.compiles) if device.type == "cpu" else {}
         with torch.autocast(device.type, enabled=False), preserved(state, device):
             traced = record(lambda *batch: function(*batch, *state), self.arguments, nn.Module(), rewrites)
             changed = enumerate(zip(map(writes_to, copies), writes, strict=True), len(arguments))
