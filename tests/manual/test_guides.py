@@ -57,6 +57,9 @@ class InProcess:
 
     jobs = stack = 1
 
+    def __init__(self, options):
+        options.out.mkdir(parents=True, exist_ok=True)
+
     def start(self, trial):
         outcome = run_cli(*trial.prepare())
         assert succeeded(outcome), outcome.err
@@ -74,7 +77,7 @@ def most(monkeypatch):
 
     monkeypatch.setattr(settings, "checked", capped)
     for command in ("trials", "tune"):
-        monkeypatch.setattr(f"lightning_rl.cli.{command}.open_runner", lambda _: nullcontext(InProcess()))
+        monkeypatch.setattr(f"lightning_rl.cli.{command}.open_runner", lambda options: nullcontext(InProcess(options)))
     monkeypatch.setattr("lightning_rl.cli.experiment.start_server", lambda: None)
     with small_fits():
         yield most
