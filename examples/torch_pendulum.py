@@ -1,6 +1,6 @@
 """A batched env of your own, in torch: Gymnasium's Pendulum-v1, thousands at a time.
 
-docs/batched-envs.md has the command that trains on it.
+lightning-rl fit --model PPO --data.env examples.torch_pendulum:TorchPendulum --data.vectorized true --data.num_envs 256
 """
 
 from math import pi

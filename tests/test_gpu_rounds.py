@@ -69,7 +69,7 @@ def test_any_other_falls_back_with_the_reason_and_loses_no_step(env, reason):
 def test_a_captured_run_resumes_exactly_and_equals_one_that_collects_eagerly(
     kind, settings, precision, tmp_path, monkeypatch
 ):
-    make_agent, options = partial(tiny, kind, **settings), GPU | {"precision": precision}
+    make_agent, options = partial(tiny, kind, compile=True, **settings), GPU | {"precision": precision}
     make_data = partial(data_for, Jolted, 1200, "cuda", eval_episodes=1, eval_every=300)
     whole = fit(make_agent(), make_data(), tmp_path / "whole", **options)
     assert_same_run(
@@ -99,7 +99,7 @@ def test_a_round_never_waits_for_the_gpu(kind, monkeypatch):
     monkeypatch.setattr("lightning_rl.compiler.self_check.Inspections.is_due", lambda _: False)
     monkeypatch.setattr(Run, "learn", strictly(Run.learn, lambda run: run))
     monkeypatch.setattr(CapturedSteps, "advance", strictly(CapturedSteps.advance, lambda each: each.collector))
-    fit(tiny(kind), data_for(Jolted, 800, "cuda"), **GPU)
+    fit(tiny(kind, compile=True), data_for(Jolted, 800, "cuda"), **GPU)
     assert any(rounds)
 
 
@@ -113,7 +113,13 @@ def test_a_capture_that_fails_midway_leaves_the_generators_and_the_other_graphs_
             return super().push(torque) if self.is_masking else 0.0
 
     def train(**options):
-        return fit(tiny(SAC), data_for(Late, 600, "cuda"), callbacks=[AtStep(144, start_masking)], **GPU, **options)
+        return fit(
+            tiny(SAC, compile=True),
+            data_for(Late, 600, "cuda"),
+            callbacks=[AtStep(144, start_masking)],
+            **GPU,
+            **options,
+        )
 
     def start_masking(agent):
         agent.run.stream.collector.envs.env.unwrapped.is_masking = True

@@ -56,10 +56,10 @@ CASES = {
     "ppo-cartpole": Case("PPO", "CartPole-v1", SMALL, 64, 2048, 10, targets={"sb3": 6, "sbx": 4}),
     "ppo-cartpole-8": Case("PPO", "CartPole-v1", SMALL, 64, 256, 10, envs=8, targets={"sb3": 4, "sbx": 2}),
     "ppo-cartpole-1024": Case(
-        "PPO", "CartPole-v1", SMALL, 4096, 32, 1, envs=1024, vectorized=True, targets={"rejax": 1.0}
+        "PPO", "CartPole-v1", SMALL, 4096, 32, 1, envs=1024, vectorized=True, targets={"rejax": 1.3}
     ),
     "ppo-cartpole-1024-4": Case(
-        "PPO", "CartPole-v1", SMALL, 4096, 32, 4, envs=1024, vectorized=True, targets={"rejax": 1.0}
+        "PPO", "CartPole-v1", SMALL, 4096, 32, 4, envs=1024, vectorized=True, targets={"rejax": 1.5}
     ),
     "ppo-torch-4096": Case(
         "PPO",
@@ -70,7 +70,7 @@ CASES = {
         5,
         envs=4096,
         vectorized=True,
-        targets={"rsl_rl": 1.5, "rsl_rl-compiled": None},
+        targets={"rsl_rl": 2.2, "rsl_rl-compiled": None},
     ),
     "ppo-halfcheetah-envpool": Case(
         "PPO", "envpool:HalfCheetah-v5", SMALL, 512, 32, 5, envs=64, vectorized=True, targets={"python-envs": None}
@@ -80,6 +80,9 @@ CASES = {
     "ppo-masks": Case("PPO", "taxi", SMALL, 64, 2048, 10, targets={"sb3": 4}),
     "ppo-memory": Case("PPO", "CartPole-v1", (64,), 256, 32, 20, envs=8, memory=64, targets={"sb3": 4}),
     "dqn-cartpole": Case("DQN", "CartPole-v1", SMALL, 64, 50, 50, targets={"sb3": 2, "sbx": 1.1}),
+    "dqn-hindsight": Case(
+        "DQN", "lightning_rl/BitFlipping-v0", (128, 128), 128, 50, 50, hindsight=4, targets={"sb3": None}
+    ),
     "td3-pendulum": Case("TD3", "Pendulum-v1", SMALL, 256, 50, 50, targets={"sb3": 3, "sbx": 1.5}),
     "td3-pendulum-alternating": Case("TD3", "Pendulum-v1", SMALL, 256, 1, 1, targets={"sb3": 3, "sbx": 1}),
     "sac-pendulum": Case("SAC", "Pendulum-v1", SMALL, 256, 50, 50, targets={"sb3": 3, "sbx": 1.5}),
@@ -131,7 +134,7 @@ def make_env(name: str) -> gym.Env[Any, Any]:
         return MaskMethod(gym.make("Taxi-v4"))
     if name == "frames":
         return gym.wrappers.TimeLimit(gym.wrappers.FrameStackObservation(Frames(), 4), 500)
-    return gym.make(name)
+    return gym.make(f"lightning_rl:{name}" if name.startswith("lightning_rl/") else name)
 
 
 def make_batched_env(case: Case, device: str) -> Any:

@@ -61,6 +61,11 @@ def choose_compilation(
     return True, f"{updates:,} updates are planned"
 
 
+def captures_rounds(agent: Any) -> bool:
+    """Whether more than the update is captured on CUDA. Only on request, as that has not run on a real GPU."""
+    return agent.compile is True
+
+
 def native_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
     state = [tensor.detach() for tensor in traced.state]
     options = OPTIONS | (OPTIONS_FOR_MANY_ROWS if len(columns[0]) >= MANY_ROWS else {})

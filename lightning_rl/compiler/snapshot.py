@@ -35,9 +35,10 @@ KNOWN_PACKAGES = {
     *("torch", "numpy", "gymnasium", "lightning_rl", "builtins", "math", "operator", "_operator", "copy", "abc"),
     *("typing", "collections", "dataclasses", "functools", "contextlib", "enum", "warnings", "logging"),
 }
-NOT_IN_A_STEP = {"render", "close", "state_dict", "load_state_dict", "_abc_impl"}
+CALLED_BY_US = ("step", "reset", "action_masks", "observations", "actions", "rewards", "forward", "__call__")
 MOST_ENTRIES, LARGEST_ARRAY = 5000, 2**20  # all are looked at in every cycle
 Child = tuple[Any, Any, Any]  # its key, itself, and what it can be assigned in, if anything
+Place = tuple[str, Any, Any, Any]  # its path too
 
 
 class Entry(NamedTuple):
@@ -70,22 +71,33 @@ class Snapshot(dict[str, Entry]):
     """By path, from these keys of `holder` on. Tensors that are not on `device` count as Python's state."""
 
     def __init__(self, holder: dict[str, Any], keys: Iterable[str], device: torch.device) -> None:
-        seen: dict[int, str] = {}
-        waiting = deque((key, key, holder[key], holder) for key in keys)
+        self._device, self._seen = device, dict[int, str]()
+        self._names, self._unnamed = set(CALLED_BY_US), list[Place]()  # a method counts once some code names it
+        waiting: list[Place] = [(key, key, holder[key], holder) for key in keys]
         while waiting:
-            path, key, value, holder = waiting.popleft()
-            mark, writes = _mark(path, value), 0
-            if isinstance(value, Tensor):
-                writes = writes_to(value)
-                mark, holder = (mark, holder) if value.device == device else ((mark, writes), None)
-            elif mark is None:
-                mark = type(value), path if isinstance(value, tuple) else seen.setdefault(id(value), path)
-                for inner, child, owner in _children(path, value, holder, key) if mark[1] is path else ():
-                    name = f"{path}.{inner}" if isinstance(inner, str) else f"{path}[{inner!r}]"
-                    waiting.append((name, inner, child, owner))
-            self[path] = Entry(value, mark, holder, key, writes)
             if len(self) + len(waiting) > MOST_ENTRIES:
                 raise Untraceable(f"it reaches more than {MOST_ENTRIES:,} Python objects")
+            waiting = [inner for place in waiting for inner in self._enter(*place)]
+            unnamed, self._unnamed = self._unnamed, []
+            for place in unnamed:
+                (waiting if {place[1], "getattr"} & self._names else self._unnamed).append(place)
+
+    def _enter(self, path: str, key: Any, value: Any, holder: Any) -> Iterator[Place]:
+        """Yields what lies inside."""
+        mark, writes = _mark(path, value), writes_to(value) if isinstance(value, Tensor) else 0
+        if isinstance(value, Tensor) and value.device != self._device:
+            mark, holder = (mark, writes), None
+        elif mark is None:
+            mark = type(value), path if isinstance(value, tuple) else self._seen.setdefault(id(value), path)
+            if isinstance(value, FunctionType):
+                self._names.update(_names_in(value.__code__)[2])
+            for inner, child, owner in _children(path, value, holder, key) if mark[1] is path else ():
+                place = f"{path}.{inner}" if isinstance(inner, str) else f"{path}[{inner!r}]", inner, child, owner
+                if (isinstance(value, type) and inner != "__bases__") or (inner == "close" and callable(child)):
+                    self._unnamed.append(place)
+                else:
+                    yield place
+        self[path] = Entry(value, mark, holder, key, writes)
 
     def changes(self, other: "Snapshot") -> list[str]:
         """The paths of all that differs, but for tensors that were written to in place."""
@@ -118,7 +130,9 @@ def _mark(path: str, value: Any) -> Any:
 def _is_known(value: Any) -> bool:
     if isinstance(value, ModuleType):
         return value.__name__.partition(".")[0] in KNOWN_PACKAGES
-    is_code = isinstance(value, type | BuiltinFunctionType | np.ufunc)
+    is_code = isinstance(value, type | BuiltinFunctionType | np.ufunc) or (
+        isinstance(value, FunctionType) and "<locals>" not in value.__qualname__  # which may hold anything
+    )
     return is_code and (getattr(value, "__module__", None) or "").partition(".")[0] in KNOWN_PACKAGES
 
 
@@ -135,17 +149,16 @@ def _children(path: str, value: Any, holder: Any, key: Any) -> Iterable[Child]:
     if isinstance(value, ModuleType):  # `_used_by` has taken from it what is used
         return ()
     if isinstance(value, type):
-        members = ((name, each) for name, each in vars(value).items() if name not in NOT_IN_A_STEP)
-        used = [(name, each, None) for name, each in members if name == "__call__" or not name.startswith("__")]
-        return [("__bases__", value.__bases__, None), *(() if issubclass(value, tuple | Enum) else used)]
+        own = [name for name in vars(value) if name == "__call__" or not name.startswith(("__", "_abc"))]
+        members = [(name, vars(value)[name], None) for name in own if not issubclass(value, tuple | Enum)]
+        return [("__bases__", value.__bases__, None), *members]
     is_plain = type(value).__basicsize__ <= _Plain.__basicsize__ or type(value) is SimpleNamespace
     if not (is_plain and hasattr(value, "__dict__")):
         raise Untraceable(f"{path} is a {type(value).__name__}, which may work outside torch")
     attributes = [
         (name, each, vars(value))
         for name, each in vars(value).items()
-        if not (name in NOT_IN_A_STEP and callable(each))
-        and not (type(each) is np.ndarray and isinstance(value, Space))
+        if not (type(each) is np.ndarray and isinstance(value, Space))
     ]
     return [("__class__", type(value), None), *attributes]
 

@@ -58,8 +58,9 @@ class Trace:
         )
 
 
-def is_recording() -> bool:
-    return _is_recording.get()
+def is_at_hand(array: Any) -> bool:
+    """Whether a check may read its values, without waiting for a device or spoiling a recording."""
+    return getattr(array, "is_cpu", True) and not _is_recording.get()
 
 
 def refuse_recording(reason: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from lightning_rl.compiler.tracing import is_recording
+from lightning_rl.compiler.tracing import is_at_hand
 from lightning_rl.envs.failures import EnvFailure, brief
 from lightning_rl.spaces.observations import Leaf, Observations
 from lightning_rl.utils.arrays import Array, library_of, place_of, to_host, to_place
@@ -15,10 +15,6 @@ from lightning_rl.utils.arrays import Array, library_of, place_of, to_host, to_p
 SAMPLED_STEPS, CYCLES_BETWEEN_SAMPLES = 64, 1000  # for what an env's own float32 loses
 MOST_BOUNDED_ROWS = 4096
 SLACK = 1e-5  # a bound and a value may have been rounded differently
-
-
-def _is_at_hand(part: Array) -> bool:
-    return getattr(part, "is_cpu", True) and not is_recording()
 
 
 class ObservationCheck:
@@ -53,7 +49,7 @@ class ObservationCheck:
             return [obs]
         parts = self._parts(obs, (count,))
         self._note_plain_type(parts[0])
-        if self._samples is not None and _is_at_hand(parts[0]):
+        if self._samples is not None and is_at_hand(parts[0]):
             self._sample([to_host(part[0]) for part in parts])
         return parts
 
@@ -203,7 +199,7 @@ class ObservationCheck:
             )
 
     def _warn_of_fractions(self, leaf: Leaf, part: Array) -> None:
-        if "fractions" not in self._warned and _is_at_hand(part) and (part % 1).any():
+        if "fractions" not in self._warned and is_at_hand(part) and (part % 1).any():
             self._warn(
                 "fractions", f"returned fractions as {leaf.name}, but declares {leaf.space}. They are used as they are."
             )

@@ -11,11 +11,12 @@ import numpy as np
 from gymnasium import Space, spaces
 from torch import Tensor
 
+from lightning_rl.compiler.tracing import is_at_hand
 from lightning_rl.envs.failures import brief
 from lightning_rl.spaces.actions import Actions
 from lightning_rl.spaces.kinds import MASK, WRAPPED
 from lightning_rl.spaces.observations import Observations
-from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
+from lightning_rl.utils.arrays import Array, constant, library_of, place_of, to_place
 from lightning_rl.utils.errors import InputError
 
 EMPTY = "an action mask that allows nothing"
@@ -48,7 +49,7 @@ class MaskReader:
         self.actions, self.size = actions, sum(actions.choices)
         stops = list(accumulate(actions.choices))
         self.spans = list(map(slice, [0, *stops[:-1]], stops))
-        self.offsets = np.array([span.start for span in self.spans])
+        self.offsets = tuple(span.start for span in self.spans)
         self._layout = _Layout.of(actions.space)
         self._first = int(actions.space.start) if isinstance(actions.space, spaces.Discrete) else None
 
@@ -59,7 +60,7 @@ class MaskReader:
             return given.copy()
         mask = given if is_flat else self._joined(given, batch)
         allowed, count = mask == 1, library_of(mask).count_nonzero
-        if getattr(mask, "is_cpu", True) and count(allowed) != count(mask):
+        if is_at_hand(mask) and count(allowed) != count(mask):
             raise BadMask(f"the action mask {brief(given)}, whose values must be true and false, or 1 and 0,")
         return allowed
 
@@ -93,7 +94,7 @@ class MaskReader:
     def forbids(self, mask: Array, actions: Any) -> Array:
         """For [batch, size], and the env's own actions."""
         library, place = library_of(mask), place_of(mask)
-        places = to_place(self.actions.chosen(actions), place) + to_place(self.offsets, place)
+        places = to_place(self.actions.chosen(actions), place) + constant(self.offsets, place)
         return ~mask[library.arange(len(mask), device=mask.device)[:, None], places].all(-1)
 
 

@@ -11,6 +11,7 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
+from lightning_rl.compiler.tracing import is_at_hand
 from lightning_rl.envs.failures import EnvFailure, brief, first_observation, require_five_values
 from lightning_rl.envs.layers import layers_of
 from lightning_rl.envs.mask_reading import EMPTY, BadMask, MaskReader
@@ -23,7 +24,6 @@ SOURCES = f'Give it as obs["{MASK}"], as info["{MASK}"] from both reset and step
 TURN_OFF = "To ignore the masks, set action_masks=False (--data.action_masks false)"
 NOTHING_ALLOWED = "End the episode there, or always allow an action such as waiting"
 OF_SINGLE_ENVS = (SyncVectorEnv, AsyncVectorEnv)
-STEPS_BETWEEN_READS = 100  # of faults from a GPU
 
 
 class Forbidden(EnvFailure):
@@ -132,7 +132,6 @@ class BatchActionMasks(VectorWrapper):
         self._resets_at_once = AutoresetMode(env.metadata.get("autoreset_mode") or "NextStep").name == "SAME_STEP"
         self._allowed: Array = None
         self._faults: Array = 0  # whether a mask was empty, and whether an action was forbidden
-        self._steps = 0
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
         renewed = (options or {}).get("reset_mask")
@@ -206,11 +205,13 @@ class BatchActionMasks(VectorWrapper):
         return self._space.join(final, mask)
 
     def _note(self, kind: int, faulty: Array) -> None:
-        """A GPU is asked only now and then, as each question waits for it."""
-        self._faults, self._steps = self._faults | faulty.any() * (1 + kind), self._steps + kind
-        if (getattr(faulty, "is_cpu", True) or self._steps % STEPS_BETWEEN_READS == 0) and (
-            faults := int(self._faults)
-        ):
+        self._faults = self._faults | faulty.any() * (1 + kind)
+        if is_at_hand(faulty):
+            self.check()
+
+    def check(self) -> None:
+        """A GPU is asked only once a cycle, as each question waits for it."""
+        if faults := int(self._faults):
             self._faults = 0
             raise EnvFailure(f"gave {EMPTY}", NOTHING_ALLOWED) if faults & 1 else forbidden("an action")
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lightning_rl.spaces.kinds import Choices
 from lightning_rl.spaces.observations import NARROW, leaves_of, nested
-from lightning_rl.utils.arrays import Array, library_of, place_of, to_place
+from lightning_rl.utils.arrays import Array, constant, library_of, place_of, to_place
 from lightning_rl.utils.errors import InputError
 
 UNBOUNDED = 1e30  # some envs write the largest float for "no bound"
@@ -50,7 +50,7 @@ class Actions(nn.Module):
             self.choices = tuple(np.ravel(counts).tolist())
             center = np.ravel(getattr(space, "start", np.zeros_like(counts))).astype(np.int64)
             self.register_buffer("center", torch.tensor(center), persistent=False)
-            self.unscaled, self._first_values = not center.any(), center
+            self.unscaled, self._first_values = not center.any(), tuple(center.tolist())
         else:
             raise InputError(
                 f"The action space {space} is not supported. "
@@ -120,7 +120,7 @@ class Actions(nn.Module):
     def chosen(self, actions: Any) -> Array:
         """The choices in one of the env's actions or a batch, counting from 0: [batch, len(choices)]."""
         place = place_of(actions)
-        return to_place(actions, place, "int64").reshape(-1, self.size) - to_place(self._first_values, place)
+        return to_place(actions, place, "int64").reshape(-1, self.size) - constant(self._first_values, place)
 
     def continuous_in_env_units(self, values: Tensor) -> Tensor:
         return self(values)

@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch.core.optimizer import LightningOptimizer
 from torch import Tensor
 
+from lightning_rl.compiler.backends import captures_rounds
 from lightning_rl.compiler.graphs import Graphs
 from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.compiler.stack import StackedGraphs, Stacks
@@ -103,7 +104,9 @@ class Updater(HiddenFromTracer):
 
     def captured(self, function: Callable[..., Tensor | None], *columns: Tensor) -> Any:
         """A method of many small operations. On a GPU, launching those one by one takes longer than they do."""
-        if not (self.compiles and columns[0].is_cuda) or any(each.requires_grad for each in columns):
+        if not (self.compiles and columns[0].is_cuda and captures_rounds(self.model)) or any(
+            each.requires_grad for each in columns
+        ):
             return function(*columns)
         results = self.small_graphs.run(
             function, lambda *each: [r for r in [function(*each)] if r is not None], columns

@@ -1,6 +1,7 @@
 """Code that serves NumPy arrays and torch tensors alike, and the columns that hold them."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,12 @@ def to_place(array: Array, place: Place, dtype: str | None = None) -> Array:
         array = array.float() if array.dtype is torch.float64 else array
         wanted = torch.float32 if wanted is torch.float64 else wanted
     return torch.as_tensor(array, device=place, dtype=wanted).detach()
+
+
+@cache
+def constant(numbers: tuple[int, ...], place: Place) -> Array:
+    """Made once, since each copy to a GPU waits for it."""
+    return to_place(np.array(numbers), place)
 
 
 def quickest(tensor: Tensor) -> Array:

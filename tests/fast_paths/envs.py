@@ -7,7 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 
 from examples.torch_pendulum import TorchPendulum
 
@@ -65,6 +67,20 @@ class Skipping(Pushed):
 
     def step(self, actions):
         return *super().step(actions)[:4], {}
+
+
+class Gated(Pushed):
+    """It may push only along its speed, or not at all."""
+
+    def prepare(self):
+        self.strength, self.single_action_space = 0.5, Discrete(3, start=-1)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def action_masks(self):
+        return torch.stack([self.speed < 0, self.speed == self.speed, self.speed > 0], dim=1)
+
+    def step(self, actions):
+        return super().step(actions[:, None].float())
 
 
 class Counting(Pushed):
@@ -139,7 +155,7 @@ class Sharing(Pushed):
         return push
 
 
-RECORDED = (Jolted, Nested, Skipping)
+RECORDED = (Jolted, Nested, Skipping, Gated)
 REFUSED = {
     Counting: "each step changes env.calls in Python",
     CountingGlobally: "each step changes .*CALLS",

@@ -7,6 +7,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor
 
+from lightning_rl.compiler.backends import captures_rounds
 from lightning_rl.compiler.graphs import Graphs
 from lightning_rl.compiler.snapshot import Snapshot
 from lightning_rl.compiler.stateful import StatefulGraphs
@@ -130,7 +131,7 @@ def stepping_for(collector: Any, agent: Any, length: int, saved: dict[str, Any] 
     if agent is None or not isinstance(envs, VectorEnvs) or envs.simulator is not None or envs.place != agent.device:
         return Stepping(collector)
     if agent.device.type != "cpu":
-        return CapturedSteps(collector, agent, saved)
+        return CapturedSteps(collector, agent, saved) if captures_rounds(agent) else Stepping(collector)
     pays = length >= SHORTEST_COMPILED and (
         agent.compile is True or progress.budget >= STEPS_THAT_REPAY_COMPILING * envs.count
     )

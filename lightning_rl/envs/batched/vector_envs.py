@@ -20,6 +20,7 @@ from lightning_rl.envs.batched.vector_state import VectorState
 from lightning_rl.envs.checking import ObservationCheck
 from lightning_rl.envs.failures import EnvFailure, as_failure, brief, env_code, first_observation, require_five_values
 from lightning_rl.envs.layers import time_limits
+from lightning_rl.envs.masks import BatchActionMasks
 from lightning_rl.envs.simulators.base import Simulator
 from lightning_rl.envs.simulators.curricula import has_curriculum
 from lightning_rl.envs.simulators.terms import Sums
@@ -165,6 +166,8 @@ class VectorEnvs(EnvBatch):
 
     def check(self) -> None:
         self.observation_check.next_cycle()
+        if isinstance(self.env, BatchActionMasks):
+            self.env.check()
         if self._ended_unseen.any():
             raise EnvFailure(*NO_FINAL_OBSERVATION)
 
