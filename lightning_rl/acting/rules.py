@@ -4,6 +4,7 @@ import copy
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ class Rule:
         try:
             while len(self._copies) <= env:
                 is_shared = not self._copies or not hasattr(self.source, "reset")
-                if isinstance(self.source, type):
+                if isinstance(self.source.func if isinstance(self.source, partial) else self.source, type):
                     self._copies.append(self.source())
                 else:
                     self._copies.append(self.source if is_shared else copy.deepcopy(self.source))

@@ -19,8 +19,8 @@ from lightning_rl.utils.errors import InputError, RunError
 class Compare(EnvCommand):
     """lightning-rl compare POLICY POLICY... --out FOLDER. Plays them on the same episodes, and says which is better.
 
-    Each is a run, a checkpoint, a folder of trials, a rule of yours as module:name, or random. The env is the one that
-    the runs were evaluated in, unless `--data.*` options say otherwise.
+    Each is a run, a checkpoint, a folder of trials, a rule of yours as module:name, or random. NAME=POLICY names it.
+    The env is the one that the runs were evaluated in, unless `--data.*` options say otherwise.
     """
 
     name = "compare"

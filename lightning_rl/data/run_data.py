@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Protocol
 
@@ -47,12 +47,22 @@ EnvChoice = Annotated[str | Env | VectorEnv | Callable[..., Any], BeforeValidato
 
 
 def _one_key_or_two(key: str) -> str:
-    if len(sources := Limit(key, 0).sources) > 2 or not all(sources):
+    sources = Limit(key, 0).sources
+    if len(sources) not in ((2,) if key.startswith("1 - ") else (1, 2)) or not all(sources):
         raise ValueError("name one key of `info`, or two as numerator/denominator")
     return key
 
 
+def _as_ceilings(limits: Any) -> Any:
+    if not isinstance(limits, Mapping):
+        return limits
+    return dict(
+        astuple(Limit.read(str(key), most)) if isinstance(most, str) else (key, most) for key, most in limits.items()
+    )
+
+
 CostKey = Annotated[str, AfterValidator(_one_key_or_two)]
+CostLimits = Annotated[dict[CostKey, Real], BeforeValidator(_as_ceilings)]
 
 
 class RunSoFar(Protocol):
@@ -126,8 +136,8 @@ class RunData(Configurable, LightningDataModule):
     """The first evaluation episode's seed, so that every run meets the same episodes. By default each has its own."""
     eval_scenarios: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
     """Evaluate on one episode for each, which `reset` gets as `options`. `eval_seed` is then 0 by default."""
-    cost_limits: dict[CostKey, Real] | None = None
-    """The most that an episode's sum of `info[key]` may be on average. The key `a/b` limits a ratio of two sums."""
+    cost_limits: CostLimits | None = None
+    """The most that an episode's sum of `info[key]` may be on average, or `at least 9`. `a/b` limits a ratio."""
 
     def __post_init__(self) -> None:
         self.stream: Stream | None = None

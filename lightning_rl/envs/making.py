@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -228,6 +229,7 @@ def find_env(name: str) -> str | Callable[..., Env]:
         raise InputError(f"{name} is a game with players. Give it to MultiAgentData (--data MultiAgentData).")
     module, _, env_id = name.rpartition(":")
     if module:
+        refuse_file_name(module, env_id)
         allow_local_imports()
         factory = getattr(importlib.import_module(module), env_id, None)
         # Its registration may add a time limit, but that of another env with the same name must not take its place.
@@ -254,6 +256,12 @@ def find_env(name: str) -> str | Callable[..., Env]:
 
 def _module_of(entry_point: Any) -> str:
     return entry_point.partition(":")[0] if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")
+
+
+def refuse_file_name(module: str, name: str) -> None:
+    if module.endswith(".py"):
+        spelling = f"{Path(module).stem}:{name}"
+        raise InputError(f"Name the module and not its file: {spelling}, from the folder that holds it.")
 
 
 def allow_local_imports() -> None:

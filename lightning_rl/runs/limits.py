@@ -1,6 +1,7 @@
 """What episodes say about a limit on their costs: the mean, how sure that is, and the verdict."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 CONFIDENCE = 0.9  # a limit has one side, so each verdict holds at 95%
 ROUNDING = 1e-6  # of a limit; a sum of float32 values may miss it by so much
+WORDED = re.compile(r"(?:(at least|>=)|at most|<=)?\s*([-+]?\d*\.?\d+(?:e[-+]?\d+)?)\s*(%?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,35 @@ class Shortfall(NamedTuple):
 
 @dataclass(frozen=True)
 class Limit:
-    """An entry of `cost_limits`. Its key names a value in `info`, or two as `numerator/denominator`."""
+    """An entry of `cost_limits`. Its key names a value in `info`, or two as `numerator/denominator`.
+
+    A floor is a ceiling on the opposite, so that all else knows only costs. Its key starts with `-` or `1 - `.
+    """
 
     key: str
     most: float
 
+    @classmethod
+    def read(cls, key: str, words: str) -> "Limit":
+        """From such words as `5%` or `at least 0.95`."""
+        if not (found := WORDED.fullmatch(words.strip())):
+            raise ValueError("write each limit as 0.05, 5% or `at least 95%`")
+        is_floor, number, percent = found.groups()
+        bound = float(number) / (100 if percent else 1)
+        # Margins are shares of a limit, so a floor of 95% must count as the 5% that may be missing.
+        if is_floor and "/" in key and 0.5 < bound <= 1:
+            key, bound = f"1 - {key}", 1 - bound
+        elif is_floor:
+            key, bound = f"-{key}", 0 - bound
+        return cls(key, float(f"{bound:.12g}"))
+
     @property
     def sources(self) -> list[str]:
-        return [each.strip() for each in self.key.split("/")]
+        return [each.strip() for each in self.key.removeprefix("1 - ").removeprefix("-").split("/")]
+
+    def cost(self, value: Any, base: Any = 0) -> Any:
+        """Of a step or an episode, from its values of the sources."""
+        return base - value if self.key.startswith("1 - ") else -value if self.key.startswith("-") else value
 
     @property
     def totals(self) -> list[str]:
@@ -74,8 +97,8 @@ class Limit:
 
     def sums_in(self, columns: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Each episode's cost, and what that is counted against: the other sum, or one episode."""
-        spent, *other = (columns[total] for total in self.totals)
-        return spent, other[0] if other else np.ones_like(spent)
+        value, *other = (columns[total] for total in self.totals)
+        return self.cost(value, *other), other[0] if other else np.ones_like(value)
 
     def measure(self, spent: np.ndarray, base: np.ndarray, confidence: float = CONFIDENCE) -> Cost:
         """A t interval is too narrow where rare episodes decide the mean. Each end allows for one more of them."""

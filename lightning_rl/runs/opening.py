@@ -1,12 +1,15 @@
 """Opening what a user names as a policy: a saved run with its classes, or `module:name`."""
 
+import ast
 import importlib
 import re
 import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lightning_rl.envs.making import allow_local_imports
+from lightning_rl.envs.making import allow_local_imports, refuse_file_name
 from lightning_rl.runs.checkpoint import SECTION, find_checkpoint, read_checkpoint
 from lightning_rl.runs.folder import RunPaths
 from lightning_rl.runs.trust import TRAINING_CODE, Code, named_code, require_trusted
@@ -76,10 +79,10 @@ def name_of(policy: Any) -> str:
 
 
 def imported(name: str) -> Any:
-    module, _, attribute = name.rpartition(":")
-    if module.endswith(".py"):
-        spelling = f"{Path(module).stem}:{attribute}"
-        raise InputError(f"Name the module and not its file: {spelling}, from the folder that holds it.")
+    """From `module:name`, or `module:name(argument=value)`."""
+    plain_name, bracket, arguments = name.partition("(")
+    module, _, attribute = plain_name.rpartition(":")
+    refuse_file_name(module, attribute)
     if not (re.fullmatch(r"\w[-\w.]*", module) and attribute.isidentifier()):
         neighbours = [RANDOM, *map(str, Path(name).parent.glob("*"))]
         raise InputError(
@@ -95,4 +98,14 @@ def imported(name: str) -> Any:
         raise InputError(f"Cannot import the policy {name}: {reason}.") from error
     if not hasattr(found, attribute):
         raise InputError(f"The module {module} has no policy {attribute!r}.{suggest(attribute, vars(found))}")
-    return getattr(found, attribute)
+    rule = getattr(found, attribute)
+    return partial(rule, **_keywords(name, arguments)) if bracket and callable(rule) else rule
+
+
+def _keywords(name: str, arguments: str) -> dict[str, Any]:
+    """Only literals are read, so nothing in the text runs."""
+    with suppress(SyntaxError, ValueError, TypeError):
+        match ast.parse(f"rule({arguments}", mode="eval").body:
+            case ast.Call(func=ast.Name(), args=[], keywords=keywords) if all(each.arg for each in keywords):
+                return {str(each.arg): ast.literal_eval(each.value) for each in keywords}
+    raise InputError(f"Give the arguments of {name} by name, as plain Python values: (level=400, mode='fast').")

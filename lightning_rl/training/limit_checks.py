@@ -1,6 +1,7 @@
 """Playing on until the episodes tell whether a policy keeps its cost limits."""
 
 import math
+import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ SPARE_STEPS = 200_000  # for a finished policy
 CLEAR = 0.999  # the confidence that ends the play early. It is high because the question is asked many times.
 GROWTH = 1.125  # of a run, from one thorough evaluation to the next
 LEAST_MARGIN = 0.01  # of a limit. Where nothing is left to chance, training might else stay just over it.
+SERVICE_LEVEL = 0.85  # a share from here up is seldom meant as a ceiling
 
 
 @dataclass
@@ -100,6 +102,13 @@ def limits_to_keep(agent: Any, data: RunData) -> dict[str, float]:
         )
     if isinstance(data, EnvData) and isinstance(data.training_envs, TeamGroup):
         raise InputError("cost_limits cannot be combined with several agents: their `info` is not read at each step.")
+    for limit in data.limits:
+        if limit.key == "/".join(limit.sources) != limit.sources[0] and SERVICE_LEVEL <= limit.most < 1:
+            warnings.warn(
+                f"cost_limits keeps {limit.key} at or below {limit.most:g}. "
+                f"If that is the least you need, write {{{limit.key}: at least {limit.most:g}}}.",
+                stacklevel=2,
+            )
     return {limit.key: limit.most for limit in data.limits}
 
 

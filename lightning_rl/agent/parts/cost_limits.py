@@ -37,7 +37,8 @@ class StepCosts(Recorder):
 
     def record(self, steps: Rows) -> dict[str, Tensor]:
         # An env that only resets gives no value. `check_rows` refuses any other step without one.
-        spent, *base = (steps[f"given_{source}"].nan_to_num(0) for source in self.limit.sources)
+        value, *base = (steps[f"given_{source}"].nan_to_num(0) for source in self.limit.sources)
+        spent = self.limit.cost(value, *base)
         return {self.column: spent - self.limit.most * base[0] if base else spent}
 
 

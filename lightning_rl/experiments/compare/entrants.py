@@ -1,5 +1,6 @@
 """The policies that a user names for a comparison, and the one env that they can all be played in."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count, groupby
@@ -31,7 +32,7 @@ class Entrant:
 def find_entrants(policies: Sequence[Any] | Mapping[str, Any]) -> list[Entrant]:
     if not isinstance(policies, Sequence | Mapping) or isinstance(policies, str):
         raise InputError(f"Give the policies as a list, or as a dict by name, not as {policies!r}.")
-    named = policies.items() if isinstance(policies, Mapping) else [(name_of(each), each) for each in policies]
+    named = policies.items() if isinstance(policies, Mapping) else map(_with_name, policies)
     entrants = [entrant for name, policy in named for entrant in _entrants_of(hidden(str(name)), policy)]
     if len(entrants) < 2:
         raise InputError("compare needs two policies or more. `random` can be one of them.")
@@ -77,6 +78,12 @@ def shared_env(
             )
     joined = {"log_info": list(dict.fromkeys(logged))} | ({"cost_limits": limits} if limits else {})
     return shared | {"init_args": shared["init_args"] | joined}
+
+
+def _with_name(policy: Any) -> tuple[str, Any]:
+    """Text may be NAME=POLICY, unless that is a folder, as those of `trials --vary` are."""
+    found = isinstance(policy, str) and not is_saved(policy) and re.fullmatch(r"([^=:/\\]+)=(.+)", policy)
+    return (found[1], found[2]) if found else (name_of(policy), policy)
 
 
 def _terms(settings: dict[str, Any], named: Collection[str]) -> dict[str, Any]:

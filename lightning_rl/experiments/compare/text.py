@@ -67,10 +67,12 @@ def summary(comparison: Comparison) -> list[str]:
     findings = [finding(comparison, *pair) for pair in comparison.pairs]
     played = f"{len(comparison.episodes):,} episodes in {printable(comparison.env)}"
     notes = [f"note: {printable(note)}" for note in comparison.notes]
-    costs = [
-        f"{printable(policy.name)}: {printable(str(cost))}" for policy in checked(comparison) for cost in policy.costs
-    ]
-    return [played, f"{'policy':{width}}  mean return", *means, *costs, *findings, *unfamiliar(comparison), *notes]
+    header = f"{'policy':{width}}  mean return"
+    return [played, header, *means, *costs(comparison), *findings, *unfamiliar(comparison), *notes]
+
+
+def costs(comparison: Comparison) -> list[str]:
+    return [f"{printable(each.name)}: {printable(str(cost))}" for each in checked(comparison) for cost in each.costs]
 
 
 def unfamiliar(comparison: Comparison) -> list[str]:
