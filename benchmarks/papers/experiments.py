@@ -40,10 +40,10 @@ CARTPOLE = Task(
     {
         "PPO": Method("ppo/transfer"),
         "PPO, 5 passes": Method("ppo/transfer", {"passes": 5}),
-        "DAC, 5 passes": dac(passes=5, termination_weight=0),
-        "DAC": dac(passes=10, termination_weight=0),
-        "DAC, one option": dac(passes=10, termination_weight=0, options=1),
-        "DAC, penalty 0.1": dac(passes=10, termination_weight=0.1),
+        "DAC, 5 passes": dac(passes=5),
+        "DAC": dac(),
+        "DAC, one option": dac(options=1),
+        "DAC, penalty 0.1": dac(termination_weight=0.1),
     },
     "--data.env=lightning_rl/CartpoleTransfer-v0 --data.env_kwargs.switch_after=1000 --data.steps=80000",
 )
@@ -82,9 +82,9 @@ def multi_norm(starts: str) -> Task:
     methods = {f"ALH-{rule}": Method(f"alh/multinorm_{starts}_{rule}") for rule in "ga"}
     return Task(
         {"TD3": Method(f"td3/multinorm_{starts}"), **methods},
-        "--data.eval_episodes=50",
+        "--data.eval_episodes=30",
         "--data.steps=200000 --data.num_envs=10 --data.eval_every=25000 --trainer.callbacks=[] "
-        "--model.batch_size=128 --model.update_every=200 --model.updates=50",
+        "--model.batch_size=128 --model.update_every=200 --model.updates=25",
     )
 
 
@@ -94,11 +94,9 @@ ALH = {
     "HalfCheetah": Task(
         {
             "TD3": Method("td3/halfcheetah"),
-            "ALH-g": Method("alh/halfcheetah", {"acting_rule": "greedy"}),
             "ALH-a": Method("alh/halfcheetah"),
         },
-        "--data.eval_episodes=5",
-        "--model.hidden=[64,64] --model.updates=25 --data.steps=60000 --data.eval_every=15000",
+        shrunk="--model.hidden=[64,64] --model.updates=25 --data.steps=40000 --data.eval_every=10000",
     ),
 }
 

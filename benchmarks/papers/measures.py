@@ -96,7 +96,7 @@ def _option_use(run: Path) -> dict[str, float]:
     if settings_in(read_run_config(run), "model").get("options", 1) == 1:
         return {}
     usage = read_checkpoint(RunPaths(run).last)["callbacks"]["OptionUsage"]["history"][-1]
-    return {"Steps between switches": usage.get("steps_per_switch", np.nan)}
+    return {"Switches in 100 steps": 100 * usage["switch_rate"]}
 
 
 def _options_played(run: Path, settings: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ model:
   init_args:
     rollout_steps: 250
     batch_size: 250
+    passes: 10  # as PPO makes
     lr: 1.0e-3
     activation: relu
     # It was tuned with these. The defaults are fairer to rare events.

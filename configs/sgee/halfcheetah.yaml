@@ -12,6 +12,6 @@ model:
     filter_correction: false  # as in the reference code
 data:
   env: HalfCheetah-v5
-  steps: 120_000
-  eval_every: 30_000
+  steps: 80_000
+  eval_every: 20_000
   eval_episodes: 5
