@@ -128,7 +128,6 @@ class StackedGraphs(Graphs):
         results = self.alone.run(key, function, columns) if self.alone else function(*columns)
         if not self._has_warned:
             self._has_warned = True
-            self.lane.task.claim()
             log.warning(f"{NOT_STACKED} {self.failure}.")
         return results
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -49,6 +50,7 @@ class Task:
         for generator, state in zip(generators, states, strict=True):
             generator.set_state(state)
         torch.set_flush_denormal(self.is_learning)
+        sys.stdout = sys.stderr = self._output
         if not self.is_learning:
             self.claim()
 
