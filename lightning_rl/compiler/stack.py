@@ -44,7 +44,7 @@ class Stacks:
             self.stacks.append(stack := Stack(kind, moved, width, compiles=compiles))
         return Lane(self, stack, moved)
 
-    def advance(self, task: Task) -> list[Task]:
+    def advance(self, task: Task) -> None:
         """Run the graph that this task waits for, and then each task that it served, until that waits again."""
         first = self.waiting[task]
         assert first.awaited is not None
@@ -52,7 +52,6 @@ class Stacks:
         first.awaited.run(lanes)
         for lane in lanes:
             lane.task.resume()
-        return [lane.task for lane in lanes]
 
     def release(self, task: Task) -> None:
         self.waiting.pop(task, None)

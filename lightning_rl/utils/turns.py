@@ -23,17 +23,22 @@ class Task:
     """`resume` runs the function until it calls `wait`, or ends."""
 
     _owner: ClassVar["Task | None"] = None  # whose state the process holds
+    _unpaid: ClassVar[set["Task"]] = set()  # those that have run since `cpu_seconds` was last called
+    _paid_until = 0.0
 
     def __init__(self, function: Callable[[], None], output: TextIO) -> None:
         self._function, self._output, self._greenlet = function, output, greenlet(self._run)
         self._state = random.getstate(), np.random.get_state(), list(warnings.filters), warnings.showwarning
-        self.resume = self._greenlet.switch
         self.is_learning = False
         self.cpu_seconds = 0.0  # its share of the process's
 
     @property
     def has_ended(self) -> bool:
         return self._greenlet.dead
+
+    def resume(self) -> None:
+        Task._unpaid.add(self)
+        self._greenlet.switch()
 
     def wait(self, device: torch.device) -> None:
         """The others run meanwhile, with gradients and without autocast, as a new thread would."""
@@ -79,7 +84,11 @@ current_task = _current.get
 def cpu_seconds() -> float:
     """Of this process's threads, and of its children that have ended, such as a compiler. In a task, its share."""
     times, task = os.times(), current_task()
-    return times.user + times.system + times.children_user + times.children_system if task is None else task.cpu_seconds
+    now = times.user + times.system + times.children_user + times.children_system
+    for each in Task._unpaid:
+        each.cpu_seconds += (now - Task._paid_until) / len(Task._unpaid)
+    Task._paid_until, Task._unpaid = now, {task} if task else set()
+    return task.cpu_seconds if task else now
 
 
 @contextmanager

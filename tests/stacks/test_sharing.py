@@ -1,8 +1,12 @@
 """What the runs of one process must not share: logs, time, memory and fates."""
 
+import time
+
 from lightning_rl import DQN
-from tests.stacks.helpers import log_of, stacked
-from tests.stacks.test_stacked_runs import run
+from tests.experiments.helpers import summary
+from tests.helpers import AtStep
+from tests.stacks.helpers import log_of, stacked, together
+from tests.stacks.test_stacked_runs import ReadsValues, run
 
 
 def pole(kind, seed=0, *callbacks, **options):
@@ -18,3 +22,13 @@ class Talks(DQN):
 def test_what_is_printed_between_updates_goes_to_the_run_s_own_log():
     stacked(first=pole(Talks, 1), second=pole(Talks, 2))
     assert [log_of(name).count("said by 1") for name in ("first", "second")] == [20, 0]
+
+
+def test_a_run_that_never_gives_up_its_turn_is_charged_its_time():
+    def work(_):
+        until = time.process_time() + 0.2
+        while time.process_time() < until:
+            pass
+
+    together(ours=pole(ReadsValues, 0, AtStep(40, work)))
+    assert summary("ours")["cpu_seconds"] >= 0.2

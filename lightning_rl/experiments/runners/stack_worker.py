@@ -78,6 +78,7 @@ class StackWorker:
         self._take_signals()
         with taking_turns():
             while is_open or turns:
+                cpu_seconds()  # those that had the last turn share its time
                 if is_open and (not turns or not self._starts.empty()):
                     is_open = (request := self._starts.get()) is not None
                     turns.extend([self._begin(*request)] if request else [])
@@ -91,23 +92,19 @@ class StackWorker:
     def _begin(self, folder: Path, arguments: list[str]) -> _Trial:
         """It pauses once its handler is in place, and then runs until its first update."""
         trial = self._trials[folder] = _Trial(lambda: self.command_line(arguments), folder, self.stacks)
-        before = cpu_seconds()
         trial.resume()
         trial.handler = self._take_signals()
         if self._is_stopping or folder in self._stopped:
             self.stop(folder)
         if not trial.has_ended:
             trial.resume()
-        trial.cpu_seconds += cpu_seconds() - before
         return trial
 
     def _give_turn(self, trial: _Trial) -> None:
         """Those that wait for the same graphs go along with it."""
-        until, before, served = time.monotonic() + TURN_SECONDS, cpu_seconds(), set[Task]()
+        until = time.monotonic() + TURN_SECONDS
         while not trial.has_ended and time.monotonic() < until:
-            served.update(self.stacks.advance(trial))
-        for each in served:
-            each.cpu_seconds += (cpu_seconds() - before) / len(served)
+            self.stacks.advance(trial)
 
     def _end(self, trial: _Trial) -> None:
         self._take_signals()
