@@ -1,6 +1,8 @@
 """What the runs of one process must not share: logs, time, memory and fates."""
 
+import signal
 import time
+from pathlib import Path
 
 from lightning_rl import DQN
 from tests.experiments.helpers import summary
@@ -32,3 +34,14 @@ def test_a_run_that_never_gives_up_its_turn_is_charged_its_time():
 
     together(ours=pole(ReadsValues, 0, AtStep(40, work)))
     assert summary("ours")["cpu_seconds"] >= 0.2
+
+
+def test_a_signal_ends_waiting_trials_unstarted_and_spares_later_ones():
+    workers, begun = [], []
+
+    def interrupt(folder):
+        signal.raise_signal(signal.SIGTERM)
+        workers[0].start(Path("later"), ["later"])  # which has its place in the queue
+
+    statuses = together(on_start=workers.append, first=interrupt, waiting=begun.append, later=begun.append)
+    assert statuses == {"first": 0, "waiting": 143, "later": 0} and begun == [Path("later")]

@@ -52,21 +52,19 @@ class StackWorker:
         self.command_line, self.stacks, self.report = command_line, Stacks(size), report
         self._starts: Queue[tuple[Path, list[str]] | None] = Queue()
         self._trials: dict[Path, _Trial] = {}
-        self._stopped: set[Path] = set()
-        self._is_stopping = False
+        self._wanted: set[Path] = set()  # started, and not stopped
 
     def start(self, folder: Path, arguments: list[str]) -> None:
-        self._stopped.discard(folder)
+        self._wanted.add(folder)
         self._starts.put((folder, arguments))
 
     def stop(self, folder: Path) -> None:
-        self._stopped.add(folder)
+        self._wanted.discard(folder)
         if (trial := self._trials.get(folder)) and callable(trial.handler):
             trial.handler(signal.SIGTERM, None)
 
     def stop_all(self) -> None:
-        self._is_stopping = True
-        for folder in list(self._trials):
+        for folder in list(self._wanted):
             self.stop(folder)
 
     def close(self) -> None:
@@ -80,8 +78,12 @@ class StackWorker:
             while is_open or turns:
                 cpu_seconds()  # those that had the last turn share its time
                 if is_open and (not turns or not self._starts.empty()):
-                    is_open = (request := self._starts.get()) is not None
-                    turns.extend([self._begin(*request)] if request else [])
+                    if (request := self._starts.get()) is None:
+                        is_open = False
+                    elif request[0] in self._wanted:
+                        turns.append(self._begin(*request))
+                    else:
+                        self.report(request[0], 128 + signal.SIGTERM)
                 else:
                     self._give_turn(turns[0])
                     turns.rotate(-1)
@@ -94,7 +96,7 @@ class StackWorker:
         trial = self._trials[folder] = _Trial(lambda: self.command_line(arguments), folder, self.stacks)
         trial.resume()
         trial.handler = self._take_signals()
-        if self._is_stopping or folder in self._stopped:
+        if folder not in self._wanted:
             self.stop(folder)
         if not trial.has_ended:
             trial.resume()
