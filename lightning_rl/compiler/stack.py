@@ -7,6 +7,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -116,6 +117,9 @@ class StackedGraphs(Graphs):
     def __init__(self, model: nn.Module, lane: Lane, alone: Graphs | None) -> None:
         super().__init__(model)
         self.lane, self.alone = lane, alone
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"compiles": self.lane.stack.compiles}
 
     def _rewrites(self, columns: list[Tensor]) -> Rewrites:
         return REWRITES_OF_ONE

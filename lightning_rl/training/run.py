@@ -69,6 +69,7 @@ class Run:
     options: dict[str, Any] = field(default_factory=dict)  # callbacks' settings, as options of `fit`
     _saved_optimizers: dict[str, Any] | None = field(default=None, repr=False)
     _saved_random: dict[str, Any] | None = field(default=None, repr=False)
+    _saved_stack: dict[str, Any] | None = field(default=None, repr=False)
     _context: Context | None = field(default=None, repr=False)
     _sightings: Sightings = field(init=False, repr=False)
     is_blind: bool = False  # until the first round has shown the observations' units
@@ -197,9 +198,13 @@ class Run:
         agent.updater.compile(self.compiled)
         agent.acting.compile(self.compiled and device.type == "cpu")
         if (stacks := STACKS.get()) is not None and not agent.team_agents:
-            compiles, _ = choose(agent.compile, updates=updates * USUAL_STACK)
+            saved = None if before is None else self._saved_stack
+            wanted = saved["compiles"] if saved and agent.compile == "auto" else agent.compile
+            compiles, _ = choose(wanted, updates=updates * USUAL_STACK)
             self.ranks.say(f"Stacked with other trials', they are {'compiled' if compiles else 'eager'}.")
             agent.updater.stack(stacks, rows, compiles=compiles)
+            if saved:
+                agent.updater.stacked.restore(saved)
 
     def _open(self) -> None:
         """Start the envs, and set every random state: from the seed, or from where the run stopped."""
@@ -307,12 +312,13 @@ class Run:
             "compiled": self.compiled,
             "device_type": self.device_type,
             "fast_paths": {"updates": self.agent.updater.graphs.state(), "acting": self.agent.acting.is_trusted},
+            "stack": (stacked := self.agent.updater.stacked) and stacked.state(),
             "optimizers": self.agent.optimizer_set.state(),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.untrained, self.compiled, self.device_type = state["untrained"], state["compiled"], state["device_type"]
-        self._saved_optimizers = state.get("optimizers")
+        self._saved_optimizers, self._saved_stack = state.get("optimizers"), state.get("stack")
         if fast_paths := state.get("fast_paths"):
             self.agent.updater.graphs.restore(fast_paths["updates"])
             self.agent.acting.is_trusted = fast_paths["acting"]

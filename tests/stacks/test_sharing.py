@@ -4,9 +4,11 @@ import signal
 import time
 from pathlib import Path
 
-from lightning_rl import DQN
+from lightning import Callback
+
+from lightning_rl import DQN, SAC
 from tests.experiments.helpers import summary
-from tests.helpers import AtStep
+from tests.helpers import AtStep, assert_same_run
 from tests.stacks.helpers import log_of, stacked, together
 from tests.stacks.test_stacked_runs import ReadsValues, run
 
@@ -45,3 +47,28 @@ def test_a_signal_ends_waiting_trials_unstarted_and_spares_later_ones():
 
     statuses = together(on_start=workers.append, first=interrupt, waiting=begun.append, later=begun.append)
     assert statuses == {"first": 0, "waiting": 143, "later": 0} and begun == [Path("later")]
+
+
+class Restless(Callback):
+    """It changes a setting that the update reads, until that is given up as a graph. Then it may stop the run."""
+
+    def __init__(self, workers=()):
+        self.workers = workers
+
+    def on_train_batch_end(self, trainer, agent, *_):
+        if agent.progress.steps <= 50:
+            agent.gamma -= 0.01
+        for worker in self.workers if agent.progress.steps == 60 else ():
+            worker.stop(Path("ours"))
+
+
+def test_a_run_that_has_left_its_stack_resumes_outside_it():
+    def own(*workers, **options):
+        options["callbacks"] = [Restless(*workers)]
+        return run(SAC, steps=90, warmup_steps=0, updates=2, options=options)
+
+    together(on_start=(workers := []).append, ours=own(workers), whole=own())
+    assert "keeps changing" in log_of("ours") and summary("ours")["steps"] == 60
+    together(ours=own(ckpt_path="ours/checkpoints/last.ckpt"))
+    assert_same_run("ours", "whole")
+    assert log_of("ours").count("keeps changing") == 2
