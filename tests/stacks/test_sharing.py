@@ -2,6 +2,7 @@
 
 import signal
 import time
+import weakref
 from pathlib import Path
 
 from lightning import Callback
@@ -72,3 +73,10 @@ def test_a_run_that_has_left_its_stack_resumes_outside_it():
     together(ours=own(ckpt_path="ours/checkpoints/last.ckpt"))
     assert_same_run("ours", "whole")
     assert log_of("ours").count("keeps changing") == 2
+
+
+def test_an_ended_trial_s_replay_is_freed_before_the_next_starts():
+    buffers, left = [], []
+    note = AtStep(40, lambda agent: buffers.append(weakref.ref(agent.run.stream.buffer)))
+    together(first=pole(ReadsValues, 0, note), second=lambda _: left.append(buffers[0]()))
+    assert left == [None]

@@ -72,7 +72,7 @@ class StackWorker:
         self._starts.put(None)
 
     def run(self) -> None:
-        turns, is_open = deque[_Trial](), True
+        turns, is_open, has_garbage = deque[_Trial](), True, False
         self._take_signals()
         with taking_turns():
             while is_open or turns:
@@ -81,6 +81,9 @@ class StackWorker:
                     if (request := self._starts.get()) is None:
                         is_open = False
                     elif request[0] in self._wanted:
+                        if has_garbage:  # an ended trial's replay hangs in cycles, which Python seldom looks for
+                            gc.collect()
+                            has_garbage = False
                         turns.append(self._begin(*request))
                     else:
                         self.report(request[0], 128 + signal.SIGTERM)
@@ -90,6 +93,7 @@ class StackWorker:
                 for trial in [each for each in turns if each.has_ended]:
                     turns.remove(trial)
                     self._end(trial)
+                    has_garbage = True
 
     def _begin(self, folder: Path, arguments: list[str]) -> _Trial:
         """It pauses once its handler is in place, and then runs until its first update."""
