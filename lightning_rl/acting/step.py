@@ -148,7 +148,7 @@ class Acting(HiddenFromTracer):
 
     def _run_through_views(self, mode: Manner, *inputs: Array) -> tuple[Array, ...]:
         arrays = tuple(tensor.numpy() for tensor in inputs[:-1])
-        return tuple(torch.tensor(result) for result in self.program(mode, arrays)(*arrays, inputs[-1]))
+        return tuple(torch.from_numpy(np.array(each)) for each in self.program(mode, arrays)(*arrays, inputs[-1]))
 
     def _run_in_torch(self, mode: Manner, *inputs: Array) -> tuple[Array, ...]:
         *arrays, random = inputs

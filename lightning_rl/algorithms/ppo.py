@@ -1,6 +1,5 @@
 """Proximal Policy Optimisation (Schulman et al., 2017)."""
 
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -148,8 +147,7 @@ class PPO(OnPolicyAgent):
         judged = self.updater.in_pieces(self.judged, [steps.obs, steps.action] if noted is None else [steps.obs])
         value = judged[0].view_as(rollout.reward)
         log_prob = judged[1].view_as(value) if noted is None else noted
-        judge = partial(self.updater.in_pieces, self.judged, among=0 if noted is None else len(steps.obs))
-        advantage = self.advantages(rollout, value, lambda obs, _: judge([obs])[0])
+        advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
         self.track("ppo/explained_variance", explained_variance(value, advantage + value))
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)
 

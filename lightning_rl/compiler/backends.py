@@ -167,7 +167,7 @@ def native_program(trace: Trace, arguments: Sequence[Tensor], reference: Program
     def compiled(*inputs: Any) -> tuple[np.ndarray, ...]:
         *arrays, random = inputs
         arrays += [draw(random, shape, np.float32) for draw, shape in draws]
-        return tuple(result.numpy() for result in code(*(torch.from_numpy(each).contiguous() for each in arrays)))
+        return tuple(map(Tensor.numpy, code(*map(torch.from_numpy, map(np.ascontiguousarray, arrays)))))
 
     outcomes = (each(*(row.numpy() for row in arguments), np.random.default_rng(0)) for each in (compiled, reference))
     for place, (ours, theirs) in enumerate(zip(*outcomes, strict=True)):

@@ -63,6 +63,15 @@ def _product_then_bias(bias: Tensor, left: Tensor, right: Tensor, **scales: floa
     return left.mm(right) + bias if _has_many_rows(left) and not scales else NotImplemented
 
 
+def _lone_part(tensors: list[Tensor], dim: int = 0) -> Any:
+    """The compiler leaves the joining of bytes to torch, even of an observation's empty pixels."""
+    return (
+        tensors[0].clone(memory_format=torch.contiguous_format)
+        if len(tensors) == 1 and not tensors[0].numel()
+        else NotImplemented
+    )
+
+
 def _has_many_rows(values: Tensor) -> bool:
     return values.dtype == torch.float32 and values.ndim > 1 and len(values) >= MANY_ROWS
 
@@ -70,6 +79,7 @@ def _has_many_rows(values: Tensor) -> bool:
 CPU_REWRITES: Rewrites = {
     FUSED_ADAM: unfused_adam,
     NORM_OF_EACH: _norms,
+    aten.cat.default: _lone_part,
     aten.addmm.default: _product_then_bias,
     aten.mm.default: _thin_product,
     aten.bmm.default: _thin_product,

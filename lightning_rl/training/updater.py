@@ -14,7 +14,7 @@ from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.compiler.stack import StackedGraphs, Stacks
 from lightning_rl.compiler.torch_internals import clip_norm
 from lightning_rl.compiler.tracing import Graph, refuse_recording
-from lightning_rl.data.batches import like, rows_at
+from lightning_rl.data.batches import like
 from lightning_rl.model.model import Model
 from lightning_rl.model.optimizers import Optimizer, stock_step
 from lightning_rl.runs.metrics import Metrics
@@ -22,7 +22,7 @@ from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
 from lightning_rl.utils.errors import InputError
 
-PIECE_ROWS, FEWEST_PIECES = 1024, 16
+PIECE_ROWS, FEWEST_PIECES = 2048, 8
 Measurements = tuple[tuple[str, ...], Tensor]  # the names of what an update tracked, and their values
 Loss = Tensor | Callable[[], Tensor]
 
@@ -86,21 +86,13 @@ class Updater(HiddenFromTracer):
         values = [value.float() for value in measured.values()]
         return tuple(measured), torch.stack(values) if values else torch.zeros(0, device=self.model.device)
 
-    def in_pieces(self, function: Graph, columns: Sequence[Tensor], *, among: int = 0) -> list[Tensor]:
-        """A function of rows, without gradients. On a CPU many rows go in pieces that fit its cache, compiled.
-
-        So do a few that are `among` many, whose graph they then share.
-        """
-        rows = len(columns[0])
-        if self.model.device.type != "cpu" or max(rows, among if self.compiles else 0) < FEWEST_PIECES * PIECE_ROWS:
+    def in_pieces(self, function: Graph, columns: Sequence[Tensor]) -> list[Tensor]:
+        """A function of rows, without gradients. On a CPU many rows go in pieces that fit its cache, compiled."""
+        if self.model.device.type != "cpu" or len(columns[0]) < FEWEST_PIECES * PIECE_ROWS:
             return list(function(*columns))
-        if self.compiles and rows % PIECE_ROWS:
-            filled = torch.arange(rows + -rows % PIECE_ROWS).clamp(max=rows - 1)
-            columns = [rows_at(column, filled) for column in columns]
         pieces = zip(*(column.contiguous().split(PIECE_ROWS) for column in columns), strict=True)
-        key = function, len(columns)
-        results = [self.graphs.run(key, function, each) if self.compiles else function(*each) for each in pieces]
-        return [torch.cat(parts)[:rows] for parts in zip(*results, strict=True)]
+        results = [self.graphs.run(function, function, each) if self.compiles else function(*each) for each in pieces]
+        return list(map(torch.cat, zip(*results, strict=True)))
 
     def captured(self, function: Callable[..., Tensor | None], *columns: Tensor) -> Any:
         """A method of many small operations. On a GPU, launching those one by one takes longer than they do."""
