@@ -75,7 +75,7 @@ def test_a_captured_run_resumes_exactly_and_equals_one_that_collects_eagerly(
     assert_same_run(
         tmp_path / "whole", break_move_and_resume(make_agent, make_data, tmp_path / "broken", (3,), **options)
     )
-    monkeypatch.setattr(CapturedSteps, "may_replay", lambda *_: False)
+    monkeypatch.setattr(CapturedSteps, "eager_steps", 1000)
     monkeypatch.setattr("lightning_rl.training.updater.Updater.captured", lambda _, function, *each: function(*each))
     assert_same_weights(whole.state_dict(), fit(make_agent(), make_data(), **options).state_dict())
 
@@ -127,5 +127,5 @@ def test_a_capture_that_fails_midway_leaves_the_generators_and_the_other_graphs_
     monkeypatch.setattr(backends, "_without_waiting", nullcontext)
     with pytest.warns(UserWarning, match="Collecting from .* runs eagerly, because compiling failed"):
         failed = train()
-    monkeypatch.setattr(CapturedSteps, "may_replay", lambda *_: False)
+    monkeypatch.setattr(CapturedSteps, "eager_steps", 1000)
     assert_same_weights(failed.state_dict(), train().state_dict())

@@ -36,6 +36,7 @@ KNOWN_PACKAGES = {
     *("typing", "collections", "dataclasses", "functools", "contextlib", "enum", "warnings", "logging"),
 }
 CALLED_BY_US = ("step", "reset", "action_masks", "observations", "actions", "rewards", "forward", "__call__")
+IN_A_SPACE = ("_np_random", "spaces")  # the rest holds still, and its bounds can be large
 MOST_ENTRIES, LARGEST_ARRAY = 5000, 2**20  # all are looked at in every cycle
 Child = tuple[Any, Any, Any]  # its key, itself, and what it can be assigned in, if anything
 Place = tuple[str, Any, Any, Any]  # its path too
@@ -155,12 +156,8 @@ def _children(path: str, value: Any, holder: Any, key: Any) -> Iterable[Child]:
     is_plain = type(value).__basicsize__ <= _Plain.__basicsize__ or type(value) is SimpleNamespace
     if not (is_plain and hasattr(value, "__dict__")):
         raise Untraceable(f"{path} is a {type(value).__name__}, which may work outside torch")
-    attributes = [
-        (name, each, vars(value))
-        for name, each in vars(value).items()
-        if not (type(each) is np.ndarray and isinstance(value, Space))
-    ]
-    return [("__class__", type(value), None), *attributes]
+    names = [name for name in vars(value) if not isinstance(value, Space) or name in IN_A_SPACE]
+    return [("__class__", type(value), None), *((name, vars(value)[name], vars(value)) for name in names)]
 
 
 def _used_by(function: FunctionType) -> Iterator[Child]:

@@ -1,5 +1,6 @@
 """How a collector takes its steps: one by one in Python, or as graphs where its env is tensor code alone."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -16,8 +17,8 @@ from lightning_rl.envs.layers import follows_run
 from lightning_rl.utils.arrays import Array
 
 LONGEST_STRETCH, STRETCH_BYTES = 32, 2**25  # of one CUDA graph, which holds its rows
-EAGER_STEPS, SHORTEST_COMPILED = 2, 8  # on a CPU, in each call of the collector
-STEPS_THAT_REPAY_COMPILING = 25_000  # of the whole batch. It takes about 8 s, and saves 0.3 ms on each.
+SHORTEST_COMPILED = 8  # steps in each call of the collector
+STEPS_THAT_REPAY_COMPILING = 25_000  # of the whole batch. It takes about 5 s, and saves up to 0.2 ms on each.
 
 
 class Stepping:
@@ -37,6 +38,8 @@ class Stepping:
 
 
 class _Recorded(Stepping):
+    eager_steps = 0  # at the start of each of the collector's calls. The last of them is watched.
+
     def __init__(self, collector: Any, agent: Any, saved: dict[str, Any] | None) -> None:
         super().__init__(collector)
         self.envs: VectorEnvs = collector.envs
@@ -58,13 +61,10 @@ class _Recorded(Stepping):
             self.graphs.warn()
             return super().advance(out, time, left)
         self.envs.reads_values = False
-        if self.recorded.is_ready and self.may_replay(time):
+        if self.recorded.is_ready and time >= self.eager_steps:
             return self.replay(out, time, left)
-        with self.recorded.watching():
+        with self.recorded.watching() if time >= self.eager_steps - 1 else nullcontext():
             return super().advance(out, time, left)
-
-    def may_replay(self, time: int) -> bool:
-        return True
 
     def replay(self, out: dict[str, Array], time: int, left: int) -> int:
         raise NotImplementedError
@@ -106,10 +106,8 @@ class CompiledSteps(_Recorded):
     Compiled arithmetic rounds differently, and a resumed run has to watch its first steps. So every call does.
     """
 
+    eager_steps = 2
     _names: list[str]
-
-    def may_replay(self, time: int) -> bool:
-        return time >= EAGER_STEPS
 
     def replay(self, out: dict[str, Array], time: int, left: int) -> int:
         collector = self.collector
