@@ -39,7 +39,7 @@ class StepProgressBar(ProgressBar):
         if self._bar is None:
             self._bar = tqdm(
                 desc=type(pl_module).__name__,
-                initial=progress.steps,
+                initial=min(progress.steps, progress.budget),
                 total=progress.budget,
                 unit="",
                 unit_scale=True,
