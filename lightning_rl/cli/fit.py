@@ -19,7 +19,7 @@ from lightning_rl.callbacks import DevicePlacement, RunCheckpoint, RunFolder, St
 from lightning_rl.callbacks.signals import Job
 from lightning_rl.cli.config_option import LOCATIONS
 from lightning_rl.cli.implied import implied_data, inherited_arguments, locate
-from lightning_rl.cli.parsing import Command
+from lightning_rl.cli.parsing import Command, option_value
 from lightning_rl.data.run_data import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
 from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
@@ -88,6 +88,9 @@ class Fit(Command):
             raise InputError(
                 "No model was given. Use --model PPO, say, or `class_path: PPO` under `model:` in a config."
             )
+        is_typed = option_value(self.arguments, "--best_by") is not None
+        if self.config.best_by == "evaluation" and self._settings("data").get("eval_episodes") == 0 and not is_typed:
+            self.config.best_by = None  # most configs have it, and switching evaluation off overrides them
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         config, given = self.config, self.config_init.trainer

@@ -36,7 +36,10 @@ from lightning_rl.utils.plain_values import expanded, plain, refilled
 from lightning_rl.utils.settings import Configurable
 
 TRAINER_DEFAULTS = {"max_epochs": -1, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
-KEY_OPTION = re.compile(r"--(model|data)\.(?:init_args\.)?(?!init_args\.|help\.)(\w+)\.([\w-]+)")
+# Only an env's arguments nest further. Elsewhere a longer path names a class's setting, which the parser reads.
+KEY_OPTION = re.compile(
+    r"--(model|data)\.(?:init_args\.)?(?!init_args\.|help\.)(\w+)\.((?<=env_kwargs\.)[\w-]+(?:\.[\w-]+)+|[\w-]+)"
+)
 CONFIG_OPTIONS = ("--config", "-c")
 # A name such as 3e-4 or [old] is neither a number nor a list here.
 PATH_OPTIONS = ["out", "resume", "ckpt_path", "init_from", "gif", "policy", "trace"]
@@ -99,6 +102,14 @@ def _without_keys(arguments: list[str]) -> tuple[list[str], dict[tuple[str, ...]
         else:
             others.append(word)
     return others, keys
+
+
+def _with_key(entries: Any, path: str, value: Any, name: str) -> dict[str, Any]:
+    if not isinstance(entries, dict | None):
+        raise InputError(f"{name} is {entries}, which has no keys. Give it as a whole.")
+    entries = entries or {}
+    key, _, rest = (path, "", "") if path in entries else path.partition(".")  # a simulator's keys may have dots
+    return entries | {key: _with_key(entries.get(key), rest, value, f"{name}.{key}") if rest else value}
 
 
 class _Parser(LightningArgumentParser):
@@ -181,9 +192,7 @@ class Command(LightningCLI):
             given = self._settings(section)
             if name not in given:
                 raise InputError(f"There is no option '{section}.{name}'.{suggest(name, given.keys())}")
-            if not isinstance(given[name], dict | None):
-                raise InputError(f"{section}.{name} is {given[name]}, which has no keys. Give it as a whole.")
-            given[name] = (given[name] or {}) | {key: value}
+            given[name] = _with_key(given[name], key, value, f"{section}.{name}")
 
     def _settings(self, section: str) -> Namespace:
         return self.config.get(f"{section}.init_args") or Namespace()

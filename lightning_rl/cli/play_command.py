@@ -31,7 +31,11 @@ def named_settings(arguments: list[str]) -> set[str]:
         named.add(setting)
         if setting in KWARGS:
             with suppress(yaml.YAMLError):  # the parser reports it
-                given = {key: None} if key else parse_yaml(option_value(arguments, option) or "")
+                given = (
+                    dict.fromkeys((key, key.partition(".")[0]))
+                    if key
+                    else parse_yaml(option_value(arguments, option) or "")
+                )
                 named |= {f"env_kwargs.{key}" for key in given} if isinstance(given, dict) else set()
                 named |= {EVERY_ARGUMENT} if setting == "env_kwargs" and not given else set()
     return named

@@ -249,7 +249,8 @@ def find_env(name: str) -> str | Callable[..., Env]:
             if module
             else " For an env in a file of yours, write module:Id."
         )
-        hint = suggest(env_id, gym.registry) or advice
+        simulator = {"Mjlab": "mjlab", "Isaac": "isaaclab"}.get(env_id.partition("-")[0])
+        hint = f" Did you mean {simulator}:{env_id}?" if simulator else suggest(env_id, gym.registry) or advice
         raise InputError(f"There is no env {env_id!r}.{hint}")
     return env_id
 

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from lightning_rl import PPO, SAC, EnvData, InputError
+from lightning_rl.envs.simulators.configs import flattened
 from lightning_rl.envs.simulators.terms import Terms
 from lightning_rl.runs.progress import Progress
 from lightning_rl.runs.ranks import Ranks
@@ -156,6 +157,10 @@ def test_a_function_may_return_a_simulators_own_env():
         assert "Episode_Reward/speed" in collected(partial(make, kind))[1]
 
 
+def test_nested_settings_become_paths_for_playground():
+    assert flattened({"reward": {"scales": {"pose": 1}}, "sim.dt": 2}) == {"reward.scales.pose": 1, "sim.dt": 2}
+
+
 def test_env_kwargs_change_the_tasks_config():
     config = collected("mjlab:Task", 1, env_kwargs={"rewards.speed.weight": 3, "sim": {"dt": 0.01}})[3].cfg
     assert (config.rewards["speed"].weight, config.sim.dt, config.decimation) == (3, 0.01, 4)
@@ -165,6 +170,7 @@ def test_env_kwargs_change_the_tasks_config():
     ("env", "kwargs", "message"),
     [
         ("mjlab:Tusk", {}, "Did you mean Task"),
+        ("Mjlab-Task", {}, "Did you mean mjlab:Mjlab-Task"),
         ("isaaclab:Tusk", {}, "Did you mean Task"),
         ("maniskill:Tusk", {}, "ManiSkill has no task 'Tusk'"),
         ("maniskill:Task", {"auto_reset": False}, "cannot set auto_reset"),

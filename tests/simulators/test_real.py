@@ -33,6 +33,7 @@ def test_mjlabs_go1_trains_logs_resumes_and_exports_its_actor():
     metadata = session.get_modelmeta().custom_metadata_map
     for name in ("joint_names", "joint_stiffness", "joint_damping", "default_joint_pos", "action_scale"):
         assert len(metadata[name].split(",")) == 12
+    assert metadata["observation_sizes"] == "3,3,3,12,12,12,3"
 
 
 def test_playground_keeps_last_observations_draws_new_starts_and_restores_its_state():

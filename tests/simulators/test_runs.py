@@ -1,10 +1,12 @@
 """Whole runs on imitated simulators: evaluation in a borrowed env, curricula, resuming, logs and export."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from lightning import Callback
 
 from lightning_rl import PPO, SAC, EnvData
@@ -96,6 +98,17 @@ def test_an_env_with_its_whole_state_resumes_exactly_and_one_with_a_part_restart
     train(Saved, 14, tmp_path / "part")
     with pytest.warns(UserWarning, match="start again"):
         train(Saved, 28, ckpt_path=tmp_path / "part/checkpoints/last.ckpt")
+
+
+def test_the_recipe_can_be_tried_without_evaluation_and_with_one_setting_changed():
+    recipe = "fit", "--config", "ppo/locomotion", "--model.hidden", "[8]", "--data.env", "mjlab:Task"
+    recipe += "--data.num_envs", 2, "--data.steps", 40, "--data.eval_episodes", 0
+    assert "eval_episodes is 0" in run_cli(*recipe, "--best_by", "evaluation").err
+    changes = "--data.env_kwargs", "{sim.dt: 1, rewards: {speed: {weight: 2}}}", "--data.env_kwargs.sim.dt", 0.01
+    outcome = run_cli(*recipe, *changes, "--data.env_kwargs.rewards.speed.weight", 3, "--out", "run")
+    assert outcome.status == 0 and "/? steps" not in outcome.err  # its first rollout overshoots the budget
+    stored = yaml.safe_load(Path("run/config.yaml").read_text())["data"]["init_args"]["env_kwargs"]
+    assert stored == {"sim.dt": 0.01, "rewards": {"speed": {"weight": 3}}}
 
 
 def test_the_commands_serve_a_simulator(tmp_path):

@@ -1,4 +1,4 @@
-"""Changing the config object of an mjlab or Isaac Lab task."""
+"""Changing the config object of a simulator's task."""
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass
@@ -13,6 +13,15 @@ def configure(config: Any, overrides: Mapping[str, Any], max_episode_steps: int 
     if max_episode_steps:
         physics_step = config.sim.mujoco.timestep if hasattr(config.sim, "mujoco") else config.sim.dt
         config.episode_length_s = (max_episode_steps - 1e-6) * physics_step * config.decimation  # it is rounded up
+
+
+def flattened(overrides: Mapping[str, Any], before: str = "") -> dict[str, Any]:
+    """By dotted paths, for a config in which a dict would replace the entries that it does not name."""
+    paths = {}
+    for name, value in overrides.items():
+        path = f"{before}{name}"
+        paths |= flattened(value, f"{path}.") if isinstance(value, Mapping) else {path: value}
+    return paths
 
 
 def _override(holder: Any, path: str, value: Any, before: str) -> None:

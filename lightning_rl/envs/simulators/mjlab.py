@@ -21,7 +21,8 @@ from lightning_rl.envs.simulators.configs import configure
 from lightning_rl.envs.simulators.robots import describe_robot
 from lightning_rl.utils.errors import InputError, suggest
 
-INSTALLING = "Install it with: pip install mjlab. The manual's simulators.md has a way that leaves torch as it is."
+# Alone, pip may replace torch by a release that we do not take.
+INSTALLING = f"Install it with: pip install mjlab torch=={torch.__version__.partition('+')[0]}"
 
 
 class MjlabEnvs(Simulator):

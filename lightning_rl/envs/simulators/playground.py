@@ -15,6 +15,7 @@ from gymnasium.spaces import Box
 from torch import Tensor
 
 from lightning_rl.envs.simulators.base import Simulator, Stepped, import_simulator
+from lightning_rl.envs.simulators.configs import flattened
 from lightning_rl.utils.errors import InputError, suggest
 
 INSTALLING = 'Install it with: pip install playground. For a GPU, also: pip install "jax[cuda12]".'
@@ -129,7 +130,7 @@ def make_playground(
     config = registry.get_default_config(task)
     if "impl" in config and (jax.default_backend() == "cpu" or not find_spec("warp")):
         config.impl = "jax"
-    config.lock().update_from_flattened_dict(overrides)  # locked, so that it refuses a name that it lacks
+    config.lock().update_from_flattened_dict(flattened(overrides))  # locked, to refuse a name that it lacks
     env, randomizer = registry.load(task, config), None
     if randomize:
         if (randomizer := registry.get_domain_randomizer(task)) is None:

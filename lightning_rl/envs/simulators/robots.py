@@ -37,6 +37,8 @@ def describe_robot(env: Any) -> dict[str, Any]:
     with suppress(AttributeError):
         groups = env.observation_manager.active_terms
         found["observation_names"] = groups.get("actor", groups.get("policy"))
+        shapes = env.observation_manager.group_obs_term_dim.get("actor" if "actor" in groups else "policy")
+        found["observation_sizes"] = shapes and [int(math.prod(shape)) for shape in shapes]
     found = {fact: _of_first_env(value) for fact, value in found.items()}
     return {fact: value for fact, value in found.items() if isinstance(value, int | float | list | dict)}
 
