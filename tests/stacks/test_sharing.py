@@ -58,7 +58,7 @@ class Restless(Callback):
 
     def on_train_batch_end(self, trainer, agent, *_):
         if agent.progress.steps <= 50:
-            agent.gamma -= 0.01
+            agent.tau *= 2
         for worker in self.workers if agent.progress.steps == 60 else ():
             worker.stop(Path("ours"))
 
@@ -77,6 +77,8 @@ def test_a_run_that_has_left_its_stack_resumes_outside_it():
 
 def test_an_ended_trial_s_replay_is_freed_before_the_next_starts():
     buffers, left = [], []
-    note = AtStep(40, lambda agent: buffers.append(weakref.ref(agent.run.stream.buffer)))
-    together(first=pole(ReadsValues, 0, note), second=lambda _: left.append(buffers[0]()))
+    together(
+        first=lambda folder: buffers.append(weakref.ref(pole(ReadsValues)(folder).run.stream.buffer)),
+        second=lambda _: left.append(buffers[0]()),
+    )
     assert left == [None]
