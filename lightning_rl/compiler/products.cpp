@@ -7,7 +7,7 @@
 
 #define UNROLLED _Pragma("GCC unroll 32")
 
-constexpr long LANES = 16, PANEL_WIDTH = 4 * LANES, PANEL_DEPTH = 128, FEW_ROWS = 8;
+constexpr long LANES = 16, PANEL_WIDTH = 4 * LANES, PANEL_DEPTH = 64, FEW_ROWS = 8;
 enum Finish { NOTHING, BIAS, TANH, RELU, TANH_SLOPE, RELU_SLOPE };  // as in products.py
 
 struct Matrix {
@@ -80,11 +80,20 @@ static void finish_tile(const __m512* sums, Matrix out, Matrix operand, long row
     }
 }
 
+// Asks for so many rows and columns ahead of their use, as they seldom fit the second cache. It may run past an edge.
+static void fetch(Matrix matrix, long rows, long columns) {
+  if (matrix.across != 1) std::swap(rows, columns), std::swap(matrix.down, matrix.across);
+  for (long row = 0; row < rows; row++)
+    for (long column = 0; column < columns; column += LANES) __builtin_prefetch(matrix.at(row, column));
+}
+
 struct Block {
   Matrix left, panel, out, operand;
   long rows, depth, width;
   bool adds;
   long finish;
+  bool is_left_new;
+  Matrix next;  // the part of the right matrix for the next panel
 };
 
 // `left` times the panel, written or added to `out` in tiles of ROWS by VECTORS registers. Lower tiles take the rest.
@@ -93,13 +102,20 @@ static void tiles(Block block) {
   static constexpr decltype(&finish_tile<BIAS, 1>) finishes[] = {
       finish_tile<BIAS, VECTORS>, finish_tile<TANH, VECTORS>, finish_tile<RELU, VECTORS>,
       finish_tile<TANH_SLOPE, VECTORS>, finish_tile<RELU_SLOPE, VECTORS>};
-  auto& [left, panel, out, operand, rows, depth, width, adds, finish] = block;
+  auto& [left, panel, out, operand, rows, depth, width, adds, finish, is_left_new, next] = block;
   const __mmask16 last = first(width - (VECTORS - 1) * LANES);
+  const bool by_rows = next.across == 1;
+  const long share = ((by_rows ? depth : PANEL_WIDTH) * ROWS - 1) / std::max(rows, 1L) + 1;  // of `next`, for a tile
   for (; rows >= ROWS; rows -= ROWS) {
     __m512 sums[ROWS][VECTORS] = {}, unfinished[ROWS * VECTORS];
-    UNROLLED for (int r = 0; r < ROWS; r++)
-      UNROLLED for (int v = 0; v < VECTORS; v++)
-        if (finish >= TANH_SLOPE) __builtin_prefetch(operand.at(r, 0) + v * LANES);
+    if (finish >= TANH_SLOPE) fetch(operand, ROWS, VECTORS * LANES);
+    if (!adds) fetch(out, ROWS, VECTORS * LANES);
+    if (is_left_new && left.across == 1) fetch(left.from(ROWS, 0), ROWS, depth);
+    else if (is_left_new && rows % LANES < ROWS) fetch(left.from(LANES + ROWS, 0), 1, depth);
+    if (next.data) {
+      fetch(next, by_rows ? share : depth, by_rows ? PANEL_WIDTH : share);
+      next = by_rows ? next.from(share, 0) : next.from(0, share);
+    }
     for (long k = 0; k < depth; k++)
       UNROLLED for (int r = 0; r < ROWS; r++)
         UNROLLED for (int v = 0; v < VECTORS; v++) {
@@ -117,6 +133,7 @@ static void tiles(Block block) {
     if (finish) finishes[finish - 1](unfinished, out, operand, ROWS, last);
     left = left.from(ROWS, 0), out = out.from(ROWS, 0), operand = operand.from(ROWS, 0);
   }
+  next.data = nullptr;
   if constexpr (ROWS > 1) tiles<(ROWS > 4 ? 4 : ROWS / 2), VECTORS>(block);
 }
 
@@ -126,22 +143,24 @@ extern "C" void kernel(float* lefts, float* rights, float* operands, float* outs
                        long right_next, long right_down, long right_across, long operand_next, long operand_down) {
   constexpr decltype(&tiles<1, 1>) by_vectors[] = {tiles<8, 1>, tiles<8, 2>, tiles<8, 3>, tiles<6, 4>};
   alignas(64) float copy[PANEL_DEPTH * PANEL_WIDTH];
-  const long deepest = left_across == 1 ? PANEL_DEPTH : PANEL_DEPTH / 2;  // a transposed `left` needs room in that cache too
   for (long index = 0; index < count; index++) {
     Matrix left{lefts + index * left_next, left_down, left_across};
     Matrix right{rights + index * right_next, right_down, right_across};
     Matrix operand{operands + index * operand_next, operand_down, 1};
     Matrix out{outs + index * rows * width, width, 1};
-    for (long k = 0; k < depth; k += deepest)
+    for (long k = 0; k < depth; k += PANEL_DEPTH)
       for (long column = 0; column < width; column += PANEL_WIDTH) {
-        long deep = std::min(deepest, depth - k), wide = std::min(PANEL_WIDTH, width - column);
+        long deep = std::min(PANEL_DEPTH, depth - k), wide = std::min(PANEL_WIDTH, width - column);
         Matrix panel = right.from(k, column);
         if (right_across != 1 || wide % LANES || (right_down > PANEL_WIDTH && rows > FEW_ROWS)) {
           fill(copy, panel, deep, wide);
           panel = {copy, PANEL_WIDTH, 1};
         }
+        Matrix next = column + wide < width ? right.from(k, column + wide) : right.from(k + deep, 0);
+        if (column + wide == width && k + deep == depth)
+          next.data = index + 1 < count ? right.data + right_next : nullptr;
         by_vectors[(wide - 1) / LANES]({left.from(0, k), panel, out.from(0, column), operand.from(0, column), rows,
-                                        deep, wide, k > 0, k + deep < depth ? NOTHING : finish});
+                                        deep, wide, k > 0, k + deep < depth ? NOTHING : finish, !column, next});
       }
   }
 }

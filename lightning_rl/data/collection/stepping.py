@@ -18,7 +18,7 @@ from lightning_rl.utils.arrays import Array
 
 LONGEST_STRETCH, STRETCH_BYTES = 32, 2**25  # of one CUDA graph, which holds its rows
 SHORTEST_COMPILED = 8  # steps in each call of the collector
-STEPS_THAT_REPAY_COMPILING = 25_000  # of the whole batch. It takes about 5 s, and saves up to 0.2 ms on each.
+STEPS_THAT_REPAY_COMPILING = 50_000  # of the whole batch. It takes about 5 s, and saves 0.1 ms or more on each.
 
 
 class Stepping:
