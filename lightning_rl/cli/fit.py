@@ -22,7 +22,7 @@ from lightning_rl.cli.implied import implied_data, inherited_arguments, locate
 from lightning_rl.cli.parsing import Command, option_value
 from lightning_rl.data.run_data import Origin
 from lightning_rl.runs.checkpoint import SECTION, read_checkpoint
-from lightning_rl.runs.folder import RunPaths, next_version, numbered_folders
+from lightning_rl.runs.folder import RunPaths, failed_at_start, next_version, numbered_folders
 from lightning_rl.runs.limits import Shortfall
 from lightning_rl.runs.resuming import keep_choices, require_resumable
 from lightning_rl.training.lightning_internals import chosen_version
@@ -107,6 +107,7 @@ class Fit(Command):
             self.checkpoint = RunPaths(requeued).last if RunPaths(requeued).last.is_file() else self.checkpoint
         self.out = fixed or next_version(self._versions_folder())
         reuse = self.own_folder is not None and self.out.resolve() == self.own_folder.resolve()
+        reuse = reuse or failed_at_start(self.out)
         placement = DevicePlacement(config.threads, learning="auto" if given.accelerator == "auto" else "device")
         ours: list[Callback] = [RunFolder(self.out, self.recorded_options(), reuse), placement]
         if given.enable_checkpointing is not False:

@@ -13,6 +13,7 @@ from lightning_rl.agent.agent import Agent
 from lightning_rl.data.run_data import RunData
 from lightning_rl.utils.config_files import parse_yaml, read_yaml, reading
 from lightning_rl.utils.errors import InputError, LightningRLError, describe_exception, suggest
+from lightning_rl.utils.other_names import suggest_setting
 from lightning_rl.utils.paths import as_path
 
 STRUCTURE_MARKS = ("[", "{", "&")
@@ -112,10 +113,7 @@ def _unknown_option(name: str, section: str | None, arguments: list[str], option
         )
     if name.removeprefix("data.") in exports.OfflineData.setting_types.keys() - exports.EnvData.setting_types.keys():
         return InputError(f"{name} belongs to OfflineData: put --data OfflineData before it.")
-    same_ending = [each for each in known if each.rpartition(".")[2] == name.rpartition(".")[2]]
-    return InputError(
-        f"There is no option {name!r}.{f' Did you mean {same_ending[0]}?' if same_ending else suggest(name, known)}"
-    )
+    return InputError(f"There is no option {name!r}.{suggest_setting(name, known)}")
 
 
 def takes_classes(option: str) -> bool:

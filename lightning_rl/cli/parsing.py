@@ -29,8 +29,9 @@ from lightning_rl.envs.making import allow_local_imports
 from lightning_rl.runs.config import settings_in
 from lightning_rl.utils.config_files import DEEPEST_NESTING, EXPONENT, ConfigLoader, dump_yaml, parse_yaml, reading
 from lightning_rl.utils.credentials import scrubbed
-from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError
 from lightning_rl.utils.opening import TRUST_HELP
+from lightning_rl.utils.other_names import suggest_setting
 from lightning_rl.utils.paths import as_path
 from lightning_rl.utils.plain_values import expanded, plain, refilled
 from lightning_rl.utils.settings import Configurable
@@ -191,7 +192,7 @@ class Command(LightningCLI):
         for (section, name, key), value in keys.items():
             given = self._settings(section)
             if name not in given:
-                raise InputError(f"There is no option '{section}.{name}'.{suggest(name, given.keys())}")
+                raise InputError(f"There is no option '{section}.{name}'.{suggest_setting(name, list(given.keys()))}")
             given[name] = _with_key(given[name], key, value, f"{section}.{name}")
 
     def _settings(self, section: str) -> Namespace:

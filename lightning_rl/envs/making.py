@@ -260,7 +260,7 @@ def _module_of(entry_point: Any) -> str:
 
 
 def refuse_file_name(module: str, name: str) -> None:
-    if module.endswith(".py"):
+    if module.endswith(".py") or "/" in module:
         spelling = f"{Path(module).stem}:{name}"
         raise InputError(f"Name the module and not its file: {spelling}, from the folder that holds it.")
 

@@ -4,7 +4,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,18 @@ from lightning_rl.utils.errors import FAULTS, InputError, LightningRLError, desc
 CYCLE_STEPS, FEWEST_STEPS, MOST_STEPS, REPEATED_STEPS = 50, 200, 10_000, 200
 # Gymnasium's advice that does not hold here, since spaces are rescaled and our own checks judge the observations.
 IRRELEVANT = "observation space|normalized space|different from the unwrapped|having a spec|observation.*dtype|casting"
+
+
+def _wider_types(env: Any, error: BaseException) -> str:
+    """Gymnasium says only that an observation is outside its space, also where just the dtype is."""
+    if "not within the observation space" not in str(error):
+        return ""
+    with suppress(*FAULTS):  # a wrapper may be what makes this env's observations usable
+        obs, _ = env.reset(seed=0)
+        for leaf in Observations(env.observation_space).leaves:
+            if isinstance(part := leaf.take(obs), np.ndarray) and not np.can_cast(part.dtype, leaf.space.dtype):
+                return f" {leaf.name} is {part.dtype}, and its space says {leaf.space.dtype}. Training converts it."
+    return ""
 
 
 @dataclass
@@ -129,7 +141,8 @@ class EnvCheck:
                     warnings.filterwarnings("ignore", f"(?s).*({IRRELEVANT})")
                     check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
             except FAULTS as error:
-                warnings.warn(f"Gymnasium's checker fails with {describe_exception(error)}", stacklevel=1)
+                cause = describe_exception(error) + _wider_types(env.unwrapped, error)
+                warnings.warn(f"Gymnasium's checker fails with {cause}", stacklevel=1)
 
     @contextmanager
     def _collector(self) -> Iterator[Collector]:

@@ -45,11 +45,15 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     source = _downloaded(path) if is_remote(path) else path
     try:
         with zipfile.ZipFile(source) as archive:
+            if "_stable_baselines3_version" in archive.namelist():
+                raise InputError(f"{path} is a model of Stable-Baselines3, which only that library can load.")
             if archive.testzip() is not None:  # torch.load does not look at the checksums
                 raise zipfile.BadZipFile("a checksum is wrong")
         if isinstance(source, io.BytesIO):
             source.seek(0)
         checkpoint = torch.load(source, map_location="cpu", weights_only=True)
+    except InputError:
+        raise
     except pickle.UnpicklingError as error:
         named = re.search(r"GLOBAL (\S+)", str(error))
         held = f"a pickled object ({named[1]})" if named else "a pickled object"

@@ -80,3 +80,9 @@ def ended_before_saving(folder: Path) -> bool:
     """Whether starting the folder's run again from step 0 would lose nothing that could be used."""
     paths, status = RunPaths(folder), read_summary(folder, strict=False).get("status")
     return not (status in ("finished", "solved") or paths.last.exists() or paths.best.exists())
+
+
+def failed_at_start(folder: Path) -> bool:
+    """Whether its run failed without learning from a step, so that the mended command may have the folder."""
+    summary = read_summary(folder, strict=False) if folder.is_dir() else {}
+    return summary.get("status") == "failed" and summary.get("steps") == 0 and ended_before_saving(folder)

@@ -11,7 +11,8 @@ from typing import Annotated, Any, ClassVar, Literal, NotRequired, TypeVar, cast
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
-from lightning_rl.utils.errors import InputError, suggest
+from lightning_rl.utils.errors import InputError
+from lightning_rl.utils.other_names import suggest_setting
 from lightning_rl.utils.plain_values import expanded, plain
 
 
@@ -54,6 +55,10 @@ Schedule = Annotated[NonNegative | Linear, SCHEDULED]
 ShareSchedule = Annotated[Share | Linear, SCHEDULED]
 
 
+def _is_scheduled(hint: Any) -> bool:
+    return hint is SCHEDULED or any(map(_is_scheduled, typing.get_args(hint)))
+
+
 @cache
 def _adapter(hint: Any) -> TypeAdapter[Any]:
     return TypeAdapter(tuple[hint], config=ConfigDict(arbitrary_types_allowed=True))
@@ -70,6 +75,8 @@ def checked(name: str, value: Any, hint: Any) -> Any:
     key = problem["loc"][-1]
     where = f" ({key})" if isinstance(value, Mapping) and len(problem["loc"]) > 2 else ""
     reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ").replace("tuple", "list")
+    if _is_scheduled(hint) and problem["type"] in ("float_type", "float_parsing") and not isinstance(value, Mapping):
+        reason = "should be a number, or a schedule such as {'start': 1e-3, 'end': 0}"
     raise InputError(f"{name} cannot be {value!r}: {reason[0].lower()}{reason[1:]}{where}.")
 
 
@@ -150,8 +157,11 @@ class Configurable:
         signature = inspect.Signature(cls._constructor_parameters())
 
         def construct(self: Configurable, *args: Any, **given: Any) -> None:
-            for name in given.keys() - cls.setting_types.keys():
-                raise InputError(f"{cls.__name__} has no option {name!r}.{suggest(name, cls.setting_types)}")
+            known = cls.setting_types
+            if unknown := [f"{name!r}.{suggest_setting(name, known)}" for name in given if name not in known]:
+                raise InputError(f"{cls.__name__} has no option {' Nor has it '.join(unknown)}")
+            if args and not cls.positional_settings:
+                raise InputError(f"{cls.__name__} takes only settings, each by its name. An env goes to EnvData.")
             bound = signature.bind(self, *args, **given)
             bound.apply_defaults()
             super().__init__()
@@ -265,10 +275,7 @@ class Configurable:
 
     @classmethod
     def scheduled_settings(cls) -> list[str]:
-        def is_scheduled(hint: Any) -> bool:
-            return hint is SCHEDULED or any(map(is_scheduled, typing.get_args(hint)))
-
-        return [name for name, hint in cls.setting_types.items() if is_scheduled(hint)]
+        return [name for name, hint in cls.setting_types.items() if _is_scheduled(hint)]
 
 
 def with_former_defaults(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
