@@ -59,7 +59,7 @@ def test_python_says_what_to_write(make, message):
         (["--model.ent_coef", 0], "Did you mean model.entropy_weight"),
         (["--model.total_timesteps", 9], "Did you mean data.steps"),
         (["--model.policy_kwargs.net_arch", "[8]"], "Give its entries as settings"),
-        (["--data.env", "envs/room.py:Room"], "envs.room:Room"),
+        (["--data.env", "envs/room.py:Room"], "not its file: room:Room"),
     ],
 )
 def test_the_command_line_says_what_to_write(arguments, message):

@@ -111,8 +111,8 @@ class OnPolicyAgent(Agent):
                 next_value = torch.where(stops, value_of(*successors).to(value.dtype).view_as(value), following)
         return self.updater.captured(self._estimated, rollout.reward, rollout.discount, rollout.end, value, next_value)
 
-    def _estimated(self, *columns: Tensor) -> Tensor:
-        return generalized_advantages(*columns, gae_lambda=self.gae_lambda)  # type: ignore[misc]
+    def _estimated(self, reward: Tensor, discount: Tensor, end: Tensor, value: Tensor, following: Tensor) -> Tensor:
+        return generalized_advantages(reward, discount, end, value, following, self.gae_lambda)
 
     def share_of_peak(self, size: Tensor) -> Tensor:
         """How a rollout's advantages compare with recent ones. Standardising alone would magnify a quiet rollout."""

@@ -33,7 +33,7 @@ def with_fastest_layers(traced: Trace) -> fx.GraphModule:
     graph = fx.Graph()
     copies: dict[fx.Node, fx.Node] = {}
     graph.output(graph.graph_copy(traced.graph, copies))
-    values = {copy: traced.values.get(node) for node, copy in copies.items()}
+    values: dict[Any, Any] = {copy: traced.values.get(node) for node, copy in copies.items()}
     for node in list(graph.nodes) if suits_processor() else ():
         if (
             node.target in PRODUCTS + WITH_BIAS
@@ -62,7 +62,7 @@ def _fuse(product: Any, values: dict[fx.Node, Any]) -> None:
     shape = flat = values[product].shape
 
     def fits(node: Any) -> bool:
-        value = values.get(node)
+        value: Any = values.get(node)
         is_alike = isinstance(value, Tensor) and value.dtype == torch.float32 and value.shape[-1:] == shape[-1:]
         return is_alike and node not in chain and torch.broadcast_shapes(value.shape, shape) == shape
 
@@ -101,7 +101,7 @@ def _next_step(node: fx.Node) -> Any:
     return user
 
 
-def rational_tanh(values: Tensor) -> Tensor:
+def rational_tanh(values: Any) -> Any:
     """Within 6e-7 of tanh, relatively, and several times as fast as the compiler's own."""
     values = values.clamp(-TANH_LIMIT, TANH_LIMIT)
     square = values * values

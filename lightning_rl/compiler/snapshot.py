@@ -168,7 +168,7 @@ def _used_by(function: FunctionType) -> Iterator[Child]:
         return
     yield "__defaults__", (function.__defaults__, function.__kwdefaults__), None
     named, imported, attributes = _names_in(code)
-    found = [(name, scope[name], scope) for name in named if name in scope]
+    found: list[Child] = [(name, scope[name], scope) for name in named if name in scope]
     found += [(name, sys.modules[name], None) for name in imported if name in sys.modules]
     opened = set()
     for name, value, holder in found:  # which grows

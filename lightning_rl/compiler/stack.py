@@ -4,7 +4,7 @@ A stack has a fixed number of lanes, and always works out all of them. So no run
 """
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +31,7 @@ class Stacks:
     """Those of one process."""
 
     size: int  # the most runs that there are at once
+    on_refusal: Callable[[], None] = lambda: None  # a run has found that it cannot be stacked
     stacks: list["Stack"] = field(default_factory=list)
     waiting: dict[Task, "Lane"] = field(default_factory=dict)
 
@@ -75,7 +76,7 @@ class Lane:
     def __init__(self, stacks: Stacks, stack: Stack, tensors: list[Tensor]) -> None:
         task = current_task()
         assert task is not None
-        self.task, self.stack, self.index, self._stacks = task, stack, stack.lanes.index(None), stacks
+        self.task, self.stack, self.index, self.stacks = task, stack, stack.lanes.index(None), stacks
         stack.lanes[self.index] = self
         for tensor, stacked in zip(tensors, stack.tensors, strict=True):
             # Through DLPack it gets a storage of its own size, so that a checkpoint holds no other run's weights.
@@ -103,7 +104,7 @@ class Lane:
 
         def meet(*batch: Tensor) -> Sequence[Tensor]:
             self.inputs, self.awaited = [*batch, *[draw() for draw in general.draws], *loose], shared
-            self._stacks.waiting[self.task] = self
+            self.stacks.waiting[self.task] = self
             self.task.wait(device)
             self.awaited = None
             return self.results
@@ -132,6 +133,7 @@ class StackedGraphs(Graphs):
         if not self._has_warned:
             self._has_warned = True
             log.warning(f"{NOT_STACKED} {self.failure}.")
+            self.lane.stacks.on_refusal()
         return results
 
 

@@ -12,7 +12,7 @@ __all__ = ["TorchDispatchMode"]
 
 FUSED_ADAM, NORM_OF_EACH = torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._foreach_norm.Scalar
 UNCHECKED_VIEW = torch.ops.aten._unsafe_view.default
-ON_EACH = {
+ON_EACH: dict[Any, Callable[..., Tensor]] = {
     torch.ops.aten._foreach_add_.Scalar: Tensor.add_,
     torch.ops.aten._foreach_lerp_.Scalar: Tensor.lerp_,
     torch.ops.aten._foreach_mul.Tensor: Tensor.mul,

@@ -9,7 +9,7 @@ from torch import Tensor, fx
 
 from lightning_rl.compiler.draws import Draw, lifted
 from lightning_rl.compiler.rewrites import CPU_REWRITES
-from lightning_rl.compiler.torch_internals import FUSED_ADAM, NORM_OF_EACH, ON_EACH
+from lightning_rl.compiler.torch_internals import FUSED_ADAM, NORM_OF_EACH, ON_EACH, UNCHECKED_VIEW
 from lightning_rl.compiler.tracing import Rewrites, Trace
 
 aten = torch.ops.aten
@@ -62,7 +62,7 @@ class _OneOfMany(fx.Interpreter):
         return self.own
 
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-        if target in (aten.view.default, aten._unsafe_view.default):  # the strides may be others by now
+        if target in (aten.view.default, UNCHECKED_VIEW):  # the strides may be others by now
             return args[0].reshape(args[1])
         if target in (aten.addmm.default, aten.baddbmm.default) and not kwargs:  # `vmap` would scale both terms by 1
             return (torch.mm if target is aten.addmm.default else torch.bmm)(*args[1:]) + args[0]
@@ -103,6 +103,18 @@ def _dropout(values: Tensor, share: float, is_training: bool | None) -> Any:
     return values * kept * (1 / (1 - share)), kept
 
 
+def _normal(mean: Tensor, deviation: Tensor, **options: Any) -> Tensor:
+    """This and `_choice` draw as torch does, from distributions that are the same for all runs."""
+    shape = torch.broadcast_shapes(mean.shape, deviation.shape)
+    return mean.new_empty(shape).normal_(**options) * deviation + mean
+
+
+def _choice(weights: Tensor, count: int, replacement: bool = False, **options: Any) -> Any:
+    if count != 1:
+        return NotImplemented
+    return (weights / torch.empty_like(weights).exponential_(**options)).argmax(dim=-1, keepdim=True)
+
+
 def _whole_numbers(values: Tensor, **options: Any) -> Any:
     """A run that has diverged must not stop the others with an index that was NaN."""
     if options.get("dtype") != torch.int64 or not values.is_floating_point():
@@ -122,6 +134,8 @@ REWRITES_OF_ONE: Rewrites = {
     NORM_OF_EACH: CPU_REWRITES[NORM_OF_EACH],
     **{key: _on_each(each, in_place=each.__name__.endswith("_")) for key, each in ON_EACH.items()},
     aten.native_dropout.default: _dropout,
+    aten.normal.Tensor_Tensor: _normal,
+    aten.multinomial.default: _choice,
     aten._to_copy.default: _whole_numbers,
 }
 # For recording all of them, on a CPU.

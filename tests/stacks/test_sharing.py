@@ -58,7 +58,7 @@ class Restless(Callback):
 
     def on_train_batch_end(self, trainer, agent, *_):
         if agent.progress.steps <= 50:
-            agent.tau *= 2
+            agent.tau += 0.01
         for worker in self.workers if agent.progress.steps == 60 else ():
             worker.stop(Path("ours"))
 
@@ -77,8 +77,9 @@ def test_a_run_that_has_left_its_stack_resumes_outside_it():
 
 def test_an_ended_trial_s_replay_is_freed_before_the_next_starts():
     buffers, left = [], []
-    together(
-        first=lambda folder: buffers.append(weakref.ref(pole(ReadsValues)(folder).run.stream.buffer)),
-        second=lambda _: left.append(buffers[0]()),
-    )
+
+    def first(folder):  # without an update it never waits, so it ends before the second begins
+        buffers.append(weakref.ref(run(DQN, env="CartPole-v1", warmup_steps=99)(folder).run.stream.buffer))
+
+    together(first=first, second=lambda _: left.append(buffers[0]()))
     assert left == [None]

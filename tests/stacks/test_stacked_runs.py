@@ -115,6 +115,20 @@ def test_envs_and_algorithms_draw_from_the_process_wide_generators_as_they_would
     assert_close("ours", "alone")
 
 
+class Samples(DQN):
+    def q_loss(self, batch):
+        values = self.q(batch.obs)
+        choice = torch.distributions.Categorical(logits=values, validate_args=False).sample()
+        target = torch.distributions.Normal(values, values.exp(), validate_args=False).sample()
+        return (values - target).gather(1, choice[:, None]).square().mean()
+
+
+def test_torch_s_own_distributions_draw_as_they_would_alone():
+    stacked(ours=run(Samples, env="CartPole-v1", steps=30))
+    run(Samples, env="CartPole-v1", steps=30)("alone")
+    assert_close("ours", "alone")
+
+
 class KeepsItsOwn(DQN):
     """It counts in a tensor that no module knows, and reads a weight through a view that is older than the stack."""
 
@@ -146,7 +160,8 @@ class ReadsValues(DQN):
 @pytest.mark.filterwarnings("ignore:The update runs eagerly")
 def test_what_cannot_be_stacked_is_the_lone_run_and_says_why():
     own = run(ReadsValues, env="CartPole-v1")
-    assert together(other=run(DQN, 1, env="CartPole-v1"), ours=own) == {"other": 0, "ours": 0}
+    statuses = together(other=run(DQN, 1, env="CartPole-v1"), ours=own, handed_back=own)
+    assert statuses == {"other": 0, "ours": 0, "handed_back": None}
     assert "Updates are not stacked, because it reads a tensor's value" in log_of("ours")
     assert "not stacked" not in log_of("other")
     own("alone")

@@ -17,7 +17,7 @@ def configure(config: Any, overrides: Mapping[str, Any], max_episode_steps: int 
 
 def flattened(overrides: Mapping[str, Any], before: str = "") -> dict[str, Any]:
     """By dotted paths, for a config in which a dict would replace the entries that it does not name."""
-    paths = {}
+    paths: dict[str, Any] = {}
     for name, value in overrides.items():
         path = f"{before}{name}"
         paths |= flattened(value, f"{path}.") if isinstance(value, Mapping) else {path: value}

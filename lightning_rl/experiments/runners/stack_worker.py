@@ -46,10 +46,13 @@ class _Trial(Task):
 
 
 class StackWorker:
-    """Any thread may call `start`, `stop` and `close`. `report` is given each trial's folder and exit status."""
+    """Any thread may call `start`, `stop` and `close`.
 
-    def __init__(self, command_line: CommandLine, size: int, report: Callable[[Path, int], None]) -> None:
-        self.command_line, self.stacks, self.report = command_line, Stacks(size), report
+    `report` is given each trial's folder and exit status, or None for a trial that should go to another process.
+    """
+
+    def __init__(self, command_line: CommandLine, size: int, report: Callable[[Path, int | None], None]) -> None:
+        self.command_line, self.stacks, self.report = command_line, Stacks(size, self._hand_back), report
         self._starts: Queue[tuple[Path, list[str]] | None] = Queue()
         self._trials: dict[Path, _Trial] = {}
         self._wanted: set[Path] = set()  # started, and not stopped
@@ -112,6 +115,12 @@ class StackWorker:
         while not trial.has_ended and time.monotonic() < until:
             self.stacks.advance(trial)
 
+    def _hand_back(self) -> None:
+        """A trial that cannot be stacked takes no turns, so those that have not begun would wait for its end."""
+        while not self._starts.empty() and (request := self._starts.queue[0]) is not None:
+            self._starts.get()
+            self.report(request[0], None)
+
     def _end(self, trial: _Trial) -> None:
         self._take_signals()
         self.stacks.release(trial)
@@ -131,7 +140,7 @@ class StackWorker:
 def serve(line: Connection, command_line: CommandLine, size: int, threads: int) -> None:
     """It is sent a folder with a command to start a trial, and with None to stop it."""
 
-    def report(folder: Path, status: int) -> None:
+    def report(folder: Path, status: int | None) -> None:
         with suppress(ConnectionError):
             line.send((folder, status))
 

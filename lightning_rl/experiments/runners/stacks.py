@@ -23,13 +23,13 @@ def why_alone(method: MethodConfig) -> str | None:
 
 
 class _Host(Child):
-    """A process for trials of one kind. Without a kind it takes only one."""
+    """A process for trials of one kind. Without a kind it takes no more."""
 
     def __init__(self, runner: "StackRunner", method: MethodConfig, *, is_shared: bool) -> None:
         super().__init__(serve, runner.command_line, runner.stack, method.config["threads"])
         self.kind = method.kind if is_shared else None
         self.folders: set[Path] = set()
-        self.statuses: dict[Path, int] = {}
+        self.statuses: dict[Path, int | None] = {}
         self.exit: int | None = None
 
     def send(self, folder: Path, arguments: list[str] | None) -> None:
@@ -48,6 +48,7 @@ class _Host(Child):
                 folder, status = self.line.recv()
                 self.statuses[folder] = status
                 self.folders.remove(folder)
+                self.kind = None if status is None else self.kind
         except (EOFError, ConnectionError):
             self.close()
         return self.exit
@@ -110,6 +111,7 @@ class StackedJob:
         if self._trial.folder in host.statuses:
             for line in (each for each in self._trial.log_lines() if NOT_STACKED in each):
                 self._runner.say(line[line.index(NOT_STACKED) :])
+            self._host = None
             return host.statuses.pop(self._trial.folder)
         if self._is_stopped or len(host.folders) == 1:
             return host.exit
