@@ -147,7 +147,7 @@ class PPO(OnPolicyAgent):
         judged = self.updater.in_pieces(self.judged, [steps.obs, steps.action] if noted is None else [steps.obs])
         value = judged[0].view_as(rollout.reward)
         log_prob = judged[1].view_as(value) if noted is None else noted
-        advantage = self.advantages(rollout, value, lambda obs, _: self.value(self.features(obs)))
+        advantage = self.advantages(rollout, value, lambda obs, _: self.updater.in_pieces(self.judged, [obs])[0])
         self.track("ppo/explained_variance", explained_variance(value, advantage + value))
         return Samples(rollout.obs, rollout.action, log_prob, advantage, advantage + value)
 

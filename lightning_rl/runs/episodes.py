@@ -118,7 +118,8 @@ class Episodes(Sequence[Episode]):
         if self.envs == 1:
             return self._held(self._count - window)
         self.save_at_least(window)
-        return self._newest_of_each(self._sort_out(), window)
+        is_all = math.ceil(window / self.envs) == math.ceil(self.saved_count / self.envs)
+        return self._sort_out() if is_all else self._newest_of_each(self._sort_out(), window)
 
     def means(self, prefix: str) -> dict[str, float]:
         """Of all the episodes, as TensorBoard tags."""

@@ -14,7 +14,7 @@ from lightning_rl.compiler.reachable import HiddenFromTracer
 from lightning_rl.compiler.stack import StackedGraphs, Stacks
 from lightning_rl.compiler.torch_internals import clip_norm
 from lightning_rl.compiler.tracing import Graph, refuse_recording
-from lightning_rl.data.batches import like
+from lightning_rl.data.batches import like, rows_at
 from lightning_rl.model.model import Model
 from lightning_rl.model.optimizers import Optimizer, stock_step
 from lightning_rl.runs.metrics import Metrics
@@ -87,12 +87,18 @@ class Updater(HiddenFromTracer):
         return tuple(measured), torch.stack(values) if values else torch.zeros(0, device=self.model.device)
 
     def in_pieces(self, function: Graph, columns: Sequence[Tensor]) -> list[Tensor]:
-        """A function of rows, without gradients. On a CPU many rows go in pieces that fit its cache, compiled."""
-        if self.model.device.type != "cpu" or len(columns[0]) < FEWEST_PIECES * PIECE_ROWS:
+        """A function of rows, without gradients. On a CPU many rows go in pieces that fit its cache, compiled.
+
+        Once it has that graph, fewer rows are filled up to fit it.
+        """
+        key, rows = (function, len(columns)), len(columns[0])
+        if self.model.device.type != "cpu" or (rows < FEWEST_PIECES * PIECE_ROWS and key not in self.graphs):
             return list(function(*columns))
+        if self.compiles and rows % PIECE_ROWS:
+            columns = [rows_at(each, torch.arange(rows + -rows % PIECE_ROWS).clamp(max=rows - 1)) for each in columns]
         pieces = zip(*(column.contiguous().split(PIECE_ROWS) for column in columns), strict=True)
-        results = [self.graphs.run(function, function, each) if self.compiles else function(*each) for each in pieces]
-        return list(map(torch.cat, zip(*results, strict=True)))
+        results = [self.graphs.run(key, function, each) if self.compiles else function(*each) for each in pieces]
+        return [torch.cat(parts)[:rows] for parts in zip(*results, strict=True)]
 
     def captured(self, function: Callable[..., Tensor | None], *columns: Tensor) -> Any:
         """A method of many small operations. On a GPU, launching those one by one takes longer than they do."""
