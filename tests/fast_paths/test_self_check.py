@@ -209,6 +209,12 @@ def test_acting_with_state_of_its_own_counts_each_step_once():
 PRIVATE_NAMES = [
     "torch.utils._python_dispatch:TorchDispatchMode",
     "torch._inductor:standalone_compile",
+    "torch._inductor.output_code:CompiledFxGraph.__call__",
+    "torch._inductor.select_algorithm:ExternKernelChoice.bind",
+    "torch._inductor.lowering:register_lowering",
+    *(f"torch._inductor.ir:{name}" for name in ("ExternKernel.realize_input", "FixedLayout")),
+    "torch:Generator._cdata",
+    "torch:ops.aten._unsafe_view.default._schema.is_mutable",
     "torch._inductor.config:patch",
     "torch._inductor.codecache:CppPythonBindingsCodeCache.load_pybinding",
     "torch:ops.aten._fused_adam_.tensor_lr",
