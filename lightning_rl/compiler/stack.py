@@ -19,11 +19,12 @@ from lightning_rl.compiler.torch_internals import copy_each, has_memory_to_itsel
 from lightning_rl.compiler.tracing import Graph, Rewrites, Trace, preserved, record
 from lightning_rl.compiler.vectorizing import REWRITES_OF_MANY, REWRITES_OF_ONE, General, generalized, vectorized
 from lightning_rl.utils.messages import log
-from lightning_rl.utils.turns import Task, current_task
+from lightning_rl.utils.turns import Task, current_task, learning
 
 NOT_STACKED = "Updates are not stacked, because"
 ALIGNMENT = 512  # bytes, as for a tensor of its own: libraries choose their kernels by it
-CPU_LANES = 8
+# On a CPU, lanes share the overhead of a call. Past so many weights times rows that is slight, and empty lanes are dear.
+LANES, LANES_OF_LARGE, MOST_WORK = 8, 2, 2**23
 
 
 @dataclass
@@ -35,14 +36,16 @@ class Stacks:
     stacks: list["Stack"] = field(default_factory=list)
     waiting: dict[Task, "Lane"] = field(default_factory=dict)
 
-    def join(self, kind: Hashable, tensors: Iterable[Tensor], device: torch.device, *, compiles: bool) -> "Lane":
+    def join(self, kind: Hashable, tensors: Iterable[Tensor], work: int, *, compiles: bool) -> "Lane":
         """Give the calling task a lane beside runs of its `kind`, and move its tensors there."""
         moved = [each for each in dict.fromkeys(tensors) if has_memory_to_itself(each)]
-        kind = kind, compiles, _layouts(moved)
+        kind = kind, work, compiles, _layouts(moved)
         stack = next((each for each in self.stacks if each.kind == kind and None in each.lanes), None)
         if stack is None:
             self.stacks = [each for each in self.stacks if any(each.lanes)]
-            width = CPU_LANES if device.type == "cpu" else self.size
+            width = (
+                self.size if any(not each.is_cpu for each in moved) else LANES if work <= MOST_WORK else LANES_OF_LARGE
+            )
             self.stacks.append(stack := Stack(kind, moved, width, compiles=compiles))
         return Lane(self, stack, moved)
 
@@ -166,8 +169,8 @@ class _Shared:
             copy_each([rows[index] for index in indexes], values)
         absent = [lane.index for lane in self.stack.lanes if lane is not None and lane.awaited is not self]
         kept = [(each, each[absent]) for each in self.kept] if absent else []
-        torch.set_flush_denormal(True)
-        results = [_repeated(each, None).unbind() for each in self.graph(*self.arguments)]
+        with learning():
+            results = [_repeated(each, None).unbind() for each in self.graph(*self.arguments)]
         for tensor, before in kept:
             tensor[absent] = before
         for number in self.written:

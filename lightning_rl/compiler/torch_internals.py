@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 __all__ = ["TorchDispatchMode"]
 
 FUSED_ADAM, NORM_OF_EACH = torch.ops.aten._fused_adam_.tensor_lr, torch.ops.aten._foreach_norm.Scalar
-UNCHECKED_VIEW = torch.ops.aten._unsafe_view.default
+UNCHECKED_VIEW, CONVERSION = torch.ops.aten._unsafe_view.default, torch.ops.aten._to_copy.default
 ON_EACH: dict[Any, Callable[..., Tensor]] = {
     torch.ops.aten._foreach_add_.Scalar: Tensor.add_,
     torch.ops.aten._foreach_lerp_.Scalar: Tensor.lerp_,

@@ -9,7 +9,7 @@ from torch import Tensor, fx
 
 from lightning_rl.compiler.draws import Draw, lifted
 from lightning_rl.compiler.rewrites import CPU_REWRITES
-from lightning_rl.compiler.torch_internals import FUSED_ADAM, NORM_OF_EACH, ON_EACH, UNCHECKED_VIEW
+from lightning_rl.compiler.torch_internals import CONVERSION, FUSED_ADAM, NORM_OF_EACH, ON_EACH, UNCHECKED_VIEW
 from lightning_rl.compiler.tracing import Rewrites, Trace
 
 aten = torch.ops.aten
@@ -136,7 +136,7 @@ REWRITES_OF_ONE: Rewrites = {
     aten.native_dropout.default: _dropout,
     aten.normal.Tensor_Tensor: _normal,
     aten.multinomial.default: _choice,
-    aten._to_copy.default: _whole_numbers,
+    CONVERSION: _whole_numbers,
 }
 # For recording all of them, on a CPU.
 REWRITES_OF_MANY: Rewrites = {aten.bmm.default: CPU_REWRITES[aten.bmm.default]}

@@ -49,8 +49,8 @@ class Updater(HiddenFromTracer):
     def stack(self, stacks: Stacks, batch_size: int, *, compiles: bool) -> None:
         """After `compile`, whose choice holds for whatever cannot be stacked."""
         rates = [rate.tensor for each in self.model.optimizer_set.members for rate in getattr(each, "rates", ())]
-        kind, tensors = (self.model.team_name, batch_size), [*self.learned_tensors(), *rates]
-        lane = stacks.join(kind, tensors, self.model.device, compiles=compiles)
+        work = batch_size * sum(each.numel() for each in self.model.parameters())
+        lane = stacks.join(self.model.team_name, [*self.learned_tensors(), *rates], work, compiles=compiles)
         self.stacked = StackedGraphs(self.model, lane, self.graphs if self.compiles else None)
 
     def drop_outdated(self, progress: Progress, *, modes: bool) -> None:
