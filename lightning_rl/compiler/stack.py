@@ -23,7 +23,7 @@ from lightning_rl.utils.turns import Task, current_task, learning
 
 NOT_STACKED = "Updates are not stacked, because"
 ALIGNMENT = 512  # bytes, as for a tensor of its own: libraries choose their kernels by it
-# On a CPU, lanes share the overhead of a call. Past so many weights times rows that is slight, and empty lanes are dear.
+# On a CPU, lanes share the overhead of a call. Past so many weights times rows it is slight, and empty lanes cost.
 LANES, LANES_OF_LARGE, MOST_WORK = 8, 2, 2**23
 
 

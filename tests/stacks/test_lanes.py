@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn import functional
 
 from lightning_rl.compiler.evening import evened
-from lightning_rl.compiler.stack import CPU_LANES
+from lightning_rl.compiler.stack import LANES
 from lightning_rl.compiler.tracing import record
 
 STEPS = {
@@ -20,7 +20,7 @@ STEPS = {
 
 @pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
 def test_equal_lanes_of_odd_sizes_give_equal_results(step):
-    samples = torch.randn(30, 1, 11, 9, generator=torch.Generator().manual_seed(0)).repeat(1, CPU_LANES, 1, 1)
+    samples = torch.randn(30, 1, 11, 9, generator=torch.Generator().manual_seed(0)).repeat(1, LANES, 1, 1)
     traced = record(lambda values: [step(values)], samples[:1], nn.Module(), evened({}, compiles=False))
     graph = traced.module()
     for values in samples:
