@@ -16,10 +16,10 @@ model:
     steady_scaling: false
 data:
   env: lightning_rl/CheetahTransfer-v0
-  env_kwargs: {switch_after: 120}  # episodes, which is half of the run
+  env_kwargs: {switch_after: 160}  # episodes, which is half of the run
   wrappers:
     - RepeatAction: {num_repeats: 2}
-  steps: 120_000
+  steps: 160_000
   num_envs: 8
-  eval_every: 120_000
+  eval_every: 160_000
   eval_episodes: 8
