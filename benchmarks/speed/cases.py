@@ -45,7 +45,12 @@ class Case:
 
     @property
     def warm_steps(self) -> int:
-        """Steps before timing starts: past the warm-up, and past every library's compilation."""
+        """Steps before timing starts: past the warm-up, and past every library's compilation.
+
+        A stacked seed makes few updates in a turn, so it also gets past the frequent checks of a run's first 1,360.
+        """
+        if self.seeds > 1:
+            return 5 * self.cycle * self.envs if self.on_policy else WARMUP + 1500
         return self.cycle * self.envs * (1 if self.env == "frames" else 2) if self.on_policy else WARMUP + 100
 
 
