@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import transfer
 from lightning_rl import DAC, EnvData, InputError
 from lightning_rl.envs.making import EnvRecipe
 from tests.helpers import assert_same_run, fit, tiny
