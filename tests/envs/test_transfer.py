@@ -37,7 +37,7 @@ def body(**readings):
     return SimpleNamespace(**{name: lambda value=value: value for name, value in readings.items()})
 
 
-@pytest.mark.parametrize("pair", transfer.PAIRS)
+@pytest.mark.parametrize("pair", PAIRS)
 def test_a_pair_plays_its_first_task_and_then_its_second(pair):
     env, tasks = made(f"lightning_rl/{pair}Transfer", switch_after=1), [made(name) for name in PAIRS[pair]]
     env.reset()  # an episode without steps does not count
