@@ -62,8 +62,7 @@ def two_tasks(run: Path) -> Reading:
     if not 0 < switch < len(returns):
         raise InputError(f"{run} played {len(returns):,} episodes, but the task switches after {switch:,}.")
     numbers = {"Second task": returns[switch:].mean(), "First task, last fifth": _last_fifth(returns[:switch])}
-    numbers |= evaluations(run).numbers | (use := _option_use(run))
-    return Reading(numbers | ({"options": _options_played(run, settings)} if use else {}), *_binned(returns))
+    return Reading(numbers | evaluations(run).numbers | _option_use(run), *_binned(returns))
 
 
 def moved_goal(run: Path) -> Reading:
@@ -71,7 +70,7 @@ def moved_goal(run: Path) -> Reading:
     if len(lengths) < EPISODES:
         raise InputError(f"{run} finished {len(lengths):,} of {EPISODES:,} episodes. Give a larger --data.steps.")
     numbers = {"Steps to the new goal": lengths[MOVE:RECOVERED].mean()}
-    if _option_use(run):
+    if _has_options(run):
         termination = measure_maps(load(RunPaths(run).last)).termination
         near = np.abs(CELLS[:, None] - CELLS[list(DOORWAYS.values())]).sum(axis=-1).min(axis=-1) <= 1
         numbers["Extra β at doorways, %"] = 100 * (termination[:, near].mean() - termination[:, ~near].mean())
@@ -91,22 +90,21 @@ def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array([each.mean() + 0.5 for each in bins]), np.array([values[each].mean() for each in bins])
 
 
-def _option_use(run: Path) -> dict[str, float]:
-    """At the run's end. Empty without a choice of options."""
-    if settings_in(read_run_config(run), "model").get("options", 1) == 1:
+def _has_options(run: Path) -> bool:
+    return settings_in(read_run_config(run), "model").get("options", 1) > 1
+
+
+def _option_use(run: Path) -> dict[str, Any]:
+    """How often options switched at the end of training, and the last policy's option at each step, as letters."""
+    if not _has_options(run):
         return {}
     usage = read_checkpoint(RunPaths(run).last)["callbacks"]["OptionUsage"]["history"][-1]
-    return {"Switches in 100 steps": 100 * usage["switch_rate"]}
-
-
-def _options_played(run: Path, settings: dict[str, Any]) -> str:
-    """The last checkpoint's option at each step of an episode's start, as letters."""
     policy, played = load(RunPaths(run).last).policy(seed=0), ""
-    with EnvData(**settings | {"env_kwargs": {"switch_after": 0}}).recipe.make() as env:
+    with EnvData(**settings_in(read_run_config(run), "data")).recipe.make() as env:
         obs, _ = env.reset(seed=0)
         for _ in range(TRACED_STEPS):
             obs, _, terminated, truncated, _ = env.step(policy(obs))
             played += chr(ord("a") + int(policy.memory[0, 0]) - 1)
             if terminated or truncated:
                 break
-    return played
+    return {"Switches in 100 steps": 100 * usage["switch_rate"], "options": played}

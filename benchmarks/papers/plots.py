@@ -25,21 +25,23 @@ def draw(rows: pd.DataFrame, experiment: Experiment, path: Path, published: pd.D
     columns, lines, traced = min(len(tasks), COLUMNS), -(-len(tasks) // COLUMNS), "options" in rows
     figure = new_figure(max(6.5, 3.6 * columns), 0.4 + 2.8 * lines + 1.8 * traced)
     grid = figure.add_gridspec(lines + traced, columns, height_ratios=[3] * lines + [2] * traced)
+    colours: dict[str, str] = {}
     for place, (task, methods) in enumerate(tasks.items()):
         axes = figure.add_subplot(grid[divmod(place, columns)])
         axes.set(title=task, xlabel=experiment.axes[0], ylabel=experiment.axes[1] if place % columns == 0 else "")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        for index, (method, (x, y)) in enumerate(_lines(methods).items()):
-            axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=f"C{index}", alpha=0.13, linewidth=0)
-            axes.plot(x, trim_mean(y, 0.25), ".-", color=f"C{index}", label=method)
+        for method, (x, y) in _lines(methods).items():
+            colour = colours.setdefault(method, f"C{len(colours)}")
+            axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=colour, alpha=0.13, linewidth=0)
+            axes.plot(x, trim_mean(y, 0.25), ".-", color=colour, label=method)
             if published is not None:
                 theirs = published[(published["env"] == AUTHORS_NAMES.get(task)) & (published["method"] == method)]
                 theirs = theirs[theirs["step"].between(x[0], x[-1])]
-                axes.plot(theirs["step"], theirs["mean"], ":", color=f"C{index}", label=f"{method}, published")
+                axes.plot(theirs["step"], theirs["mean"], ":", color=colour, label=f"{method}, published")
         if place == 0:
-            figure.legend(loc="outside upper center", ncols=2 * max(columns, 2) - 1, frameon=False)
+            figure.legend(loc="outside upper center", ncols=max(3, 2 * columns), frameon=False)
     if traced:
-        _draw_options(figure.add_subplot(grid[-1, :]), rows.dropna(subset="options").drop_duplicates("task"))
+        _draw_options(figure.add_subplot(grid[-1, :]), rows, "task" if len(tasks) > 1 else "method")
     figure.savefig(path)
 
 
@@ -55,12 +57,13 @@ def _lines(methods: dict[str, pd.DataFrame]) -> dict[str, tuple[np.ndarray, np.n
     return lines
 
 
-def _draw_options(axes: Axes, runs: pd.DataFrame) -> None:
+def _draw_options(axes: Axes, rows: pd.DataFrame, label: str) -> None:
+    runs = rows.dropna(subset="options").drop_duplicates(label)
     for place, letters in enumerate(runs["options"]):
         options = np.array([ord(letter) - ord("a") for letter in letters])
         colours = option_colours(options.max() + 1)[options]
         axes.barh(place, 1, left=np.arange(len(options)), height=0.8, color=colours)
-    axes.set_yticks(range(len(runs)), list(runs["task"]))
-    axes.set(title="DAC's option on the second task: first seed, one colour for each option", xlabel="step")
+    axes.set_yticks(range(len(runs)), list(runs[label]))
+    axes.set(title="The option in use, by colour, for the first seed", xlabel="step of an episode")
     axes.margins(0)
     axes.invert_yaxis()

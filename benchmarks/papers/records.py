@@ -55,7 +55,8 @@ def cell(values: pd.Series, digits: int, sign: str = "") -> str:
     if (values := values.dropna()).empty:
         return ""
     value, interval = interquartile_mean(values)
-    style = f"{sign}z,.{0 if values.abs().median() >= 100 else 1 if values.abs().max() < 10 else digits}f"
+    digits = 0 if values.abs().median() >= 100 else 1 if values.abs().max() < 10 else digits
+    style = f"{sign}z,.{digits}f"
     text = format(value, style) + (f" ({interval[0]:{style}} to {interval[1]:{style}})" if interval else "")
     return text.replace("-", "\N{MINUS SIGN}")
 
