@@ -52,9 +52,6 @@ class Graphs:
                 return graph(*dense) if graph else function(*columns)
         return self._otherwise(key, function, columns)
 
-    def __contains__(self, key: Hashable) -> bool:
-        return key in self._compiled
-
     def warn(self) -> None:
         if not self._has_warned:
             self._has_warned = True

@@ -44,6 +44,7 @@ class Updater(HiddenFromTracer):
         self.graphs.forget()
         self.small_graphs.forget()
         self.stacked: StackedGraphs | None = None
+        self._pieced: set[Graph] = set()
         self._names: dict[Any, tuple[str, ...]] = {}
 
     def stack(self, stacks: Stacks, batch_size: int, *, compiles: bool) -> None:
@@ -89,11 +90,12 @@ class Updater(HiddenFromTracer):
     def in_pieces(self, function: Graph, columns: Sequence[Tensor]) -> list[Tensor]:
         """A function of rows, without gradients. On a CPU many rows go in pieces that fit its cache, compiled.
 
-        Once it has that graph, fewer rows are filled up to fit it.
+        Once a function has been compiled for that, fewer rows are filled up to a piece.
         """
         key, rows = (function, len(columns)), len(columns[0])
-        if self.model.device.type != "cpu" or (rows < FEWEST_PIECES * PIECE_ROWS and key not in self.graphs):
+        if self.model.device.type != "cpu" or (rows < FEWEST_PIECES * PIECE_ROWS and function not in self._pieced):
             return list(function(*columns))
+        self._pieced.update([function] * self.compiles)
         if self.compiles and rows % PIECE_ROWS:
             columns = [rows_at(each, torch.arange(rows + -rows % PIECE_ROWS).clamp(max=rows - 1)) for each in columns]
         pieces = zip(*(column.contiguous().split(PIECE_ROWS) for column in columns), strict=True)
