@@ -112,9 +112,9 @@ TSRL_BUDGET = Task(
     {
         **{f"BC, {steps:,}": Method("bc/walker2d", data={"steps": steps}) for steps in BUDGETS},
         **{f"TSRL, {steps:,}": tsrl(steps) for steps in BUDGETS},
-        "No symmetry, 9,000": tsrl(9000, symmetry_weight=0),
-        "No augmentation, 9,000": tsrl(9000, augment=False),
-        "No dropout or delay, 9,000": tsrl(9000, dropout=0, policy_delay=1),
+        "No symmetry, 27,000": tsrl(27_000, symmetry_weight=0),
+        "No augmentation, 27,000": tsrl(27_000, augment=False),
+        "No dropout or delay, 27,000": tsrl(27_000, dropout=0, policy_delay=1),
     },
     "--data.eval_every=1000000 --data.eval_episodes=20",
     "--model.batch_size=128",
@@ -140,6 +140,6 @@ EXPERIMENTS = {
     ),
     "sgee": Experiment(SGEE, measures.evaluations, "No filter"),
     "alh": Experiment(ALH, measures.evaluations, "TD3", digits=1),
-    "tsrl-budget": Experiment({"Walker2d": TSRL_BUDGET}, measures.normalised, "TSRL, 9,000", UPDATES, 1),
+    "tsrl-budget": Experiment({"Walker2d": TSRL_BUDGET}, measures.normalised, "TSRL, 27,000", UPDATES, 1),
     "tsrl-paper": Experiment({"Walker2d": TSRL_PAPER}, measures.normalised, "TSRL", UPDATES, 1),
 }
