@@ -10,7 +10,7 @@ model:
     batch_size: 512
     passes: 3
     lr: {start: 1.5e-3, end: 0.0}
-    entropy_weight: {start: 0.13, end: 0.06}  # with less, self-play narrows to a few lines
+    entropy_weight: {start: 0.13, end: 0.06}  # with less, it loses more games to a search
     gamma: 0.99
     gae_lambda: 0.8
     max_grad_norm: 0.5
