@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_rl.compiler.draws import lifted
 from lightning_rl.compiler.layers import with_fastest_layers
 from lightning_rl.compiler.numpy_program import Program, is_random
 from lightning_rl.compiler.rewrites import MANY_ROWS
@@ -147,22 +148,15 @@ def _capturing(traced: Trace, stream: torch.cuda.Stream) -> Iterator[torch.cuda.
 def native_program(trace: Trace, arguments: Sequence[Tensor], reference: Program) -> Program:
     """It is called like `reference`, the NumPy program, and draws the same noise from the same generator."""
     trace.graph.eliminate_dead_code()
-    *_, last_argument = trace.graph.find_nodes(op="placeholder")[: len(arguments)]
     draws: list[tuple[Callable[..., np.ndarray], tuple[int, ...]]] = []
-    for node in list(trace.graph.nodes):
-        if not is_random(node):
-            continue
+    for node in filter(is_random, trace.graph.nodes):
         name, value = node.target.overloadpacket.__name__, trace.values[node]
         if name not in UNIFORM + NORMAL or value.dtype != torch.float32:
             raise Untraceable(f"{node.target} has no NumPy form")
-        with trace.graph.inserting_after(last_argument):
-            last_argument = trace.graph.placeholder(f"noise_{len(draws)}")
-        trace.values[last_argument] = value
-        node.replace_all_uses_with(last_argument)
-        trace.graph.erase_node(node)
         draw = np.random.Generator.random if name in UNIFORM else np.random.Generator.standard_normal
         draws.append((draw, tuple(value.shape)))
-    code = native_code(trace, [*arguments, *(torch.zeros(shape) for _, shape in draws)])
+    rest, _ = lifted(trace, is_random)
+    code = native_code(rest, [*arguments, *(torch.zeros(shape) for _, shape in draws)])
 
     def compiled(*inputs: Any) -> tuple[np.ndarray, ...]:
         *arrays, random = inputs

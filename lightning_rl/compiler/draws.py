@@ -31,10 +31,8 @@ def drawing_outside(
 
 def lifted(traced: Trace, wanted: Callable[[fx.Node], bool]) -> tuple[Trace, list[Draw]]:
     """A copy whose last arguments are the results of these draws. `wanted` must cover those with own generators."""
-    graph, draws = fx.Graph(), []
-    copies: dict[fx.Node, fx.Node] = {}
-    graph.output(graph.graph_copy(traced.graph, copies))
-    values = {copy: traced.values.get(node) for node, copy in copies.items()}
+    traced = traced.copy()
+    graph, values, draws = traced.graph, traced.values, []
     *_, last = (node for node in graph.find_nodes(op="placeholder") if node.name.startswith("argument"))
     for node in [node for node in graph.nodes if is_random(node) and wanted(node)]:
         name = getattr(node.target, "overloadpacket").__name__  # noqa: B009
@@ -49,7 +47,7 @@ def lifted(traced: Trace, wanted: Callable[[fx.Node], bool]) -> tuple[Trace, lis
             graph.erase_node(node)
     for node in graph.find_nodes(op="get_attr", sort=False):
         graph.erase_node(node)
-    return replace(traced, graph=graph, values=values, generators={}), draws
+    return replace(traced, generators={}), draws
 
 
 def _draw(node: Any, values: dict[fx.Node, Any], generators: dict[str, Any], *, has_template: bool) -> Draw:

@@ -29,11 +29,9 @@ TANH_DENOMINATOR = (7.80473098e-07, 0.000329103864, 0.025890207, 0.467173019, 1.
 
 
 def with_fastest_layers(traced: Trace) -> fx.GraphModule:
-    """The trace stays as it is, since later recordings are compared with it."""
-    graph = fx.Graph()
-    copies: dict[fx.Node, fx.Node] = {}
-    graph.output(graph.graph_copy(traced.graph, copies))
-    values: dict[Any, Any] = {copy: traced.values.get(node) for node, copy in copies.items()}
+    traced = traced.copy()
+    graph = traced.graph
+    values: dict[Any, Any] = traced.values
     for node in list(graph.nodes) if suits_processor() else ():
         if (
             node.target in PRODUCTS + WITH_BIAS

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import RLock, get_ident
 from typing import Any
 
@@ -49,6 +49,12 @@ class Trace:
 
     def module(self) -> fx.GraphModule:
         return fx.GraphModule(self.generators, self.graph)
+
+    def copy(self) -> "Trace":
+        """With a graph of its own to change, since later recordings are compared with this one."""
+        graph, copies = fx.Graph(), dict[fx.Node, fx.Node]()
+        graph.output(graph.graph_copy(self.graph, copies))
+        return replace(self, graph=graph, values={copy: self.values.get(node) for node, copy in copies.items()})
 
     def equals(self, other: "Trace") -> bool:
         pairs = zip(self.state, other.state, strict=True)
