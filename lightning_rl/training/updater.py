@@ -95,7 +95,8 @@ class Updater(HiddenFromTracer):
         key, rows = (function, len(columns)), len(columns[0])
         if self.model.device.type != "cpu" or (rows < FEWEST_PIECES * PIECE_ROWS and function not in self._pieced):
             return list(function(*columns))
-        self._pieced.update([function] * self.compiles)
+        if self.compiles:
+            self._pieced.add(function)
         if self.compiles and rows % PIECE_ROWS:
             columns = [rows_at(each, torch.arange(rows + -rows % PIECE_ROWS).clamp(max=rows - 1)) for each in columns]
         pieces = zip(*(column.contiguous().split(PIECE_ROWS) for column in columns), strict=True)
@@ -104,13 +105,15 @@ class Updater(HiddenFromTracer):
 
     def captured(self, function: Callable[..., Tensor | None], *columns: Tensor) -> Any:
         """A method of many small operations. On a GPU, launching those one by one takes longer than they do."""
-        if not (self.compiles and columns[0].is_cuda and captures_rounds(self.model)) or any(
-            each.requires_grad for each in columns
-        ):
+        is_wanted = self.compiles and columns[0].is_cuda and captures_rounds(self.model)
+        if not is_wanted or any(each.requires_grad for each in columns):
             return function(*columns)
-        results = self.small_graphs.run(
-            function, lambda *each: [r for r in [function(*each)] if r is not None], columns
-        )
+
+        def listed(*inputs: Tensor) -> list[Tensor]:
+            result = function(*inputs)
+            return [] if result is None else [result]
+
+        results = self.small_graphs.run(function, listed, columns)
         return results[0] if results else None
 
     def descend(self, loss: Loss, optimizer: torch.optim.Optimizer, tag: str) -> None:
