@@ -73,7 +73,7 @@ SGEE = {
     "BipedalWalker": Task(
         filters("sgee/bipedalwalker", "benchmarks.papers.paced.PacedSGEE"),
         "--model.updates=25",
-        "--model.hidden=[64,64] --model.lr=1e-3 --data.steps=100000 --data.eval_episodes=10",
+        "--model.hidden=[64,64] --model.lr=1e-3 --data.steps=200000 --data.eval_episodes=10",
     ),
 }
 
@@ -107,14 +107,13 @@ def tsrl(steps: int, **model: Any) -> Method:
     return Method("tsrl/walker2d", first_stage | model, {"steps": steps})
 
 
-BUDGETS = (3000, 9000, 27_000)
+BUDGETS = (3000, 9000, 27_000, 81_000)
 TSRL_BUDGET = Task(
     {
         **{f"BC, {steps:,}": Method("bc/walker2d", data={"steps": steps}) for steps in BUDGETS},
         **{f"TSRL, {steps:,}": tsrl(steps) for steps in BUDGETS},
-        "No symmetry, 27,000": tsrl(27_000, symmetry_weight=0),
-        "No augmentation, 27,000": tsrl(27_000, augment=False),
-        "No dropout or delay, 27,000": tsrl(27_000, dropout=0, policy_delay=1),
+        "No symmetry, 81,000": tsrl(81_000, symmetry_weight=0),
+        "No augmentation, 81,000": tsrl(81_000, augment=False),
     },
     "--data.eval_every=1000000 --data.eval_episodes=20",
     "--model.batch_size=128",
@@ -140,6 +139,6 @@ EXPERIMENTS = {
     ),
     "sgee": Experiment(SGEE, measures.evaluations, "No filter"),
     "alh": Experiment(ALH, measures.evaluations, "TD3", digits=1),
-    "tsrl-budget": Experiment({"Walker2d": TSRL_BUDGET}, measures.normalised, "TSRL, 27,000", UPDATES, 1),
+    "tsrl-budget": Experiment({"Walker2d": TSRL_BUDGET}, measures.normalised, "TSRL, 81,000", UPDATES, 1),
     "tsrl-paper": Experiment({"Walker2d": TSRL_PAPER}, measures.normalised, "TSRL", UPDATES, 1),
 }
