@@ -167,3 +167,12 @@ def test_workers_outlast_what_is_sent_to_the_process_group():
     assert fit(tiny(PPO), EnvData(batch, 60, eval_episodes=0), callbacks=[Sending()]).progress.steps == 60
     assert len(batch.reset()[0]) == 2  # it is left open
     batch.close()
+
+
+def test_help_is_no_failure_where_a_library_has_wrapped_exit(monkeypatch):
+    def exit(code=0, original=sys.exit):  # as wandb does
+        original(code)
+
+    monkeypatch.setattr(sys, "exit", exit)
+    assert run_cli("report", "--help").status == 0
+    assert run_cli("check", f"--data.env={__name__}:never_made", "--data.env_kwargs={way: SystemExit}").status

@@ -44,7 +44,8 @@ def failing_on_quit(function: Callable[..., Any], /, *arguments: Any, **options:
     try:
         return function(*arguments, **options)
     except (StopIteration, SystemExit) as stop:
-        *_, (frame, _) = traceback.walk_tb(stop.__traceback__)
+        # Who called `exit` counts, since wandb puts a function of its own in that place.
+        *_, frame = (each for each, _ in traceback.walk_tb(stop.__traceback__) if each.f_code.co_name != "exit")
         if getattr(stop, "code", None) or frame.f_globals.get("__name__", "").partition(".")[0] in MAY_QUIT:
             raise
         raise RunError(
