@@ -11,7 +11,7 @@ from lightning.fabric.utilities import registry
 from tensorboard.summary.writer import event_file_writer
 
 from lightning_rl.compiler import graphs
-from tests.helpers import interpreted_code
+from lightning_rl.compiler.backends import interpreted_code
 
 torch.set_num_threads(1)
 gc.set_threshold(10_000)  # at Python's own, collecting takes a tenth of the time

@@ -141,11 +141,6 @@ def sampled(agent, *positions):
     return assembled(agent.run.stream.buffer, positions, *agent.run.stream.pipeline.stages)
 
 
-def interpreted_code(traced, columns):
-    module, state = traced.module(), [tensor.detach() for tensor in traced.state]
-    return lambda *batch: module(*batch, *state)
-
-
 class AtStep(Callback):
     def __init__(self, step, action):
         self.step, self.action = step, action

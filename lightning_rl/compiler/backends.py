@@ -67,6 +67,11 @@ def captures_rounds(agent: Any) -> bool:
     return agent.compile is True
 
 
+def interpreted_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
+    module, state = traced.module(), [tensor.detach() for tensor in traced.state]
+    return lambda *batch: module(*batch, *state)
+
+
 def native_code(traced: Trace, columns: Sequence[Tensor]) -> Graph:
     state = [tensor.detach() for tensor in traced.state]
     options = OPTIONS | (OPTIONS_FOR_MANY_ROWS if len(columns[0]) >= MANY_ROWS else {})

@@ -3,7 +3,6 @@
 A stack has a fixed number of lanes, and always works out all of them. So no run's arithmetic depends on the others.
 """
 
-import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_rl.compiler.backends import cuda_graph, native_code
+from lightning_rl.compiler.backends import cuda_graph, interpreted_code, native_code
 from lightning_rl.compiler.evening import evened
 from lightning_rl.compiler.graphs import Graphs
 from lightning_rl.compiler.torch_internals import copy_each, has_memory_to_itself, writes_to
@@ -159,8 +158,8 @@ class _Shared:
             traced = record(lambda *batch: function(*batch, *state), self.arguments, nn.Module(), rewrites)
             changed = enumerate(zip(map(writes_to, copies), writes, strict=True), len(arguments))
             self.written = [index for index, (now, before) in changed if now != before]
-            backend = _interpreted if not stack.compiles else cuda_graph if device.type == "cuda" else native_code
-            self.graph = backend(traced, self.arguments)
+            compiler = cuda_graph if device.type == "cuda" else native_code
+            self.graph = (compiler if stack.compiles else interpreted_code)(traced, self.arguments)
 
     @torch.no_grad()
     def run(self, lanes: list[Lane]) -> None:
@@ -170,7 +169,7 @@ class _Shared:
         absent = [lane.index for lane in self.stack.lanes if lane is not None and lane.awaited is not self]
         kept = [(each, each[absent]) for each in self.kept] if absent else []
         with learning():
-            results = [_repeated(each, None).unbind() for each in self.graph(*self.arguments)]
+            results = [each.unbind() for each in self.graph(*self.arguments)]
         for tensor, before in kept:
             tensor[absent] = before
         for number in self.written:
@@ -179,17 +178,11 @@ class _Shared:
             lane.results = [each[lane.index] for each in results]
 
 
-def _interpreted(traced: Trace, columns: Sequence[Tensor]) -> Graph:
-    module, state = traced.module(), traced.state
-    return lambda *batch: module(*batch, *state)
-
-
-def _repeated(tensor: Tensor, width: int | None) -> Tensor:
-    """A copy for each lane, and each of them aligned. Without a width, it has a row for each already."""
-    shape = tensor.shape if width is None else (width, *tensor.shape)
-    size, step = math.prod(shape[1:]), ALIGNMENT // tensor.element_size()
-    rows = tensor.new_empty((shape[0], size + -size % step))[:, :size]
-    return rows.view(shape).copy_(tensor.detach()).detach()
+def _repeated(tensor: Tensor, width: int) -> Tensor:
+    """A copy for each lane, and each of them aligned."""
+    size, step = tensor.numel(), ALIGNMENT // tensor.element_size()
+    rows = tensor.new_empty((width, size + -size % step))[:, :size]
+    return rows.view(width, *tensor.shape).copy_(tensor.detach()).detach()
 
 
 def _layouts(tensors: list[Tensor]) -> Hashable:

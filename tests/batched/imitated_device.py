@@ -23,13 +23,14 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 import lightning_rl
 from lightning_rl.agent import off_policy as off_policy
 from lightning_rl.compiler import graphs
+from lightning_rl.compiler.backends import interpreted_code
 from lightning_rl.data.collection.stepping import CapturedSteps, Stepping
 from lightning_rl.data.streams import online
 from lightning_rl.runs.checkpoint import read_checkpoint
 from lightning_rl.utils.devices import WITH_FLOAT64
 from tests.batched.envs import MODES, SavedCounters
 from tests.fast_paths.envs import Jolted
-from tests.helpers import assert_same_weights, fit, interpreted_code, tiny
+from tests.helpers import assert_same_weights, fit, tiny
 from tests.simulators.imitations import ProtocolEnv
 
 aten = torch.ops.aten

@@ -14,8 +14,9 @@ from torch import nn
 from benchmarks.agreement.difference import CASES, largest_difference
 from lightning_rl import DQN, SAC, TD3, EnvData, Transitions
 from lightning_rl.compiler import graphs, numpy_forms
+from lightning_rl.compiler.backends import interpreted_code
 from tests.algorithms.parts import box, built
-from tests.helpers import ROOT, assert_same_weights, fit, interpreted_code, tiny
+from tests.helpers import ROOT, assert_same_weights, fit, tiny
 
 pytestmark = pytest.mark.usefixtures("interpreted")
 pole = partial(EnvData, "CartPole-v1", steps=100, eval_episodes=0)
