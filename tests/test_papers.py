@@ -8,9 +8,10 @@ import pytest
 from benchmarks.papers import __main__ as papers
 from benchmarks.papers import measures, records
 from benchmarks.papers.experiments import EXPERIMENTS
-from benchmarks.papers.paced import PacedSGEE
-from lightning_rl import EnvData
+from benchmarks.papers.variants import AsymmetricTSRL, PacedSGEE
+from lightning_rl import TSRL, EnvData
 from tests.helpers import fit, run_cli, tiny
+from tests.test_contract import data_for
 
 QUICK = ["--seeds", "0", "--model.compile=false", "--data.eval_episodes=1", "--out=out"]
 
@@ -58,7 +59,7 @@ def test_a_stopped_experiment_keeps_the_curves_so_far(monkeypatch):
 
 def test_too_few_episodes_are_refused():
     Path("episodes.csv").write_text("step,return,length\n5,1,5\n")
-    with pytest.raises(measures.InputError, match="1 of 2,000 episodes"):
+    with pytest.raises(measures.InputError, match="1 of 1,200 episodes"):
         measures.moved_goal(Path())
 
 
@@ -80,6 +81,11 @@ def test_paced_updates_do_not_depend_on_the_episodes(length):
     agent = tiny(PacedSGEE, warmup_steps=40, update_every=20, updates=2, filter_correction=False)
     fit(agent, EnvData("Pendulum-v1", steps=120, max_episode_steps=length, eval_episodes=0), "run")
     assert agent.progress.updates == 10
+
+
+def test_the_asymmetric_model_lacks_only_the_terms_that_tie_its_directions():
+    whole, ablated = (fit(tiny(kind), data_for(kind, "vector", "Box")).trainer for kind in (TSRL, AsymmetricTSRL))
+    assert whole.callback_metrics.keys() ^ ablated.callback_metrics.keys() == {"tdm/cycle", "tdm/antisymmetry"}
 
 
 def test_the_page_shows_the_stored_results():

@@ -71,7 +71,7 @@ def filters(config: str, class_path: str | None = None) -> dict[str, Method]:
 SGEE = {
     "HalfCheetah": Task(filters("sgee/halfcheetah")),
     "BipedalWalker": Task(
-        filters("sgee/bipedalwalker", "benchmarks.papers.paced.PacedSGEE"),
+        filters("sgee/bipedalwalker", "benchmarks.papers.variants.PacedSGEE"),
         "--model.updates=25",
         "--model.hidden=[64,64] --model.lr=1e-3 --data.steps=200000 --data.eval_episodes=10",
     ),
@@ -107,12 +107,18 @@ def tsrl(steps: int, **model: Any) -> Method:
     return Method("tsrl/walker2d", first_stage | model, {"steps": steps})
 
 
+def without_symmetry(method: Method) -> Method:
+    """Neither in the model, nor as the actor's constraint, nor as the augmentation's test."""
+    model = {**method.model, "symmetry_weight": 0, "augment_quantile": 1}
+    return method._replace(model=model, class_path="benchmarks.papers.variants.AsymmetricTSRL")
+
+
 BUDGETS = (3000, 9000, 27_000, 81_000)
 TSRL_BUDGET = Task(
     {
         **{f"BC, {steps:,}": Method("bc/walker2d", data={"steps": steps}) for steps in BUDGETS},
         **{f"TSRL, {steps:,}": tsrl(steps) for steps in BUDGETS},
-        "No symmetry, 81,000": tsrl(81_000, symmetry_weight=0),
+        "No symmetry, 81,000": without_symmetry(tsrl(81_000)),
         "No augmentation, 81,000": tsrl(81_000, augment=False),
     },
     "--data.eval_every=1000000 --data.eval_episodes=20",
@@ -121,8 +127,8 @@ TSRL_BUDGET = Task(
 TSRL_PAPER = Task(
     {
         "TSRL": Method("tsrl/walker2d_paper"),
-        "No symmetry": Method("tsrl/walker2d_paper", {"symmetry_weight": 0}),
-        # Next to no row passes this test. Unlike `augment: false`, it differs in a number alone, so all can stack.
+        "No symmetry": without_symmetry(Method("tsrl/walker2d_paper")),
+        # Next to no row passes this test. Unlike `augment: false`, it differs in a number alone, so it stacks with TSRL.
         "No augmentation": Method("tsrl/walker2d_paper", {"augment_quantile": 0}),
     },
     "--data.eval_every=20000 --data.eval_episodes=10",

@@ -67,14 +67,15 @@ def two_tasks(run: Path) -> Reading:
 
 def moved_goal(run: Path) -> Reading:
     lengths = _episodes(run, "length")[:EPISODES]
-    if len(lengths) < EPISODES:
-        raise InputError(f"{run} finished {len(lengths):,} of {EPISODES:,} episodes. Give a larger --data.steps.")
+    if len(lengths) < RECOVERED:
+        raise InputError(f"{run} finished {len(lengths):,} of {RECOVERED:,} episodes. Give a larger --data.steps.")
     numbers = {"Steps to the new goal": lengths[MOVE:RECOVERED].mean()}
     if _has_options(run):
         termination = measure_maps(load(RunPaths(run).last)).termination
         near = np.abs(CELLS[:, None] - CELLS[list(DOORWAYS.values())]).sum(axis=-1).min(axis=-1) <= 1
         numbers["Extra β at doorways, %"] = 100 * (termination[:, near].mean() - termination[:, ~near].mean())
-    return Reading(numbers, *_binned(lengths))
+    hundreds = len(lengths) // 100
+    return Reading(numbers, *_binned(lengths[: 100 * hundreds], hundreds))
 
 
 def _episodes(run: Path, column: str) -> np.ndarray:
@@ -85,8 +86,8 @@ def _last_fifth(values: np.ndarray) -> float:
     return float(values[-max(1, len(values) // 5) :].mean())
 
 
-def _binned(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    bins = np.array_split(np.arange(len(values)), min(POINTS, len(values)))
+def _binned(values: np.ndarray, points: int = POINTS) -> tuple[np.ndarray, np.ndarray]:
+    bins = np.array_split(np.arange(len(values)), min(points, len(values)))
     return np.array([each.mean() + 0.5 for each in bins]), np.array([values[each].mean() for each in bins])
 
 
