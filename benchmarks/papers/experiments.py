@@ -128,7 +128,7 @@ TSRL_PAPER = Task(
     {
         "TSRL": Method("tsrl/walker2d_paper"),
         "No symmetry": without_symmetry(Method("tsrl/walker2d_paper")),
-        # Next to no row passes this test. Unlike `augment: false`, it differs in a number alone, so it stacks with TSRL.
+        # Next to no row passes. Unlike `augment: false`, a number lets it stack with TSRL.
         "No augmentation": Method("tsrl/walker2d_paper", {"augment_quantile": 0}),
     },
     "--data.eval_every=20000 --data.eval_episodes=10",
