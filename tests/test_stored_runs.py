@@ -17,12 +17,15 @@ from gymnasium.spaces import Dict
 
 import lightning_rl
 from lightning_rl import PPO, EnvData, load
+from lightning_rl.cli.main import main
 from lightning_rl.runs.config import FORMAT_VERSION
 from tests.helpers import TINY, fit, run_cli, tiny
+from tests.stacks.helpers import stacked
 
 STORED = Path(__file__).resolve().parent / "released"
 PRESENT = STORED / f"format_{FORMAT_VERSION}"
 DISCRETE = ["--data.env", "CartPole-v1"]
+AGENTS = ["--data", "MultiAgentData", "--data.env"]
 # Where Pendulum does not do. DQN's run holds a CNN, and frames in replay.
 OPTIONS = {
     "PPO": DISCRETE,
@@ -30,7 +33,7 @@ OPTIONS = {
     "CQL": DISCRETE,
     "BTR": DISCRETE,
     "PQN": DISCRETE,
-    "MAPPO": ["--data.env", "mpe2.simple_spread_v4:parallel_env"],
+    "MAPPO": [*AGENTS, "mpe2.simple_spread_v4:parallel_env"],
     "DQN": [
         *("--data.env", "lightning_rl/FourRooms-v0", "--data.env_kwargs", "{cell_pixels: 1}"),
         *("--data.wrappers", "[RenderedObservation]", "--model.encoder", "{name: cnn, layers: [[2, 3, 2]]}"),
@@ -40,6 +43,7 @@ OPTIONS = {
 # What no algorithm's defaults reach. The name starts with the algorithm's.
 MEMORY = ["--model.recurrent", 4, "--model.recurrent_steps", 4]
 TAXI = ["--data.env", "Taxi-v4", "--model.hidden", "[2]"]
+SHOP = ["--data.env", "examples.inventory:Inventory", "--data.cost_limits", "{lost/demand: 1, demand: at least 9}"]
 FEATURES = {
     "PPO-masks": [*TAXI, "--data.action_masks", "true"],
     "DQN-masks": [*TAXI, "--data.action_masks", "true"],
@@ -51,14 +55,23 @@ FEATURES = {
     "TD3-priorities": ["--data.env", "Pendulum-v1", "--model.prioritized", 0.6],
     "TD3-warm-start": ["--data.env", "Pendulum-v1", "--init_from", "start/BC", "--model.critic_warmup", 50],
     "MAPPO-observations": [*OPTIONS["MAPPO"], "--data.global_state", "observations"],
+    "MAPPO-teams": [*AGENTS, "mpe2.simple_speaker_listener_v4:parallel_env"],
+    "PPO-game": [*AGENTS, "openspiel:kuhn_poker", "--data.opponents", "[past, random]"],
+    "PPO-limits": SHOP,
+    "SAC-limits": SHOP,
+    "SAC-stacked": ["--data.env", "Pendulum-v1"],
 }
 CASES = [*lightning_rl.ALGORITHMS, *FEATURES]
 
 
 def outputs(agent, obs):
     """An agent's actions, or what a pretrained model makes of the inputs."""
+    if agent.team_agents:
+        return agent.policy()(obs, agent="listener_0")
     if isinstance(agent, lightning_rl.MAPPO):
         return agent.policy()(obs, agent="agent_1")
+    if agent.observations.layout.mask == 2:  # poker, whose policy samples
+        return agent.policy(seed=0)(obs, agent="player_1", action_mask=np.ones((len(obs), 2), bool))
     if agent.observations.layout.mask:
         return agent.policy()(obs, action_mask=np.arange(6) != obs[:, None] % 6)
     if isinstance(space := agent.observations.space, Dict):
@@ -81,11 +94,19 @@ def test_a_stored_run_loads_acts_and_resumes(stored):
         np.testing.assert_allclose(outputs(load(run), acted["obs"]), acted["action"], atol=1e-5)
     tables = {name: (run / name).read_text() for name in ("episodes.csv", "evaluations.csv")}
     dataset = ["--data.dataset", run / "log.npz"] if (run / "log.npz").exists() else []
-    outcome = run_cli("fit", "--resume", run, "--data.steps", 200, *dataset, *["--trust"] * ("MAPPO" in stored.name))
+    trust = ["--trust"] * ("MAPPO" in stored.name or "limits" in stored.name)
+    outcome = run_cli("fit", "--resume", run, "--data.steps", 200, *dataset, *trust)
     assert outcome.status == 0, outcome.err
     assert "Resuming at step 100" in outcome.err
     assert load(run / "checkpoints/last.ckpt").progress.steps == 200
     assert all((run / name).read_text().startswith(table) for name, table in tables.items())
+
+
+@pytest.mark.parametrize("stored", sorted(STORED.glob("format_*/*-stacked")), ids=lambda path: path.parent.name)
+def test_a_stored_run_resumes_in_a_stack(stored):
+    shutil.copytree(stored, "run")
+    stacked(run=lambda _: main(["fit", "--resume", "run", "--data.steps", "200"]))
+    assert load("run/checkpoints/last.ckpt").progress.steps == 200
 
 
 def test_a_setting_that_is_newer_than_a_run_counts_as_its_default():
@@ -134,13 +155,12 @@ def test_the_present_format_has_a_stored_run_of_each_algorithm():
     assert {path.name for path in PRESENT.iterdir()} == set(CASES)
 
 
-def store_run(case, folder):
-    name = case.partition("-")[0]
+def store_run(case):
+    name, folder = case.partition("-")[0], Path(case)
     kind, random = getattr(lightning_rl, name), np.random.default_rng(0)
     settings = [f"--model.{key}={value}" for key, value in TINY.items() if key in kind.setting_types]
     data = ["--data.steps", 100, "--data.eval_episodes", 1, "--data.max_episode_steps", 30]
-    data += FEATURES.get(case) or OPTIONS.get(name, ["--data.env", "Pendulum-v1"])
-    data = ["--data", "MultiAgentData", *data] if name == "MAPPO" else data
+    data = [*(FEATURES.get(case) or OPTIONS.get(name, ["--data.env", "Pendulum-v1"])), *data]
     folder.mkdir(parents=True)
     if issubclass(kind, lightning_rl.OfflineAgent):
         states = random.integers(256, size=(40, 8, 8), dtype=np.uint8) if name == "VAE" else random.normal(size=(40, 3))
@@ -149,14 +169,19 @@ def store_run(case, folder):
             log = {"observations": random.normal(size=(40, 4)), "actions": random.integers(2, size=40)}
         np.savez(folder / "log.npz", **log, rewards=random.random(40), timeouts=np.arange(40) % 10 == 9)
         data = ["--data", "OfflineData", "--data.dataset", folder / "log.npz", *data]
-    outcome = run_cli("fit", "--model", name, *settings, *data, "--trainer.accelerator", "cpu", "--out", folder)
-    assert outcome.status == 0, outcome.err
+    words = ["fit", "--model", name, *settings, *map(str, data), "--trainer.accelerator", "cpu", "--out", case]
+    if case.endswith("stacked"):
+        stacked(**{case: lambda _: main(words)})
+        (folder / "output.log").unlink()
+    else:
+        main(words)
     for litter in [*folder.glob("events.*"), folder / ".lock", folder / "hparams.yaml"]:
         litter.unlink()
     shutil.rmtree(folder / "pictures", ignore_errors=True)
     agent = load(folder)
-    shape = (8, *agent.observations.leaves[0].shape)
-    obs = random.integers(256, size=shape, dtype=np.uint8) if agent.observations.images else random.normal(size=shape)
+    observations = (agent.team("listener") if agent.team_agents else agent).observations
+    shape = (8, *observations.leaves[0].shape)
+    obs = random.integers(256, size=shape, dtype=np.uint8) if observations.images else random.normal(size=shape)
     if case.endswith(("masks", "masked", "hindsight")):
         obs = random.integers(2 if case.endswith("hindsight") else 500, size=shape)
     np.savez(folder / "acted.npz", obs=obs, action=outputs(agent, obs))
@@ -167,5 +192,5 @@ if __name__ == "__main__":
         shutil.copytree(STORED / "format_2/BC", "start/BC")
         for case in CASES:
             if not (PRESENT / case).exists():
-                store_run(case, Path(case))
+                store_run(case)
                 shutil.copytree(case, PRESENT / case)
