@@ -30,10 +30,10 @@ def draw(rows: pd.DataFrame, experiment: Experiment, path: Path, published: pd.D
         axes = figure.add_subplot(grid[divmod(place, columns)])
         axes.set(title=task, xlabel=experiment.axes[0], ylabel=experiment.axes[1] if place % columns == 0 else "")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        for method, (x, y) in _lines(methods).items():
+        for method, (x, lowest, mean, highest) in _lines(methods).items():
             colour = colours.setdefault(method, f"C{len(colours)}")
-            axes.fill_between(x, y.min(axis=0), y.max(axis=0), color=colour, alpha=0.13, linewidth=0)
-            axes.plot(x, trim_mean(y, 0.25), ".-", color=colour, label=method)
+            axes.fill_between(x, lowest, highest, color=colour, alpha=0.13, linewidth=0)
+            axes.plot(x, mean, ".-", color=colour, label=method)
             if published is not None:
                 theirs = published[(published["env"] == AUTHORS_NAMES.get(task)) & (published["method"] == method)]
                 theirs = theirs[theirs["step"].between(x[0], x[-1])]
@@ -45,15 +45,14 @@ def draw(rows: pd.DataFrame, experiment: Experiment, path: Path, published: pd.D
     figure.savefig(path)
 
 
-def _lines(methods: dict[str, pd.DataFrame]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _lines(methods: dict[str, pd.DataFrame]) -> dict[str, np.ndarray]:
     """Methods whose names differ only in a closing budget, as in `BC, 9,000`, make one line."""
-    lines: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    lines: dict[str, np.ndarray] = {}
     for method, runs in methods.items():
         x, y = curves(runs)
         name = method.removesuffix(f", {x[-1]:,.0f}")
-        if name in lines and len(lines[name][1]) == len(y):
-            x, y = np.hstack([lines[name][0], x]), np.hstack([lines[name][1], y])
-        lines[name] = x, y
+        points = np.stack([x, y.min(axis=0), trim_mean(y, 0.25), y.max(axis=0)])
+        lines[name] = np.hstack([lines[name], points]) if name in lines else points
     return lines
 
 
