@@ -90,6 +90,7 @@ def _make_agent(name: str, case: Case) -> Any:
             "warmup_steps": WARMUP,
             "buffer_size": 50_000,
         }
+    if case.hindsight:
         settings["hindsight"] = case.hindsight
     if case.algorithm == "DQN":
         settings |= {"double_q": False, "epsilon": 0.05}  # the peers' DQN is not double
