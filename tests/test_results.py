@@ -10,6 +10,8 @@ from benchmarks.__main__ import main, subjects
 from benchmarks.results import records, tables
 from benchmarks.shared import rows
 from benchmarks.shared.trained import task_of
+from benchmarks.speed.cases import CASES
+from benchmarks.speed.ours import _make_agent
 from lightning_rl import EnvData, InputError
 from tests.helpers import run_cli
 
@@ -139,3 +141,9 @@ def test_a_score_is_of_the_runs_task_on_fresh_episodes_and_with_the_envs_own_lim
         EnvData("CartPole-v1", **task).settings
     )
     assert task_of(EnvData("CliffWalking-v1", max_episode_steps=5).settings).max_episode_steps == 5  # it has none
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_agent_of_every_speed_case_takes_its_settings(name):
+    agent = _make_agent("eager", CASES[name])
+    assert (type(agent).__name__, agent.batch_size) == (CASES[name].algorithm, CASES[name].batch_size)
