@@ -70,11 +70,7 @@ def filters(config: str, class_path: str | None = None) -> dict[str, Method]:
 
 SGEE = {
     "HalfCheetah": Task(filters("sgee/halfcheetah")),
-    "BipedalWalker": Task(
-        filters("sgee/bipedalwalker", "benchmarks.papers.variants.PacedSGEE"),
-        "--model.updates=25",
-        "--model.hidden=[64,64] --model.lr=1e-3 --data.steps=200000 --data.eval_episodes=10",
-    ),
+    "BipedalWalker": Task(filters("sgee/bipedalwalker", "benchmarks.papers.variants.PacedSGEE"), "--model.updates=25"),
 }
 
 
