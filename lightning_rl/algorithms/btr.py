@@ -22,6 +22,7 @@ class BTR(DQN):
     dropped_settings: ClassVar[tuple[str, ...]] = ("double_q", "duelling")
     auto_encoders: ClassVar[dict[str, Any]] = {"images": "impala", "planes": "grid"}
     former_defaults: ClassVar[dict[str, Any]] = {"priority_correction": 0.2}
+    td_target = td_loss = None  # type: ignore[assignment]  # the target is a set of quantiles
 
     trunk: Widths = (128,)
     """Widths of the layers between the encoder and the quantiles' embedding."""

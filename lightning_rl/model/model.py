@@ -70,7 +70,7 @@ HOOK_NAME = "_current_fx_name"  # the attribute that Lightning sets on a module 
 # Some algorithms call these and others do not, so a variant of the wrong one may well define them.
 USUAL_OVERRIDES = {
     *("make_actor", "make_critic", "make_critics", "actor_loss", "critic_loss", "value_loss", "td_target"),
-    *("act", "next_action", "advantages", "minibatches"),
+    *("td_loss", "act", "next_action", "advantages", "minibatches"),
 }
 Kind = TypeVar("Kind")
 

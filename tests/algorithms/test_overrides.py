@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_rl import DAC, DQN, PPO, SAC, TD3, TD7, FlashSAC, InputError, OptionCritic, Transitions
+from lightning_rl import BTR, DAC, DQN, PPO, SAC, TD3, TD7, FlashSAC, InputError, OptionCritic, Transitions
 from lightning_rl.networks.target import Target
 from tests.algorithms.networks import KINDS, Normed, data_for, spaces_for
 from tests.algorithms.parts import built
@@ -118,6 +118,8 @@ def test_dac_learns_the_preferences_that_it_acts_on():
         (PPO, "value_loss"),
         (TD7, "next_action"),
         (FlashSAC, "td_target"),
+        (BTR, "td_target"),
+        (BTR, "td_loss"),
         (DAC, "act"),
         (OptionCritic, "advantages"),
     ],
