@@ -12,7 +12,7 @@ model:
     rollout_steps: 30
     batch_size: 480
     passes: 4
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   class_path: EnvData
   init_args:

@@ -11,12 +11,12 @@ model:
     warmup_steps: 5000
     hypothesis_hidden: [64, 64]
     hypothesis_size: 16
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: HalfCheetah-v5
   steps: 100_000

@@ -16,11 +16,11 @@ model:
     n_step: 5
     prioritized: 0.5
     epsilon: {start: 1.0, end: 0.05, share: 0.1}
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     priority_correction: 0.2
     use_huber: true
     max_grad_norm: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

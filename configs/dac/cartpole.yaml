@@ -6,7 +6,7 @@ model:
     rollout_steps: 128
     batch_size: 256
     lr: 1.0e-3
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: CartPole-v1

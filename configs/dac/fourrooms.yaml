@@ -9,7 +9,7 @@ model:
     lr: 3.0e-3
     gamma: 0.95
     entropy_weight: 0.01
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: lightning_rl/FourRooms-v0

@@ -9,7 +9,7 @@ model:
     lr: 3.0e-3
     gamma: 0.95
     entropy_weight: 0.01
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
     # Scaled as in the paper. The default suits any units.

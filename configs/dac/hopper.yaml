@@ -6,12 +6,12 @@ model:
     rollout_steps: 128
     batch_size: 256
     lr: {start: 6.0e-4, end: 0.0}
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     scaled_reward_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: Hopper-v5

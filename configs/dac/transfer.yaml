@@ -8,7 +8,7 @@ model:
     passes: 10  # as PPO makes
     lr: 1.0e-3
     activation: relu
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5

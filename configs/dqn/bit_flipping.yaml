@@ -11,10 +11,10 @@ model:
     warmup_steps: 200
     target_every: 100
     epsilon: {start: 1.0, end: 0.1, share: 0.2}
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     use_huber: true
     max_grad_norm: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

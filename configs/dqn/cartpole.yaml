@@ -14,7 +14,7 @@ model:
     # With the squared error, the last policy is less steady here.
     use_huber: true
     max_grad_norm: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

@@ -14,11 +14,11 @@ model:
     n_step: 5
     target_every: 1000
     epsilon: {start: 1.0, end: 0.04, share: 0.16}
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     use_huber: true
     max_grad_norm: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

@@ -13,7 +13,7 @@ model:
     target_every: 512
     epsilon: {start: 1.0, end: 0.1, steps: 25_000}
     buffer_size: 50_000
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

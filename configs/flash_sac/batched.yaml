@@ -1,5 +1,5 @@
 # FlashSAC's published settings for a thousand envs, which want a GPU. Needs the envpool extra.
-# These follow published settings. We have not trained them to the end, so they have no score.
+# These follow published settings. We have not trained them, so they have no score.
 seed_everything: 0
 model:
   class_path: FlashSAC
@@ -12,7 +12,7 @@ model:
     warmup_steps: 100_000
     # To stay close to the paper. The defaults are fairer to rare events.
     return_bound: signed
-    # It was measured with this scaling. The default suits any units.
+    # Scaled as in the paper.
     steady_scaling: false
     normalize_obs: false
 data:

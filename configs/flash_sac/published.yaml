@@ -1,5 +1,5 @@
 # FlashSAC at its published size, which wants a GPU. Also for --data.env Humanoid-v5. Needs the mujoco extra.
-# These follow published settings. We have not trained them to the end, so they have no score.
+# These follow published settings. We have not trained them, so they have no score.
 seed_everything: 0
 model:
   class_path: FlashSAC

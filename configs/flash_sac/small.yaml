@@ -8,9 +8,9 @@ model:
     batch_size: 128
     tau: 0.02
     warmup_steps: 2000
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     return_bound: signed
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_obs: false
 data:

@@ -1,4 +1,4 @@
-# Walker2d from about 10,000 logged steps. Give the file as --data.dataset.
+# Walker2d from about 10,000 logged steps. Give the file as --data.dataset. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: IQL
@@ -6,7 +6,7 @@ model:
     hidden: [128, 128]
     lr: {start: 1.0e-3, end: 0.0}
     max_leeway: null # the paper's weights
-    obs_clip: 10.0 # as when its results were measured
+    obs_clip: 10.0
 data:
   class_path: OfflineData
   init_args:

@@ -6,11 +6,11 @@ model:
     rollout_steps: 25
     batch_size: 600
     gamma: 0.9
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   class_path: MultiAgentData

@@ -7,7 +7,7 @@ model:
     batch_size: 256
     damping: 0.01
     gae_lambda: 0.98
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: CartPole-v1

@@ -10,9 +10,9 @@ model:
     optimizer_kind: adam
     lr: {start: 2.0e-3, end: 0.0}
     entropy_weight: 0.0
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     max_grad_norm: 5.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: CartPole-v1

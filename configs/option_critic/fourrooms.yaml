@@ -7,7 +7,7 @@ model:
     lr: {start: 3.0e-3, end: 0.0}
     gamma: 0.95
     normalize_reward: false
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: lightning_rl/FourRooms-v0

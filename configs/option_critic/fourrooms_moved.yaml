@@ -7,7 +7,7 @@ model:
     lr: 3.0e-3
     gamma: 0.95
     normalize_reward: false
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     max_grad_norm: 5.0
     # Scaled as in the paper. The default suits any units.
     steady_scaling: false

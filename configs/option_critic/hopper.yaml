@@ -7,10 +7,10 @@ model:
     lr: {start: 1.0e-3, end: 0.0}
     epsilon: 0.1
     max_grad_norm: 0.5
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     scaled_reward_clip: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: Hopper-v5

@@ -1,5 +1,5 @@
 # Pong from the screen, with the Nature CNN. Name another game with --data.env. Needs the atari extra.
-# These follow published settings. We have not trained them to the end, so they have no score.
+# These follow published settings. We have not trained them, so they have no score.
 seed_everything: 0
 model:
   class_path: PPO
@@ -17,7 +17,7 @@ model:
     scaled_reward_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # Scaled as in the paper. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: ALE/Pong-v5

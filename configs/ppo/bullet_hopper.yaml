@@ -9,13 +9,13 @@ model:
     gamma: 0.985  # 0.98 tends to dive forward and fall, and 0.99 to stand still
     entropy_weight: {start: 0.04, end: 0.01}  # or the noise dies away before it has found a hop
     initial_log_std: -0.5
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: HopperBulletEnv-v0
   steps: 1_000_000

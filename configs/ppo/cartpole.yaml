@@ -1,4 +1,4 @@
-# Balance a pole. The quickest way to see an agent learn.
+# Balance a pole.
 seed_everything: 0
 model:
   class_path: PPO

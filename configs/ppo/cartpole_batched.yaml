@@ -9,7 +9,7 @@ model:
     lr: {start: 3.0e-3, end: 0.0}
     normalize_obs: false
     compile: true
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: CartPole-v1

@@ -12,11 +12,11 @@ model:
     lr: {start: 1.0e-3, end: 0.0}
     gamma: 0.98
     gae_lambda: 0.9
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: CartPole-v1

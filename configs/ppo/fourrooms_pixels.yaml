@@ -12,7 +12,7 @@ model:
     gamma: 0.95
     gae_lambda: 0.8
     entropy_weight: 0.05
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: lightning_rl/FourRooms-v0

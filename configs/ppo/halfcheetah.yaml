@@ -9,13 +9,13 @@ model:
     gamma: 0.98
     gae_lambda: 0.92
     initial_log_std: -1.0  # wider noise tends to settle on running upside down
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: HalfCheetah-v5
   steps: 1_000_000

@@ -1,5 +1,5 @@
 # rsl_rl's recipe for legged robots, as mjlab has it for Go1: 10,000 rollouts, which want a GPU. Needs mjlab.
-# These follow published settings. We have not trained them to the end, so they have no score.
+# These follow published settings. We have not trained them, so they have no score.
 seed_everything: 0
 model:
   class_path: PPO

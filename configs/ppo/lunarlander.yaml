@@ -11,7 +11,7 @@ model:
     gae_lambda: 0.97
     entropy_weight: {start: 0.01, end: 0.0}
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: LunarLander-v3

@@ -11,13 +11,13 @@ model:
     passes: 8
     lr: {start: 2.0e-3, end: 0.0}
     gamma: 0.95
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: Pendulum-v1
   wrappers: [HideEntries: {entries: [2]}]

@@ -12,10 +12,10 @@ model:
     lr: {start: 3.0e-3, end: 0.0}
     gamma: 0.8
     gae_lambda: 0.8
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: popgym:popgym-RepeatPreviousEasy-v0

@@ -9,10 +9,10 @@ model:
     lr: 7.0e-4
     entropy_weight: 0.01
     max_grad_norm: 10.0
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   class_path: MultiAgentData

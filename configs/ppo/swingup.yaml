@@ -11,7 +11,7 @@ model:
     adaptive_kl: 0.01
     entropy_weight: 0.01
     normalize_obs: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: mjlab:Mjlab-Cartpole-Swingup
   num_envs: 256

@@ -9,10 +9,10 @@ model:
     lr: {start: 2.0e-3, end: 0.0}
     gamma: 0.95
     entropy_weight: {start: 0.02, end: 0.0}
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: Taxi-v4

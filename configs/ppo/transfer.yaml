@@ -9,13 +9,13 @@ model:
     lr: 1.0e-3
     activation: relu
     initial_log_std: -0.37  # as DAC's options start
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
     # Scaled as in the paper. The default suits any units.
     steady_scaling: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: lightning_rl/CheetahTransfer-v0
   env_kwargs: {switch_after: 160}  # episodes, which is half of the run

@@ -7,13 +7,13 @@ model:
     batch_size: 64
     lr: {start: 3.0e-4, end: 0.0}
     initial_log_std: -1.0
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
     max_grad_norm: 0.5
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: Walker2d-v5
   steps: 1_000_000

@@ -1,5 +1,5 @@
 # Pong through EnvPool, at the paper's size, for a GPU. Name another game with --data.env. Needs the envpool extra.
-# These follow published settings. We have not trained them to the end, so they have no score.
+# These follow published settings. We have not trained them, so they have no score.
 seed_everything: 0
 model:
   class_path: PQN

@@ -7,7 +7,7 @@ model:
     passes: 4
     gae_lambda: 0.95
     epsilon: {start: 1.0, end: 0.2, share: 0.2}
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: CartPole-v1

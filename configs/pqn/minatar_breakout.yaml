@@ -9,9 +9,9 @@ model:
     passes: 1
     lr: {start: 1.0e-3, end: 0.0}
     normalize_reward: false
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     max_grad_norm: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: MinAtar/Breakout-v0

@@ -8,8 +8,8 @@ model:
     gamma: 0.98
     tau: 0.02
     batch_size: 128
-    noise_color: 0  # it was tuned with white noise
-    # It was measured with this scaling. The default suits any units.
+    noise_color: 0  # the other settings go with white noise
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

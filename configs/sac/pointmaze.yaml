@@ -10,12 +10,12 @@ model:
     tau: 0.02
     temperature: 0.1
     updates: 25
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: gymnasium_robotics:PointMaze_UMaze-v3
   steps: 50_000

@@ -11,13 +11,13 @@ model:
     buffer_size: 200_000
     warmup_steps: 10_000
     exploration_noise: {start: 0.25, end: 0.1}
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     filter_correction: false
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: BipedalWalker-v3
   max_episode_steps: 400  # as in td3/bipedalwalker. Test with --data.max_episode_steps 1600

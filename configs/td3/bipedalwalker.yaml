@@ -12,12 +12,12 @@ model:
     warmup_steps: 10_000
     exploration_noise: {start: 0.25, end: 0.1}
     n_step: 3
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: BipedalWalker-v3
   max_episode_steps: 400  # or a walker that has sunk to the ground fills replay. Test with --data.max_episode_steps 1600

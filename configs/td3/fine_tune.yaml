@@ -10,7 +10,7 @@ model:
     tau: 0.05
     exploration_noise: 0.1
     cloning_penalty: {start: 0.25, end: 0.02}
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   class_path: EnvData
   init_args:

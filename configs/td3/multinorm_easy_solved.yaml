@@ -11,8 +11,8 @@ model:
     update_every: 1000
     updates: 125
     exploration_noise: 0.5
-    noise_color: 0  # it was tuned with white noise
-    # It was measured with this scaling. The default suits any units.
+    noise_color: 0  # the other settings go with white noise
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

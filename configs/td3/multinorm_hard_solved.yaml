@@ -1,4 +1,4 @@
-# MultiNorm from biased starts, with noise that holds a direction long enough to find the far peak.
+# MultiNorm from biased starts, with noise that holds a direction long enough to come upon the far peak.
 seed_everything: 0
 model:
   class_path: TD3
@@ -14,8 +14,8 @@ model:
     updates: 125
     exploration_noise: 10.0
     noise_correlation: 0.98
-    noise_color: 0  # it was tuned with white noise
-    # It was measured with this scaling. The default suits any units.
+    noise_color: 0  # the other settings go with white noise
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
 data:

@@ -1,11 +1,11 @@
-# Walker2d from about 10,000 logged steps. Give the file as --data.dataset.
+# Walker2d from about 10,000 logged steps. Give the file as --data.dataset. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: TD3BC
   init_args:
     hidden: [128, 128]
     lr: {start: 1.0e-3, end: 0.0}
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     normalize_reward: false
 data:
   class_path: OfflineData

@@ -10,14 +10,14 @@ model:
     gamma: 0.98
     warmup_steps: 5000
     copy_every: 100
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     priority_correction: 0.0
     use_huber: true
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_reward: false
     normalize_obs: false
-    noise_color: 0  # it was tuned with white noise
+    noise_color: 0  # the other settings go with white noise
 data:
   env: HalfCheetah-v5
   steps: 100_000

@@ -8,10 +8,10 @@ model:
     gamma: 0.995
     gae_lambda: 0.97
     initial_log_std: -0.5
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     obs_clip: 10.0
     advantage_memory: 0.0
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
 data:
   env: Hopper-v5

@@ -1,4 +1,4 @@
-# HalfCheetah from about 10,000 logged steps. Give the file as --data.dataset.
+# HalfCheetah from about 10,000 logged steps. Give the file as --data.dataset. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: TSRL
@@ -10,8 +10,8 @@ model:
     max_leeway: null
     tdm_steps: 3000
     tdm_warmup_steps: 300
-    obs_clip: 10.0 # as when its results were measured
-    # It was measured with this scaling. The default suits any units.
+    obs_clip: 10.0
+    # Plain scaling. The default suits any units.
     normalize_reward: false
 data:
   class_path: OfflineData

@@ -1,4 +1,5 @@
-# HalfCheetah with the paper's settings, about 20 core-hours. Give the file as --data.dataset.
+# HalfCheetah with the paper's settings, which we have not trained.
+# Give the file as --data.dataset. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: TSRL

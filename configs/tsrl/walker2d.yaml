@@ -1,4 +1,4 @@
-# Walker2d from about 10,000 logged steps. Give the file as --data.dataset.
+# Walker2d from about 10,000 logged steps. Give the file as --data.dataset. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: TSRL
@@ -12,8 +12,8 @@ model:
     tdm_warmup_steps: 300
     action_weight: 200
     augment_quantile: 0.5
-    obs_clip: 10.0 # as when its results were measured
-    # It was measured with this scaling. The default suits any units.
+    obs_clip: 10.0
+    # Plain scaling. The default suits any units.
     normalize_reward: false
 data:
   class_path: OfflineData

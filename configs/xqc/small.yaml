@@ -1,4 +1,4 @@
-# Few env steps, on one core. The same settings serve other tasks: add --data.env Hopper-v5. Needs the mujoco extra.
+# Few env steps, on one core. For another task, add --data.env Hopper-v5. Needs the mujoco extra.
 seed_everything: 0
 model:
   class_path: XQC
@@ -12,9 +12,9 @@ model:
     n_step: 2
     target_entropy: 0.0
     warmup_steps: 2000
-    # It was tuned with these. The defaults are fairer to rare events.
+    # The other settings go with these. The defaults are fairer to rare events.
     return_bound: null
-    # It was measured with this scaling. The default suits any units.
+    # Plain scaling. The default suits any units.
     steady_scaling: false
     normalize_obs: false
 data:
