@@ -7,6 +7,7 @@ model:
     lr: {start: 4e-3, end: 3e-4, share: 0.6}  # at a low rate, the policy settles close to the limit
     entropy_weight: {start: 0, end: 0.025, share: 0.5}  # without noise, it stops learning how to react to the stock
     steady_scaling: false  # the first policies hoard stock, and should not decide how it is scaled
+    noise_color: 0  # white noise ends nearer to the limit, at a lower cost
     rollout_steps: 52
     batch_size: 416
     passes: 5
