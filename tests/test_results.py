@@ -108,6 +108,16 @@ def test_a_rate_stays_beside_those_of_other_processors_unless_it_is_outdated(cop
     assert [record["processor"] for record in stored("speed:new")] == ["old GPU", "one", "two"]
 
 
+@pytest.mark.parametrize(("is_current", "seconds"), [(True, 10), (False, None)])
+def test_a_score_from_another_processor_keeps_the_usual_ones_time_unless_that_is_outdated(copies, is_current, seconds):
+    score = {"subject": "scores", "row": "new", "table": "small", "current": True, "measures": {}}
+    records.store(score | {"processor": records.USUAL_PROCESSOR, "seconds": 10, "current": is_current})
+    records.store(far := score | {"processor": "another", "seconds": 20})
+    assert stored("scores:new") == [far | {"seconds": seconds}]
+    records.store(far, Path("far.jsonl"))
+    assert records.read(Path("far.jsonl")) == [far]
+
+
 def test_a_changed_config_outdates_its_figure_and_a_comment_does_not(tmp_path):
     (config := tmp_path / "config.yaml").write_text("lr: 1")
     record = {"current": True, "configs": {str(config): records.digest(str(config))}}

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks.results.published import PUBLISHED
-from benchmarks.results.records import ROOT, Record, is_current, read_all
+from benchmarks.results.records import ROOT, USUAL_PROCESSOR, Record, is_current, read_all
 from lightning_rl.utils.files import write_text
 
 PAGE = ROOT / "docs/results.md"
-USUAL_PROCESSOR, USUAL_SEEDS = "Zen 5", 3  # the page says so once, and a row names any other
+USUAL_SEEDS = 3  # the page says so once, and a row names any other
 PEERS = {"sb3": "SB3", "sbx": "SBX", "rejax": "Rejax", "td3": "TD3"}
 
 Line = dict[str, str]  # cells by their headings
@@ -66,7 +66,7 @@ def starting(record: Record) -> Iterator[Line]:
 def scores(record: Record, *, names_measure: bool = False, published: bool = False) -> Iterator[Line]:
     steps = record["steps"]
     budget = f"{steps / 10**6:.3g}M" if steps >= 10**6 else f"{steps / 1000:.3g}k"
-    seconds = on_processor(f"{record['seconds']:,.0f}", record) if record.get("seconds") else ""
+    seconds = f"{record['seconds']:,.0f}" if record.get("seconds") else ""
     for index, (measure, found) in enumerate(record["measures"].items()):
         is_first, last, best = index == 0, found.get("last"), found.get("best")
         yield {
